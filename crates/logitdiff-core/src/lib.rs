@@ -1,0 +1,14 @@
+//! Tells numeric noise from a bug in a language model's logits.
+
+mod error;
+mod read;
+mod run;
+
+pub use error::{Error, Result};
+pub use run::Run;
+
+/// What the command line and the Python package need beyond the public API. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::run::*;
+}

@@ -1,0 +1,74 @@
+//! What every format is read into: sequences of rows, fetched on demand.
+
+mod rows;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+pub use rows::{DenseRows, Dtype, Logprob, PartialRow, PartialRows};
+
+/// A token that the run does not name, such as the prompt of a chat reply. It matches any token.
+pub const UNKNOWN_TOKEN: u32 = u32::MAX;
+
+/// Tokens known only by their text get a hash of its bytes as their id, with this bit set.
+pub const SPELLED_TOKEN_BIT: u32 = 1 << 31;
+
+/// The scores that one implementation gave to some token sequences.
+#[derive(Clone, Default)]
+pub struct Run {
+    /// What the user called it: a path, a model or a URL.
+    #[doc(hidden)]
+    pub name: String,
+    #[doc(hidden)]
+    pub sequences: Vec<Sequence>,
+    /// Guesses made while reading, each a sentence that names the way to override it.
+    #[doc(hidden)]
+    pub notes: Vec<String>,
+    /// What the file says of its making: `model`, `precision`, `mode`, `experts_per_token` and so on.
+    #[doc(hidden)]
+    pub provenance: BTreeMap<String, String>,
+    /// The bytes of every token whose id has [`SPELLED_TOKEN_BIT`].
+    #[doc(hidden)]
+    pub spellings: HashMap<u32, Vec<u8>>,
+}
+
+/// One sequence, with its padding already removed.
+#[derive(Clone)]
+pub struct Sequence {
+    /// All tokens from the start. The row at position t has read `tokens[..=t]` and scores `tokens[t + 1]`.
+    pub tokens: Option<Vec<u32>>,
+    /// Where row 0 of `scores` lies. Rows are consecutive positions.
+    pub start: Start,
+    /// The index in `tokens` of the first generated token. Where a reply hides its prompt, one [`UNKNOWN_TOKEN`]
+    /// stands for all of it, and this is 1.
+    pub generated_from: Option<usize>,
+    pub scores: Scores,
+    /// Hidden states and router logits by their stored name (`layers.3`, `routers.3`), row for row with `scores`.
+    pub states: BTreeMap<String, Arc<dyn DenseRows>>,
+}
+
+/// The position of a sequence's first row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    At(usize),
+    /// The rows are the last ones of a sequence whose length the file does not give.
+    FromEnd,
+}
+
+/// How much of each row a run holds.
+#[derive(Clone)]
+pub enum Scores {
+    /// A logit or logprob for every token id.
+    Dense(Arc<dyn DenseRows>),
+    /// Logprobs of the likeliest tokens, of the actual token, or both.
+    Partial(Arc<dyn PartialRows>),
+}
+
+impl Scores {
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Dense(rows) => rows.rows(),
+            Self::Partial(rows) => rows.rows(),
+        }
+    }
+}

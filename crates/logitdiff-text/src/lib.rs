@@ -1,0 +1,1 @@
+//! A detokeniser for logprobs, and an audit of logprob replies.

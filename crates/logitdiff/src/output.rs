@@ -1,0 +1,32 @@
+//! Everything that the commands write: standard output, standard error and progress.
+
+use std::io::{ErrorKind, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use logitdiff_core::{Error, Result};
+
+/// Writes to standard output, with colour only on a terminal. A reader that has gone is no error, so that
+/// `compare a b | head` keeps the verdict's exit code.
+pub fn print(text: &str) -> Result<()> {
+    let mut out = anstream::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::new(error.to_string(), "Check where the output is sent.").in_file("standard output"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn print_error(error: &Error) {
+    // With standard error gone, the exit code is all that is left to say it.
+    let _ = writeln!(anstream::stderr(), "\x1b[1;31merror:\x1b[0m {error}");
+}
+
+/// A bar on standard error, drawn only on a terminal and cleared when dropped.
+pub fn progress_bar(task: &str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}, {eta} left").expect("a valid template");
+    let bar = ProgressBar::new(length).with_style(style).with_message(task.to_owned());
+    bar.enable_steady_tick(Duration::from_millis(200));
+    bar
+}
