@@ -1,0 +1,1 @@
+"""Tells numeric noise from a bug in a language model's logits."""

@@ -1,0 +1,4 @@
+class InputError(ValueError):
+    """Bad input or usage: nothing was judged or written. The message gives the cause and the next step."""
+
+    __module__ = "logitdiff"

@@ -1,0 +1,126 @@
+"""Finds a torch model's blocks and routers, and reports what they compute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ._errors import InputError
+
+Sink = Callable[[str, Tensor], None]
+
+_SUBLAYERS = {
+    "attention": ("self_attn", "attn", "attention", "self_attention", "linear_attn"),
+    "mlp": ("mlp", "feed_forward", "ffn", "block_sparse_moe", "moe"),
+}
+_ROUTERS = ("router", "gate")
+_EXPERTS_PER_TOKEN = ("num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_topk", "moe_k")
+
+
+def find_blocks(model: nn.Module) -> list[nn.Module]:
+    """The list of modules that holds the most weights, which in a transformer is its stack of blocks."""
+    for kind in (nn.ModuleList, nn.Sequential):
+        stacks = [module for module in model.modules() if isinstance(module, kind) and len(module)]
+        if stacks:
+            return list(max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters())))
+    raise InputError(
+        f"{type(model).__name__} has no ModuleList or Sequential to take as its blocks.\n"
+        "Name them, as in logitdiff.capture(model, blocks=[model.first, model.second])."
+    )
+
+
+def experts_per_token(model: nn.Module) -> int | None:
+    """How many experts the model's configuration sends each token to, where it says."""
+    config = getattr(model, "config", None)
+    config = getattr(config, "text_config", config)
+    counts = (getattr(config, name, None) for name in _EXPERTS_PER_TOKEN)
+    return next((count for count in counts if isinstance(count, int)), None)
+
+
+@contextmanager
+def watch(blocks: Sequence[nn.Module], sink: Sink, *, sublayers: bool) -> Iterator[None]:
+    """Hands `sink` each state under its stored name. The tensor is the model's own: copy it before returning."""
+    with ExitStack() as hooks:
+        for number, block in enumerate(blocks):
+            _watch_output(hooks, block, f"layers.{number}", _block_output, sink)
+            for kind, names in _SUBLAYERS.items() if sublayers else ():
+                if (sublayer := _child(block, names)) is not None:
+                    _watch_output(hooks, sublayer, f"layers.{number}.{kind}", lambda tensors: tensors[0], sink)
+            _watch_routing(hooks, block, number, sink)
+        yield
+
+
+def _child(module: nn.Module, names: Sequence[str]) -> nn.Module | None:
+    children = dict(module.named_children())
+    return next((children[name] for name in names if name in children), None)
+
+
+def _tensors(values: Any) -> list[Tensor]:
+    if isinstance(values, dict):
+        values = list(values.values())
+    return [value for value in (values if isinstance(values, tuple | list) else [values]) if isinstance(value, Tensor)]
+
+
+def _watch_output(
+    hooks: ExitStack, module: nn.Module, name: str, choose: Callable[[list[Tensor]], Tensor], sink: Sink
+) -> None:
+    def hook(_module: nn.Module, _inputs: Any, output: Any) -> None:
+        tensors = [tensor.detach() for tensor in _tensors(output)]
+        if not tensors:
+            raise InputError(f"{name} ({type(module).__name__}) returns no tensor.\nName other modules as the blocks.")
+        sink(name, choose(tensors))
+
+    hooks.enter_context(module.register_forward_hook(hook))
+
+
+def _block_output(tensors: list[Tensor]) -> Tensor:
+    # vLLM and SGLang return (update, residual) and leave the sum to the next block's fused norm.
+    if len(tensors) == 2 and tensors[0].shape == tensors[1].shape and tensors[0].dtype == tensors[1].dtype:
+        return tensors[0] + tensors[1]
+    return tensors[0]
+
+
+def _router_logits(tensors: list[Tensor]) -> Tensor:
+    if len(tensors) == 3 and not tensors[2].is_floating_point():
+        return tensors[0]  # (logits, weights, indices), as nearly every router of transformers returns
+    # The others put the logits after any scores of the same width.
+    return max(reversed(tensors), key=lambda tensor: (tensor.is_floating_point(), tensor.ndim, tensor.shape[-1]))
+
+
+def _watch_routing(hooks: ExitStack, block: nn.Module, number: int, sink: Sink) -> None:
+    pairs = ((_child(module, _ROUTERS), _child(module, ["experts"])) for module in block.modules())
+    found = [(router, experts) for router, experts in pairs if router is not None and experts is not None]
+    if not found:
+        return
+    router, experts = found[0]
+    expert_count = 0
+
+    def on_logits(name: str, logits: Tensor) -> None:
+        nonlocal expert_count
+        expert_count = logits.shape[-1]
+        sink(name, logits)
+
+    # The gates are read where the experts receive them, so that they show whatever was done after the router.
+    def before_experts(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if expert_count and (gates := _gates(_tensors([*args, *kwargs.values()]), expert_count)) is not None:
+            sink(f"gates.{number}", gates)
+
+    _watch_output(hooks, router, f"routers.{number}", _router_logits, on_logits)
+    hooks.enter_context(experts.register_forward_pre_hook(before_experts, with_kwargs=True))
+
+
+def _gates(arguments: list[Tensor], expert_count: int) -> Tensor | None:
+    """Each expert's weight for each token, from the chosen experts and their weights among `arguments`."""
+    chosen = next((tensor for tensor in arguments if not tensor.is_floating_point()), None)
+    if chosen is None:
+        return None
+    weights = [tensor for tensor in arguments if tensor.is_floating_point() and tensor.shape == chosen.shape]
+    if not weights:
+        return None
+    # Expert parallelism marks an expert that lives elsewhere with an index one past the last.
+    gates = torch.zeros(*chosen.shape[:-1], expert_count + 1, device=chosen.device)
+    return gates.scatter_add_(-1, chosen.long(), weights[-1].detach().float())[..., :expert_count]

@@ -1,0 +1,134 @@
+"""The ways to run the same tokens through a model. Each is correct, and each rounds differently.
+
+Every mode produces rows in the order of the sequences and of their positions, so that they can be streamed.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._hooks import Sink, find_blocks
+from .job import Job
+
+# What transformers calls the cache, by version and kind of model. It goes in under the name that it came out by.
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params")
+_GRAPH_WARM_UP_RUNS = 3
+
+Forward = Callable[..., Any]
+
+
+@dataclass
+class Execution:
+    """Runs sequences through a model in the job's mode, and hands `sink` the rows of real tokens."""
+
+    job: Job
+    model: Any
+    sink: Sink
+    _real: Tensor | None = None
+
+    def run(self, sequences: list[list[int]]) -> None:
+        mode, size = self.job.mode_name, self.job.mode_size
+        if mode == "batched":
+            for start in range(0, len(sequences), size):
+                self._batched(sequences[start : start + size])
+            return
+        if mode == "compiled":
+            _compile(self.model)
+        forward = _cuda_graphs(self.model) if mode == "cuda-graph" else self.model
+        for tokens, prompt in zip(sequences, self.job.prompt_lengths or [None] * len(sequences), strict=True):
+            if mode == "chunked":
+                self._through_cache(tokens, range(size, len(tokens), size))
+            elif mode == "decode":
+                self._through_cache(tokens, range(prompt or 1, len(tokens)))
+            else:
+                bucket = -(-len(tokens) // size) * size
+                ids, mask = self._pad([tokens], bucket, left=False)
+                self._step(forward, mask, input_ids=ids, attention_mask=mask, use_cache=False)
+
+    def emit(self, name: str, state: Tensor) -> None:
+        """Passes on a state of the running step, without its padding."""
+        assert self._real is not None
+        rows = state.reshape(-1, state.shape[-1])
+        if len(rows) != len(self._real):
+            raise self.job.error(
+                f"{name} has the shape {list(state.shape)}, which is not a row for each of {len(self._real)} tokens",
+                "Leave out --layers, or choose the blocks with logitdiff.capture.",
+            )
+        self.sink(name, rows if self._real.all() else rows[self._real.to(rows.device)])
+
+    def _step(self, forward: Forward, real: Tensor, **inputs: Any) -> Any:
+        self._real = real.flatten().bool().cpu()
+        output = forward(**inputs)
+        self.emit("logits", output.logits)
+        return output
+
+    def _pad(self, sequences: list[list[int]], length: int, *, left: bool) -> tuple[Tensor, Tensor]:
+        ids = torch.zeros(len(sequences), length, dtype=torch.long)
+        mask = torch.zeros_like(ids)
+        for row, tokens in enumerate(sequences):
+            place = slice(length - len(tokens), None) if left else slice(len(tokens))
+            ids[row, place], mask[row, place] = torch.tensor(tokens), 1
+        return ids.to(self.model.device), mask.to(self.model.device)
+
+    def _batched(self, sequences: list[list[int]]) -> None:
+        # Generation pads on the left, which is only correct for a model that can be told the positions.
+        left = "position_ids" in inspect.signature(self.model.forward).parameters
+        ids, mask = self._pad(sequences, max(map(len, sequences)), left=left)
+        positions = {"position_ids": (mask.cumsum(1) - 1).clamp_min(0)} if left else {}
+        self._step(self.model, mask, input_ids=ids, attention_mask=mask, use_cache=False, **positions)
+
+    def _through_cache(self, tokens: list[int], cuts: range) -> None:
+        past: dict[str, Any] = {}
+        for start, end in pairwise([0, *cuts, len(tokens)]):
+            ids, mask = self._pad([tokens[start:end]], end - start, left=False)
+            output = self._step(self.model, mask, input_ids=ids, use_cache=True, **past)
+            past = {name: value for name, value in output.items() if name in _CACHE_NAMES}
+            if not past:
+                raise self.job.error("the model keeps no cache", "Choose a mode other than chunked and decode.")
+
+
+def _compile(model: Any) -> None:
+    """Compiles block by block. Blocks share their code, so this takes the time of one and not of all."""
+    blocks = find_blocks(model)
+    # Past its limit torch would run the rest eagerly, and the recording would not be what it says.
+    torch._dynamo.config.recompile_limit = 8 * len(blocks)
+    torch._dynamo.config.fail_on_recompile_limit_hit = True
+    for block in blocks:
+        block.compile(dynamic=True)
+
+
+def _cuda_graphs(model: Any) -> Forward:
+    """Captures one graph for each bucket, and replays it for every sequence of that bucket."""
+
+    @cache
+    def capture(length: int) -> tuple[Any, Tensor, Tensor, Any]:
+        ids = torch.zeros(1, length, dtype=torch.long, device=model.device)
+        mask = torch.ones_like(ids)
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(_GRAPH_WARM_UP_RUNS):
+                model(input_ids=ids, attention_mask=mask, use_cache=False)
+        torch.cuda.current_stream().wait_stream(side)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            output = model(input_ids=ids, attention_mask=mask, use_cache=False)
+        return graph, ids, mask, output
+
+    def replay(input_ids: Tensor, attention_mask: Tensor, **_fixed: Any) -> Any:
+        with torch.cuda.device(model.device):
+            graph, ids, mask, output = capture(input_ids.shape[1])
+            ids.copy_(input_ids)
+            mask.copy_(attention_mask)
+            graph.replay()
+        return output
+
+    return replay

@@ -1,0 +1,85 @@
+"""Carries out a job."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, BinaryIO
+
+from tqdm import tqdm
+
+from .atomic import replacing, reporting_write_errors
+from .job import Job
+from .model import explaining, load_model, load_tokens, longest_sequence, provenance
+
+# A block's output, attention, MLP, router and gates; and a run's logits, ids and two kinds of length.
+_TENSORS_A_BLOCK = 5
+_TENSORS_A_RUN = 4
+
+
+def run(job: Job) -> None:
+    # The file is opened first, so that a wrong path shows before a model has been downloaded.
+    with replacing(job.output) as file:
+        sequences = load_tokens(job)
+        if job.tokenize_only:
+            file.writelines(json.dumps({"tokens": tokens}).encode() + b"\n" for tokens in sequences)
+            return
+        model = load_model(job)
+        _check_tokens(job, sequences, model.get_input_embeddings().weight.shape[0])
+        _record(job, model, sequences, file)
+
+
+def _check_tokens(job: Job, sequences: list[list[int]], vocabulary: int) -> None:
+    if not sequences or not all(sequences):
+        raise job.error("a sequence has no tokens to score", "Give prompts that are not empty.")
+    for index, tokens in enumerate(sequences):
+        for position, token in enumerate(tokens):
+            if not 0 <= token < vocabulary:
+                raise job.error(
+                    f"sequence {index}, position {position}: the id {token} is outside the vocabulary of {vocabulary}",
+                    "Check that the tokens come from this model's tokenizer.",
+                )
+
+
+def _record(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO) -> None:
+    # torch takes seconds to import, and tokenising does without it.
+    import torch
+
+    from .._hooks import find_blocks, watch
+    from .modes import Execution
+
+    blocks = find_blocks(model) if job.layers else []
+    writer = _writer(job, model, sequences, file, _TENSORS_A_RUN + _TENSORS_A_BLOCK * len(blocks))
+    task = f"Recording {job.precision}, {job.mode}"
+    with tqdm(desc=task, total=sum(map(len, sequences)), unit=" tokens", leave=False, disable=None) as progress:
+
+        def sink(name: str, rows: torch.Tensor) -> None:
+            with reporting_write_errors(job.output):
+                writer.append(name, rows)
+            progress.update(len(rows) if name == "logits" else 0)
+
+        execution = Execution(job, model, sink)
+        watching = watch(blocks, execution.emit, sublayers=job.layers == "all")
+        with explaining(job, "run the model", _advice(model, sequences)), torch.inference_mode(), watching:
+            execution.run(sequences)
+    writer.finish()
+
+
+def _writer(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO, most_tensors: int) -> Any:
+    from .writers import DenseWriter, TopWriter
+
+    prompt_lengths = None
+    if job.prompt_lengths and any(job.prompt_lengths):
+        prompt_lengths = [length or len(tokens) for length, tokens in zip(job.prompt_lengths, sequences, strict=True)]
+    if job.top_k is not None:
+        return TopWriter(file, sequences, prompt_lengths, job.top_k)
+    writer = DenseWriter(file, sequences, provenance(job, model), most_tensors)
+    if prompt_lengths:
+        writer.put("prompt_lengths", prompt_lengths)
+    return writer
+
+
+def _advice(model: Any, sequences: list[list[int]]) -> str:
+    longest, limit = max(map(len, sequences)), longest_sequence(model.config)
+    if limit and longest > limit:
+        return f"Shorten the sequences: the longest has {longest} tokens, and the model was made for {limit}."
+    return "Try another mode, precision or device."
