@@ -1,0 +1,93 @@
+//! Makes a run from named tensors, whichever format or library they came from.
+
+mod inputs;
+mod names;
+mod padded;
+mod ragged;
+
+use std::collections::BTreeMap;
+
+use self::inputs::{Inputs, counts};
+use super::ReadOptions;
+use super::tensor::Tensor;
+use crate::run::{Run, Sequence};
+use crate::{Error, Result};
+
+/// The newest version of our own run layouts that this release reads.
+const RUN_VERSION: u64 = 1;
+
+/// The tensors of one file or one batch of arrays, and the texts stored beside them.
+#[derive(Clone, Default)]
+pub struct Tensors {
+    pub views: BTreeMap<String, Tensor>,
+    pub metadata: BTreeMap<String, String>,
+}
+
+/// Makes a run from `logits` and, where they are there, `input_ids`, `attention_mask`, `sequence_lengths`,
+/// `prompt_lengths` (without padding), `layers.*`, `routers.*` and `gates.*`.
+pub fn run_from_tensors(name: &str, tensors: Tensors, options: &ReadOptions) -> Result<Run> {
+    let Tensors { views, metadata } = tensors;
+    let mut run = Run { name: name.to_owned(), provenance: metadata, ..Run::default() };
+    run.sequences = take_format(&mut run.provenance)
+        .and_then(|()| names::find_logits(&views, name, options.select.as_deref(), &mut run.notes))
+        .and_then(|logits| sequences(&views, logits, &mut run.notes))
+        .map_err(|error| error.in_file(name))?;
+    Ok(run)
+}
+
+fn take_format(metadata: &mut BTreeMap<String, String>) -> Result<()> {
+    if let Some(format) = metadata.remove("logitdiff_format").filter(|format| format != "run") {
+        return Err(Error::new(format!("this release does not know the layout {format:?}"), "Upgrade logitdiff."));
+    }
+    metadata.remove("logitdiff_version").map_or(Ok(()), |version| check_version(&version))
+}
+
+pub(super) fn check_version(version: &str) -> Result<()> {
+    if version.parse().is_ok_and(|version| (1..=RUN_VERSION).contains(&version)) {
+        return Ok(());
+    }
+    Err(Error::new(
+        format!(
+            "the run is in version {} of its format, and this release reads up to {RUN_VERSION}",
+            version.escape_debug()
+        ),
+        "Upgrade logitdiff.",
+    ))
+}
+
+fn sequences(views: &BTreeMap<String, Tensor>, logits_name: &str, notes: &mut Vec<String>) -> Result<Vec<Sequence>> {
+    let beside = |names| names::beside(views, logits_name, names);
+    let floats = |name: &str| {
+        let view = &views[name];
+        view.float_type().map(|_| view.clone()).map_err(|error| error.at(format!("tensor {name:?}")))
+    };
+    let logits = floats(logits_name)?;
+    if logits.count() == 0 {
+        return Err(Error::new(format!("the logits are empty: {logits}"), "Save at least one position."));
+    }
+    let states = views.keys().filter(|name| names::is_state(name)).map(|name| Ok((name.as_str(), floats(name)?)));
+    let states = states.collect::<Result<Vec<_>>>()?;
+    let inputs = Inputs::read(beside(names::TOKEN_IDS), beside(names::MASK))?;
+    let mut sequences = match beside(&["sequence_lengths"]) {
+        Some((name, lengths)) => ragged::sequences(&logits, &states, inputs.as_ref(), &counts(name, lengths)?)?,
+        None => padded::sequences(&logits, &states, inputs.as_ref(), notes)?,
+    };
+    if let Some((name, lengths)) = beside(&["prompt_lengths"]) {
+        mark_generated(&mut sequences, &counts(name, lengths)?)?;
+    }
+    Ok(sequences)
+}
+
+fn mark_generated(sequences: &mut [Sequence], prompt_lengths: &[usize]) -> Result<()> {
+    if prompt_lengths.len() != sequences.len() {
+        return Err(Error::new(
+            format!("\"prompt_lengths\" has {} entries for {} sequences", prompt_lengths.len(), sequences.len()),
+            "Save one for each sequence: the number of its tokens that are neither generated nor padding.",
+        ));
+    }
+    for (sequence, &length) in sequences.iter_mut().zip(prompt_lengths) {
+        let goes_on = sequence.tokens.as_ref().is_none_or(|tokens| length < tokens.len());
+        sequence.generated_from = goes_on.then_some(length);
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! Finding out from their names which tensor is which.
+
+use std::collections::BTreeMap;
+
+use crate::read::tensor::{Element, Tensor};
+use crate::{Error, Result};
+
+pub const TOKEN_IDS: &[&str] = &["input_ids", "tokens", "token_ids", "ids"];
+pub const MASK: &[&str] = &["attention_mask", "mask"];
+
+/// How many tensors a message lists.
+const LISTED: usize = 12;
+
+type Views = BTreeMap<String, Tensor>;
+
+/// Whether `name` is `layers.3`, `layers.3.mlp`, `routers.3`, `gates.3` or the like.
+pub fn is_state(name: &str) -> bool {
+    matches!(name.split_once('.'), Some(("layers" | "routers" | "gates", rest)) if !rest.is_empty()) && !is_weight(name)
+}
+
+fn is_weight(name: &str) -> bool {
+    [".weight", ".bias", ".kernel", ".embedding"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// The first of `names` that lies beside the tensor `logits` (`hf.input_ids` for `hf.logits`), or else at the top.
+pub fn beside<'a>(views: &'a Views, logits: &str, names: &[&str]) -> Option<(&'a str, &'a Tensor)> {
+    let parent = &logits[..logits.rfind(['.', '/']).map_or(0, |at| at + 1)];
+    let mut paths = [parent, ""].into_iter().flat_map(|parent| names.iter().map(move |name| format!("{parent}{name}")));
+    paths.find_map(|path| views.get_key_value(&path)).map(|(name, view)| (name.as_str(), view))
+}
+
+/// The name of the tensor that holds the scores. `file` and `chosen` are the two halves of `FILE#NAME`.
+pub fn find_logits<'a>(views: &'a Views, file: &str, chosen: Option<&str>, notes: &mut Vec<String>) -> Result<&'a str> {
+    let wanted = chosen.unwrap_or("logits");
+    let exact = [wanted.to_owned(), format!("{wanted}.logits")].into_iter().find_map(|name| views.get_key_value(&name));
+    if let Some((name, _)) = exact {
+        return Ok(name);
+    }
+    let all: Vec<&str> = views.keys().map(String::as_str).collect();
+    let candidates: Vec<&str> = all.iter().copied().filter(|name| could_be_logits(name, &views[*name])).collect();
+    let named: Vec<&str> = candidates.iter().copied().filter(|name| name.to_lowercase().contains("logit")).collect();
+    match (chosen, &named[..], &candidates[..]) {
+        (Some(name), ..) => Err(Error::new(
+            format!("there is no tensor {name:?}; it holds {}", list(views, &all)),
+            choose(file, &candidates),
+        )),
+        (None, [], _) if is_checkpoint(views) => Err(checkpoint(views.len())),
+        (None, [only], _) | (None, [], [only]) => {
+            if candidates.len() > 1 {
+                notes.push(format!("Took the tensor {only:?} as the logits; write {file}#NAME to choose another."));
+            }
+            Ok(only)
+        }
+        (None, _, []) => Err(Error::new(
+            format!("it has no tensor of floats to take as logits; it holds {}", list(views, &all)),
+            "Save the scores as `logits`, in float32, float16, bfloat16 or float64.",
+        )),
+        (None, ..) => Err(Error::new(
+            format!("several tensors could be the logits: {}", list(views, &candidates)),
+            choose(file, if named.is_empty() { &candidates } else { &named }),
+        )),
+    }
+}
+
+fn could_be_logits(name: &str, view: &Tensor) -> bool {
+    let last = name.rsplit(['.', '/']).next().unwrap_or(name);
+    matches!(view.element(), Element::Float(_))
+        && view.count() > 1
+        && !is_state(name)
+        && !TOKEN_IDS.contains(&last)
+        && !MASK.contains(&last)
+}
+
+fn is_checkpoint(views: &Views) -> bool {
+    let weights = views.keys().filter(|name| is_weight(name) || ["weight", "bias"].contains(&name.as_str())).count();
+    weights > 0 && weights * 5 >= views.len()
+}
+
+pub fn checkpoint(tensors: usize) -> Error {
+    Error::new(
+        format!("this is a model checkpoint ({tensors} tensors of weights), not the logits that a model gave"),
+        "Run the model and save its logits, or give its folder as hf:FOLDER to have that done.",
+    )
+}
+
+fn choose(file: &str, candidates: &[&str]) -> String {
+    format!(
+        "Choose one by adding its name to the path: '{file}#{}'.",
+        candidates.first().unwrap_or(&"NAME").escape_debug()
+    )
+}
+
+fn list(views: &Views, names: &[&str]) -> String {
+    let mut shown: Vec<String> = names.iter().take(LISTED).map(|&name| format!("{name:?} ({})", views[name])).collect();
+    if names.len() > LISTED {
+        shown.push(format!("and {} more", names.len() - LISTED));
+    }
+    if shown.is_empty() { "nothing".to_owned() } else { shown.join(", ") }
+}

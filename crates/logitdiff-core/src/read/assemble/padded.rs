@@ -1,0 +1,135 @@
+//! Batches padded to one length, as frameworks hold them.
+
+use std::sync::Arc;
+
+use super::inputs::Inputs;
+use crate::read::limits;
+use crate::read::tensor::Tensor;
+use crate::run::{DenseRows, Scores, Sequence, Start};
+use crate::{Error, Result};
+
+/// Which of the inputs' columns a tensor has rows for.
+#[derive(Clone, Copy)]
+enum Coverage {
+    /// Consecutive columns from this one on.
+    From(usize),
+    /// Each sequence's last token that is not padding.
+    LastToken,
+}
+
+pub fn sequences(
+    logits: &Tensor,
+    states: &[(&str, Tensor)],
+    inputs: Option<&Inputs>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Sequence>> {
+    let scores = as_batch(logits, inputs, notes)?;
+    let (batch, rows) = (scores.shape()[0], scores.shape()[1]);
+    limits::check("sequences", batch as u64, limits::SEQUENCES)?;
+    limits::check("positions", (batch * rows) as u64, limits::POSITIONS)?;
+    let length = inputs.map_or(rows, |inputs| inputs.length);
+    let states = states.iter().map(|(name, state)| Ok((*name, state_as_batch(name, state, batch, [rows, length])?)));
+    let states: Vec<(&str, Tensor)> = states.collect::<Result<_>>()?;
+    let coverage = coverage(rows, length, notes);
+    let sequence = |index| {
+        let kept = inputs.map_or_else(|| (0..rows).collect(), |inputs| inputs.kept(index));
+        let (first, scored) = scored_columns(&kept, coverage, rows);
+        let rows_of = |tensor: &Tensor| pick(tensor, index, scored, coverage, length);
+        Ok(Sequence {
+            tokens: inputs.and_then(|inputs| inputs.tokens(index, &kept)),
+            start: if inputs.is_none() && rows == 1 { Start::FromEnd } else { Start::At(first) },
+            generated_from: None,
+            scores: Scores::Dense(rows_of(&scores)?),
+            states: states
+                .iter()
+                .map(|(name, state)| Ok((name.to_string(), rows_of(state)?)))
+                .collect::<Result<_>>()?,
+        })
+    };
+    (0..batch).map(sequence).collect()
+}
+
+/// The logits as [batch, row, vocabulary].
+fn as_batch(logits: &Tensor, inputs: Option<&Inputs>, notes: &mut Vec<String>) -> Result<Tensor> {
+    let mut view = logits.clone();
+    while view.shape().len() > 3 && view.shape()[0] == 1 {
+        view = view.select(0);
+    }
+    let grid = inputs.map(|inputs| (inputs.batch, inputs.length));
+    match (view.shape(), grid) {
+        ([_], None | Some((1, _))) => Ok(view.with_axis(0).with_axis(0)),
+        ([_, _], None) => Ok(view.with_axis(0)),
+        ([_, _, _], None) => Ok(view),
+        (&[rows, _], Some((1, length))) if rows <= length => Ok(view.with_axis(0)),
+        (&[rows, _], Some((batch, _))) if rows == batch => Ok(view.with_axis(1)),
+        (&[rows, _], Some((batch, length))) if rows == batch * length => Ok(view.split_first_axis(batch)),
+        (&[outer, rows, _], Some((batch, length))) if outer == batch && rows <= length => Ok(view),
+        (&[outer, inner, _], Some(grid)) if (inner, outer) == grid => {
+            notes.push(
+                "Read the logits as [position, batch, vocabulary], the only order that fits the token ids.".into(),
+            );
+            Ok(view.swap_axes(0, 1))
+        }
+        (shape, Some((batch, length))) => Err(Error::new(
+            format!("logits of the shape {shape:?} do not fit token ids or a mask of the shape [{batch}, {length}]"),
+            "Save the logits as [batch, position, vocabulary], or as [batch, vocabulary] for the last token alone.",
+        )),
+        (shape, None) => Err(Error::new(
+            format!("the logits have the shape {shape:?}"),
+            "Save them as [batch, position, vocabulary] or [position, vocabulary].",
+        )),
+    }
+}
+
+/// A state as [batch, row, width], with one of the two `lengths`. transformers gives router logits flattened.
+fn state_as_batch(name: &str, state: &Tensor, batch: usize, lengths: [usize; 2]) -> Result<Tensor> {
+    match *state.shape() {
+        [outer, rows, _] if outer == batch && lengths.contains(&rows) => Ok(state.clone()),
+        [rows, _] if lengths.map(|length| batch * length).contains(&rows) => Ok(state.clone().split_first_axis(batch)),
+        [_] if batch == 1 && lengths[0] == 1 => Ok(state.clone().with_axis(0).with_axis(0)),
+        _ => Err(Error::new(
+            format!("{name:?} is {state}, but the logits have {batch} sequences of {} positions", lengths[0]),
+            "Save it as [batch, position, width], row for row with the logits.",
+        )),
+    }
+}
+
+fn coverage(rows: usize, length: usize, notes: &mut Vec<String>) -> Coverage {
+    const OVERRIDE: &str = "if they are others, save a row for every token";
+    if rows == length {
+        Coverage::From(0)
+    } else if rows == 1 {
+        Coverage::LastToken
+    } else if rows + 1 == length {
+        notes.push(format!("Took the {rows} rows for {length} tokens as logits[:, :-1]; {OVERRIDE}."));
+        Coverage::From(0)
+    } else {
+        notes.push(format!("Took the {rows} rows for {length} tokens as the last ones; {OVERRIDE}."));
+        Coverage::From(length - rows)
+    }
+}
+
+/// The position of the first kept column that has a row, and all the kept columns that have one.
+fn scored_columns(kept: &[usize], coverage: Coverage, rows: usize) -> (usize, &[usize]) {
+    let before = |bound| kept.partition_point(|&column| column < bound);
+    let (first, end) = match coverage {
+        Coverage::From(column) => (before(column), before(column + rows)),
+        Coverage::LastToken => (kept.len().saturating_sub(1), kept.len()),
+    };
+    (first, &kept[first..end])
+}
+
+fn pick(
+    tensor: &Tensor,
+    sequence: usize,
+    scored: &[usize],
+    coverage: Coverage,
+    length: usize,
+) -> Result<Arc<dyn DenseRows>> {
+    // A state may have every column where the logits have only some.
+    let coverage = if tensor.shape()[1] == length { Coverage::From(0) } else { coverage };
+    tensor.select(sequence).rows(scored.iter().map(|column| match coverage {
+        Coverage::From(first) => column - first,
+        Coverage::LastToken => 0,
+    }))
+}

@@ -1,0 +1,50 @@
+//! Sequences laid end to end without padding, as `logitdiff record` writes them.
+
+use super::inputs::Inputs;
+use crate::read::limits;
+use crate::read::tensor::Tensor;
+use crate::run::{Scores, Sequence, Start};
+use crate::{Error, Result};
+
+pub fn sequences(
+    logits: &Tensor,
+    states: &[(&str, Tensor)],
+    inputs: Option<&Inputs>,
+    lengths: &[usize],
+) -> Result<Vec<Sequence>> {
+    limits::check("sequences", lengths.len() as u64, limits::SEQUENCES)?;
+    let total = lengths.iter().fold(0_usize, |total, &length| total.saturating_add(length));
+    limits::check("positions", total as u64, limits::POSITIONS)?;
+    for (name, tensor) in states.iter().map(|(name, state)| (*name, state)).chain([("logits", logits)]) {
+        if !matches!(*tensor.shape(), [rows, _] if rows == total) {
+            return Err(misfit(total, &format!("{name:?} is {tensor}")));
+        }
+    }
+    if let Some(inputs) = inputs.filter(|inputs| (inputs.batch, inputs.length) != (1, total)) {
+        return Err(misfit(total, &format!("the token ids have the shape [{}, {}]", inputs.batch, inputs.length)));
+    }
+    let mut end = 0;
+    let sequence = |&length: &usize| {
+        let span = end..end + length;
+        end = span.end;
+        let rows_of = |tensor: &Tensor| tensor.clone().rows(span.clone());
+        Ok(Sequence {
+            tokens: inputs.and_then(|inputs| inputs.tokens(0, &span.clone().collect::<Vec<_>>())),
+            start: Start::At(0),
+            generated_from: None,
+            scores: Scores::Dense(rows_of(logits)?),
+            states: states
+                .iter()
+                .map(|(name, state)| Ok((name.to_string(), rows_of(state)?)))
+                .collect::<Result<_>>()?,
+        })
+    };
+    lengths.iter().map(sequence).collect()
+}
+
+fn misfit(total: usize, found: &str) -> Error {
+    Error::new(
+        format!("\"sequence_lengths\" adds up to {total} positions, but {found}"),
+        "With `sequence_lengths`, lay the sequences end to end: `logits` [total, vocabulary] and `input_ids` [total].",
+    )
+}

@@ -1,0 +1,3 @@
+//! One file for each binary format. Each parses a header and yields views.
+
+pub(crate) mod safetensors;

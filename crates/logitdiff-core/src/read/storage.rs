@@ -1,0 +1,156 @@
+//! Bytes that can be read at any offset, from any thread.
+
+use std::any::Any;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use crate::{Error, Result};
+
+/// Where a run's bytes live: a file, memory, or whatever a caller supplies.
+pub trait Storage: Send + Sync {
+    fn size(&self) -> u64;
+
+    /// Fills all of `out` from `offset` on. Too few bytes are [`ErrorKind::UnexpectedEof`].
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()>;
+
+    /// All the bytes, where they can be borrowed instead of copied.
+    fn in_memory(&self) -> Option<&[u8]> {
+        None
+    }
+}
+
+fn copy_from(bytes: &[u8], offset: u64, out: &mut [u8]) -> io::Result<()> {
+    let wanted = usize::try_from(offset).ok().and_then(|start| bytes.get(start..)?.get(..out.len()));
+    out.copy_from_slice(wanted.ok_or(ErrorKind::UnexpectedEof)?);
+    Ok(())
+}
+
+impl<T: bytemuck::Pod + Send + Sync> Storage for Vec<T> {
+    fn size(&self) -> u64 {
+        size_of_val(self.as_slice()) as u64
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        copy_from(bytemuck::cast_slice(self), offset, out)
+    }
+
+    fn in_memory(&self) -> Option<&[u8]> {
+        Some(bytemuck::cast_slice(self))
+    }
+}
+
+/// Another library's memory, kept alive by holding its owner.
+pub(super) struct ForeignMemory {
+    /// Not really static: it lives as long as the owner, and is only lent out for the life of this value.
+    pub bytes: &'static [u8],
+    pub _owner: Arc<dyn Any + Send + Sync>,
+}
+
+impl Storage for ForeignMemory {
+    fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        copy_from(self.bytes, offset, out)
+    }
+
+    fn in_memory(&self) -> Option<&[u8]> {
+        Some(self.bytes)
+    }
+}
+
+/// A file is read, not mapped, so that memory stays bounded and one that shrinks gives an error instead of SIGBUS.
+pub(super) struct OpenFile {
+    pub file: File,
+    pub size: u64,
+}
+
+impl Storage for OpenFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    #[cfg(unix)]
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(&self.file, out, offset)
+    }
+
+    #[cfg(windows)]
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        let mut done = 0;
+        while done < out.len() {
+            match std::os::windows::fs::FileExt::seek_read(&self.file, &mut out[done..], offset + done as u64)? {
+                0 => return Err(ErrorKind::UnexpectedEof.into()),
+                count => done += count,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A storage with the name that its errors carry.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub name: Arc<str>,
+    pub storage: Arc<dyn Storage>,
+}
+
+impl Source {
+    pub fn new(name: &str, storage: Arc<dyn Storage>) -> Self {
+        Self { name: name.into(), storage }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.storage.size()
+    }
+
+    /// Fails unless the file reaches `end`, which its own header has promised.
+    pub fn require(&self, end: u64) -> Result<()> {
+        if end <= self.size() {
+            return Ok(());
+        }
+        Err(cut_short(format!("it has {} bytes and needs at least {end}", self.size())))
+    }
+
+    pub fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.require(offset.saturating_add(out.len() as u64))?;
+        self.storage.read_at(offset, out).map_err(|error| read_failure(&error).in_file(&self.name))
+    }
+
+    /// Checks `length` against the file before allocating, so that a wrong length costs no memory.
+    pub fn bytes(&self, offset: u64, length: u64) -> Result<Vec<u8>> {
+        self.require(offset.saturating_add(length))?;
+        let mut bytes = vec![0; length as usize];
+        self.read_at(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn array<const N: usize>(&self, offset: u64) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.read_at(offset, &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+pub(super) fn cut_short(evidence: impl std::fmt::Display) -> Error {
+    Error::new(
+        format!("the file is truncated: {evidence}"),
+        "Download or copy it again, or let the program that writes it finish.",
+    )
+}
+
+pub(super) fn read_failure(error: &io::Error) -> Error {
+    if let Some(own) = error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return own.clone();
+    }
+    match error.kind() {
+        ErrorKind::UnexpectedEof => Error::new(
+            "the file shrank while it was being read",
+            "Let the program that writes it finish, then run again.",
+        ),
+        ErrorKind::NotFound => Error::new("there is no such file", "Check the path."),
+        _ => Error::new(format!("it cannot be read: {error}"), "Check the path and its permissions."),
+    }
+}

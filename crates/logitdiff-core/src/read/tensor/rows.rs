@@ -1,0 +1,135 @@
+//! Reading a tensor's rows: the hot loop of every dense comparison.
+
+use std::sync::Arc;
+
+use super::element::widen;
+use super::{Element, Tensor};
+use crate::read::limits;
+use crate::run::{DenseRows, Dtype};
+use crate::{Error, Result};
+
+struct TensorRows {
+    matrix: Tensor,
+    dtype: Dtype,
+    /// The matrix's rows that are left once padding is removed, where they are not consecutive.
+    picked: Option<Vec<usize>>,
+}
+
+impl Tensor {
+    /// The rows of this matrix at the rising indices `picked`.
+    pub(crate) fn rows(mut self, picked: impl ExactSizeIterator<Item = usize> + Clone) -> Result<Arc<dyn DenseRows>> {
+        let dtype = self.float_type()?;
+        let first = picked.clone().next().unwrap_or(0);
+        if picked.clone().last().is_some_and(|last| last - first + 1 != picked.len()) {
+            return Ok(Arc::new(TensorRows { matrix: self, dtype, picked: Some(picked.collect()) }));
+        }
+        self.offset = self.offset.wrapping_add_signed(first as i64 * self.strides[0]);
+        self.shape[0] = picked.len();
+        Ok(Arc::new(TensorRows { matrix: self, dtype, picked: None }))
+    }
+
+    /// Checks that the last axis is a row of floats.
+    pub(crate) fn float_type(&self) -> Result<Dtype> {
+        let width = self.shape.last().copied().unwrap_or(0);
+        limits::check("values in a row", width as u64, limits::ROW_WIDTH)?;
+        match self.element {
+            Element::Float(dtype) if width > 0 => Ok(dtype),
+            Element::Float(_) => {
+                Err(Error::new(format!("{self} has no values in a row"), "Save whole rows of scores."))
+            }
+            other => Err(Error::new(
+                format!("it holds {other}, not floats that can be read"),
+                "Save it as float32, float16, bfloat16 or float64.",
+            )),
+        }
+    }
+}
+
+impl TensorRows {
+    fn stored_row(&self, row: usize) -> usize {
+        assert!(row < self.rows(), "row {row} of {}", self.rows());
+        self.picked.as_ref().map_or(row, |picked| picked[row])
+    }
+
+    /// Copies a row's elements side by side, in this machine's byte order.
+    fn gather(&self, row: usize, start: u64, raw: &mut [u8]) -> Result<()> {
+        let matrix = &self.matrix;
+        let (size, stride) = (matrix.element.size(), matrix.strides[1]);
+        match matrix.source.storage.in_memory() {
+            _ if stride == size as i64 => matrix.source.read_at(start, raw)?,
+            Some(memory) if size == 2 => gather_strided::<2>(memory, start, stride, raw),
+            Some(memory) if size == 4 => gather_strided::<4>(memory, start, stride, raw),
+            Some(memory) => gather_strided::<8>(memory, start, stride, raw),
+            None => raw.copy_from_slice(&matrix.select(row).bytes()?),
+        }
+        if self.is_swapped() {
+            raw.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        }
+        Ok(())
+    }
+
+    fn is_swapped(&self) -> bool {
+        self.matrix.big_endian != cfg!(target_endian = "big")
+    }
+
+    /// The row's bytes, where they lie side by side in memory in this machine's byte order.
+    fn borrow(&self, start: u64) -> Option<&[u8]> {
+        let size = self.matrix.element.size();
+        let memory = self.matrix.source.storage.in_memory()?;
+        let usable = self.matrix.strides[1] == size as i64 && !self.is_swapped();
+        usable.then(|| &memory[start as usize..][..self.width() * size])
+    }
+}
+
+fn gather_strided<const N: usize>(memory: &[u8], start: u64, stride: i64, raw: &mut [u8]) {
+    for (index, element) in raw.as_chunks_mut::<N>().0.iter_mut().enumerate() {
+        let at = start.wrapping_add_signed(index as i64 * stride) as usize;
+        element.copy_from_slice(&memory[at..at + N]);
+    }
+}
+
+/// The first `length` values of `buffer`. It never shrinks, so it is only zeroed once.
+fn reuse(buffer: &mut Vec<f32>, length: usize) -> &mut [f32] {
+    if buffer.len() < length {
+        buffer.resize(length, 0.0);
+    }
+    &mut buffer[..length]
+}
+
+impl DenseRows for TensorRows {
+    fn rows(&self) -> usize {
+        self.picked.as_ref().map_or(self.matrix.shape[0], Vec::len)
+    }
+
+    fn width(&self) -> usize {
+        self.matrix.shape[1]
+    }
+
+    fn dtype(&self) -> Dtype {
+        self.dtype
+    }
+
+    fn read<'a>(&'a self, row: usize, buffer: &'a mut Vec<f32>) -> Result<&'a [f32]> {
+        let (row, width) = (self.stored_row(row), self.width());
+        let start = self.matrix.offset.wrapping_add_signed(row as i64 * self.matrix.strides[0]);
+        if let Some(raw) = self.borrow(start) {
+            if let (Dtype::F32, Ok(values)) = (self.dtype, bytemuck::try_cast_slice(raw)) {
+                return Ok(values);
+            }
+            widen(self.dtype, raw, reuse(buffer, width));
+        } else if self.dtype == Dtype::F32 {
+            self.gather(row, start, bytemuck::cast_slice_mut(reuse(buffer, width)))?;
+        } else {
+            let raw_length = width * self.matrix.element.size();
+            let (values, spare) = reuse(buffer, width + raw_length.div_ceil(4)).split_at_mut(width);
+            let raw = &mut bytemuck::cast_slice_mut(spare)[..raw_length];
+            self.gather(row, start, raw)?;
+            widen(self.dtype, raw, values);
+        }
+        Ok(&buffer[..width])
+    }
+
+    fn read_f64(&self, row: usize) -> Result<Vec<f64>> {
+        self.matrix.select(self.stored_row(row)).values()
+    }
+}

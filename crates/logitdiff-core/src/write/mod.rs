@@ -1,0 +1,5 @@
+//! Writing files.
+
+mod atomic;
+
+pub use atomic::{AtomicFile, write_file};
