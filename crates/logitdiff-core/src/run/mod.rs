@@ -30,6 +30,18 @@ pub struct Run {
     /// The bytes of every token whose id has [`SPELLED_TOKEN_BIT`].
     #[doc(hidden)]
     pub spellings: HashMap<u32, Vec<u8>>,
+    /// The baseline's error, where the run is a golden that was packed with one.
+    #[doc(hidden)]
+    pub floor: Option<StoredFloor>,
+}
+
+/// A noise floor that was measured when a golden was packed.
+#[derive(Clone)]
+pub struct StoredFloor {
+    /// For each sequence, a golden's record for each row of its scores.
+    pub records: Vec<Arc<dyn DenseRows>>,
+    /// The baseline's typical error in each range of the sketch, as a base-2 logarithm.
+    pub profile: Vec<f32>,
 }
 
 /// One sequence, with its padding already removed.
@@ -62,12 +74,14 @@ pub enum Scores {
     Dense(Arc<dyn DenseRows>),
     /// Logprobs of the likeliest tokens, of the actual token, or both.
     Partial(Arc<dyn PartialRows>),
+    /// A golden's records, each of which stands for a dense row of `vocabulary` values.
+    Sketched { records: Arc<dyn DenseRows>, vocabulary: usize },
 }
 
 impl Scores {
     pub fn rows(&self) -> usize {
         match self {
-            Self::Dense(rows) => rows.rows(),
+            Self::Dense(rows) | Self::Sketched { records: rows, .. } => rows.rows(),
             Self::Partial(rows) => rows.rows(),
         }
     }
