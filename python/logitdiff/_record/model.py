@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
+from huggingface_hub import try_to_load_from_cache
 
 from .._errors import InputError
 from .job import PRECISIONS, Job
@@ -96,7 +97,7 @@ def provenance(job: Job, model: Any) -> dict[str, str]:
     on_gpu = model.device.type == "cuda"
     facts = {
         "model": job.model,
-        "revision": getattr(model.config, "_commit_hash", None) or job.revision,
+        "revision": _commit(job) or job.revision,
         "adapter": job.adapter,
         "precision": job.precision,
         "mode": job.mode,
@@ -107,3 +108,11 @@ def provenance(job: Job, model: Any) -> dict[str, str]:
         "recorded": datetime.now(timezone.utc).isoformat(timespec="seconds"),
     }
     return {key: str(value) for key, value in facts.items() if value is not None}
+
+
+def _commit(job: Job) -> str | None:
+    """The commit that a branch or tag stood for, which names the cache's folder."""
+    if Path(job.model).is_dir():
+        return None
+    config = try_to_load_from_cache(job.model, "config.json", revision=job.revision)
+    return Path(config).parent.name if isinstance(config, str) else None
