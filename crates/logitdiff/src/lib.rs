@@ -1,7 +1,9 @@
 //! The `logitdiff` command, as a function that both the binary and the Python package launch.
 
 mod commands;
+mod http;
 mod output;
+mod tokenizer;
 
 use std::ffi::OsString;
 

@@ -1,0 +1,2 @@
+mod detokenizer;
+mod tokenizers;
