@@ -18,6 +18,21 @@ pub const SEQUENCES: u64 = 1 << 20;
 /// Token ids and masks are held in memory.
 pub const POSITIONS: u64 = 1 << 28;
 
+/// Tokens that a reply counts in its prompt without listing them.
+pub const UNLISTED_TOKENS: u64 = 1 << 21;
+
+/// Levels of lists and objects, in JSON and in pickles.
+pub const NESTING: u64 = 64;
+
+/// JSON that is parsed whole: a reply, a line of logprobs, or one row of logits. A line of logits has no limit.
+pub const JSON_BYTES: u64 = 1024 * MIB;
+
+/// How many times its size a compressed file may unpack to, beyond [`UNPACKED_FREELY`]. Logits reach about 5.
+pub const COMPRESSION_RATIO: u64 = 200;
+
+/// Masks and padding compress without bound, and are small.
+pub const UNPACKED_FREELY: u64 = 1024 * MIB;
+
 /// Fails when there are more than `limit` of `what`.
 pub fn check(what: &str, count: u64, limit: u64) -> Result<()> {
     if count <= limit {
@@ -27,4 +42,9 @@ pub fn check(what: &str, count: u64, limit: u64) -> Result<()> {
         format!("{count} {what} are more than the limit of {limit}"),
         "If the file is not damaged, split it into smaller ones.",
     ))
+}
+
+/// The most bytes that `packed` compressed ones may unpack to.
+pub fn unpacked(packed: u64) -> u64 {
+    packed.saturating_mul(COMPRESSION_RATIO).saturating_add(UNPACKED_FREELY)
 }

@@ -1,21 +1,33 @@
 //! Turns files into runs. Format names stop here.
+//!
+//! `path` finds the bytes, `detect` tells their format, a parser yields `Contents`, and `assemble` makes tensors a run.
 
 mod assemble;
+mod contents;
+mod detect;
 mod formats;
+mod json;
 mod limits;
+mod partial;
+mod path;
+mod replies;
+mod spool;
 mod storage;
 mod tensor;
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use assemble::RUN_VERSION;
 pub use assemble::{Tensors, run_from_tensors};
+pub use partial::spelled_token;
+pub(crate) use partial::{FLOOR, is_floor};
 pub use storage::Storage;
 pub use tensor::{Element, Tensor};
 
-use self::formats::safetensors;
-use self::storage::{OpenFile, Source, read_failure};
+use self::detect::Context;
+use self::replies::Prompts;
+use self::storage::Source;
 use crate::run::{Dtype, Run};
 use crate::{Error, Result};
 
@@ -31,10 +43,7 @@ impl Run {
     ///
     /// Where a file holds several tensors that could be the logits, `FILE#NAME` chooses one.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let name = path.as_ref().display().to_string();
-        let file = File::open(path).and_then(|file| Ok(OpenFile { size: file.metadata()?.len(), file }));
-        let file = file.map_err(|error| read_failure(&error).in_file(&name))?;
-        open_storage(&name, Arc::new(file), &ReadOptions::default())
+        path::open(path.as_ref())
     }
 
     /// A run of sequences in memory. Each is its token ids and its logits, `vocabulary` of them for each token.
@@ -78,14 +87,18 @@ fn sequence_from_logits(name: &str, vocabulary: usize, tokens: Vec<u32>, logits:
 
 /// Reads a run from bytes in any supported format. Errors carry `name`.
 pub fn open_storage(name: &str, storage: Arc<dyn Storage>, options: &ReadOptions) -> Result<Run> {
-    parse(&Source::new(name, storage), options).map_err(|error| error.in_file(name))
+    let contents = detect::parse(&Source::new(name, storage), &Context { options, path: None });
+    contents.and_then(|contents| contents.into_run(name, options)).map_err(|error| error.in_file(name))
 }
 
-fn parse(source: &Source, options: &ReadOptions) -> Result<Run> {
-    let head = source.bytes(0, source.size().min(16))?;
-    if !safetensors::matches(&head) {
-        return Err(Error::new("the format is not known", "Save the logits as safetensors."));
-    }
-    let tensors = safetensors::parse(source)?;
-    run_from_tensors(&source.name, tensors, options)
+/// Reads the body of one reply, whole or streamed, with a sequence for each choice. With the prompt's token ids, the
+/// generated tokens get their true positions. A token is named by its id only if all that are scored have one.
+pub fn parse_reply(name: &str, body: &[u8], prompt: Option<&[u32]>) -> Result<Run> {
+    let (source, options) = (Source::new(name, Arc::new(body.to_vec())), ReadOptions::default());
+    let prompts = Prompts { ids: prompt.map(Vec::from).into_iter().collect(), note: None };
+    let contents = match json::matches_events(body) {
+        true => json::parse_events(&source, &prompts),
+        false => json::parse(&source, &options, &prompts),
+    };
+    contents.and_then(|contents| contents.into_run(name, &options)).map_err(|error| error.in_file(name))
 }

@@ -2,7 +2,8 @@
 
 use std::any::Any;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::{Error, Result};
@@ -90,6 +91,22 @@ impl Storage for OpenFile {
     }
 }
 
+/// A file that is opened for each read, since a folder may hold more files than a process may keep open.
+pub(super) struct ClosedFile {
+    pub path: PathBuf,
+    pub size: u64,
+}
+
+impl Storage for ClosedFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        OpenFile { file: File::open(&self.path)?, size: self.size }.read_at(offset, out)
+    }
+}
+
 /// A storage with the name that its errors carry.
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -131,6 +148,41 @@ impl Source {
         let mut bytes = [0; N];
         self.read_at(offset, &mut bytes)?;
         Ok(bytes)
+    }
+}
+
+/// Reads a source from front to back, for libraries that want a stream.
+pub(super) struct Cursor {
+    source: Source,
+    position: u64,
+}
+
+impl Cursor {
+    pub fn buffered(source: &Source, position: u64) -> BufReader<Self> {
+        BufReader::with_capacity(1 << 16, Self { source: source.clone(), position })
+    }
+}
+
+impl Read for Cursor {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let count = self.source.size().saturating_sub(self.position).min(out.len() as u64) as usize;
+        if count > 0 {
+            self.source.read_at(self.position, &mut out[..count]).map_err(io::Error::other)?;
+        }
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+            SeekFrom::End(step) => self.source.size().checked_add_signed(step),
+        };
+        self.position = position.ok_or(ErrorKind::InvalidInput)?;
+        Ok(self.position)
     }
 }
 

@@ -1,12 +1,13 @@
 //! Makes a run from named tensors, whichever format or library they came from.
 
 mod inputs;
-mod names;
+pub(super) mod names;
 mod padded;
 mod ragged;
 
 use std::collections::BTreeMap;
 
+pub(super) use self::inputs::token_id;
 use self::inputs::{Inputs, counts};
 use super::ReadOptions;
 use super::tensor::Tensor;
@@ -14,7 +15,7 @@ use crate::run::{Run, Sequence};
 use crate::{Error, Result};
 
 /// The newest version of our own run layouts that this release reads.
-const RUN_VERSION: u64 = 1;
+pub(crate) const RUN_VERSION: u64 = 1;
 
 /// The tensors of one file or one batch of arrays, and the texts stored beside them.
 #[derive(Clone, Default)]

@@ -18,6 +18,16 @@ pub fn is_state(name: &str) -> bool {
     matches!(name.split_once('.'), Some(("layers" | "routers" | "gates", rest)) if !rest.is_empty()) && !is_weight(name)
 }
 
+/// Whether `name` is one of the small tensors that say what the model was given.
+pub fn is_input(name: &str) -> bool {
+    TOKEN_IDS.contains(&name) || MASK.contains(&name) || ["sequence_lengths", "prompt_lengths"].contains(&name)
+}
+
+/// Rows of only the best scores would pass for a tiny vocabulary.
+pub fn is_top_k(name: &str) -> bool {
+    name.starts_with("top")
+}
+
 fn is_weight(name: &str) -> bool {
     [".weight", ".bias", ".kernel", ".embedding"].iter().any(|ending| name.ends_with(ending))
 }
@@ -31,6 +41,7 @@ pub fn beside<'a>(views: &'a Views, logits: &str, names: &[&str]) -> Option<(&'a
 
 /// The name of the tensor that holds the scores. `file` and `chosen` are the two halves of `FILE#NAME`.
 pub fn find_logits<'a>(views: &'a Views, file: &str, chosen: Option<&str>, notes: &mut Vec<String>) -> Result<&'a str> {
+    let file = chosen.and_then(|name| file.strip_suffix(name)?.strip_suffix('#')).unwrap_or(file);
     let wanted = chosen.unwrap_or("logits");
     let exact = [wanted.to_owned(), format!("{wanted}.logits")].into_iter().find_map(|name| views.get_key_value(&name));
     if let Some((name, _)) = exact {
@@ -67,8 +78,8 @@ fn could_be_logits(name: &str, view: &Tensor) -> bool {
     matches!(view.element(), Element::Float(_))
         && view.count() > 1
         && !is_state(name)
-        && !TOKEN_IDS.contains(&last)
-        && !MASK.contains(&last)
+        && !is_input(last)
+        && !is_top_k(last)
 }
 
 fn is_checkpoint(views: &Views) -> bool {
@@ -84,10 +95,14 @@ pub fn checkpoint(tensors: usize) -> Error {
 }
 
 fn choose(file: &str, candidates: &[&str]) -> String {
-    format!(
-        "Choose one by adding its name to the path: '{file}#{}'.",
-        candidates.first().unwrap_or(&"NAME").escape_debug()
-    )
+    let path = |name: &str| format!("'{file}#{}'", name.escape_debug());
+    let looks_trusted = |name: &str| ["hf", "ref", "golden", "expected"].iter().any(|start| name.starts_with(start));
+    match *candidates {
+        [reference, other] | [other, reference] if looks_trusted(reference) => {
+            format!("To compare the two sides, run: logitdiff compare {} {}", path(reference), path(other))
+        }
+        _ => format!("Choose one by adding its name to the path: {}.", path(candidates.first().unwrap_or(&"NAME"))),
+    }
 }
 
 fn list(views: &Views, names: &[&str]) -> String {

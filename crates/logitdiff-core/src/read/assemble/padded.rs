@@ -101,10 +101,10 @@ fn coverage(rows: usize, length: usize, notes: &mut Vec<String>) -> Coverage {
     } else if rows == 1 {
         Coverage::LastToken
     } else if rows + 1 == length {
-        notes.push(format!("Took the {rows} rows for {length} tokens as logits[:, :-1]; {OVERRIDE}."));
+        notes.push(format!("There is one row fewer than tokens, so took the rows as logits[:, :-1]; {OVERRIDE}."));
         Coverage::From(0)
     } else {
-        notes.push(format!("Took the {rows} rows for {length} tokens as the last ones; {OVERRIDE}."));
+        notes.push(format!("There are fewer rows than tokens, so took them as the last ones; {OVERRIDE}."));
         Coverage::From(length - rows)
     }
 }

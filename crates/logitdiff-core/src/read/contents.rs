@@ -1,0 +1,92 @@
+//! What a parser found in a file, before any choice is made among its tensors.
+
+use super::assemble::{Tensors, run_from_tensors};
+use super::{ReadOptions, limits};
+use crate::run::Run;
+use crate::{Error, Result};
+
+pub struct Contents {
+    pub format: &'static str,
+    pub parts: Vec<Part>,
+}
+
+pub enum Part {
+    Tensors(Place, Tensors),
+    Run(Run),
+}
+
+/// Where in its file a part lies.
+pub enum Place {
+    Whole,
+    /// Worked out only for a message, since a line's number takes a pass over the file.
+    Lazy(Box<dyn Fn() -> String>),
+}
+
+impl Contents {
+    pub fn new(format: &'static str) -> Self {
+        Self { format, parts: Vec::new() }
+    }
+
+    pub fn of_tensors(format: &'static str, tensors: Tensors) -> Self {
+        Self { format, parts: vec![Part::Tensors(Place::Whole, tensors)] }
+    }
+
+    pub fn push_tensors(&mut self, place: Place, tensors: Tensors) -> Result<()> {
+        self.parts.push(Part::Tensors(place, tensors));
+        limits::check("records", self.parts.len() as u64, limits::SEQUENCES)
+    }
+
+    pub fn push_run(&mut self, run: Run) -> Result<()> {
+        if let Some(Part::Run(last)) = self.parts.last_mut() {
+            return append(last, run);
+        }
+        self.parts.push(Part::Run(run));
+        Ok(())
+    }
+
+    pub fn into_run(self, name: &str, options: &ReadOptions) -> Result<Run> {
+        let mut whole = Run { name: name.to_owned(), ..Run::default() };
+        for part in self.parts {
+            let run = match (part, &options.select) {
+                (Part::Tensors(Place::Whole, tensors), _) => run_from_tensors(name, tensors, options)?,
+                (Part::Tensors(Place::Lazy(place), tensors), _) => {
+                    run_from_tensors(name, tensors, options).map_err(|error| error.at(place()))?
+                }
+                (Part::Run(run), None) => run,
+                (Part::Run(_), Some(chosen)) => {
+                    let cause = format!("there is no tensor {chosen:?} in {}", self.format);
+                    return Err(Error::new(cause, "Give the path without the `#` and the name."));
+                }
+            };
+            append(&mut whole, run)?;
+        }
+        if whole.sequences.is_empty() {
+            return Err(Error::new("it holds no sequences", "Check that the program that wrote it finished."));
+        }
+        Ok(whole)
+    }
+}
+
+/// Puts the sequences of `part` after those of `whole`. Where their provenance differs, the first stands.
+pub fn append(whole: &mut Run, part: Run) -> Result<()> {
+    if whole.sequences.is_empty() {
+        whole.floor = part.floor;
+    } else if whole.floor.is_some() || part.floor.is_some() {
+        return Err(Error::new("a golden cannot be joined with other runs", "Compare each golden on its own."));
+    }
+    whole.sequences.extend(part.sequences);
+    whole.spellings.extend(part.spellings);
+    part.notes.into_iter().for_each(|note| add_note(whole, note));
+    for (key, value) in part.provenance {
+        whole.provenance.entry(key).or_insert(value);
+    }
+    limits::check("sequences", whole.sequences.len() as u64, limits::SEQUENCES)
+}
+
+/// The same guess is often made for every record, and is told once.
+pub fn add_note(run: &mut Run, note: impl Into<String>) {
+    let note = note.into();
+    if !run.notes.contains(&note) {
+        run.notes.push(note);
+    }
+}

@@ -1,0 +1,174 @@
+//! Files of JSON: records on lines, in arrays or pretty-printed, and server-sent events.
+
+mod numbers;
+mod scan;
+mod value;
+
+pub use self::value::Json;
+
+use self::scan::{Scanner, line_at};
+use super::assemble::{Tensors, names};
+use super::contents::{Contents, Place};
+use super::partial::lines;
+use super::replies::{self, Prompts, Replies};
+use super::storage::Source;
+use super::{ReadOptions, limits};
+use crate::run::{Dtype, Run};
+use crate::{Error, Result};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// Whether text starts like JSON.
+pub fn matches(head: &[u8]) -> bool {
+    matches!(significant(head).first(), Some(b'{' | b'['))
+}
+
+/// Whether text starts like a stream of server-sent events.
+pub fn matches_events(head: &[u8]) -> bool {
+    ["data:", "event:", "id:", "retry:", "error:", ":"]
+        .iter()
+        .any(|field| significant(head).starts_with(field.as_bytes()))
+}
+
+pub fn significant(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text).trim_ascii()
+}
+
+/// Marks turn up between records too, where files were joined with `cat`.
+fn is_between_records(byte: u8) -> bool {
+    byte.is_ascii_whitespace() || b",\x1a\x1e".contains(&byte) || BYTE_ORDER_MARK.contains(&byte)
+}
+
+struct Reader<'a> {
+    select: Option<&'a str>,
+    contents: Contents,
+    replies: Replies<'a>,
+}
+
+pub fn parse(source: &Source, options: &ReadOptions, prompts: &Prompts) -> Result<Contents> {
+    let select = options.select.as_deref();
+    let mut reader = Reader { select, contents: Contents::new("JSON"), replies: Replies::new(prompts) };
+    let mut scanner = Scanner::new(source);
+    while scanner.skip_while(is_between_records)?.is_some() {
+        match numbers::opening(&mut scanner)? {
+            (1, b'{' | b']') => scanner.items(*b"[]", |scanner| reader.record(scanner))?,
+            (0, _) => reader.record(&mut scanner)?,
+            (depth, _) => reader.bare_logits(&mut scanner, depth)?,
+        }
+    }
+    reader.flush_replies()?;
+    Ok(reader.contents)
+}
+
+impl Reader<'_> {
+    fn bare_logits(&mut self, scanner: &mut Scanner, depth: usize) -> Result<()> {
+        let start = scanner.position;
+        if numbers::opening(scanner)?.1 == b'n' {
+            let error = Error::new("a bare list starts with null", r#"Save logprobs as {"logprobs": [null, ...]}."#);
+            return Err(scanner.here(error));
+        }
+        let views = [("logits".to_owned(), numbers::tensor(scanner, depth, Dtype::F32)?)].into();
+        self.push_dense(scanner.source, start, Tensors { views, ..Tensors::default() })
+    }
+
+    fn record(&mut self, scanner: &mut Scanner) -> Result<()> {
+        let start = scanner.position;
+        if let Some(tensors) = self.dense_fields(scanner)? {
+            return self.push_dense(scanner.source, start, tensors);
+        }
+        let record = scanner.parse(start..scanner.position)?;
+        let read = if replies::matches(&record) {
+            self.contents.format = "saved replies of a server";
+            self.replies.push(&record)
+        } else if lines::matches(&record) {
+            self.contents.format = "JSON Lines of logprobs";
+            self.flush_replies().and_then(|()| self.contents.push_run(lines::parse(&record)?))
+        } else {
+            Err(unknown_record(&record))
+        };
+        read.map_err(|error| error.at(line_at(scanner.source, start)))
+    }
+
+    /// Passes over an object, and returns its tensors if it has logits.
+    fn dense_fields(&self, scanner: &mut Scanner) -> Result<Option<Tensors>> {
+        let (mut tensors, mut inputs) = (Tensors::default(), Vec::new());
+        scanner.items(*b"{}", |scanner| {
+            let key = scanner.key()?;
+            let (depth, first) = numbers::opening(scanner)?;
+            let is_scores = key.to_lowercase().contains("logits") && !names::is_top_k(&key);
+            if depth > 0 && first != b'{' && (is_scores || names::is_state(&key) || self.select == Some(&key)) {
+                tensors.views.insert(key, numbers::tensor(scanner, depth, Dtype::F32)?);
+                return Ok(());
+            }
+            let span = scanner.skip_value()?;
+            if depth > 0 && !b"\"{".contains(&first) && names::is_input(&key) {
+                inputs.push((key, depth, span.start));
+            }
+            Ok(())
+        })?;
+        if tensors.views.is_empty() {
+            return Ok(None);
+        }
+        let end = scanner.position;
+        for (key, depth, start) in inputs {
+            scanner.position = start;
+            tensors.views.insert(key, numbers::tensor(scanner, depth, Dtype::F64)?);
+        }
+        scanner.position = end;
+        Ok(Some(tensors))
+    }
+
+    fn push_dense(&mut self, source: &Source, start: u64, tensors: Tensors) -> Result<()> {
+        self.flush_replies()?;
+        self.contents.format = "JSON records of logits";
+        let source = source.clone();
+        self.contents.push_tensors(Place::Lazy(Box::new(move || line_at(&source, start))), tensors)
+    }
+
+    fn flush_replies(&mut self) -> Result<()> {
+        self.replies.take()?.map_or(Ok(()), |run| self.contents.push_run(run))
+    }
+}
+
+fn unknown_record(record: &Json) -> Error {
+    let has = |key| record.get(key).is_some();
+    let keys: Vec<&str> = record.fields().iter().take(12).map(|(key, _)| key.as_str()).collect();
+    let cause = if has("weight_map") || has("architectures") {
+        "this describes a model checkpoint, and holds no logits".to_owned()
+    } else if has("added_tokens") {
+        "this is a tokenizer, and holds no logits".to_owned()
+    } else if has("messages") || has("prompt") || !record["body"].is_null() {
+        format!("this looks like a prompt or a request, with no scores; its keys are {keys:?}")
+    } else {
+        format!("the record has no list of `logits` or `logprobs`; its keys are {keys:?}")
+    };
+    Error::new(cause, "Give a run: records with `logits` or `logprobs`, or a server's reply (see docs/formats.md).")
+}
+
+/// Reads server-sent events. Every server puts a whole JSON value on one line.
+pub fn parse_events(source: &Source, prompts: &Prompts) -> Result<Contents> {
+    let (mut scanner, mut replies) = (Scanner::new(source), Replies::new(prompts));
+    while scanner.skip_while(is_between_records)?.is_some() {
+        let start = scanner.position;
+        let is_whole = scanner.seek(|bytes| memchr::memchr(b'\n', bytes))?.is_some();
+        limits::check("bytes in one line", scanner.position - start, limits::JSON_BYTES)?;
+        let line = scanner.bytes(start..scanner.position)?;
+        let Some(colon) = [&b"data:"[..], b"error:"].into_iter().find(|field| line.starts_with(field)).map(<[u8]>::len)
+        else {
+            continue;
+        };
+        let read = match line[colon..].trim_ascii() {
+            b"" => Ok(()),
+            b"[DONE]" => replies.close(),
+            data if !is_whole && Json::parse(data).is_err() => Err(replies::cut_off()),
+            _ => {
+                let event = scanner.parse(start + colon as u64..scanner.position)?;
+                if line.starts_with(b"error") { Err(replies::refusal(&event)) } else { replies.push(&event) }
+            }
+        };
+        read.map_err(|error| error.at(line_at(source, start)))?;
+    }
+    let mut contents = Contents::new("a server's streamed reply");
+    contents.push_run(replies.take()?.unwrap_or_else(Run::default))?;
+    Ok(contents)
+}

@@ -1,0 +1,87 @@
+//! Our JSON Lines layout for logprobs: one sequence a record.
+
+use super::{Entry, Naming, Token, Top, push_sequence};
+use crate::read::assemble::{check_version, names};
+use crate::read::json::Json;
+use crate::run::Run;
+use crate::{Error, Result};
+
+const LOGPROBS: &[&str] = &["logprobs", "token_logprobs", "log_probs"];
+
+pub fn matches(record: &Json) -> bool {
+    LOGPROBS.iter().chain(&["top_logprobs", "logitdiff_version"]).any(|&key| !record[key].is_null())
+}
+
+pub fn parse(record: &Json) -> Result<Run> {
+    if let Some(version) = record["logitdiff_version"].number().map_err(|error| error.at("logitdiff_version"))? {
+        check_version(&version.to_string())?;
+    }
+    let key_among = |keys: &[&'static str]| keys.iter().copied().find(|&key| !record[key].is_null()).unwrap_or(keys[0]);
+    let tokens = record.each(key_among(names::TOKEN_IDS), Token::from_json)?;
+    let keys_are_ids = tokens.iter().all(|token| token.bytes.is_none());
+    let logprobs = record.each(key_among(LOGPROBS), Json::number)?;
+    let scores = scores(logprobs, record.each("top_logprobs", |top| Top::from_json(top, keys_are_ids))?)?;
+    let generated_from = match &record["generated_from"] {
+        Json::Null => None,
+        value => Some(value.count().ok_or_else(|| value.unexpected("an index").at("generated_from"))?),
+    };
+
+    let mut run = Run::default();
+    let length = tokens.len();
+    let (entries, hidden) = line_up(tokens, scores, &mut run.notes)?;
+    let generated_from = if hidden == 0 { generated_from } else { Some(generated_from.unwrap_or(0).saturating_add(1)) };
+    push_sequence(&mut run, &entries, Naming::Either, generated_from);
+    let tokens = &mut run.sequences[0].tokens;
+    *tokens = tokens.take().filter(|_| length > 0).map(|tokens| tokens[..hidden + length].to_vec());
+    let texts =
+        record["provenance"].fields().iter().filter_map(|(key, value)| Some((key.clone(), value.text()?.into())));
+    run.provenance = texts.collect();
+    Ok(run)
+}
+
+/// Entries that have their scores and no token yet.
+fn scores(mut logprobs: Vec<Option<f64>>, mut tops: Vec<Top>) -> Result<Vec<Entry>> {
+    if !logprobs.is_empty() && !tops.is_empty() && logprobs.len() != tops.len() {
+        let cause = format!("`logprobs` has {} entries and `top_logprobs` has {}", logprobs.len(), tops.len());
+        return Err(Error::new(cause, "Give each an entry for every token, with null where there is no score."));
+    }
+    let length = logprobs.len().max(tops.len());
+    logprobs.resize(length, None);
+    tops.resize(length, Top::default());
+    Ok(logprobs.into_iter().zip(tops).map(|(logprob, top)| Entry { token: Token::default(), logprob, top }).collect())
+}
+
+/// Gives each score its token. Returns the entries, and 1 if the first of them stands for a hidden prompt.
+fn line_up(tokens: Vec<Token>, scores: Vec<Entry>, notes: &mut Vec<String>) -> Result<(Vec<Entry>, usize)> {
+    const OVERRIDE: &str = "if that is wrong, give every token an entry, with null for the first";
+    let starts_scored = scores.first().is_some_and(Entry::is_scored);
+    let mut guess = |guess: &str| notes.push(format!("{guess}; {OVERRIDE}."));
+    let (missing, hidden) = match (tokens.len(), scores.len()) {
+        (0, _) => (usize::from(starts_scored), 0),
+        (length, count) if !starts_scored && (count == 0 || count == length || count == length + 1) => (0, 0),
+        (length, count) if count + 1 == length && starts_scored => (1, 0),
+        (length, count)
+            if count == length && scores[0].logprob == Some(0.0) && scores[0].top.alternatives.is_empty() =>
+        {
+            guess("Took the first token's logprob of 0 as a placeholder");
+            (0, 0)
+        }
+        (length, count) if count == length => {
+            guess("The first token has a logprob, so took the tokens as generated after a prompt that is not given");
+            (1, 1)
+        }
+        (length, count) if count < length && starts_scored => {
+            guess("There are fewer logprobs than tokens, so took them as those of the last tokens");
+            (length - count, 0)
+        }
+        (length, count) => {
+            let cause = format!("there are {length} tokens and {count} logprobs");
+            return Err(Error::new(cause, "Give every token an entry, with null for the first."));
+        }
+    };
+    let mut entries = vec![Entry::default(); missing];
+    entries.extend(scores);
+    entries.resize(entries.len().max(tokens.len()), Entry::default());
+    entries[hidden..].iter_mut().zip(tokens).for_each(|(entry, token)| entry.token = token);
+    Ok((entries, hidden))
+}

@@ -1,0 +1,140 @@
+//! From a path to bytes: files, folders, pipes and `FILE#NAME`.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::ReadOptions;
+use super::contents::{Contents, append};
+use super::detect::{self, Context};
+use super::spool::spool;
+use super::storage::{ClosedFile, OpenFile, Source, Storage, read_failure};
+use crate::run::Run;
+use crate::{Error, Result};
+
+/// Up to this many files of a folder are kept open.
+const OPEN_FILES: usize = 32;
+
+/// What a folder's runs may be called. Their format is still told by content.
+const EXTENSIONS: &[&str] = &[
+    "safetensors",
+    "npy",
+    "npz",
+    "pt",
+    "pth",
+    "bin",
+    "pkl",
+    "pickle",
+    "json",
+    "jsonl",
+    "ndjson",
+    "sse",
+    "gguf",
+    "kld",
+    "gz",
+];
+
+pub fn open(given: &Path) -> Result<Run> {
+    let name = given.display().to_string();
+    let (path, options) = split_choice(given);
+    let run = match path.is_dir() {
+        true => open_folder(&name, path, &options),
+        false => parse_file(path, &options, true).and_then(|contents| contents.into_run(&name, &options)),
+    };
+    run.map_err(|error| error.in_file(&name))
+}
+
+/// Splits `FILE#NAME`, unless the whole of it is a path that exists.
+pub fn split_choice(given: &Path) -> (&Path, ReadOptions) {
+    let text = given.to_str().filter(|_| !given.exists()).unwrap_or_default();
+    let mut splits = text.rmatch_indices('#').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
+    match splits.find(|(path, name)| path.exists() && !name.is_empty()) {
+        Some((path, name)) => (path, ReadOptions { select: Some(name.to_owned()) }),
+        None => (given, ReadOptions::default()),
+    }
+}
+
+pub fn parse_file(path: &Path, options: &ReadOptions, keep_open: bool) -> Result<Contents> {
+    let source = Source::new(&path.display().to_string(), storage(path, keep_open)?);
+    detect::parse(&source, &Context { options, path: Some(path) })
+}
+
+pub fn storage(path: &Path, keep_open: bool) -> Result<Arc<dyn Storage>> {
+    let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+    let (metadata, file) = opened.map_err(|error| read_failure(&error))?;
+    let size = metadata.len();
+    match (metadata.is_file(), keep_open) {
+        (true, true) => Ok(Arc::new(OpenFile { file, size })),
+        (true, false) => Ok(Arc::new(ClosedFile { path: std::path::absolute(path).unwrap_or(path.into()), size })),
+        (false, _) if is_endless(&metadata) => Err(Error::new("this is a device", "Give a file, a folder or a pipe.")),
+        (false, _) => spool(file, u64::MAX, read_failure),
+    }
+}
+
+#[cfg(unix)]
+fn is_endless(metadata: &fs::Metadata) -> bool {
+    std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type())
+}
+
+#[cfg(not(unix))]
+fn is_endless(_: &fs::Metadata) -> bool {
+    false
+}
+
+fn open_folder(name: &str, folder: &Path, options: &ReadOptions) -> Result<Run> {
+    let (files, others) = list_folder(folder)?;
+    let mut whole = Run { name: name.to_owned(), ..Run::default() };
+    for path in &files {
+        let file = path.display().to_string();
+        let run =
+            parse_file(path, options, files.len() <= OPEN_FILES).and_then(|contents| contents.into_run(&file, options));
+        run.and_then(|run| append(&mut whole, run)).map_err(|error| error.in_file(&file))?;
+    }
+    if let Some(first) = others.first().and_then(|path| path.file_name()) {
+        let count = others.len();
+        whole.notes.push(format!(
+            "Passed over {count} of the folder's entries, such as {first:?}, that are not named like runs."
+        ));
+    }
+    Ok(whole)
+}
+
+/// A folder's runs in natural order, and its other entries.
+pub fn list_folder(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = entries.map_err(|error| read_failure(&error))?;
+    let name = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let has = |ending: &str| paths.iter().any(|path| name(path).ends_with(ending));
+    if folder.join("config.json").exists() && (has("model.safetensors") || has("model.bin") || has(".index.json")) {
+        let next_step = format!("To run the model, give it as hf:{}.", folder.display());
+        return Err(Error::new("this folder is a model checkpoint, not the logits that a model gave", next_step));
+    }
+    let is_companion =
+        |name: &str| name.starts_with('.') || name.ends_with(".request.json") || name.ends_with("-tokens.bin");
+    paths.retain(|path| !is_companion(&name(path)));
+    paths.sort_by_cached_key(|path| (natural_key(&name(path)), path.clone()));
+    let is_run = |path: &PathBuf| {
+        let name = name(path);
+        let describes_runs =
+            ["tokenizer", "config.json", "meta", "prompts."].iter().any(|start| name.starts_with(start));
+        let is_text = name.ends_with(".json") || name.ends_with(".jsonl");
+        path.is_file()
+            && !(describes_runs && is_text)
+            && name.rsplit_once('.').is_some_and(|(_, ending)| EXTENSIONS.contains(&ending))
+    };
+    let (runs, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(is_run);
+    if runs.is_empty() {
+        let next_step = format!("Give a file, or a folder whose files end in one of: {}.", EXTENSIONS.join(", "));
+        return Err(Error::new("the folder holds no runs", next_step));
+    }
+    Ok((runs, others))
+}
+
+/// Orders `2.npy` before `10.npy`, by padding every number to one width.
+fn natural_key(name: &str) -> Vec<u8> {
+    let pad = |part: &[u8]| {
+        let zeros = if part[0].is_ascii_digit() { 20_usize.saturating_sub(part.len()) } else { 0 };
+        [&b"0".repeat(zeros), part].concat()
+    };
+    name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).flat_map(pad).collect()
+}
