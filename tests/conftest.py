@@ -3,6 +3,7 @@ from __future__ import annotations
 from pathlib import Path
 
 import pytest
+
 from support import tiny_model
 
 pytest_plugins = ["pytester"]

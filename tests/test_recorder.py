@@ -9,12 +9,12 @@ import pytest
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
-from support import BLOCKS, EXPERTS, EXPERTS_PER_TOKEN, REAL_MODEL, VOCABULARY, random_tokens, tiny_model
 
 from logitdiff._errors import InputError
 from logitdiff._record.job import Job
 from logitdiff._record.prompts import read_prompts
 from logitdiff._record.recorder import run
+from support import BLOCKS, EXPERTS, EXPERTS_PER_TOKEN, REAL_MODEL, VOCABULARY, random_tokens, tiny_model
 
 TOKENS = random_tokens(23, 1, 40, 9, 16)
 

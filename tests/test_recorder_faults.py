@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from safetensors import SafetensorError, safe_open
+
 from support import random_tokens
 
 EARLIER = b"an earlier recording"

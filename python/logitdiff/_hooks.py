@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -39,6 +40,34 @@ def experts_per_token(model: nn.Module) -> int | None:
     config = getattr(config, "text_config", config)
     counts = (getattr(config, name, None) for name in _EXPERTS_PER_TOKEN)
     return next((count for count in counts if isinstance(count, int)), None)
+
+
+def state_names(blocks: int) -> list[str]:
+    """Every name that `watch` can report."""
+    kinds = ["layers.{}", "routers.{}", "gates.{}", *(f"layers.{{}}.{kind}" for kind in _SUBLAYERS)]
+    return [kind.format(number) for number in range(blocks) for kind in kinds]
+
+
+@contextmanager
+def watch_calls(model: nn.Module, sink: Sink) -> Iterator[None]:
+    """Hands `sink` the `input_ids`, `attention_mask` and `logits` of each call of the model, where it has them."""
+
+    def hook(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> None:
+        with suppress(TypeError):
+            kwargs = {**kwargs, **inspect.signature(model.forward).bind_partial(*args).arguments}
+        ids = _tensors([kwargs.get("input_ids"), *args[:1]])
+        if ids and not ids[0].is_floating_point():
+            sink("input_ids", ids[0])
+        for mask in _tensors(kwargs.get("attention_mask")):
+            if mask.ndim <= 2:
+                sink("attention_mask", mask)
+        for logits in _tensors(output.get("logits") if isinstance(output, dict) else getattr(output, "logits", output))[
+            :1
+        ]:
+            sink("logits", logits)
+
+    with model.register_forward_hook(hook, with_kwargs=True):
+        yield
 
 
 @contextmanager

@@ -59,7 +59,7 @@ def _is_ids(value: Any) -> bool:
 
 
 def _prompt(entry: Any, place: str) -> Prompt:
-    values = [entry.get(key) for key in _KEYS] if isinstance(entry, dict) else [entry]
+    values: list[Any] = [entry.get(key) for key in _KEYS] if isinstance(entry, dict) else [entry]
     for value in values:
         if isinstance(value, str) and value:
             return value

@@ -7,13 +7,10 @@ from typing import Any, BinaryIO
 
 from tqdm import tqdm
 
-from .atomic import replacing, reporting_write_errors
+from .._atomic import replacing, reporting_write_errors
+from .._tensor_file import TensorFile
 from .job import Job
 from .model import explaining, load_model, load_tokens, longest_sequence, provenance
-
-# A block's output, attention, MLP, router and gates; and a run's logits, ids and two kinds of length.
-_TENSORS_A_BLOCK = 5
-_TENSORS_A_RUN = 4
 
 
 def run(job: Job) -> None:
@@ -48,7 +45,7 @@ def _record(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO) ->
     from .modes import Execution
 
     blocks = find_blocks(model) if job.layers else []
-    writer = _writer(job, model, sequences, file, _TENSORS_A_RUN + _TENSORS_A_BLOCK * len(blocks))
+    writer = _writer(job, model, sequences, file, len(blocks))
     task = f"Recording {job.precision}, {job.mode}"
     with tqdm(desc=task, total=sum(map(len, sequences)), unit=" tokens", leave=False, disable=None) as progress:
 
@@ -64,7 +61,8 @@ def _record(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO) ->
     writer.finish()
 
 
-def _writer(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO, most_tensors: int) -> Any:
+def _writer(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO, blocks: int) -> Any:
+    from .._hooks import state_names
     from .writers import DenseWriter, TopWriter
 
     prompt_lengths = None
@@ -72,10 +70,8 @@ def _writer(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO, mo
         prompt_lengths = [length or len(tokens) for length, tokens in zip(job.prompt_lengths, sequences, strict=True)]
     if job.top_k is not None:
         return TopWriter(file, sequences, prompt_lengths, job.top_k)
-    writer = DenseWriter(file, sequences, provenance(job, model), most_tensors)
-    if prompt_lengths:
-        writer.put("prompt_lengths", prompt_lengths)
-    return writer
+    tensors = TensorFile(file, job.output, [*DenseWriter.NAMES, *state_names(blocks)], provenance(job, model))
+    return DenseWriter(tensors, sequences, prompt_lengths)
 
 
 def _advice(model: Any, sequences: list[list[int]]) -> str:

@@ -6,69 +6,34 @@ import json
 from itertools import chain
 from typing import Any, BinaryIO
 
-import torch
 from torch import Tensor
 
-from .._errors import InputError
-
-_DTYPES = {torch.float64: "F64", torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16", torch.int64: "I64"}
-_HEADER_LENGTH_BYTES = 8
-_HEADER_BYTES_A_TENSOR = 160
-_PAGE = 4096
+from .._arrays import to_host
+from .._tensor_file import TensorFile
 
 
 class DenseWriter:
-    """A safetensors file whose tensors grow side by side.
+    """Safetensors with the sequences laid end to end."""
 
-    The number of rows is known from the start, so each tensor gets its place when its first rows show its width. The
-    header is written last: until then the file starts with zeros, and no reader takes it for a run.
-    """
+    NAMES = ("input_ids", "sequence_lengths", "prompt_lengths", "logits")
 
-    def __init__(self, file: BinaryIO, sequences: list[list[int]], metadata: dict[str, str], most_tensors: int) -> None:
-        self._file = file
-        self._rows = sum(map(len, sequences))
-        self._header: dict[str, Any] = {
-            "__metadata__": {"logitdiff_format": "run", "logitdiff_version": "1", **metadata}
+    def __init__(self, tensors: TensorFile, sequences: list[list[int]], prompt_lengths: list[int] | None) -> None:
+        counts = {
+            "input_ids": list(chain.from_iterable(sequences)),
+            "sequence_lengths": [len(tokens) for tokens in sequences],
+            "prompt_lengths": prompt_lengths,
         }
-        self._cursors: dict[str, int] = {}
-        self._size = 0
-        room = len(json.dumps(self._header)) + (most_tensors + 1) * _HEADER_BYTES_A_TENSOR
-        self._data_start = -(-room // _PAGE) * _PAGE
-        self.put("input_ids", list(chain.from_iterable(sequences)))
-        self.put("sequence_lengths", [len(tokens) for tokens in sequences])
-
-    def put(self, name: str, values: list[int]) -> None:
-        self._write(name, torch.tensor(values, dtype=torch.int64), [len(values)])
+        self._rows = sum(map(len, sequences))
+        self._tensors = tensors
+        for name, values in counts.items():
+            if values:
+                self._tensors.put_counts(name, values)
 
     def append(self, name: str, rows: Tensor) -> None:
-        self._write(name, rows, [self._rows, rows.shape[1]])
+        self._tensors.append(name, to_host(rows, name), (self._rows, rows.shape[1]))
 
     def finish(self) -> None:
-        for name, cursor in self._cursors.items():
-            if cursor != self._header[name]["data_offsets"][1]:
-                raise _uneven(name)
-        room = self._data_start - _HEADER_LENGTH_BYTES
-        header = json.dumps(self._header).encode()
-        assert len(header) <= room, "more tensors than were announced"
-        self._file.seek(0)
-        self._file.write(room.to_bytes(_HEADER_LENGTH_BYTES, "little") + header.ljust(room))
-
-    def _write(self, name: str, values: Tensor, shape: list[int]) -> None:
-        layout = {"dtype": _DTYPES[values.dtype], "shape": shape}
-        if name not in self._header:
-            self._cursors[name] = start = self._size
-            self._size += torch.Size(shape).numel() * values.element_size()
-            self._header[name] = {**layout, "data_offsets": [start, self._size]}
-        entry = self._header[name]
-        if not layout.items() <= entry.items() or self._cursors[name] + values.nbytes > entry["data_offsets"][1]:
-            raise _uneven(name)
-        self._file.seek(self._data_start + self._cursors[name])
-        self._file.write(values.cpu().contiguous().view(torch.uint8).numpy().data)
-        self._cursors[name] += values.nbytes
-
-
-def _uneven(name: str) -> InputError:
-    return InputError(f"the model did not compute {name} once, and alike, for every token.\nLeave out --layers.")
+        self._tensors.finish()
 
 
 class TopWriter:

@@ -1,0 +1,27 @@
+//! `logitdiff._native`: converts between Python's objects and the library's. It computes nothing.
+
+mod run;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+pyo3::import_exception!(logitdiff._errors, InputError);
+
+fn input_error(error: logitdiff_core::Error) -> PyErr {
+    InputError::new_err(error.to_string())
+}
+
+#[pyfunction]
+fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> i32 {
+    py.detach(|| logitdiff::run(arguments))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    use crate::{run::PyRun, run_command};
+}

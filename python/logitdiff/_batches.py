@@ -1,0 +1,115 @@
+"""Sorts out what a user holds in memory: an array, a list of them, a dict, a list of dicts or a model's output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ._arrays import HostArray, axes, to_host
+from ._errors import InputError
+
+_NAMES = {
+    "logits": "logits",
+    "sequence_lengths": "sequence_lengths",
+    "prompt_lengths": "prompt_lengths",
+    "experts_per_token": "experts_per_token",
+    **dict.fromkeys(["input_ids", "tokens", "token_ids", "ids"], "input_ids"),
+    **dict.fromkeys(["attention_mask", "mask"], "attention_mask"),
+}
+_STATES = ("layers.", "routers.", "gates.")
+
+# A value is fetched when its turn comes, so that states that wait on disk are loaded one at a time.
+Fields = dict[str, Callable[[], Any]]
+
+
+class Batches:
+    """A run in memory as one or more batches, each of which has its own shape."""
+
+    def __init__(self, source: Any, name: str, inputs: Mapping[str, Any]) -> None:
+        self.name = name
+        self._fields = _fields(source, name)
+        if "logits" not in self._fields:
+            raise InputError(f'{name}: there are no logits in it.\nPut them under the key "logits".')
+        if not self._fields.keys() & {"input_ids", "attention_mask"}:
+            self._fields |= _fields(inputs, name)
+        elif "attention_mask" not in self._fields and "sequence_lengths" not in self._fields:
+            self._fields = _fields(inputs, name) | self._fields
+        experts = self._fields.pop("experts_per_token", None)
+        self.metadata = {"experts_per_token": str(np.max(experts()))} if experts else {}
+        logits = self._fields["logits"]()
+        self.is_list = isinstance(logits, list | tuple) and axes(logits) > 2
+        self.logits = [to_host(batch, name) for batch in (logits if self.is_list else [logits])]
+        self.names = list(self._fields)
+
+    def __getitem__(self, field: str) -> list[HostArray]:
+        """One array for each batch."""
+        if field == "logits":
+            return self.logits
+        arrays = self._split(field)
+        if self.is_list and field in ("input_ids", "attention_mask") and "attention_mask" in self._fields:
+            return list(map(_fit_padding, arrays, self._split("attention_mask"), self.logits))
+        return arrays
+
+    def _split(self, field: str) -> list[HostArray]:
+        value, place = self._fields[field](), f"{self.name}: {field}"
+        if not self.is_list:
+            return [to_host(value, place)]
+        if not axes(value) or len(value) != len(self.logits):
+            raise InputError(
+                f"{place}: the logits are a list of {len(self.logits)}, and this is not.\n"
+                "Give an entry for each entry of the logits."
+            )
+        return [to_host(entry, place) for entry in value]
+
+
+def _fit_padding(row: HostArray, mask: HostArray, logits: HostArray) -> HostArray:
+    """Removes the padding from a row of ids or of the mask, where the sequence's logits have none."""
+    rows = logits.values.shape[-2] if logits.values.ndim > 1 else 1
+    if row.values.shape != mask.values.shape or mask.values.ndim != 1 or rows == len(mask.values):
+        return row
+    return row._replace(values=row.values[mask.values != 0])
+
+
+def has_logits(source: Any) -> bool:
+    """Whether a dict, or a list of dicts, holds logits and not logprobs or a server's reply."""
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    return not isinstance(first, Mapping) or "logits" in first or any(str(key).startswith(_STATES) for key in first)
+
+
+def _is_record(source: Any) -> bool:
+    return isinstance(source, Mapping) or hasattr(source, "logits")
+
+
+def _fields(source: Any, name: str) -> Fields:
+    if _is_record(source):
+        return _record_fields(source)
+    if not (isinstance(source, list | tuple) and source and _is_record(source[0])):
+        return {"logits": lambda: source}
+    records = [_fields(entry, name) for entry in source]
+    for index, record in enumerate(records):
+        if differing := record.keys() ^ records[0].keys():
+            raise InputError(
+                f"{name}: only one of entries 0 and {index} has {min(differing)}.\nGive all the same keys."
+            )
+    return {field: partial(_gather, records, field) for field in records[0]}
+
+
+def _gather(records: list[Fields], field: str) -> list[Any]:
+    values = [record[field]() for record in records]
+    # A record with one row of logits is a sequence of its own, not a position of a common one.
+    return [[value] if field == "logits" and axes(value) == 1 else value for value in values]
+
+
+def _record_fields(source: Any) -> Fields:
+    if not isinstance(source, Mapping):
+        source = {key: getattr(source, key, None) for key in ("logits", "hidden_states")}
+    if isinstance(source, dict):
+        source = {key: value for key, value in source.items() if value is not None}
+        # transformers puts the embeddings first, and passes the last block's output through the final norm.
+        if isinstance(hidden := source.get("hidden_states"), tuple):
+            source = {f"layers.{number}": state for number, state in enumerate(hidden[1:-1])} | source
+    known = (key for key in source if key in _NAMES or str(key).startswith(_STATES))
+    return {_NAMES.get(key, key): partial(source.__getitem__, key) for key in known}
