@@ -85,7 +85,7 @@ impl Detokenizer {
         let (piece, pending) = self.read(vocabulary, token);
         let entry = Entry {
             token: piece,
-            alternatives: alternatives.iter().map(|&id| self.read(vocabulary, id).0).collect(),
+            alternatives: alternatives.iter().map(|&id| self.peek(vocabulary, id)).collect(),
             offset: self.characters,
             byte_offset: self.bytes,
         };
@@ -99,6 +99,11 @@ impl Detokenizer {
     /// The text that is still owed if the sequence ends here: U+FFFD in the middle of a character, or else nothing.
     pub fn remainder(&self) -> &'static str {
         if self.pending.is_empty() { "" } else { "\u{fffd}" }
+    }
+
+    /// How a token would read if it came next.
+    pub(crate) fn peek<'v>(&self, vocabulary: &'v Vocabulary, id: u32) -> Piece<'v> {
+        self.read(vocabulary, id).0
     }
 
     fn read<'v>(&self, vocabulary: &'v Vocabulary, id: u32) -> (Piece<'v>, Pending) {

@@ -18,7 +18,13 @@ pub trait Lookup {
     fn fields(&self) -> &[(Cow<'static, str>, Json)];
     fn text(&self) -> Option<&str>;
     fn integer<T: TryFrom<i64>>(&self) -> Option<T>;
+    fn number(&self) -> Option<f64>;
+    /// A list that holds integers and nothing else.
+    fn integers<T: TryFrom<i64>>(&self) -> Option<Vec<T>>;
     fn is_true(&self) -> bool;
+    fn is_null(&self) -> bool;
+    /// The value of the first of `keys` that is not null, for what dialects name differently.
+    fn any_of(&self, keys: &[&str]) -> &Json;
 }
 
 impl Lookup for Json {
@@ -48,6 +54,26 @@ impl Lookup for Json {
 
     fn is_true(&self) -> bool {
         matches!(self, Self::Bool(true))
+    }
+
+    fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    fn number(&self) -> Option<f64> {
+        match self {
+            Self::Int(number) => Some(*number as f64),
+            Self::Float(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    fn integers<T: TryFrom<i64>>(&self) -> Option<Vec<T>> {
+        if let Self::Array(items) = self { items.iter().map(Lookup::integer).collect() } else { None }
+    }
+
+    fn any_of(&self, keys: &[&str]) -> &Json {
+        keys.iter().map(|key| self.at(key)).find(|value| !value.is_null()).unwrap_or(&NULL)
     }
 }
 

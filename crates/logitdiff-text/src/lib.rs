@@ -15,12 +15,14 @@
 
 #![warn(missing_docs)]
 
+mod audit;
 mod detokenizer;
 mod error;
 mod json;
 mod utf8;
 mod vocabulary;
 
+pub use audit::{Audit, Finding, Reply, Severity};
 pub use detokenizer::{Detokenizer, Entry, Piece, SpecialTokens};
 pub use error::{Error, Result};
 pub use vocabulary::Vocabulary;

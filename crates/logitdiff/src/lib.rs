@@ -1,8 +1,11 @@
 //! The `logitdiff` command, as a function that both the binary and the Python package launch.
 
+mod audit_report;
 mod commands;
 mod http;
 mod output;
+mod servers;
+mod source_options;
 mod tokenizer;
 
 use std::ffi::OsString;

@@ -23,6 +23,12 @@ pub fn print_error(error: &Error) {
     let _ = writeln!(anstream::stderr(), "\x1b[1;31merror:\x1b[0m {error}");
 }
 
+/// Tells what is going on, on standard error, so that standard output stays the report.
+pub fn print_note(note: &str) {
+    // On a terminal, the first code clears a progress bar from the line.
+    let _ = writeln!(anstream::stderr(), "\x1b[2K\x1b[G\x1b[1mnote:\x1b[0m {note}");
+}
+
 /// A bar on standard error, drawn only on a terminal and cleared when dropped.
 pub fn progress_bar(task: &str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}, {eta} left").expect("a valid template");

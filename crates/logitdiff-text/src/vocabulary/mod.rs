@@ -7,6 +7,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::Result;
+pub(crate) use decoder::{byte_of_letter, fallback_byte};
 
 /// The bytes of every token id, worked out once so that decoding is a lookup.
 #[derive(Clone, Default)]

@@ -1,13 +1,20 @@
 //! One file for each command. Each turns its arguments into a call of a library and returns the exit code.
 
+mod audit;
+
 use clap::Subcommand;
 use logitdiff_core::Result;
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Check that the logprobs of a saved reply or a live server carry the right text
+    Audit(audit::Arguments),
+}
 
 impl Command {
     pub fn run(self) -> Result<i32> {
-        match self {}
+        match self {
+            Self::Audit(arguments) => arguments.run(),
+        }
     }
 }

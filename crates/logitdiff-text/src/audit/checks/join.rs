@@ -1,0 +1,124 @@
+//! Do the entries join to the text?
+
+use super::{Subject, counts};
+use crate::audit::finding::{Finding, quoted};
+use crate::audit::model::{Part, Prompt};
+use crate::audit::spelling::{REPLACEMENT, looks_special, misspelled, unraw};
+
+/// How far to look for the place where the entries and the text agree again.
+const LOOKAHEAD: usize = 512;
+const MISMATCH: &str = "an entry does not match the text at its place";
+
+pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
+    let (Part::Output, Some(text), Some(pieces)) = (subject.part, &subject.choice.text, &subject.texts) else { return };
+    if subject.choice.diverted || pieces.is_empty() || (counts::ignores_echo(subject) && echoes_in_text(subject, text))
+    {
+        return;
+    }
+    let mut cursor = Cursor { rest: text, loose: false };
+    let mut opening = true;
+    for (index, piece) in pieces.iter().enumerate() {
+        let special = is_special(subject, index, piece);
+        // Servers drop special tokens and leading space from the text, and SentencePiece has no space after <s>.
+        let matched = cursor.take(piece)
+            || special
+            || (opening && cursor.take(piece.trim_start()))
+            || (opening && index > 0 && cursor.take(&format!(" {piece}")));
+        opening &= special || piece.trim().is_empty();
+        if matched {
+            continue;
+        }
+        if piece.starts_with(cursor.rest) {
+            return findings.extend(past_the_end(subject, pieces, index, cursor.rest));
+        }
+        let next = pieces[index + 1..].iter().take(LOOKAHEAD).find(|next| !next.is_empty());
+        let Some(length) = length_in_text(cursor.rest, piece, next) else {
+            return findings.push(misspelled("text", index, MISMATCH, start_of(cursor.rest, 40).as_bytes(), piece));
+        };
+        findings.push(misspelled("text", index, MISMATCH, &cursor.rest.as_bytes()[..length], piece));
+        cursor.rest = &cursor.rest[length..];
+    }
+    findings.extend(uncovered(subject, &cursor));
+}
+
+fn echoes_in_text(subject: &Subject, text: &str) -> bool {
+    !matches!(subject.sent_prompt(), Some(Prompt::Text(prompt)) if !text.starts_with(prompt))
+}
+
+fn is_special(subject: &Subject, index: usize, piece: &str) -> bool {
+    let id = subject.list.rows[index].own.id;
+    looks_special(piece) || subject.vocabulary.zip(id).is_some_and(|(vocabulary, id)| vocabulary.is_special(id))
+}
+
+struct Cursor<'a> {
+    rest: &'a str,
+    /// A U+FFFD has come since the last ASCII character, and may stand for any characters beyond ASCII.
+    loose: bool,
+}
+
+impl Cursor<'_> {
+    /// Moves past `piece` if the text goes on with it.
+    fn take(&mut self, piece: &str) -> bool {
+        let (mut rest, mut loose) = (self.rest, self.loose);
+        for letter in piece.chars() {
+            if letter == REPLACEMENT {
+                loose = true;
+                continue;
+            }
+            let skipped =
+                rest.chars().take(LOOKAHEAD).take_while(|&other| loose && other != letter && !other.is_ascii());
+            let Some(after) = rest[skipped.map(char::len_utf8).sum()..].strip_prefix(letter) else { return false };
+            (rest, loose) = (after, loose && !letter.is_ascii());
+        }
+        (self.rest, self.loose) = (rest, loose);
+        true
+    }
+}
+
+fn start_of(text: &str, bytes: usize) -> &str {
+    let end = (0..=bytes.min(text.len())).rev().find(|&end| text.is_char_boundary(end));
+    &text[..end.unwrap_or(0)]
+}
+
+/// How much of the text a wrong entry stands for, if that can be told.
+fn length_in_text(rest: &str, piece: &str, next: Option<&String>) -> Option<usize> {
+    let ahead = start_of(rest, LOOKAHEAD);
+    let as_text = unraw(piece).and_then(|bytes| String::from_utf8(bytes).ok());
+    let mut meant = as_text.iter().flat_map(|text| [text, text.trim_start()]);
+    if let Some(text) = meant.find(|text| !text.is_empty() && ahead.starts_with(text)) {
+        return Some(text.len());
+    }
+    let followed = |length: &usize| next.is_none_or(|next| ahead[*length..].starts_with(next.as_str()));
+    let endings = || piece.char_indices().rev().take(LOOKAHEAD).map(|(start, _)| &piece[start..]);
+    let with_extra = endings().filter(|ending| ahead.starts_with(ending)).last().map(str::len);
+    let after_gap = ahead.find(piece).map(|start| start + piece.len());
+    let replaced = next.and_then(|next| ahead.find(next.as_str()));
+    let spaced = ahead.strip_prefix(' ').filter(|text| text.starts_with(piece)).map(|_| piece.len() + 1);
+    spaced.or(with_extra.filter(followed)).or(after_gap.filter(followed)).or(with_extra).or(replaced).or(after_gap)
+}
+
+fn past_the_end(subject: &Subject, pieces: &[String], index: usize, covered: &str) -> Option<Finding> {
+    let extra = (index..pieces.len()).filter(|&later| !is_special(subject, later, &pieces[later]));
+    let extra: String = extra.map(|later| pieces[later].as_str()).collect();
+    let extra = extra.strip_prefix(covered).unwrap_or(&extra);
+    let only_end_token = index + 1 == pieces.len() && covered.is_empty();
+    let cut_at_stop =
+        subject.choice.stopped() && (only_end_token || subject.request.is_none_or(|request| request.has_stop_strings));
+    let blank = extra.chars().all(|letter| letter.is_whitespace() || letter == REPLACEMENT);
+    (!cut_at_stop && !blank).then(|| {
+        Finding::error("text", index, "the entries go on after the text has ended").showing("the end", quoted(extra))
+    })
+}
+
+fn uncovered(subject: &Subject, cursor: &Cursor) -> Option<Finding> {
+    let rest =
+        cursor.rest.trim_start_matches(|letter: char| letter == REPLACEMENT || (cursor.loose && !letter.is_ascii()));
+    // llama.cpp drops the whole token in which a stop string starts.
+    let at_stop_string = subject.choice.finish_reason.as_deref() == Some("word")
+        || (subject.choice.stopped() && subject.request.is_some_and(|request| request.has_stop_strings));
+    (!rest.is_empty()).then(|| {
+        Finding::error("text", subject.list.rows.len(), "the text goes on after the last entry")
+            .excused_if(at_stop_string)
+            .showing(format!("entries for {}", quoted(rest)), "none")
+    })
+}

@@ -1,0 +1,66 @@
+//! Checks that the logprobs in a server's reply carry the right text.
+
+mod checks;
+mod differences;
+mod finding;
+mod identify;
+mod model;
+mod parse;
+mod repair;
+mod spelling;
+
+pub use finding::{Audit, Finding, Severity};
+use model::{Answer, Request};
+use parse::Frames;
+
+use crate::{Result, Vocabulary};
+
+/// What a server sent: a reply, a stream of events, or several replies in a row. It may be in the dialect of OpenAI
+/// (completions or chat), vLLM, SGLang, llama.cpp or Ollama.
+///
+/// ```
+/// let reply = r#"{"choices": [{"text": " Paris", "logprobs": {"tokens": ["Paris"], "token_logprobs": [-0.7]}}]}"#;
+/// let audit = logitdiff_text::Reply::parse(reply.as_bytes())?.audit(None);
+/// assert_eq!((audit.findings[0].check, audit.findings[0].index), ("lost-space", 0));
+/// # Ok::<(), logitdiff_text::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Reply {
+    frames: Frames,
+    answers: Vec<Answer>,
+    request: Option<Request>,
+}
+
+impl Reply {
+    /// Reads the body of a reply.
+    pub fn parse(body: &[u8]) -> Result<Self> {
+        let frames = Frames::split(body)?;
+        let mut answers = parse::answers(&frames)?;
+        identify::tokens(&mut answers, None);
+        Ok(Self { frames, answers, request: None })
+    }
+
+    /// Adds the request that was sent, so that the audit can tell what the server ignored. `request` is the JSON
+    /// body, or an object that holds it under `body`.
+    pub fn with_request(mut self, request: &[u8]) -> Result<Self> {
+        let request = parse::request(request)?;
+        identify::tokens(&mut self.answers, Some(&request));
+        Ok(Self { request: Some(request), ..self })
+    }
+
+    /// Runs every check. With a vocabulary, strings are also checked against ids.
+    pub fn audit(&self, vocabulary: Option<&Vocabulary>) -> Audit {
+        checks::run(&self.answers, self.request.as_ref(), vocabulary)
+    }
+
+    /// Where `other` departs from this reply, when the two requests should have given the same entries: streamed
+    /// and whole, say, or before and after the prompt was cached.
+    pub fn differences(&self, other: &Self) -> Vec<Finding> {
+        differences::between(self, other)
+    }
+
+    /// The reply in its own layout, with every string, `bytes` and offset that has an id written again from that id.
+    pub fn repair(&self, vocabulary: &Vocabulary) -> Result<Vec<u8>> {
+        repair::rewrite(self, vocabulary)
+    }
+}
