@@ -1,6 +1,8 @@
 //! What a parser found in a file, before any choice is made among its tensors.
 
 use super::assemble::{Tensors, run_from_tensors};
+use super::json::line_at;
+use super::storage::Source;
 use super::{ReadOptions, limits};
 use crate::run::Run;
 use crate::{Error, Result};
@@ -8,6 +10,9 @@ use crate::{Error, Result};
 pub struct Contents {
     pub format: &'static str,
     pub parts: Vec<Part>,
+    pub notes: Vec<String>,
+    /// Whether the parser has used the `NAME` of `FILE#NAME` for a choice of its own.
+    pub took_choice: bool,
 }
 
 pub enum Part {
@@ -18,17 +23,39 @@ pub enum Part {
 /// Where in its file a part lies.
 pub enum Place {
     Whole,
-    /// Worked out only for a message, since a line's number takes a pass over the file.
-    Lazy(Box<dyn Fn() -> String>),
+    Record(usize),
+    /// The line that holds this offset.
+    Line(Source, u64),
+}
+
+impl Place {
+    fn locate(&self, error: Error) -> Error {
+        match self {
+            Self::Whole => error,
+            Self::Record(index) => error.at(format!("record {index}")),
+            Self::Line(source, offset) => error.at(line_at(source, *offset)),
+        }
+    }
 }
 
 impl Contents {
     pub fn new(format: &'static str) -> Self {
-        Self { format, parts: Vec::new() }
+        Self { format, parts: Vec::new(), notes: Vec::new(), took_choice: false }
     }
 
     pub fn of_tensors(format: &'static str, tensors: Tensors) -> Self {
-        Self { format, parts: vec![Part::Tensors(Place::Whole, tensors)] }
+        Self { parts: vec![Part::Tensors(Place::Whole, tensors)], ..Self::new(format) }
+    }
+
+    pub fn of_run(format: &'static str, run: Run) -> Self {
+        Self { parts: vec![Part::Run(run)], ..Self::new(format) }
+    }
+
+    pub fn push_records(&mut self, records: Vec<Tensors>) -> Result<()> {
+        let is_alone = self.parts.is_empty() && records.len() == 1;
+        records.into_iter().try_for_each(|tensors| {
+            self.push_tensors(if is_alone { Place::Whole } else { Place::Record(self.parts.len()) }, tensors)
+        })
     }
 
     pub fn push_tensors(&mut self, place: Place, tensors: Tensors) -> Result<()> {
@@ -45,12 +72,11 @@ impl Contents {
     }
 
     pub fn into_run(self, name: &str, options: &ReadOptions) -> Result<Run> {
-        let mut whole = Run { name: name.to_owned(), ..Run::default() };
+        let mut whole = Run { name: name.to_owned(), notes: self.notes, ..Run::default() };
         for part in self.parts {
-            let run = match (part, &options.select) {
-                (Part::Tensors(Place::Whole, tensors), _) => run_from_tensors(name, tensors, options)?,
-                (Part::Tensors(Place::Lazy(place), tensors), _) => {
-                    run_from_tensors(name, tensors, options).map_err(|error| error.at(place()))?
+            let run = match (part, options.select.as_ref().filter(|_| !self.took_choice)) {
+                (Part::Tensors(place, tensors), _) => {
+                    run_from_tensors(name, tensors, options).map_err(|error| place.locate(error))?
                 }
                 (Part::Run(run), None) => run,
                 (Part::Run(_), Some(chosen)) => {

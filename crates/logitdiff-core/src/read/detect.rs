@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::contents::Contents;
-use super::formats::{safetensors, wrappers};
+use super::formats::{archive, gguf, llama_debug, llama_kl, npy, pickle, safetensors, torch, wrappers};
 use super::replies::Prompts;
 use super::storage::Source;
 use super::{ReadOptions, json};
@@ -25,6 +25,21 @@ pub fn parse(source: &Source, context: &Context) -> Result<Contents> {
     if safetensors::matches(head) {
         let tensors = safetensors::parse(source)?;
         Ok(Contents::of_tensors("safetensors", tensors))
+    } else if npy::matches(head) {
+        npy::parse(source, context.options)
+    } else if archive::matches(head) {
+        archive::parse(source, context.options)
+    } else if gguf::matches(head) {
+        Ok(Contents::of_tensors("llama-results GGUF", gguf::parse(source)?))
+    } else if llama_kl::matches(head) {
+        llama_kl::parse(source, context.options)
+    } else if torch::matches_legacy(head) {
+        torch::parse_legacy(source, context.options)
+    // Bare floats can start with any byte, so they go before the formats that a byte or two gives away.
+    } else if llama_debug::matches(head) {
+        llama_debug::parse(source, context.path)
+    } else if pickle::matches(head) {
+        pickle::parse(source, context.options)
     } else if json::matches(head) {
         json::parse(source, context.options, &prompts())
     } else if json::matches_events(head) {

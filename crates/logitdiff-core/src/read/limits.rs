@@ -27,6 +27,9 @@ pub const NESTING: u64 = 64;
 /// JSON that is parsed whole: a reply, a line of logprobs, or one row of logits. A line of logits has no limit.
 pub const JSON_BYTES: u64 = 1024 * MIB;
 
+/// Arrays take a few steps whatever their size, so this only bounds plain Python lists of numbers.
+pub const PICKLE_STEPS: u64 = 1 << 28;
+
 /// How many times its size a compressed file may unpack to, beyond [`UNPACKED_FREELY`]. Logits reach about 5.
 pub const COMPRESSION_RATIO: u64 = 200;
 
@@ -47,4 +50,9 @@ pub fn check(what: &str, count: u64, limit: u64) -> Result<()> {
 /// The most bytes that `packed` compressed ones may unpack to.
 pub fn unpacked(packed: u64) -> u64 {
     packed.saturating_mul(COMPRESSION_RATIO).saturating_add(UNPACKED_FREELY)
+}
+
+/// The most values that a pickle of this many bytes may yield, counting each every time that it is referred to.
+pub fn pickle_work(bytes: u64) -> u64 {
+    bytes.saturating_mul(8).saturating_add(1 << 21)
 }

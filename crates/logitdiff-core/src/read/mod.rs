@@ -5,7 +5,9 @@
 mod assemble;
 mod contents;
 mod detect;
+mod fields;
 mod formats;
+mod inspect;
 mod json;
 mod limits;
 mod partial;
@@ -20,6 +22,7 @@ use std::sync::Arc;
 
 pub(crate) use assemble::RUN_VERSION;
 pub use assemble::{Tensors, run_from_tensors};
+pub use inspect::{Inspection, inspect};
 pub use partial::spelled_token;
 pub(crate) use partial::{FLOOR, is_floor};
 pub use storage::Storage;
@@ -74,13 +77,13 @@ fn sequence_from_logits(name: &str, vocabulary: usize, tokens: Vec<u32>, logits:
         let cause = format!("{} logits are not {vocabulary} for each of {} tokens", logits.len(), tokens.len());
         return Err(Error::new(cause, "Give a row for every token, or one row for the last token."));
     };
-    let view = |storage: Arc<dyn Storage>, element, shape: &[usize]| {
-        Ok(Tensor::from_storage(name, storage, element, shape)?.with_big_endian(cfg!(target_endian = "big")))
-    };
     let length = tokens.len();
     let views = [
-        ("input_ids".to_owned(), view(Arc::new(tokens), Element::Uint(4), &[length])?),
-        ("logits".to_owned(), view(Arc::new(logits), Element::Float(Dtype::F32), &[rows, vocabulary])?),
+        ("input_ids".to_owned(), Tensor::from_native(name, Arc::new(tokens), Element::Uint(4), &[length])?),
+        (
+            "logits".to_owned(),
+            Tensor::from_native(name, Arc::new(logits), Element::Float(Dtype::F32), &[rows, vocabulary])?,
+        ),
     ];
     run_from_tensors(name, Tensors { views: views.into(), ..Tensors::default() }, &ReadOptions::default())
 }

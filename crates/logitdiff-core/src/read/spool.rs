@@ -9,7 +9,7 @@ use super::storage::{OpenFile, Storage};
 use crate::{Error, Result};
 
 /// More than this goes to a temporary file, so that memory stays bounded.
-const IN_MEMORY_BYTES: u64 = 1 << 20;
+pub const IN_MEMORY_BYTES: u64 = 1 << 20;
 
 /// Copies all of `stream`, which may give at most `limit` bytes. `failure` words an error of the stream's.
 pub fn spool(mut stream: impl Read, limit: u64, failure: impl Fn(&io::Error) -> Error) -> Result<Arc<dyn Storage>> {

@@ -107,6 +107,27 @@ impl Storage for ClosedFile {
     }
 }
 
+/// A part of another storage, such as a member of an archive.
+struct Window {
+    whole: Arc<dyn Storage>,
+    start: u64,
+    size: u64,
+}
+
+impl Storage for Window {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.whole.read_at(self.start + offset, out)
+    }
+
+    fn in_memory(&self) -> Option<&[u8]> {
+        self.whole.in_memory()?.get(self.start as usize..)?.get(..self.size as usize)
+    }
+}
+
 /// A storage with the name that its errors carry.
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -144,6 +165,11 @@ impl Source {
         Ok(bytes)
     }
 
+    pub fn window(&self, start: u64, size: u64) -> Result<Self> {
+        self.require(start.saturating_add(size))?;
+        Ok(Self { name: self.name.clone(), storage: Arc::new(Window { whole: self.storage.clone(), start, size }) })
+    }
+
     pub fn array<const N: usize>(&self, offset: u64) -> Result<[u8; N]> {
         let mut bytes = [0; N];
         self.read_at(offset, &mut bytes)?;
@@ -159,7 +185,7 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub fn buffered(source: &Source, position: u64) -> BufReader<Self> {
-        BufReader::with_capacity(1 << 16, Self { source: source.clone(), position })
+        BufReader::with_capacity(1 << 14, Self { source: source.clone(), position })
     }
 }
 

@@ -1,6 +1,8 @@
 //! Makes a run from named tensors, whichever format or library they came from.
 
+mod actual;
 mod inputs;
+mod lists;
 pub(super) mod names;
 mod padded;
 mod ragged;
@@ -9,7 +11,9 @@ use std::collections::BTreeMap;
 
 pub(super) use self::inputs::token_id;
 use self::inputs::{Inputs, counts};
+use self::names::Views;
 use super::ReadOptions;
+use super::contents::append;
 use super::tensor::Tensor;
 use crate::run::{Run, Sequence};
 use crate::{Error, Result};
@@ -24,16 +28,35 @@ pub struct Tensors {
     pub metadata: BTreeMap<String, String>,
 }
 
+impl Tensors {
+    pub(super) fn only_logits(logits: Tensor) -> Self {
+        Self { views: [("logits".to_owned(), logits)].into(), metadata: BTreeMap::new() }
+    }
+}
+
 /// Makes a run from `logits` and, where they are there, `input_ids`, `attention_mask`, `sequence_lengths`,
 /// `prompt_lengths` (without padding), `layers.*`, `routers.*` and `gates.*`.
 pub fn run_from_tensors(name: &str, tensors: Tensors, options: &ReadOptions) -> Result<Run> {
     let Tensors { views, metadata } = tensors;
     let mut run = Run { name: name.to_owned(), provenance: metadata, ..Run::default() };
-    run.sequences = take_format(&mut run.provenance)
-        .and_then(|()| names::find_logits(&views, name, options.select.as_deref(), &mut run.notes))
-        .and_then(|logits| sequences(&views, logits, &mut run.notes))
-        .map_err(|error| error.in_file(name))?;
-    Ok(run)
+    let assembled =
+        take_format(&mut run.provenance).and_then(|()| assemble(&views, options.select.as_deref(), &mut run));
+    assembled.map(|()| run).map_err(|error| error.in_file(name))
+}
+
+fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
+    if let Some(sequences) = lists::generation(views, chosen, &mut run.notes)? {
+        run.sequences = sequences;
+        return Ok(());
+    }
+    let Some((items, scores)) = lists::split(views, chosen) else {
+        let scores = names::find_logits(views, &run.name, chosen, &mut run.notes)?;
+        return append(run, batch(views, scores)?);
+    };
+    let mut items = items.iter().enumerate();
+    items.try_for_each(|(index, item)| {
+        append(run, batch(item, scores).map_err(|error| error.at(format!("item {index}")))?)
+    })
 }
 
 fn take_format(metadata: &mut BTreeMap<String, String>) -> Result<()> {
@@ -56,27 +79,32 @@ pub(super) fn check_version(version: &str) -> Result<()> {
     ))
 }
 
-fn sequences(views: &BTreeMap<String, Tensor>, logits_name: &str, notes: &mut Vec<String>) -> Result<Vec<Sequence>> {
-    let beside = |names| names::beside(views, logits_name, names);
+/// The sequences of the tensor called `scores` and of those beside it.
+fn batch(views: &Views, scores: &str) -> Result<Run> {
+    let beside = |names| names::beside(views, scores, names);
     let floats = |name: &str| {
         let view = &views[name];
-        view.float_type().map(|_| view.clone()).map_err(|error| error.at(format!("tensor {name:?}")))
+        view.float_type().and_then(|_| view.with_packed_rows()).map_err(|error| error.at(format!("tensor {name:?}")))
     };
-    let logits = floats(logits_name)?;
+    let logits = floats(scores)?;
     if logits.count() == 0 {
         return Err(Error::new(format!("the logits are empty: {logits}"), "Save at least one position."));
     }
     let states = views.keys().filter(|name| names::is_state(name)).map(|name| Ok((name.as_str(), floats(name)?)));
     let states = states.collect::<Result<Vec<_>>>()?;
     let inputs = Inputs::read(beside(names::TOKEN_IDS), beside(names::MASK))?;
-    let mut sequences = match beside(&["sequence_lengths"]) {
-        Some((name, lengths)) => ragged::sequences(&logits, &states, inputs.as_ref(), &counts(name, lengths)?)?,
-        None => padded::sequences(&logits, &states, inputs.as_ref(), notes)?,
-    };
-    if let Some((name, lengths)) = beside(&["prompt_lengths"]) {
-        mark_generated(&mut sequences, &counts(name, lengths)?)?;
+    let mut run = Run::default();
+    if let Some((name, lengths)) = beside(&["sequence_lengths"]) {
+        run.sequences = ragged::sequences(&logits, &states, inputs.as_ref(), &counts(name, lengths)?)?;
+    } else if actual::matches(scores, &logits, inputs.as_ref())? {
+        actual::push_sequences(&logits, inputs.as_ref(), &mut run)?;
+    } else {
+        run.sequences = padded::sequences(&logits, &states, inputs.as_ref(), &mut run.notes)?;
     }
-    Ok(sequences)
+    if let Some((name, lengths)) = beside(&["prompt_lengths"]) {
+        mark_generated(&mut run.sequences, &counts(name, lengths)?)?;
+    }
+    Ok(run)
 }
 
 fn mark_generated(sequences: &mut [Sequence], prompt_lengths: &[usize]) -> Result<()> {

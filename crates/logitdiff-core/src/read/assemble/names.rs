@@ -11,7 +11,7 @@ pub const MASK: &[&str] = &["attention_mask", "mask"];
 /// How many tensors a message lists.
 const LISTED: usize = 12;
 
-type Views = BTreeMap<String, Tensor>;
+pub type Views = BTreeMap<String, Tensor>;
 
 /// Whether `name` is `layers.3`, `layers.3.mlp`, `routers.3`, `gates.3` or the like.
 pub fn is_state(name: &str) -> bool {
@@ -26,6 +26,16 @@ pub fn is_input(name: &str) -> bool {
 /// Rows of only the best scores would pass for a tiny vocabulary.
 pub fn is_top_k(name: &str) -> bool {
     name.starts_with("top")
+}
+
+pub fn is_logprobs(name: &str) -> bool {
+    ["logprob", "log_prob", "logps"].iter().any(|part| name.contains(part))
+}
+
+/// Whether several tensors could be the logits.
+pub fn needs_choice(views: &Views) -> bool {
+    let candidates = views.iter().filter(|(name, view)| could_be_logits(name, view)).count();
+    candidates > 1 && !is_checkpoint(views) && find_logits(views, "", None, &mut Vec::new()).is_err()
 }
 
 fn is_weight(name: &str) -> bool {

@@ -59,5 +59,5 @@ fn element(dtype: &str) -> Element {
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::new(format!("the safetensors header is damaged: {cause}"), "Write or download the file again.")
+    super::damaged("safetensors header", cause)
 }

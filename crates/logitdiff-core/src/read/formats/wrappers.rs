@@ -14,7 +14,7 @@ pub fn remove(source: &Source, head: &[u8]) -> Result<Source> {
     let utf16 =
         |unit| spool(Utf16 { input: Cursor::buffered(source, 2), unit, pending: Vec::new() }, u64::MAX, read_failure);
     let storage = match head {
-        _ if super::safetensors::matches(head) => return Ok(source.clone()),
+        _ if super::safetensors::matches(head) || super::llama_debug::matches(head) => return Ok(source.clone()),
         [0x1f, 0x8b, 8, 0..32, ..] => {
             spool(MultiGzDecoder::new(Cursor::buffered(source, 0)), limits::unpacked(source.size()), inflate_failure)?
         }

@@ -6,14 +6,15 @@ mod value;
 
 pub use self::value::Json;
 
-use self::scan::{Scanner, line_at};
+use self::scan::Scanner;
+pub use self::scan::line_at;
 use super::assemble::{Tensors, names};
 use super::contents::{Contents, Place};
 use super::partial::lines;
 use super::replies::{self, Prompts, Replies};
 use super::storage::Source;
 use super::{ReadOptions, limits};
-use crate::run::{Dtype, Run};
+use crate::run::Dtype;
 use crate::{Error, Result};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
@@ -67,8 +68,8 @@ impl Reader<'_> {
             let error = Error::new("a bare list starts with null", r#"Save logprobs as {"logprobs": [null, ...]}."#);
             return Err(scanner.here(error));
         }
-        let views = [("logits".to_owned(), numbers::tensor(scanner, depth, Dtype::F32)?)].into();
-        self.push_dense(scanner.source, start, Tensors { views, ..Tensors::default() })
+        let logits = numbers::tensor(scanner, depth, Dtype::F32)?;
+        self.push_dense(scanner.source, start, Tensors::only_logits(logits))
     }
 
     fn record(&mut self, scanner: &mut Scanner) -> Result<()> {
@@ -121,8 +122,7 @@ impl Reader<'_> {
     fn push_dense(&mut self, source: &Source, start: u64, tensors: Tensors) -> Result<()> {
         self.flush_replies()?;
         self.contents.format = "JSON records of logits";
-        let source = source.clone();
-        self.contents.push_tensors(Place::Lazy(Box::new(move || line_at(&source, start))), tensors)
+        self.contents.push_tensors(Place::Line(source.clone(), start), tensors)
     }
 
     fn flush_replies(&mut self) -> Result<()> {
@@ -168,7 +168,5 @@ pub fn parse_events(source: &Source, prompts: &Prompts) -> Result<Contents> {
         };
         read.map_err(|error| error.at(line_at(source, start)))?;
     }
-    let mut contents = Contents::new("a server's streamed reply");
-    contents.push_run(replies.take()?.unwrap_or_else(Run::default))?;
-    Ok(contents)
+    Ok(Contents::of_run("a server's streamed reply", replies.take()?.unwrap_or_default()))
 }

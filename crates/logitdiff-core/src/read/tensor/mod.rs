@@ -1,6 +1,7 @@
 //! The one strided view that every tensor format and every array in memory becomes.
 
 mod element;
+mod repack;
 mod rows;
 
 use std::any::Any;
@@ -56,6 +57,16 @@ impl Tensor {
         Ok(Self::strided(&source, element, before, shape, strides)?.with_big_endian(cfg!(target_endian = "big")))
     }
 
+    /// Like [`Self::from_storage`], for numbers that this program made.
+    pub(crate) fn from_native(
+        name: &str,
+        storage: Arc<dyn Storage>,
+        element: Element,
+        shape: &[usize],
+    ) -> Result<Self> {
+        Ok(Self::from_storage(name, storage, element, shape)?.with_big_endian(cfg!(target_endian = "big")))
+    }
+
     /// An array in row-major order.
     pub(crate) fn packed(source: &Source, element: Element, offset: u64, shape: &[usize]) -> Result<Self> {
         let mut strides = vec![0; shape.len()];
@@ -78,8 +89,9 @@ impl Tensor {
         let reach = reach(element, shape, &strides).filter(|&(before, _)| before <= offset);
         let (_, after) = reach.ok_or_else(|| impossible_shape(shape))?;
         source.require(offset.saturating_add(after))?;
-        // The strides of an empty array are unchecked, and must never move the offset.
-        let strides = if after == 0 { vec![0; shape.len()] } else { strides };
+        // The strides of an empty array, or of an axis of length 1, can be anything and must never move the offset.
+        let used = |(stride, &length)| if after == 0 || length == 1 { 0 } else { stride };
+        let strides = strides.into_iter().zip(shape).map(used).collect();
         Ok(Self { source: source.clone(), element, big_endian: false, offset, shape: shape.to_vec(), strides })
     }
 
@@ -127,6 +139,14 @@ impl Tensor {
         self.shape.swap(first, second);
         self.strides.swap(first, second);
         self
+    }
+
+    /// The same elements with axis `axes[i]` as axis i. `None` unless that names every axis once.
+    pub(crate) fn permuted(self, axes: &[usize]) -> Option<Self> {
+        let is_permutation = axes.len() == self.shape.len() && (0..axes.len()).all(|axis| axes.contains(&axis));
+        let (shape, strides) =
+            is_permutation.then(|| axes.iter().map(|&axis| (self.shape[axis], self.strides[axis])).unzip())?;
+        Some(Self { shape, strides, ..self })
     }
 
     /// Every element's bytes as stored, in row-major order.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::element::widen;
+use super::repack::gather;
 use super::{Element, Tensor};
 use crate::read::limits;
 use crate::run::{DenseRows, Dtype};
@@ -57,9 +58,7 @@ impl TensorRows {
         let (size, stride) = (matrix.element.size(), matrix.strides[1]);
         match matrix.source.storage.in_memory() {
             _ if stride == size as i64 => matrix.source.read_at(start, raw)?,
-            Some(memory) if size == 2 => gather_strided::<2>(memory, start, stride, raw),
-            Some(memory) if size == 4 => gather_strided::<4>(memory, start, stride, raw),
-            Some(memory) => gather_strided::<8>(memory, start, stride, raw),
+            Some(memory) => gather(size)(memory, &[start as usize], stride, raw),
             None => raw.copy_from_slice(&matrix.select(row).bytes()?),
         }
         if self.is_swapped() {
@@ -78,13 +77,6 @@ impl TensorRows {
         let memory = self.matrix.source.storage.in_memory()?;
         let usable = self.matrix.strides[1] == size as i64 && !self.is_swapped();
         usable.then(|| &memory[start as usize..][..self.width() * size])
-    }
-}
-
-fn gather_strided<const N: usize>(memory: &[u8], start: u64, stride: i64, raw: &mut [u8]) {
-    for (index, element) in raw.as_chunks_mut::<N>().0.iter_mut().enumerate() {
-        let at = start.wrapping_add_signed(index as i64 * stride) as usize;
-        element.copy_from_slice(&memory[at..at + N]);
     }
 }
 
