@@ -4,8 +4,10 @@ mod audit_report;
 mod commands;
 mod http;
 mod output;
+mod prompts;
 mod servers;
 mod source_options;
+mod sources;
 mod tokenizer;
 
 use std::ffi::OsString;

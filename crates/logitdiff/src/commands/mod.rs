@@ -1,12 +1,15 @@
 //! One file for each command. Each turns its arguments into a call of a library and returns the exit code.
 
 mod audit;
+mod record;
 
 use clap::Subcommand;
 use logitdiff_core::Result;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a transformers model or a server on some prompts, and save its scores
+    Record(record::Arguments),
     /// Check that the logprobs of a saved reply or a live server carry the right text
     Audit(audit::Arguments),
 }
@@ -14,6 +17,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<i32> {
         match self {
+            Self::Record(arguments) => arguments.run(),
             Self::Audit(arguments) => arguments.run(),
         }
     }

@@ -7,6 +7,8 @@ use std::thread::sleep;
 use std::time::{Duration, SystemTime};
 
 use logitdiff_core::{Error, Result};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use ureq::http::{HeaderValue, Request};
 
@@ -174,6 +176,15 @@ impl Response {
         serde_json::from_slice(&self.body).ok().filter(|_| self.status == 200).unwrap_or_default()
     }
 
+    /// Whether the body is an error, although the status says that all went well.
+    pub fn hides_error(&self) -> bool {
+        #[derive(Deserialize)]
+        struct Body {
+            error: Option<IgnoredAny>,
+        }
+        self.status == 200 && serde_json::from_slice::<Body>(&self.body).is_ok_and(|body| body.error.is_some())
+    }
+
     /// The status and the server's own words, safe to print.
     pub fn complaint(&self) -> String {
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
@@ -184,7 +195,8 @@ impl Response {
     }
 
     pub fn refusal(&self, next_step: &str) -> Error {
-        Error::new(format!("the server answers with {}", self.complaint()), next_step)
+        let verb = if self.hides_error() { "hides an error in" } else { "answers with" };
+        Error::new(format!("the server {verb} {}", self.complaint()), next_step)
     }
 }
 

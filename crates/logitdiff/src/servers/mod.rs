@@ -2,13 +2,20 @@
 
 mod address;
 mod client;
+mod each_prefix;
+mod journal;
 mod probes;
+mod record;
+mod routes;
+mod scored;
 
 use logitdiff_core::{Error, Result};
 use serde_json::Value;
 
 pub use address::Address;
 use client::Client;
+
+const COMPLETIONS: &str = "/v1/completions";
 
 /// A server that has answered.
 pub struct Server {

@@ -1,14 +1,14 @@
 //! The requests with which `audit` provokes a live server's faults.
 
 use logitdiff_core::{Error, Result};
-use logitdiff_text::{Reply, Vocabulary};
+use logitdiff_text::{Finding, Reply, Severity, Vocabulary};
 use serde_json::{Value, json};
 
-use super::{Engine, Server};
+use super::client::Client;
+use super::{COMPLETIONS, Engine, Server};
 use crate::audit_report::AuditReport;
 use crate::output;
 
-const COMPLETIONS: &str = "/v1/completions";
 const CHAT: &str = "/v1/chat/completions";
 const SPLIT_CHARACTERS: &str = "Hi 你好 🦙! Ça va? नमस्ते";
 /// Runs of one token make it an alternative to its own neighbours.
@@ -46,7 +46,8 @@ impl Server {
             if probe.body["echo"] == true && !echoes {
                 continue;
             }
-            let response = self.client.post_expecting_500(probe.path, &probe.body)?;
+            let send = if self.engine == Engine::LlamaCpp { Client::post_expecting_500 } else { Client::post };
+            let response = send(&self.client, probe.path, &probe.body)?;
             if response.status != 200 {
                 report.note(format!("The probe {} was refused with {}.", probe.name, response.complaint()));
                 refusal.get_or_insert(response);
@@ -55,8 +56,9 @@ impl Server {
             let reply = self.read(probe.path, &probe.body, &response.body)?;
             let mut audit = reply.audit(vocabulary);
             // Once is enough to say that the server cannot echo.
-            echoes &= !(probe.body["echo"] == true
-                && audit.findings.iter().any(|finding| finding.check == "ignored-parameter"));
+            let ignored =
+                |finding: &Finding| (finding.check, finding.severity) == ("ignored-parameter", Severity::Error);
+            echoes &= !(probe.body["echo"] == true && audit.findings.iter().any(ignored));
             let earlier = replies.iter().find(|(name, _)| Some(*name) == probe.repeats);
             audit.findings.extend(earlier.into_iter().flat_map(|(_, earlier)| earlier.differences(&reply)));
             report.add(Some(probe.name), audit);
@@ -128,8 +130,8 @@ impl Server {
             plain,
             split,
             chat,
-            echo("split-prompt", SPLIT_CHARACTERS),
             repeated,
+            echo("split-prompt", SPLIT_CHARACTERS),
             echo("long-prompt", &[STORY].repeat(stories).join(" ")),
         ];
         let own_route = self.own_route_probe(k).map(|(path, body)| probe("own-route", path, body));

@@ -1,0 +1,136 @@
+//! The one place that turns a source (a path, `hf:MODEL` or a server's URL) into a run.
+
+mod baseline;
+mod comparison;
+mod model;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use logitdiff_core::internal::{AtomicFile, json_line};
+use logitdiff_core::{Error, Result, Run};
+
+pub use comparison::open_comparison;
+pub use model::Model;
+
+use crate::prompts::{self, Prompt, Task};
+use crate::servers::{Address, Server};
+
+/// The flags that `record` and `compare` share.
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Models and servers")]
+pub struct SourceArguments {
+    /// Score these prompts instead of the built-in ones: a prompt a line, or JSON with text or token ids
+    #[arg(long, value_name = "FILE")]
+    pub prompts: Option<PathBuf>,
+    /// Let an hf: model run the code in its repository
+    #[arg(long)]
+    pub trust_remote_code: bool,
+}
+
+pub enum Source {
+    File(PathBuf),
+    Model(Model),
+    Server(Address),
+}
+
+/// What a model or a server is to score.
+pub enum Input<'a> {
+    /// A file of prompts, or the built-in ones. A server also generates after them.
+    Prompts(Option<&'a Path>),
+    /// The same, once a model's tokenizer has read them.
+    Tokenized(Vec<Task>),
+    /// Exactly the sequences of another run.
+    Like(Vec<Task>),
+}
+
+impl Source {
+    pub fn parse(source: &Path, arguments: &SourceArguments) -> Result<Self> {
+        let text = source.to_str().unwrap_or_default();
+        if let Some(model) = text.strip_prefix("hf:") {
+            Model::parse(model, arguments.trust_remote_code).map(Self::Model)
+        } else if Address::matches(text) {
+            Address::parse(text).map(Self::Server)
+        } else {
+            Ok(Self::File(source.to_owned()))
+        }
+    }
+
+    /// Writes the source's run to `output`, and returns what the user should know about it. `precision` is what a
+    /// server is said to use.
+    pub fn record(&self, input: &Input, precision: Option<&str>, output: &Path) -> Result<Vec<String>> {
+        match self {
+            Self::Model(model) => model.record(input, output).map(|()| Vec::new()),
+            Self::Server(address) => {
+                let (tasks, fresh) = match input {
+                    Input::Prompts(file) => (prompts::read(*file)?, true),
+                    Input::Tokenized(tasks) => (tasks.clone(), true),
+                    Input::Like(tasks) => (tasks.clone(), false),
+                };
+                let provenance = BTreeMap::from_iter(precision.map(|precision| ("precision".into(), precision.into())));
+                Server::connect(address)?.record(tasks, fresh, provenance, output)
+            }
+            Self::File(path) => rewrite_as_lines(path, output),
+        }
+    }
+
+    /// Records a model or a server for one comparison. A file is only opened.
+    fn open(&self, input: &Input) -> Result<Run> {
+        let name = match self {
+            Self::File(path) => return Run::open(path),
+            Self::Model(model) => model.to_string(),
+            Self::Server(address) => address.root.clone(),
+        };
+        // The folder goes at once and the open file lives on, so that not even a kill leaves gigabytes behind.
+        let folder = scratch_folder()?;
+        let path = folder.path().join("run");
+        let notes = self.record(input, None, &path)?;
+        let mut run = Run::open(path)?;
+        run.name = name;
+        run.notes.extend(notes);
+        Ok(run)
+    }
+}
+
+impl Input<'_> {
+    /// The sequences of a run that must name its tokens by id.
+    pub fn like(run: &Run) -> Result<Self> {
+        prompts::like(run).map(Self::Like).ok_or_else(|| {
+            let cause = "it does not hold the id of every token, so nothing else can score the same ones";
+            Error::new(cause, "Save `input_ids` or `tokens` with it, or give the prompts that made it with --prompts.")
+                .in_file(&run.name)
+        })
+    }
+
+    fn tasks(&self) -> Option<&[Task]> {
+        match self {
+            Self::Prompts(_) => None,
+            Self::Tokenized(tasks) | Self::Like(tasks) => Some(tasks),
+        }
+    }
+
+    fn prompts(&self) -> Option<Vec<&Prompt>> {
+        self.tasks().map(|tasks| tasks.iter().map(|task| &task.prompt).collect())
+    }
+}
+
+fn scratch_folder() -> Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("logitdiff-").tempdir().map_err(|error| {
+        let next_step = "Set TMPDIR to a folder with room for the recorded logits.";
+        Error::new(error.to_string(), next_step).in_file(std::env::temp_dir().display())
+    })
+}
+
+/// Saved replies, in any dialect, become our own JSON Lines.
+fn rewrite_as_lines(path: &Path, output: &Path) -> Result<Vec<String>> {
+    let run = Run::open(path)?;
+    let mut file = AtomicFile::create(output)?;
+    for sequence in &run.sequences {
+        let line = json_line(&run, sequence).map_err(|_| {
+            let next_step = "Give the file to `compare` as it is, or make it small with `pack`.";
+            Error::new("it holds logits already, so there is nothing to record", next_step).in_file(path.display())
+        })?;
+        file.append(line.as_bytes())?;
+    }
+    file.commit().map(|()| run.notes)
+}
