@@ -82,7 +82,7 @@ fn members(source: &Source) -> Result<Members> {
 fn failure(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) => inflate_failure(&error),
-        ZipError::InvalidArchive(cause) if cause.contains("EOCD") => {
+        ZipError::InvalidArchive(cause) if cause.contains("EOCD") || cause.contains("Unexpected end") => {
             cut_short("the index at the end of its zip archive is missing")
         }
         other => damaged("zip archive", other),
