@@ -39,7 +39,7 @@ pub fn needs_choice(views: &Views) -> bool {
 }
 
 fn is_weight(name: &str) -> bool {
-    [".weight", ".bias", ".kernel", ".embedding"].iter().any(|ending| name.ends_with(ending))
+    [".weight", "bias", ".kernel", ".embedding"].iter().any(|ending| name.ends_with(ending))
 }
 
 /// The first of `names` that lies beside the tensor `logits` (`hf.input_ids` for `hf.logits`), or else at the top.
@@ -59,7 +59,8 @@ pub fn find_logits<'a>(views: &'a Views, file: &str, chosen: Option<&str>, notes
     }
     let all: Vec<&str> = views.keys().map(String::as_str).collect();
     let candidates: Vec<&str> = all.iter().copied().filter(|name| could_be_logits(name, &views[*name])).collect();
-    let named: Vec<&str> = candidates.iter().copied().filter(|name| name.to_lowercase().contains("logit")).collect();
+    let named: Vec<&str> =
+        candidates.iter().copied().filter(|name| name.to_lowercase().contains("logit") && !is_weight(name)).collect();
     match (chosen, &named[..], &candidates[..]) {
         (Some(name), ..) => Err(Error::new(
             format!("there is no tensor {name:?}; it holds {}", list(views, &all)),
@@ -67,7 +68,7 @@ pub fn find_logits<'a>(views: &'a Views, file: &str, chosen: Option<&str>, notes
         )),
         (None, [], _) if is_checkpoint(views) => Err(checkpoint(views.len())),
         (None, [only], _) | (None, [], [only]) => {
-            if candidates.len() > 1 {
+            if candidates.len() > 1 || (named.is_empty() && !is_logprobs(only)) {
                 notes.push(format!("Took the tensor {only:?} as the logits; write {file}#NAME to choose another."));
             }
             Ok(only)
@@ -93,7 +94,7 @@ fn could_be_logits(name: &str, view: &Tensor) -> bool {
 }
 
 fn is_checkpoint(views: &Views) -> bool {
-    let weights = views.keys().filter(|name| is_weight(name) || ["weight", "bias"].contains(&name.as_str())).count();
+    let weights = views.keys().filter(|name| is_weight(name) || *name == "weight").count();
     weights > 0 && weights * 5 >= views.len()
 }
 

@@ -80,7 +80,7 @@ impl Reader<'_> {
         let record = scanner.parse(start..scanner.position)?;
         let read = if replies::matches(&record) {
             self.contents.format = "saved replies of a server";
-            self.replies.push(&record)
+            self.replies.push(&record, false)
         } else if lines::matches(&record) {
             self.contents.format = "JSON Lines of logprobs";
             self.flush_replies().and_then(|()| self.contents.push_run(lines::parse(&record)?))
@@ -96,9 +96,13 @@ impl Reader<'_> {
         scanner.items(*b"{}", |scanner| {
             let key = scanner.key()?;
             let (depth, first) = numbers::opening(scanner)?;
-            let is_scores = key.to_lowercase().contains("logits") && !names::is_top_k(&key);
-            if depth > 0 && first != b'{' && (is_scores || names::is_state(&key) || self.select == Some(&key)) {
-                tensors.views.insert(key, numbers::tensor(scanner, depth, Dtype::F32)?);
+            let is_chosen = self.select == Some(&key);
+            if depth > 0 && first != b'{' && (is_chosen || may_be_rows(&key, depth, first)) {
+                let tensor = numbers::tensor(scanner, depth, Dtype::F32)?;
+                // Narrow rows of logprobs are pairs or triples with an id, not a vocabulary.
+                if is_chosen || !names::is_logprobs(&key) || tensor.shape()[depth - 1] > 3 {
+                    tensors.views.insert(key, tensor);
+                }
                 return Ok(());
             }
             let span = scanner.skip_value()?;
@@ -130,6 +134,14 @@ impl Reader<'_> {
     }
 }
 
+/// Whether `depth` nested lists under `key`, with `first` as their first byte, are dense scores or states.
+fn may_be_rows(key: &str, depth: usize, first: u8) -> bool {
+    let key = key.to_lowercase();
+    let is_matrix =
+        depth > 1 && (key.contains("logit") || names::is_state(&key) || (key == "logprobs" && first == b'-'));
+    (is_matrix || key.ends_with("logits")) && !names::is_top_k(&key)
+}
+
 fn unknown_record(record: &Json) -> Error {
     let has = |key| record.get(key).is_some();
     let keys: Vec<&str> = record.fields().iter().take(12).map(|(key, _)| key.as_str()).collect();
@@ -159,11 +171,11 @@ pub fn parse_events(source: &Source, prompts: &Prompts) -> Result<Contents> {
         };
         let read = match line[colon..].trim_ascii() {
             b"" => Ok(()),
-            b"[DONE]" => replies.close(),
+            b"[DONE]" => replies.end_stream(),
             data if !is_whole && Json::parse(data).is_err() => Err(replies::cut_off()),
             _ => {
                 let event = scanner.parse(start + colon as u64..scanner.position)?;
-                if line.starts_with(b"error") { Err(replies::refusal(&event)) } else { replies.push(&event) }
+                if line.starts_with(b"error") { Err(replies::refusal(&event)) } else { replies.push(&event, true) }
             }
         };
         read.map_err(|error| error.at(line_at(source, start)))?;

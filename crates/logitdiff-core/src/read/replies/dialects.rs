@@ -7,7 +7,7 @@ use crate::read::partial::{Alternative, Entry, Listing, Token, Top, parse_id};
 use crate::{Error, Result};
 
 /// The choices of one reply or event, each with its index.
-pub fn choices(reply: &Json) -> Result<Vec<(usize, Choice)>> {
+pub fn choices(reply: &Json, is_event: bool) -> Result<Vec<(usize, Choice)>> {
     let index = |value: &Json| value["index"].count();
     if !reply["meta_info"].is_null() {
         return Ok(vec![(
@@ -18,7 +18,7 @@ pub fn choices(reply: &Json) -> Result<Vec<(usize, Choice)>> {
     if reply["choices"].is_null() {
         return Ok(vec![(index(reply).unwrap_or(0), single(reply)?)]);
     }
-    let choices = reply.each("choices", |choice| Ok((index(choice), openai(choice, reply)?)))?;
+    let choices = reply.each("choices", |choice| Ok((index(choice), openai(choice, reply, is_event)?)))?;
     Ok(choices.into_iter().enumerate().map(|(order, (index, choice))| (index.unwrap_or(order), choice)).collect())
 }
 
@@ -27,18 +27,19 @@ fn ids(parent: &Json, key: &str) -> Result<Vec<u32>> {
 }
 
 /// OpenAI's completions and chat, with vLLM's additions, which chat keeps on the reply instead of the choice.
-fn openai(choice: &Json, reply: &Json) -> Result<Choice> {
+fn openai(choice: &Json, reply: &Json, is_event: bool) -> Result<Choice> {
     let holder = |key: &str| if choice[key].is_null() { reply } else { choice };
     let logprobs = &choice["logprobs"];
     let entries =
         if logprobs["tokens"].is_null() { logprobs.each("content", chat_entry) } else { completion_entries(logprobs) };
-    let prompt_ids = ids(holder("prompt_token_ids"), "prompt_token_ids")?;
+    let has_reason = choice["finish_reason"].text().is_some_and(|reason| !reason.is_empty());
+    let is_chunk = is_event || !choice["delta"].is_null() || choice.get("finish_reason").is_some();
     Ok(Choice {
         prompt: holder("prompt_logprobs").each("prompt_logprobs", prompt_entry)?,
         entries: entries.map_err(|error| error.at("logprobs"))?,
-        prompt_ids,
+        prompt_ids: ids(holder("prompt_token_ids"), "prompt_token_ids")?,
         generated_ids: ids(choice, "token_ids")?,
-        is_finished: choice.get("finish_reason").map_or(choice["delta"].is_null(), |reason| !reason.is_null()),
+        is_finished: has_reason || !is_chunk,
         ..Choice::default()
     })
 }

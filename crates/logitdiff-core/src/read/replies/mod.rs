@@ -18,7 +18,8 @@ use crate::{Error, Result};
 pub fn matches(record: &Json) -> bool {
     let reply = unwrap_batch(record);
     let marks = ["choices", "meta_info", "completion_probabilities", "tokens_evaluated", "done"];
-    let is_line = reply.get("tokens").is_some() && !reply["logprobs"].is_null();
+    let is_line =
+        reply["logprobs"].list().is_ok_and(|values| matches!(values.first(), Some(Json::Null | Json::Number(_))));
     let is_marked = marks.iter().any(|&key| !reply[key].is_null()) || reply["object"].text() == Some("response");
     !is_line && (is_marked || error_in(reply).is_some())
 }
@@ -58,12 +59,13 @@ impl<'a> Replies<'a> {
         Self { prompts, run: None, id: Json::Null, choices: BTreeMap::new(), usage: [None; 2] }
     }
 
-    pub fn push(&mut self, record: &Json) -> Result<()> {
+    /// Adds a reply or a part of one. `is_event` says that it came in a stream.
+    pub fn push(&mut self, record: &Json, is_event: bool) -> Result<()> {
         let reply = unwrap_batch(record);
         if let Some(error) = error_in(reply) {
             return Err(refusal(error));
         }
-        let choices = dialects::choices(reply)?;
+        let choices = dialects::choices(reply, is_event)?;
         let id = reply["id"].or(&reply["meta_info"]["id"]);
         let restarts = |(index, choice): &(usize, Choice)| {
             choice.has_scores() && self.choices.get(index).is_some_and(|earlier| earlier.is_finished)
@@ -84,8 +86,14 @@ impl<'a> Replies<'a> {
         Ok(())
     }
 
+    /// The stream has said that it is done.
+    pub fn end_stream(&mut self) -> Result<()> {
+        self.choices.values_mut().for_each(|choice| choice.is_finished = true);
+        self.close()
+    }
+
     /// Ends the reply being gathered.
-    pub fn close(&mut self) -> Result<()> {
+    fn close(&mut self) -> Result<()> {
         let (choices, usage) = (std::mem::take(&mut self.choices), std::mem::take(&mut self.usage));
         let total = choices.len();
         for (order, mut choice) in choices.into_values().enumerate() {

@@ -135,6 +135,14 @@ fn arrays_saved_one_after_another_are_all_read() {
 }
 
 #[test]
+fn logprobs_in_json_may_be_whole_rows() {
+    let run =
+        from_bytes(r#"{"tokens": [1, 2], "logprobs": [[-1, -2, -3, -4], [-4, -3, -2, -1]], "logits_shape": [2, 4]}"#);
+    assert_eq!(dense(&run.unwrap().sequences[0])[1], [-4.0, -3.0, -2.0, -1.0]);
+    assert_refused(from_bytes(r#"{"logprobs": [[-1, 7], [-4, 9]]}"#), "expected a number");
+}
+
+#[test]
 fn json_spells_infinity_in_several_ways() {
     let row =
         &dense(&from_bytes(r#"{"logits": [[-Infinity, "-inf", null, Infinity, 1e-2, NaN]]}"#).unwrap().sequences[0])[0];

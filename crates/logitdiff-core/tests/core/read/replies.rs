@@ -65,6 +65,15 @@ fn a_chat_list_is_believed_only_as_far_as_it_is_sure() {
 }
 
 #[test]
+fn a_stream_without_finish_reasons_is_still_one_sequence() {
+    for reason in ["", r#", "finish_reason": """#] {
+        let event =
+            format!(r#"data: {{"choices": [{{"logprobs": {{"tokens": ["a"], "token_logprobs": [-1]}}{reason}}}]}}"#);
+        assert_eq!(summary(&from_bytes(format!("{event}\n\n{event}\n\ndata: [DONE]\n")).unwrap()).3.len(), 2);
+    }
+}
+
+#[test]
 fn colliding_keys_give_no_values() {
     let [x, y, accent, fragment] = [&b"x"[..], b"y", "é".as_bytes(), b"\xc3"].map(spelled_token);
     let (_, start, generated_from, rows) = summary(&open("replies/echo.json"));
