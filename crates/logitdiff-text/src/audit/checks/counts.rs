@@ -73,7 +73,7 @@ fn prompt_length(subject: &Subject) -> Option<usize> {
         _ => None,
     };
     let counted = subject.answer.usage.prompt.filter(|_| subject.answer.choices.len() == 1);
-    sent.or(subject.choice.prompt_ids.as_ref().map(Vec::len)).or(counted)
+    sent.or(counted).or(subject.choice.prompt_ids.as_ref().map(Vec::len))
 }
 
 pub fn against_usage(subject: &Subject, findings: &mut Vec<Finding>) {
