@@ -14,8 +14,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Settings for `url` that trust the system's certificates, keep error bodies and never send loopback to a proxy.
 pub fn settings(url: &Uri, timeout: Duration) -> ConfigBuilder<AgentScope> {
     let roots = rustls_native_certs::load_native_certs().certs;
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc-rs adds minutes to every build")]
+    let provider = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
         .root_certs(RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned())))
         .build();
     let settings = ureq::Agent::config_builder()

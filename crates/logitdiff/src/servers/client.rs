@@ -138,7 +138,7 @@ impl Client {
     /// Fails on the replies that no other request would fare better with.
     fn admitted(&self, response: Response) -> Result<Response> {
         match response.status {
-            300..400 => {
+            300..=399 => {
                 let target = response.location.as_deref().and_then(|location| location.split('?').next());
                 let cause = format!("the server redirects to {:?}", target.unwrap_or_default());
                 Err(Error::new(cause, "Redirects are not followed. If you trust that address, give it instead."))

@@ -1,0 +1,8 @@
+//! Runs the program as a user does.
+
+mod audit;
+mod program;
+mod server_faults;
+mod servers;
+mod stand_in;
+mod tokenizer;
