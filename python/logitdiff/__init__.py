@@ -6,15 +6,17 @@ logitdiff.assert_parity(reference, candidate, baseline=baseline)
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["InputError", "capture", "save"]
+__all__ = ["Detokenizer", "InputError", "TokenEntry", "Vocabulary", "capture", "save"]
 
 if TYPE_CHECKING:
     from ._capture import capture
     from ._errors import InputError
+    from ._native import Detokenizer, TokenEntry, Vocabulary
     from ._save import save
 else:
     # pytest imports this package into every run for its plugin, so nothing is loaded before it is used.
     _MODULES = {"InputError": "_errors", "capture": "_capture", "save": "_save"}
+    _MODULES |= dict.fromkeys(["Detokenizer", "TokenEntry", "Vocabulary"], "_native")
 
     def __getattr__(name):
         if name not in _MODULES:

@@ -55,7 +55,10 @@ pub struct TokenEntry {
 #[pymethods]
 impl TokenEntry {
     fn __repr__(&self) -> String {
-        format!("TokenEntry(id={}, text={:?}, offset={}, alternative_texts={:?})", self.id, self.text, self.offset, self.alternative_texts)
+        format!(
+            "TokenEntry(id={}, text={:?}, offset={}, alternative_texts={:?})",
+            self.id, self.text, self.offset, self.alternative_texts
+        )
     }
 }
 
@@ -86,7 +89,8 @@ impl Detokenizer {
     #[pyo3(signature = (vocabulary, context, *, skip_special_tokens = false))]
     fn new(vocabulary: Py<Vocabulary>, context: Vec<u32>, skip_special_tokens: bool) -> PyResult<Self> {
         let special_tokens = if skip_special_tokens { text::SpecialTokens::Skip } else { text::SpecialTokens::Show };
-        let (state, entries) = text::Detokenizer::start(&vocabulary.get().0, &context, special_tokens).map_err(text_error)?;
+        let (state, entries) =
+            text::Detokenizer::start(&vocabulary.get().0, &context, special_tokens).map_err(text_error)?;
         let context = entries.into_iter().map(TokenEntry::from).collect();
         Ok(Self { vocabulary, state, context })
     }
@@ -107,7 +111,10 @@ impl Detokenizer {
             )));
         }
         let (vocabulary, mut state) = (&self.vocabulary.get().0, self.state.clone());
-        let entries = tokens.iter().zip(&alternatives).map(|(&token, row)| state.push(vocabulary, token, row).map(TokenEntry::from));
+        let entries = tokens
+            .iter()
+            .zip(&alternatives)
+            .map(|(&token, row)| state.push(vocabulary, token, row).map(TokenEntry::from));
         let entries = entries.collect::<Result<_, _>>().map_err(text_error)?;
         self.state = state;
         Ok(entries)

@@ -1,5 +1,6 @@
 //! `logitdiff._native`: converts between Python's objects and the library's. It computes nothing.
 
+mod detokenizer;
 mod run;
 
 use std::ffi::OsString;
@@ -22,6 +23,8 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    use crate::detokenizer::{Detokenizer, TokenEntry, Vocabulary};
     #[pymodule_export]
     use crate::{run::PyRun, run_command};
 }

@@ -13,6 +13,8 @@ mod tokenizer;
 use std::ffi::OsString;
 
 use clap::Parser;
+#[doc(hidden)]
+pub use tokenizer::load as load_tokenizer;
 
 /// The exit code for bad usage or input, when nothing was judged.
 const BAD_INPUT: i32 = 2;

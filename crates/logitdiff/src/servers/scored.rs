@@ -59,13 +59,21 @@ impl Scorer<'_> {
         if response.status == 200 && self.route == Route::PromptLogprobs && lacks_prompt_logprobs(response) {
             return Err(ignored());
         }
-        let (mut scored, generated_from) = self.read(response, prompt.ids())?;
-        let length = prompt.ids().map_or(generated_from.unwrap_or(scored.tokens.len()), <[u32]>::len);
+        // Told the ids, the parser would drop the alternatives that an echo names by text.
+        let (mut scored, generated_from) = self.read(response, prompt.ids().filter(|_| self.route != Route::Echo))?;
+        // Without a count of the prompt's tokens, the one generated token passes for its last.
+        let echoed = generated_from.filter(|&from| from < scored.tokens.len());
+        let (fewest, most) = echoed.map_or((scored.tokens.len().saturating_sub(1), scored.tokens.len()), |n| (n, n));
+        let length = prompt.ids().map_or(fewest, <[u32]>::len);
         scored.rows.truncate(length.saturating_sub(1));
         scored.tokens.truncate(length);
         let given = scored.rows.iter().filter(|row| row.actual.is_some()).count();
         if scored.tokens.first() == Some(&UNKNOWN_TOKEN) || (given == 0 && length > 1) {
             return Err(ignored());
+        }
+        if !(fewest..=most).contains(&length) {
+            let cause = format!("the server echoes {fewest} tokens for a prompt of {length}");
+            return Err(Error::new(cause, "Check that it adds no token, such as a BOS, to a prompt of ids."));
         }
         if given + 1 < length {
             return Err(Error::new(
