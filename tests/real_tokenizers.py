@@ -9,8 +9,9 @@ from functools import cache
 
 from huggingface_hub import hf_hub_download
 from sentencepiece import SentencePieceProcessor
-from support import REAL_MODEL, ROOT
 from tokenizers import Tokenizer, decoders, models, normalizers
+
+from support import REAL_MODEL, ROOT
 
 ON_THE_HUB = {
     "byte-level": REAL_MODEL,

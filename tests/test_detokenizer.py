@@ -9,12 +9,13 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
-from real_tokenizers import KINDS, ON_THE_HUB, mistral, tokenizer
 
 from logitdiff import Detokenizer, InputError, TokenEntry, Vocabulary
+from real_tokenizers import KINDS, ON_THE_HUB, mistral, tokenizer
 
 WORDS = [
-    *"the Carol has don't 2000 playing unbelievably naïve Straße привет 你好 空が青い नमस्ते مرحبا 🦙 👩‍🔬 𝔘 . , ? ##".split(),  # noqa: RUF001, SIM905
+    *["the", "Carol", "has", "don't", "2000", "playing", "unbelievably", "naïve", "Straße", ".", ",", "?", "##"],
+    *["привет", "你好", "空が青い", "नमस्ते", "مرحبا", "🦙", "\U0001f469\u200d\U0001f52c", "\U0001d518"],
     *[" ", "  ", "\n", "\n\n", "\t", "\r\n", "▁", "Ġ", "\ufffd", "\x00"],
 ]
 CASES = 200

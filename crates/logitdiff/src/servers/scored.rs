@@ -64,7 +64,7 @@ impl Scorer<'_> {
         // Without a count of the prompt's tokens, the one generated token passes for its last.
         let echoed = generated_from.filter(|&from| from < scored.tokens.len());
         let (fewest, most) = echoed.map_or((scored.tokens.len().saturating_sub(1), scored.tokens.len()), |n| (n, n));
-        let length = prompt.ids().map_or(fewest, <[u32]>::len);
+        let length = prompt.ids().map_or(most, <[u32]>::len);
         scored.rows.truncate(length.saturating_sub(1));
         scored.tokens.truncate(length);
         let given = scored.rows.iter().filter(|row| row.actual.is_some()).count();
