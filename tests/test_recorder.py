@@ -83,7 +83,7 @@ def test_top_logprobs_are_filed_under_the_token_that_they_score(tiny_llama, tmp_
     assert [line["tokens"] for line in lines] == TOKENS
     logprobs = one_by_one(tiny_model("llama")).log_softmax(1)[len(TOKENS[0]) + len(TOKENS[1]) :]
     assert lines[2]["logprobs"][:2] == [None, pytest.approx(logprobs[0, TOKENS[2][1]].item(), abs=1e-4)]
-    assert list(map(int, lines[2]["top_logprobs"][5])) == logprobs[4].topk(3).indices.tolist()
+    assert [token for token, _ in lines[2]["top_logprobs"][5]] == logprobs[4].topk(3).indices.tolist()
 
 
 def test_an_adapter_is_applied(tiny_llama, tmp_path):
@@ -164,6 +164,6 @@ def test_a_models_own_code_runs_only_on_request(tmp_path):
     config = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}}
     (tmp_path / "config.json").write_text(json.dumps(config))
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    with pytest.raises(InputError, match="trust_remote_code=true"):
+    with pytest.raises(InputError, match="--trust-remote-code"):
         record(tmp_path, tmp_path)
     assert not (tmp_path / "ran").exists()

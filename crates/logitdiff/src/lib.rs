@@ -14,6 +14,8 @@ use std::ffi::OsString;
 
 use clap::Parser;
 #[doc(hidden)]
+pub use sources::{Given, Runs, SourceArguments, open_sides};
+#[doc(hidden)]
 pub use tokenizer::load as load_tokenizer;
 
 /// The exit code for bad usage or input, when nothing was judged.

@@ -28,7 +28,7 @@ def explaining(job: Job, doing: str, next_step: str) -> Iterator[None]:
         cause = str(error).strip() or type(error).__name__
         if "trust_remote_code" in cause:
             cause = "it needs code from its own repository"
-            next_step = f"If you trust that code, write hf:{job.model},trust_remote_code=true."
+            next_step = "If you trust that code, add --trust-remote-code (in Python, trust_remote_code=True)."
         elif isinstance(error, MemoryError) or "out of memory" in cause or "can't allocate memory" in cause:
             next_step = "Add precision=bf16, mode=chunked, device=cpu or device=auto to the source, after a comma."
         raise job.error(f"cannot {doing}: {cause}", next_step) from error

@@ -65,11 +65,11 @@ def _writer(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO, bl
     from .._hooks import state_names
     from .writers import DenseWriter, TopWriter
 
+    if job.top_k is not None:
+        return TopWriter(file, job, sequences, provenance(job, model))
     prompt_lengths = None
     if job.prompt_lengths and any(job.prompt_lengths):
         prompt_lengths = [length or len(tokens) for length, tokens in zip(job.prompt_lengths, sequences, strict=True)]
-    if job.top_k is not None:
-        return TopWriter(file, sequences, prompt_lengths, job.top_k)
     tensors = TensorFile(file, job.output, [*DenseWriter.NAMES, *state_names(blocks)], provenance(job, model))
     return DenseWriter(tensors, sequences, prompt_lengths)
 

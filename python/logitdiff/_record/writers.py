@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._arrays import to_host
 from .._tensor_file import TensorFile
+from .job import Job
 
 
 class DenseWriter:
@@ -39,8 +40,9 @@ class DenseWriter:
 class TopWriter:
     """JSON Lines with the likeliest tokens of each position, a sequence a line."""
 
-    def __init__(self, file: BinaryIO, sequences: list[list[int]], prompt_lengths: list[int] | None, k: int) -> None:
-        self._file, self._sequences, self._prompt_lengths, self._k = file, sequences, prompt_lengths, k
+    def __init__(self, file: BinaryIO, job: Job, sequences: list[list[int]], provenance: dict[str, str]) -> None:
+        self._file, self._sequences, self._provenance = file, sequences, provenance
+        self._prompt_lengths, self._k = job.prompt_lengths, job.top_k or 0
         self._finished = 0
         self._start_line()
 
@@ -54,21 +56,21 @@ class TopWriter:
             logprobs = row.double().log_softmax(0).float()
             values, ids = logprobs.topk(min(self._k, len(row)))
             self._actual.append(logprobs[tokens[len(self._actual)]].item())
-            self._top.append(dict(zip(ids.tolist(), values.tolist(), strict=True)))
+            self._top.append(list(zip(ids.tolist(), values.tolist(), strict=True)))
 
     def finish(self) -> None:
         assert self._finished == len(self._sequences), "every mode gives a row for every token"
 
     def _start_line(self) -> None:
         self._actual: list[float | None] = [None]
-        self._top: list[dict[int, float] | None] = [None]
+        self._top: list[list[tuple[int, float]] | None] = [None]
 
     def _end_line(self, tokens: list[int]) -> None:
-        line: dict[str, Any] = {"tokens": tokens, "logprobs": self._actual}
+        line: dict[str, Any] = {"logitdiff_version": 1, "tokens": tokens, "logprobs": self._actual}
         if self._k:
             line["top_logprobs"] = self._top
-        if self._prompt_lengths:
-            line["prompt_length"] = self._prompt_lengths[self._finished]
-        self._file.write(json.dumps(line).encode() + b"\n")
+        if self._prompt_lengths and self._prompt_lengths[self._finished]:
+            line["generated_from"] = self._prompt_lengths[self._finished]
+        self._file.write(json.dumps(line | {"provenance": self._provenance}).encode() + b"\n")
         self._finished += 1
         self._start_line()

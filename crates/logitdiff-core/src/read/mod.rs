@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 pub(crate) use assemble::RUN_VERSION;
 pub use assemble::{Tensors, run_from_tensors};
+pub use contents::append;
 pub use inspect::{Inspection, inspect};
 pub use partial::spelled_token;
 pub(crate) use partial::{FLOOR, is_floor};

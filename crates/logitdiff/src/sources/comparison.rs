@@ -19,6 +19,12 @@ pub struct Runs {
     pub model: Option<String>,
 }
 
+/// One side of a comparison: what a user typed, or a run that the Python package holds in memory.
+pub enum Given {
+    Named(PathBuf),
+    Open(Run),
+}
+
 /// `precision` is the arithmetic that the candidate is meant to use.
 pub fn open_comparison(
     reference: &Path,
@@ -28,7 +34,12 @@ pub fn open_comparison(
     arguments: &SourceArguments,
 ) -> Result<Runs> {
     let given = [reference, candidate].into_iter().chain(baselines.iter().map(PathBuf::as_path));
-    let mut sides = given.map(|source| Side::new(source, arguments)).collect::<Result<Vec<_>>>()?;
+    open_sides(given.map(|source| Given::Named(source.to_owned())).collect(), precision, arguments)
+}
+
+/// `given` is the reference, the candidate and then any baselines.
+pub fn open_sides(given: Vec<Given>, precision: Option<&str>, arguments: &SourceArguments) -> Result<Runs> {
+    let mut sides = given.into_iter().map(|side| Side::new(side, arguments)).collect::<Result<Vec<_>>>()?;
     for model in sides[CANDIDATE..].iter_mut().filter_map(Side::model) {
         model.precision = model.precision.take().or(precision.map(str::to_owned));
     }
@@ -52,8 +63,11 @@ struct Side {
 
 impl Side {
     /// Files are opened and servers are greeted now, so that a typing error shows before a model is loaded.
-    fn new(source: &Path, arguments: &SourceArguments) -> Result<Self> {
-        let source = Source::parse(source, arguments)?;
+    fn new(given: Given, arguments: &SourceArguments) -> Result<Self> {
+        let source = match given {
+            Given::Named(source) => Source::parse(&source, arguments)?,
+            Given::Open(run) => return Ok(Self { source: Source::File(run.name.clone().into()), run: Some(run) }),
+        };
         let run = match &source {
             Source::File(path) => Some(Run::open(path)?),
             Source::Server(address) => Server::connect(address).map(|_| None)?,
