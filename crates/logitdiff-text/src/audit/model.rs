@@ -123,6 +123,8 @@ pub struct Request {
     pub prompt_alternatives: Option<usize>,
     pub max_tokens: Option<usize>,
     pub has_stop_strings: bool,
+    /// The start of the assistant's message, which some servers repeat in the text, with no entries for it.
+    pub prefill: String,
     pub greedy: bool,
     /// Whether the values are those left by the sampler, which drops alternatives.
     pub after_sampling: bool,

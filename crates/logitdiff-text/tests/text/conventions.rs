@@ -97,3 +97,18 @@ fn ollama_streams_a_line_at_a_time() {
         Reply::parse(format!("{}\n{}\n{last}\n", line("a", false), line(" b", false)).as_bytes()).unwrap().audit(None);
     assert_eq!((audit.entries, audit.findings.len()), (2, 0));
 }
+
+#[test]
+fn the_text_may_repeat_the_start_that_the_request_gave_it() {
+    let request = json!({"messages": [{"role": "assistant", "content": "ha"}], "logprobs": true});
+    for text in ["haha", "ha"] {
+        assert_eq!(found_for(&request, &chat(text, &[("ha", b"ha")])), "");
+    }
+    assert_eq!(found_for(&request, &chat("haho", &[("ha", b"ha")])), "text@0");
+}
+
+#[test]
+fn a_token_that_ends_inside_a_character_may_have_no_entry() {
+    assert_eq!(found(&chat("a \u{fffd}", &[("a", b"a")])), "text?@1");
+    assert_eq!(found(&chat("a b", &[("a", b"a")])), "text@1");
+}

@@ -56,7 +56,13 @@ pub fn against_strings(subject: &Subject, findings: &mut Vec<Finding>) {
     let Some(vocabulary) = subject.vocabulary else { return };
     let mut context = Context { vocabulary, opening: true, pending: None };
     for (index, row) in subject.list.rows.iter().enumerate() {
-        findings.extend([&row.own].into_iter().chain(&row.top).find_map(|score| context.mismatch(index, score)));
+        // llama.cpp gives an entry the text that was sent with it, and holds back what could start a stop string.
+        let held_back = subject.list.shape == Shape::Records && subject.has_stop_strings();
+        let own = context.mismatch(index, &row.own).map(|finding| finding.excused_if(held_back));
+        findings.extend(
+            row.top.iter().find_map(|score| context.mismatch(index, score)).filter(|_| own.is_none() || held_back),
+        );
+        findings.extend(own);
         let bytes = row.own.id.and_then(|id| vocabulary.bytes(id));
         let special = row.own.id.map_or(index == 0 && row.own.logprob.is_none(), |id| vocabulary.is_special(id));
         // An entry that stands for several tokens says nothing of the ids before its own.
@@ -89,6 +95,7 @@ impl Context<'_> {
         let agrees = *claimed == *own
             || (claimed.is_empty() && self.vocabulary.is_special(id))
             || (self.opening && self.vocabulary.opening_bytes(id) == Some(&claimed))
+            || claimed.strip_suffix(own).is_some_and(|merged| str::from_utf8(merged).is_err())
             || self.reads_in_context(own, &shown);
         (!agrees)
             .then(|| misspelled("ids", index, &format!("the text given for id {id} is not that id's"), own, &shown))

@@ -2,7 +2,7 @@
 
 use super::{Subject, counts};
 use crate::audit::finding::{Finding, quoted};
-use crate::audit::model::{Part, Prompt};
+use crate::audit::model::{Part, Prompt, Shape};
 use crate::audit::spelling::{REPLACEMENT, looks_special, misspelled, unraw};
 
 /// How far to look for the place where the entries and the text agree again.
@@ -15,7 +15,7 @@ pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
     {
         return;
     }
-    let mut cursor = Cursor { rest: text, loose: false };
+    let mut cursor = Cursor { rest: without_prefill(subject, text, pieces), loose: false };
     let mut opening = true;
     for (index, piece) in pieces.iter().enumerate() {
         let special = is_special(subject, index, piece);
@@ -39,6 +39,12 @@ pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
         cursor.rest = &cursor.rest[length..];
     }
     findings.extend(uncovered(subject, &cursor));
+}
+
+fn without_prefill<'a>(subject: &Subject, text: &'a str, pieces: &[String]) -> &'a str {
+    let prefill = subject.request.map_or("", |request| &request.prefill);
+    // The model may also have said the same words again.
+    text.strip_prefix(prefill).filter(|_| !pieces.concat().starts_with(text)).unwrap_or(text)
 }
 
 fn echoes_in_text(subject: &Subject, text: &str) -> bool {
@@ -113,12 +119,11 @@ fn past_the_end(subject: &Subject, pieces: &[String], index: usize, covered: &st
 fn uncovered(subject: &Subject, cursor: &Cursor) -> Option<Finding> {
     let rest =
         cursor.rest.trim_start_matches(|letter: char| letter == REPLACEMENT || (cursor.loose && !letter.is_ascii()));
-    // llama.cpp drops the whole token in which a stop string starts.
-    let at_stop_string = subject.choice.finish_reason.as_deref() == Some("word")
-        || (subject.choice.stopped() && subject.request.is_some_and(|request| request.has_stop_strings));
+    // llama.cpp drops the whole token in which a stop string starts, or in which the length limit cuts a character.
+    let cut_character = subject.list.shape == Shape::Records && rest.trim_end_matches(REPLACEMENT).trim().is_empty();
     (!rest.is_empty()).then(|| {
         Finding::error("text", subject.list.rows.len(), "the text goes on after the last entry")
-            .excused_if(at_stop_string)
+            .excused_if(cut_character || (subject.choice.stopped() && subject.has_stop_strings()))
             .showing(format!("entries for {}", quoted(rest)), "none")
     })
 }

@@ -49,6 +49,11 @@ impl Subject<'_> {
         self.part == Part::Prompt || self.choice.echoed
     }
 
+    fn has_stop_strings(&self) -> bool {
+        self.choice.finish_reason.as_deref() == Some("word")
+            || self.request.is_some_and(|request| request.has_stop_strings)
+    }
+
     fn sent_prompt(&self) -> Option<&Prompt> {
         self.request?.prompt_of(self.choice)
     }
@@ -80,6 +85,9 @@ pub fn run(answers: &[Answer], request: Option<&Request>, vocabulary: Option<&Vo
         (a.check, a.reply, a.choice, a.field, a.index, &a.actual)
             == (b.check, b.reply, b.choice, b.field, b.index, &b.actual)
     });
+    if audit.findings.iter().filter(|finding| finding.check == "ids").count() * 2 > audit.entries {
+        audit.notes.push("Most strings disagree with their ids, so check that the tokenizer is this model's.".into());
+    }
     audit.notes.sort();
     audit.notes.dedup();
     audit

@@ -14,6 +14,7 @@ pub fn request(file: &[u8]) -> Result<Request> {
     let sampling = Some(body.at("sampling_params")).filter(|inner| !inner.is_null()).unwrap_or(body);
     let output_alternatives = body.any_of(&["top_logprobs", "n_probs", "top_logprobs_num", "logprobs"]).integer();
     let scores_whole_prompt = body.at("return_logprob").is_true() && body.at("logprob_start_len").integer() == Some(0);
+    let last_message = body.at("messages").items().last();
     let stop = sampling.at("stop");
     Ok(Request {
         prompts: prompts(prompt),
@@ -28,6 +29,11 @@ pub fn request(file: &[u8]) -> Result<Request> {
         prompt_alternatives: body.at("prompt_logprobs").integer().or(output_alternatives),
         max_tokens: sampling.any_of(&["max_completion_tokens", "max_tokens", "max_new_tokens", "n_predict"]).integer(),
         has_stop_strings: stop.text().is_some() || !stop.items().is_empty(),
+        prefill: last_message
+            .filter(|last| last.at("role").text() == Some("assistant"))
+            .and_then(|last| last.at("content").text())
+            .unwrap_or_default()
+            .into(),
         greedy: sampling.at("temperature").number() == Some(0.0),
         after_sampling: body.at("post_sampling_probs").is_true(),
         status: saved.at("status").integer(),
