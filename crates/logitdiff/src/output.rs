@@ -1,7 +1,8 @@
 //! Everything that the commands write: standard output, standard error and progress.
 
 use std::io::{ErrorKind, Write};
-use std::time::Duration;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use logitdiff_core::{Error, Result};
@@ -27,6 +28,17 @@ pub fn print_error(error: &Error) {
 pub fn print_note(note: &str) {
     // On a terminal, the first code clears a progress bar from the line.
     let _ = writeln!(anstream::stderr(), "\x1b[2K\x1b[G\x1b[1mnote:\x1b[0m {note}");
+}
+
+/// Runs `work` with a callback for its progress. The bar appears once the work has proved to be long.
+pub fn with_progress<T>(task: &str, work: impl FnOnce(&(dyn Fn(u64, u64) -> bool + Sync)) -> T) -> T {
+    let (start, bar) = (Instant::now(), OnceLock::new());
+    work(&|done, total| {
+        if start.elapsed() > Duration::from_millis(500) {
+            bar.get_or_init(|| progress_bar(task, total)).set_position(done);
+        }
+        true
+    })
 }
 
 /// A bar on standard error, drawn only on a terminal and cleared when dropped.

@@ -32,6 +32,11 @@ pub fn load(name: &str) -> Result<Vocabulary> {
     }
 }
 
+/// The bytes of each id, as the core takes them.
+pub fn token_bytes(vocabulary: &Vocabulary) -> Vec<Vec<u8>> {
+    (0..vocabulary.size() as u32).map(|id| vocabulary.bytes(id).unwrap_or_default().to_vec()).collect()
+}
+
 fn read(path: &Path) -> Result<Vocabulary> {
     let failed = |cause: String| Error::new(cause, WHAT_TO_GIVE).in_file(path.display());
     if fs::metadata(path).is_ok_and(|file| file.len() > MAX_BYTES) {

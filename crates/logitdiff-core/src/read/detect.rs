@@ -7,7 +7,7 @@ use super::formats::{archive, gguf, llama_debug, llama_kl, npy, pickle, safetens
 use super::replies::Prompts;
 use super::storage::Source;
 use super::{ReadOptions, json};
-use crate::{Error, Result};
+use crate::{Error, Result, golden};
 
 const HEAD_BYTES: u64 = 4096;
 
@@ -24,6 +24,9 @@ pub fn parse(source: &Source, context: &Context) -> Result<Contents> {
     let prompts = || context.path.map(Prompts::beside).unwrap_or_default();
     if safetensors::matches(head) {
         let tensors = safetensors::parse(source)?;
+        if golden::is_golden(&tensors) {
+            return Ok(Contents::of_run("logitdiff golden", golden::open(&source.name, tensors)?));
+        }
         Ok(Contents::of_tensors("safetensors", tensors))
     } else if npy::matches(head) {
         npy::parse(source, context.options)

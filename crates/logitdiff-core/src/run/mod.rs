@@ -1,10 +1,12 @@
 //! What every format is read into: sequences of rows, fetched on demand.
 
+mod basis;
 mod rows;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+pub use basis::Basis;
 pub use rows::{DenseRows, Dtype, Logprob, PartialRow, PartialRows};
 
 /// A token that the run does not name, such as the prompt of a chat reply. It matches any token.
@@ -40,6 +42,8 @@ pub struct Run {
 pub struct StoredFloor {
     /// For each sequence, a golden's record for each row of its scores.
     pub records: Vec<Arc<dyn DenseRows>>,
+    /// What the baseline held.
+    pub basis: Basis,
     /// The baseline's typical error in each range of the sketch, as a base-2 logarithm.
     pub profile: Vec<f32>,
 }
@@ -79,6 +83,15 @@ pub enum Scores {
 }
 
 impl Scores {
+    /// The size of the vocabulary, where the scores cover all of it.
+    pub fn width(&self) -> Option<usize> {
+        match self {
+            Self::Dense(rows) => Some(rows.width()),
+            Self::Sketched { vocabulary, .. } => Some(*vocabulary),
+            Self::Partial(_) => None,
+        }
+    }
+
     pub fn rows(&self) -> usize {
         match self {
             Self::Dense(rows) | Self::Sketched { records: rows, .. } => rows.rows(),

@@ -35,6 +35,12 @@ pub enum Logprob {
     AtMost(f32),
 }
 
+impl Logprob {
+    pub fn exact(self) -> Option<f32> {
+        if let Self::Exact(value) = self { Some(value) } else { None }
+    }
+}
+
 /// One position of a run that does not score the whole vocabulary. A row with nothing in it was not scored.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PartialRow {

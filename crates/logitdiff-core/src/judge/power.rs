@@ -1,0 +1,107 @@
+//! The smallest faults that a pass would not have survived, found by planting them and asking the judge.
+
+use super::alarm::judge;
+use super::floor::{Judged, peak_factor};
+use super::sample::{Point, Sample};
+use crate::measure::Position;
+use crate::run::Basis;
+use crate::stats;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fault {
+    /// Random error of this RMS in every logit.
+    Everywhere(f32),
+    /// The same at one typical position.
+    OnePosition(f32),
+    /// All logits times one plus this.
+    Temperature(f32),
+}
+
+/// None stands for a fault that would not be caught at any size, or that the runs cannot show.
+#[derive(Debug, Clone, Copy)]
+pub struct Power {
+    pub everywhere: Option<f32>,
+    pub one_position: Option<f32>,
+    pub temperature: Option<f32>,
+}
+
+impl Power {
+    pub fn faults(&self) -> impl Iterator<Item = Fault> + use<> {
+        let Self { everywhere, one_position, temperature } = *self;
+        [everywhere.map(Fault::Everywhere), one_position.map(Fault::OnePosition), temperature.map(Fault::Temperature)]
+            .into_iter()
+            .flatten()
+    }
+}
+
+/// `sample` must pass.
+pub fn power(judged: &Judged, sample: &Sample) -> Option<Power> {
+    let noise = stats::median(sample.points.iter().map(|point| point.error.noise))?;
+    let scale = stats::median(sample.points.iter().map(|point| point.scale))?;
+    let typical = typical_point(sample)?;
+    let search = |fault: fn(f32) -> Fault, sizes: [f32; 2]| {
+        let mut planted = sample.clone();
+        smallest(sizes, |size| {
+            for (index, (planted, point)) in planted.points.iter_mut().zip(&sample.points).enumerate() {
+                *planted = plant(fault(size), point, judged.position(point), index, typical);
+            }
+            judge(&planted).fails()
+        })
+    };
+    let sizes = [noise / 10.0, 10.0 * scale.max(noise)];
+    let (has_size, has_slope) = (sample.allowance.judges_size, judged.basis() > Basis::ActualToken);
+    Some(Power {
+        everywhere: has_size.then(|| search(Fault::Everywhere, sizes)).flatten(),
+        one_position: search(Fault::OnePosition, sizes),
+        temperature: has_slope.then(|| search(Fault::Temperature, [(noise / scale / 100.0).min(0.01), 1.0])).flatten(),
+    })
+}
+
+/// The point with the median noise.
+fn typical_point(sample: &Sample) -> Option<usize> {
+    let mut indices: Vec<usize> = (0..sample.points.len()).filter(|&index| !sample.points[index].first).collect();
+    let middle = indices.len().checked_sub(1)? / 2;
+    let noise = |index: &usize| sample.points[*index].error.noise;
+    Some(*indices.select_nth_unstable_by(middle, |a, b| noise(a).total_cmp(&noise(b))).1)
+}
+
+/// Halves the range of sizes, on a logarithmic scale, until it is a twentieth wide.
+fn smallest([mut missed, largest]: [f32; 2], mut caught: impl FnMut(f32) -> bool) -> Option<f32> {
+    let mut found = largest;
+    missed = missed.max(largest * 1e-12);
+    while found > missed * 1.05 {
+        let middle = missed.sqrt() * found.sqrt();
+        *(if caught(middle) { &mut found } else { &mut missed }) = middle;
+    }
+    (found < largest).then_some(found)
+}
+
+fn plant(fault: Fault, point: &Point, position: &Position, index: usize, typical: usize) -> Point {
+    /// The eighths of a normal value's size, shuffled.
+    const DRAWS: [f32; 8] = [0.58, 1.86, 0.08, 1.01, 0.40, 1.32, 0.24, 0.78];
+    let mut planted = *point;
+    let mut add = |error: f32| {
+        planted.error.error = point.error.error.hypot(error);
+        planted.peak.error = point.peak.error.hypot(error * peak_factor(point.entries));
+    };
+    match fault {
+        Fault::Everywhere(size) if point.entries < 4 => add(size * DRAWS[index % DRAWS.len()]),
+        Fault::Everywhere(size) => add(size),
+        Fault::OnePosition(size) if index == typical => add(size),
+        Fault::OnePosition(_) => {}
+        Fault::Temperature(change) => {
+            let along = point.slope * point.spread;
+            let across = (point.error.error.powi(2) - along * along).max(0.0).sqrt();
+            planted.slope = point.slope + change * (1.0 + point.slope);
+            planted.error.error = (across * (1.0 + change)).hypot(planted.slope * point.spread);
+            planted.peak.error = point.peak.error.max(change * lead_of_best(position).unwrap_or(2.0 * point.spread));
+        }
+    }
+    planted
+}
+
+/// How far the reference's best logit lies above its ordinary ones.
+fn lead_of_best(position: &Position) -> Option<f32> {
+    let probes = position.reference.probes.into_iter().filter(|&probe| crate::measure::kernel::is_number(probe));
+    Some(position.reference.top().first()?.value - stats::mean(probes)?)
+}

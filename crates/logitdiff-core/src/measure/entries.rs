@@ -1,0 +1,163 @@
+//! Compares rows token by token, where one of them holds only some tokens.
+
+use super::Row;
+use super::gap::Comparison;
+use crate::limits::{LEAST_DOUBT, NEGLIGIBLE_MASS};
+use crate::run::{Basis, Logprob};
+use crate::stats;
+
+/// The tokens on which every run at a position is weighed, so that a baseline's error is like the candidate's.
+#[derive(Default)]
+pub struct View {
+    ids: Vec<u32>,
+    /// Whether the view is one token: the actual one, or else the reference's best.
+    single: bool,
+}
+
+impl View {
+    pub fn new<'a>(basis: Basis, rows: impl Iterator<Item = &'a Row<'a>> + Clone) -> Self {
+        let single = basis == Basis::ActualToken;
+        let lengths = rows.clone().filter(|row| row.is_partial()).map(|row| row.summary.top.len());
+        let depth = if single { 1 } else { lengths.min().unwrap_or(0) };
+        let rows = rows.take(if single { 1 } else { usize::MAX });
+        Self { ids: top_ids(rows, depth), single }
+    }
+}
+
+fn top_ids<'a>(rows: impl Iterator<Item = &'a Row<'a>>, depth: usize) -> Vec<u32> {
+    let mut ids: Vec<u32> = rows.flat_map(|row| row.summary.top.iter().take(depth)).map(|entry| entry.id).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    ids
+}
+
+/// One token's logprobs. Where one side gives only a bound that the other's value breaks, the bound stands in, so the
+/// difference is the least that it can be.
+#[derive(Clone, Copy)]
+struct Paired {
+    reference: f64,
+    other: f64,
+    exact: bool,
+    /// False for an actual token that is not among the top ones.
+    listed: bool,
+}
+
+pub struct Entries {
+    pairs: Vec<Paired>,
+    /// What turns each side's logprobs back into stored values, where both store whole rows.
+    offsets: [f64; 2],
+}
+
+impl Entries {
+    /// Every token that either row lists.
+    pub fn listed(reference: &Row, other: &Row, same_next: bool) -> Self {
+        Self::gather(reference, other, same_next, &top_ids([reference, other].into_iter(), usize::MAX))
+    }
+
+    pub fn in_view(reference: &Row, other: &Row, same_next: bool, view: &View) -> Self {
+        let has_actual = same_next && reference.actual().and(other.actual()).is_some();
+        Self::gather(reference, other, same_next, if view.single && has_actual { &[] } else { &view.ids })
+    }
+
+    fn gather(reference: &Row, other: &Row, same_next: bool, ids: &[u32]) -> Self {
+        let log_sums = [reference.summary.log_sum, other.summary.log_sum];
+        let mut values: Vec<_> =
+            ids.iter().filter_map(|&id| Some((reference.value(id)?, other.value(id)?, true))).collect();
+        if let Some((left, right)) = reference.actual().zip(other.actual())
+            && same_next
+            && !values.contains(&(left, right, true))
+        {
+            values.push((left, right, false));
+        }
+        let pair = |left: f32, right: f32, exact, listed| Paired {
+            reference: f64::from(left) - log_sums[0],
+            other: f64::from(right) - log_sums[1],
+            exact,
+            listed,
+        };
+        let exact =
+            values.iter().filter_map(|&(left, right, listed)| Some(pair(left.exact()?, right.exact()?, true, listed)));
+        let mut pairs: Vec<Paired> = exact.collect();
+        // A server may send logits for logprobs, and a bound must be read with the same offset as the values.
+        let offset = stats::median(pairs.iter().map(Paired::difference)).filter(|_| 2 * pairs.len() > values.len());
+        let offset = offset.unwrap_or(0.0);
+        pairs.extend(values.iter().filter_map(|&(left, right, listed)| match (left, right) {
+            (Logprob::Exact(left), Logprob::AtMost(right)) => {
+                Some(pair(left, right, false, listed)).filter(|pair| pair.difference() < offset)
+            }
+            (Logprob::AtMost(left), Logprob::Exact(right)) => {
+                Some(pair(left, right, false, listed)).filter(|pair| pair.difference() > offset)
+            }
+            _ => None,
+        }));
+        Self { pairs, offsets: if reference.is_partial() || other.is_partial() { [0.0; 2] } else { log_sums } }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pairs.is_empty()
+    }
+
+    /// The largest distance of a difference from `centre`, which is in stored units.
+    pub fn peak_about(&self, centre: f32) -> f32 {
+        let shift = self.offsets[1] - self.offsets[0] - f64::from(centre);
+        stats::max(self.pairs.iter().map(|pair| (pair.other - pair.reference + shift).abs() as f32)).unwrap_or(0.0)
+    }
+
+    /// Sets the figures that the judge weighs.
+    pub fn weigh(&self, comparison: &mut Comparison, basis: Basis) {
+        let gap = &mut comparison.gap;
+        let differences = self.pairs.iter().map(Paired::difference);
+        let references = self.pairs.iter().map(|pair| pair.reference as f32);
+        comparison.entries = self.pairs.len();
+        comparison.spread = stats::deviation(references.clone()).unwrap_or(0.0);
+        gap.slope = stats::slope(references.zip(differences.clone()));
+        if let ([only], _) | ([only, ..], Basis::ActualToken) = (&self.pairs[..], basis) {
+            // A logprob moves by the error in its logit times the probability of all other tokens.
+            let doubt = (-only.reference.min(only.other).exp_m1() as f32).max(LEAST_DOUBT);
+            gap.error = only.difference().abs() / doubt;
+            gap.peak = gap.error;
+        } else {
+            let mean = stats::mean(differences.clone()).unwrap_or(0.0);
+            gap.error = stats::deviation(differences.clone()).unwrap_or(0.0);
+            gap.peak = stats::max(differences.map(|difference| (difference - mean).abs())).unwrap_or(0.0);
+        }
+    }
+
+    /// The largest absolute and relative differences, and the atol that would be needed, over exact values.
+    pub fn extremes(&self, rtol: f32) -> (f32, f32, f32) {
+        self.pairs.iter().filter(|pair| pair.exact).fold((0.0, 0.0, 0.0), |(abs, rel, atol), pair| {
+            let stored = [pair.reference + self.offsets[0], pair.other + self.offsets[1]].map(|value| value as f32);
+            let (size, magnitude) = ((stored[1] - stored[0]).abs(), stored[0].abs());
+            (size.max(abs), (size / magnitude.max(1e-8)).max(rel), (size - rtol * magnitude).max(atol))
+        })
+    }
+
+    /// KL with all unlisted tokens taken as one, which is at most the true KL, and the reference's probability on the
+    /// listed ones. It is worked out within the listed tokens first, since servers' probabilities do not sum to 1
+    /// exactly, and that alone would outweigh fp32's noise.
+    pub fn kl(&self) -> (Option<f32>, f32) {
+        let listed = || self.pairs.iter().filter(|pair| pair.listed);
+        let [mass, other_mass]: [f64; 2] =
+            [listed().map(|pair| pair.reference.exp()).sum(), listed().map(|pair| pair.other.exp()).sum()];
+        if listed().count() < 2 || !mass.is_normal() || !other_mass.is_normal() {
+            return (None, 0.0);
+        }
+        let shift = (other_mass / mass).ln();
+        let term = |pair: &Paired| {
+            let difference = pair.other - pair.reference - shift;
+            pair.reference.exp() / mass * (difference.min(700.0).exp_m1() - difference)
+        };
+        let mut kl = listed().map(term).sum::<f64>() * mass.min(1.0);
+        if mass.max(other_mass) < 1.0 && (mass - other_mass).abs() > NEGLIGIBLE_MASS.into() {
+            let other_rest = (1.0 - other_mass).max(NEGLIGIBLE_MASS.into()).min(1.0);
+            kl += (-mass * shift + (1.0 - mass) * ((1.0 - mass) / other_rest).ln()).max(0.0);
+        }
+        (Some(kl as f32), mass.min(1.0) as f32)
+    }
+}
+
+impl Paired {
+    fn difference(&self) -> f32 {
+        (self.other - self.reference) as f32
+    }
+}

@@ -1,0 +1,53 @@
+//! The row at which two sequences choose different tokens.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Buffers, Reader, Row};
+use crate::Result;
+use crate::align::Pair;
+use crate::run::Logprob;
+
+/// The reference's choice and the candidate's.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Fork(pub [Choice; 2]);
+
+/// How one side sees its own token and its rival, the other side's.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Choice {
+    /// Whether its own token is its likeliest, where it lists any.
+    pub greedy: Option<bool>,
+    pub logprob: Option<f32>,
+    /// The least by which its own token leads the rival.
+    pub lead: Option<f32>,
+    /// How many tokens are likelier than the rival: exactly so many where `rival_listed`, or else at least.
+    pub ahead_of_rival: usize,
+    pub rival_listed: bool,
+}
+
+pub fn measure(reader: &Reader, pair: &Pair) -> Result<Option<Fork>> {
+    let Some(parting) = pair.parting.filter(|parting| pair.positions.contains(&parting.index.wrapping_sub(1))) else {
+        return Ok(None);
+    };
+    let mut buffers = Buffers::default();
+    let reference = reader.reference(pair, parting.index - 1, &mut buffers.reference)?;
+    let candidate = reader.candidate(pair, parting.index - 1, &mut buffers.candidate)?.row;
+    let [left, right] = parting.tokens;
+    Ok(Some(Fork([choice(&reference, left, right), choice(&candidate, right, left)])))
+}
+
+fn choice(row: &Row, own: u32, rival: u32) -> Choice {
+    let top = &row.summary.top;
+    let (own_value, rival_value) = (row.value(own).and_then(Logprob::exact), row.value(rival));
+    let rival_ceiling = rival_value.map(|(Logprob::Exact(value) | Logprob::AtMost(value))| value);
+    let rank = match (row.values(), rival_ceiling) {
+        (Some(values), Some(rival)) => Some(values.iter().filter(|&&value| value > rival).count()),
+        _ => top.iter().position(|entry| entry.id == rival),
+    };
+    Choice {
+        greedy: top.first().map(|best| best.id == own || Some(best.value) == own_value),
+        logprob: row.logprob(row.value(own)),
+        lead: own_value.zip(rival_ceiling).map(|(own, rival)| own - rival),
+        ahead_of_rival: rank.unwrap_or(top.len()),
+        rival_listed: rank.is_some(),
+    }
+}

@@ -1,0 +1,217 @@
+//! The figures that are kept for one position.
+
+use serde::{Deserialize, Serialize};
+
+use super::entries::View;
+use super::gap::{self, Comparison, Fault, Gap, Terms, stored_precision};
+use super::kernel::Entry;
+use super::reader::{Buffers, Counterpart, Reader, TOP};
+use super::rule_figures::{self, RuleFigures};
+use super::states::{self, StateFigures};
+use super::{PROBES, Row, profile};
+use crate::align::Pair;
+use crate::golden::Record;
+use crate::run::{Basis, Logprob};
+use crate::{Precision, Result, stats};
+
+/// How many of each side's top tokens are kept.
+const KEPT: usize = 5;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Position {
+    pub index: u32,
+    pub gap: Gap,
+    /// The loudest baseline's gap.
+    pub noise: Option<Gap>,
+    pub identical: bool,
+    pub fault: Option<Box<Fault>>,
+    pub reference: Side,
+    pub candidate: Side,
+    /// The candidate's stored values for the reference's top tokens, or NaN.
+    pub at_reference_top: [f32; KEPT],
+    pub agreement: Agreement,
+    /// The reference's standard deviation over the values that the error was taken from, and their number.
+    pub spread: f32,
+    pub entries: u32,
+    /// Facts of the reference's row, where all of it is known.
+    pub shape: Option<Shape>,
+    /// The reference's probability on the tokens that KL was taken from, and on ids past the shared vocabulary.
+    pub kl_coverage: f32,
+    pub cut_mass: f32,
+    /// The candidate's distance from the baseline, as a share of its distance from the reference.
+    pub from_baseline: Option<f32>,
+    pub rule_figures: Option<Box<RuleFigures>>,
+    pub states: Option<Box<StateFigures>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Side {
+    entries: [Entry; KEPT],
+    kept: u8,
+    /// A stored value minus this is its logprob.
+    pub log_sum: f32,
+    pub normalised: bool,
+    pub stored_precision: Option<Precision>,
+    pub entropy: Option<f32>,
+    /// The actual token's logprob.
+    pub actual: Option<f32>,
+    /// Stored values at fixed ids, or NaN.
+    pub probes: [f32; PROBES],
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Shape {
+    pub spread: f32,
+    pub binade: f32,
+    pub largest_magnitude: f32,
+    pub varentropy: f32,
+}
+
+/// Of the two sides' `depth` likeliest tokens, how many they share, and how many stand in the same rank.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Agreement {
+    pub depth: u8,
+    pub shared: u8,
+    pub same_rank: u8,
+}
+
+impl Agreement {
+    pub fn overlap(self) -> f32 {
+        f32::from(self.shared) / f32::from(self.depth)
+    }
+
+    pub fn jaccard(self) -> f32 {
+        f32::from(self.shared) / f32::from(2 * self.depth - self.shared)
+    }
+
+    pub fn rank_agreement(self) -> f32 {
+        f32::from(self.same_rank) / f32::from(self.depth)
+    }
+}
+
+impl Side {
+    fn of(row: &Row, has_actual: bool, probe_width: usize) -> Self {
+        let top = &row.summary.top;
+        Self {
+            entries: std::array::from_fn(|rank| top.get(rank).copied().unwrap_or_default()),
+            kept: top.len().min(KEPT) as u8,
+            log_sum: row.summary.log_sum as f32,
+            normalised: row.is_normalised(),
+            stored_precision: stored_precision(&row.summary),
+            entropy: (!row.is_partial()).then_some(row.summary.entropy),
+            actual: row.logprob(row.actual()).filter(|_| has_actual),
+            probes: row.probes(probe_width),
+        }
+    }
+
+    /// Best first, with values as stored.
+    pub fn top(&self) -> &[Entry] {
+        &self.entries[..self.kept.into()]
+    }
+
+    /// How far the best token leads the second.
+    pub fn margin(&self) -> Option<f32> {
+        self.top().get(1).map(|second| self.entries[0].value - second.value)
+    }
+}
+
+impl Position {
+    pub fn top_agrees(&self) -> Option<bool> {
+        Some(self.reference.top().first()?.id == self.candidate.top().first()?.id)
+    }
+
+    /// The candidate's logprob of the actual token minus the reference's.
+    pub fn actual_difference(&self) -> Option<f32> {
+        Some(self.candidate.actual? - self.reference.actual?)
+    }
+}
+
+pub fn measure(reader: &Reader, pair: &Pair, index: usize, buffers: &mut Buffers) -> Result<Option<Position>> {
+    let Some(mut position) = measure_scores(reader, pair, index, buffers)? else { return Ok(None) };
+    position.states = states::measure(reader, pair, index, buffers)?;
+    Ok(Some(position))
+}
+
+fn measure_scores(reader: &Reader, pair: &Pair, index: usize, buffers: &mut Buffers) -> Result<Option<Position>> {
+    let reference = reader.reference(pair, index, &mut buffers.reference)?;
+    let candidate = reader.candidate(pair, index, &mut buffers.candidate)?;
+    let mut baselines = reader.baselines(pair, index, &mut buffers.baselines)?;
+    let view = match reader.basis() {
+        Basis::Dense | Basis::Sketch => View::default(),
+        basis => View::new(basis, [&reference, &candidate.row].into_iter().chain(baselines.iter().map(|b| &b.row))),
+    };
+    let rtol = reader.options.tolerance().map_or(0.0, |(_, rtol)| rtol as f32);
+    let terms = Terms { basis: reader.basis(), view: &view, sketcher: reader.sketcher.as_ref(), rtol };
+    let Some(comparison) = gap::compare(&reference, &candidate, &terms) else { return Ok(None) };
+
+    let stored = reader.stored_floor(pair, index)?;
+    let stored_noise = stored.as_ref().and_then(Record::noise).filter(|_| reader.basis() == Basis::Sketch);
+    if let Some(record) = stored.filter(|_| reader.basis() < Basis::Sketch) {
+        baselines
+            .push(Counterpart { row: Row::partial(&record.baseline(), pair.token(index + 1), false), same_next: true });
+    }
+    let loudest = loudest(&reference, &baselines, &terms);
+    let baseline = loudest.as_ref().map(|(baseline, comparison)| (&baseline.row, comparison));
+    profile::add_rows(reader, pair, index, &reference, [Some((&candidate.row, &comparison)), baseline]);
+
+    let stored_value = |entry: &Entry| candidate.row.value(entry.id)?.exact();
+    let summary = &reference.summary;
+    Ok(Some(Position {
+        index: index as u32,
+        gap: comparison.gap,
+        noise: baseline.map(|(_, comparison)| comparison.gap).or(stored_noise),
+        identical: comparison.identical,
+        fault: comparison.fault.map(Box::new),
+        reference: Side::of(&reference, candidate.same_next, reader.probe_width),
+        candidate: Side::of(&candidate.row, candidate.same_next, reader.probe_width),
+        at_reference_top: std::array::from_fn(|rank| summary.top.get(rank).and_then(stored_value).unwrap_or(f32::NAN)),
+        agreement: agreement(&summary.top, &candidate.row.summary.top),
+        spread: comparison.spread,
+        entries: comparison.entries as u32,
+        shape: shape(&reference).or_else(|| shape(&candidate.row)),
+        kl_coverage: comparison.kl_coverage,
+        cut_mass: reader.alignment.width.map_or(0.0, |width| reference.cut_mass(width)),
+        from_baseline: baseline.and_then(|(baseline, _)| from_baseline(&reference, &candidate.row, baseline)),
+        rule_figures: rule_figures::measure(&reference, &candidate.row, baseline.map(|(row, _)| row), reader.options),
+        states: None,
+    }))
+}
+
+/// Every baseline is correct, so the noise at a position is the largest of theirs.
+pub fn loudest<'a>(
+    reference: &Row,
+    baselines: &'a [Counterpart<'a>],
+    terms: &Terms,
+) -> Option<(&'a Counterpart<'a>, Comparison)> {
+    let compared = baselines.iter().filter_map(|baseline| Some((baseline, gap::compare(reference, baseline, terms)?)));
+    compared.filter(|(_, found)| found.fault.is_none()).max_by(|(_, a), (_, b)| a.gap.error.total_cmp(&b.gap.error))
+}
+
+fn shape(row: &Row) -> Option<Shape> {
+    let summary = &row.summary;
+    (!row.is_partial()).then_some(Shape {
+        spread: summary.spread,
+        binade: summary.binade,
+        largest_magnitude: summary.largest_magnitude,
+        varentropy: summary.varentropy,
+    })
+}
+
+fn agreement(reference: &[Entry], candidate: &[Entry]) -> Agreement {
+    let depth = reference.len().min(candidate.len()).min(TOP);
+    let (reference, candidate) = (&reference[..depth], &candidate[..depth]);
+    Agreement {
+        depth: depth as u8,
+        shared: reference.iter().filter(|left| candidate.iter().any(|right| left.id == right.id)).count() as u8,
+        same_rank: reference.iter().zip(candidate).filter(|(left, right)| left.id == right.id).count() as u8,
+    }
+}
+
+fn from_baseline(reference: &Row, candidate: &Row, baseline: &Row) -> Option<f32> {
+    let distance = |other: &Row| {
+        let value = |row: &Row, id| row.value(id).and_then(Logprob::exact);
+        let ids = candidate.summary.top.iter().take(TOP).map(|entry| entry.id);
+        stats::deviation(ids.filter_map(|id| Some(value(candidate, id)? - value(other, id)?)))
+    };
+    Some(distance(baseline)? / distance(reference).filter(|&distance| distance > 0.0)?)
+}

@@ -1,0 +1,106 @@
+//! Fetches the rows of one position from every run.
+
+use std::sync::Mutex;
+
+use super::kernel::Sketcher;
+use super::row::Request;
+use super::{Profile, Row};
+use crate::align::{Alignment, Pair, Placed};
+use crate::golden::Record;
+use crate::run::{Basis, Run, Scores};
+use crate::{Options, Result};
+
+/// How many top tokens of a dense row are found, and compared for overlap and rank.
+pub const TOP: usize = 10;
+
+pub struct Reader<'a> {
+    pub alignment: &'a Alignment<'a>,
+    pub options: &'a Options,
+    /// Where a run is a golden.
+    pub sketcher: Option<Sketcher>,
+    /// The vocabulary that the probes are spread over: a golden's own, or else the shared one.
+    pub probe_width: usize,
+    pub profiles: &'a Mutex<[Profile; 2]>,
+}
+
+/// A thread's rows, kept from one position to the next.
+#[derive(Default)]
+pub struct Buffers {
+    pub reference: Vec<f32>,
+    pub candidate: Vec<f32>,
+    pub baselines: Vec<Vec<f32>>,
+}
+
+/// A run's row, and whether the token that followed it is the reference's.
+pub struct Counterpart<'a> {
+    pub row: Row<'a>,
+    pub same_next: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(alignment: &'a Alignment, options: &'a Options, profiles: &'a Mutex<[Profile; 2]>) -> Self {
+        let runs = [&alignment.reference, &alignment.candidate].into_iter().chain(&alignment.baselines);
+        let golden_width = runs.flat_map(|run| run.sequences.first()).find_map(|sequence| match sequence.scores {
+            Scores::Sketched { vocabulary, .. } => Some(vocabulary),
+            _ => None,
+        });
+        let probe_width = golden_width.or(alignment.width).unwrap_or(0);
+        Self { alignment, options, sketcher: golden_width.map(Sketcher::new), probe_width, profiles }
+    }
+
+    pub fn basis(&self) -> Basis {
+        self.alignment.basis
+    }
+
+    pub fn reference<'b>(&'b self, pair: &Pair, position: usize, buffer: &'b mut Vec<f32>) -> Result<Row<'b>> {
+        self.row(&self.alignment.reference, pair.reference, position, pair.token(position + 1), buffer)
+    }
+
+    pub fn candidate<'b>(&'b self, pair: &Pair, position: usize, buffer: &'b mut Vec<f32>) -> Result<Counterpart<'b>> {
+        let own_next = pair.parting.filter(|parting| parting.index == position + 1).map(|parting| parting.tokens[1]);
+        let next = own_next.or(pair.token(position + 1));
+        let row = self.row(&self.alignment.candidate, pair.candidate, position, next, buffer)?;
+        Ok(Counterpart { row, same_next: own_next.is_none() })
+    }
+
+    /// The rows of the baselines that share the reference's context here.
+    pub fn baselines<'b>(
+        &'b self,
+        pair: &Pair,
+        position: usize,
+        buffers: &'b mut Vec<Vec<f32>>,
+    ) -> Result<Vec<Counterpart<'b>>> {
+        buffers.resize(pair.baselines.len(), Vec::new());
+        let mut rows = Vec::new();
+        for ((run, placed), buffer) in self.alignment.baselines.iter().zip(&pair.baselines).zip(buffers) {
+            if let Some((placed, overlap)) =
+                placed.as_ref().filter(|(_, overlap)| overlap.positions.contains(&position))
+            {
+                let same_next = overlap.parting.is_none_or(|parting| parting.index != position + 1);
+                let next = pair.token(position + 1).filter(|_| same_next);
+                rows.push(Counterpart { row: self.row(run, *placed, position, next, buffer)?, same_next });
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The record that holds a golden's own noise floor, unless baselines were given in its place.
+    pub fn stored_floor(&self, pair: &Pair, position: usize) -> Result<Option<Record>> {
+        let floor = self.alignment.reference.floor.as_ref().filter(|_| self.alignment.baselines.is_empty());
+        let records = floor.map(|floor| floor.records[pair.reference.sequence].as_ref());
+        records.map(|records| Record::read(records, position - pair.reference.first_row)).transpose()
+    }
+
+    fn row<'b>(
+        &self,
+        run: &'b Run,
+        placed: Placed,
+        position: usize,
+        next: Option<u32>,
+        buffer: &'b mut Vec<f32>,
+    ) -> Result<Row<'b>> {
+        let request =
+            Request { row: position - placed.first_row, next, width: self.alignment.width.unwrap_or(0), top: TOP };
+        Row::read(&run.sequences[placed.sequence].scores, request, buffer).map_err(|error| error.in_file(&run.name))
+    }
+}

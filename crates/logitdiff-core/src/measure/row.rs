@@ -1,0 +1,179 @@
+//! One side's row, whatever kind of run it came from.
+
+use std::borrow::Cow;
+
+use super::kernel::{Entry, Sketcher, Summary, is_masked, is_number, summarise};
+use crate::Result;
+use crate::golden::Record;
+use crate::limits::STAND_IN_CEILING;
+use crate::run::{Dtype, Logprob, PartialRow, Scores};
+
+/// How many values are kept from fixed ids across the vocabulary, to test an explanation away from the top tokens.
+pub const PROBES: usize = 8;
+
+pub fn probe_ids(width: usize) -> [u32; PROBES] {
+    std::array::from_fn(|index| ((2 * index + 1) * width / (2 * PROBES)) as u32)
+}
+
+pub struct Row<'a> {
+    pub summary: Summary,
+    /// The token that came next, and its value as stored.
+    next: Option<u32>,
+    actual: Option<Logprob>,
+    /// The gap between the values that the format can store, where it does not hold whole floats.
+    pub step: f32,
+    pub body: Body<'a>,
+}
+
+pub enum Body<'a> {
+    Dense {
+        values: &'a [f32],
+        /// The values again, where they are stored in f64.
+        exact: Option<Vec<f64>>,
+        /// The values past the shared vocabulary.
+        cut: &'a [f32],
+    },
+    Sketched(Box<Record>),
+    /// The entries, sorted by id, and whether they are the likeliest ones.
+    Partial {
+        by_id: Vec<Entry>,
+        likeliest: bool,
+    },
+}
+
+/// What to take from a run's row.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub row: usize,
+    pub next: Option<u32>,
+    pub width: usize,
+    pub top: usize,
+}
+
+impl<'a> Row<'a> {
+    pub fn read(scores: &'a Scores, request: Request, buffer: &'a mut Vec<f32>) -> Result<Self> {
+        let Request { row, next, width, top } = request;
+        Ok(match scores {
+            Scores::Dense(rows) => {
+                let (values, cut) = rows.read(row, buffer)?.split_at(width);
+                let mut exact = (rows.dtype() == Dtype::F64).then(|| rows.read_f64(row)).transpose()?;
+                exact.iter_mut().for_each(|exact| exact.truncate(width));
+                let actual = next.and_then(|id| values.get(id as usize)).map(|&value| Logprob::Exact(value));
+                Self {
+                    summary: summarise(values, top),
+                    next,
+                    actual,
+                    step: 0.0,
+                    body: Body::Dense { values, exact, cut },
+                }
+            }
+            Scores::Sketched { records, .. } => Self::sketched(Record::read(records.as_ref(), row)?, next),
+            Scores::Partial(rows) => Self::partial(&*rows.read(row)?, next, true),
+        })
+    }
+
+    pub fn sketched(record: Record, next: Option<u32>) -> Self {
+        Self {
+            summary: record.summary(),
+            next,
+            actual: record.actual(),
+            step: 0.0,
+            body: Body::Sketched(record.into()),
+        }
+    }
+
+    pub fn partial(row: &PartialRow, next: Option<u32>, likeliest: bool) -> Self {
+        let entries = row.top.iter().map(|&(id, value)| Entry { id, value });
+        let top: Vec<Entry> = entries.filter(|entry| is_number(entry.value)).collect();
+        let actual = row.actual.and_then(Logprob::exact);
+        let values = || row.top.iter().map(|&(_, value)| value).chain(actual);
+        let broken = values().filter(|&value| !is_number(value) && !is_masked(value)).count() as u32;
+        let mut by_id = top.clone();
+        by_id.sort_unstable_by_key(|entry| entry.id);
+        let summary = Summary { top, broken, ..Summary::default() };
+        Self { summary, next, actual: row.actual, step: row.step, body: Body::Partial { by_id, likeliest } }
+    }
+
+    pub fn is_partial(&self) -> bool {
+        matches!(self.body, Body::Partial { .. })
+    }
+
+    pub fn values(&self) -> Option<&[f32]> {
+        if let Body::Dense { values, .. } = self.body { Some(values) } else { None }
+    }
+
+    pub fn sketch(&self, sketcher: &Sketcher) -> Option<Cow<'_, [f32]>> {
+        match &self.body {
+            Body::Dense { values, .. } => Some(sketcher.sketch(values, &self.summary).into()),
+            Body::Sketched(record) => Some(record.sketch[..sketcher.balances().len()].into()),
+            Body::Partial { .. } => None,
+        }
+    }
+
+    /// The values at [`probe_ids`] of `width`, or NaN.
+    pub fn probes(&self, width: usize) -> [f32; PROBES] {
+        match &self.body {
+            Body::Dense { values, .. } => {
+                probe_ids(width).map(|id| values.get(id as usize).copied().unwrap_or(f32::NAN))
+            }
+            Body::Sketched(record) => record.probes,
+            Body::Partial { .. } => [f32::NAN; PROBES],
+        }
+    }
+
+    /// Whether the values are logprobs already.
+    pub fn is_normalised(&self) -> bool {
+        self.summary.log_sum.abs() < 0.05 && self.summary.top.first().is_none_or(|best| best.value <= 0.0)
+    }
+
+    /// The actual token's value as stored.
+    pub fn actual(&self) -> Option<Logprob> {
+        self.settled(self.actual?)
+    }
+
+    /// A token's value as stored.
+    pub fn value(&self, id: u32) -> Option<Logprob> {
+        let listed = match &self.body {
+            Body::Dense { values, .. } => return self.settled(Logprob::Exact(*values.get(id as usize)?)),
+            Body::Sketched(_) => self.summary.top.iter().find(|entry| entry.id == id),
+            Body::Partial { by_id, .. } => by_id.binary_search_by_key(&id, |entry| entry.id).ok().map(|i| &by_id[i]),
+        };
+        let as_actual = || self.actual().filter(|_| self.next == Some(id));
+        listed.map(|entry| Logprob::Exact(entry.value)).or_else(as_actual).or_else(|| self.ceiling())
+    }
+
+    /// What every token that is not listed stays under.
+    fn ceiling(&self) -> Option<Logprob> {
+        match self.body {
+            Body::Dense { .. } | Body::Partial { likeliest: false, .. } => None,
+            _ => self.summary.top.last().map(|last| Logprob::AtMost(last.value)),
+        }
+    }
+
+    /// A stand-in for minus infinity says only that the token is unlikely, and NaN says nothing.
+    fn settled(&self, value: Logprob) -> Option<Logprob> {
+        let (Logprob::Exact(number) | Logprob::AtMost(number)) = value;
+        if is_masked(number) {
+            let unlikely = Logprob::AtMost(self.summary.log_sum as f32 + STAND_IN_CEILING);
+            return Some(self.ceiling().unwrap_or(unlikely));
+        }
+        is_number(number).then_some(value)
+    }
+
+    /// A stored value as a logprob, if it is exact.
+    pub fn logprob(&self, value: Option<Logprob>) -> Option<f32> {
+        value?.exact().map(|value| (f64::from(value) - self.summary.log_sum) as f32)
+    }
+
+    /// The probability that the row gives to ids past the shared vocabulary.
+    pub fn cut_mass(&self, width: usize) -> f32 {
+        let weight = |value: f32| (f64::from(value) - self.summary.log_sum).exp() as f32;
+        match &self.body {
+            Body::Dense { cut, .. } => {
+                let odds: f32 = cut.iter().copied().filter(|&value| is_number(value)).map(weight).sum();
+                1.0 - 1.0 / (1.0 + odds)
+            }
+            _ => self.summary.top.iter().filter(|entry| entry.id as usize >= width).map(|e| weight(e.value)).sum(),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Figures that only a user's rule needs, and that are measured only when it is given.
+
+use serde::{Deserialize, Serialize};
+
+use super::Row;
+use crate::Options;
+
+/// The depth of the two-tier check, and how many of those ids both sides must share.
+const TIER_DEPTH: usize = 5;
+const TIER_OVERLAP: usize = 3;
+
+/// Each pair is the candidate's figure and the baseline's.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RuleFigures {
+    pub clipped_kl: [Option<f32>; 2],
+    /// The atol that the second tier needs, or infinity where the first tier fails.
+    pub two_tier_atol: [Option<f32>; 2],
+}
+
+pub fn measure(
+    reference: &Row,
+    candidate: &Row,
+    baseline: Option<&Row>,
+    options: &Options,
+) -> Option<Box<RuleFigures>> {
+    let sides = [Some(candidate), baseline];
+    let rtol = options.tolerance().filter(|_| options.two_tier).map(|(_, rtol)| rtol as f32);
+    (rtol.is_some() || options.clip_logits_epsilon.is_some()).then(|| {
+        Box::new(RuleFigures {
+            clipped_kl: sides.map(|other| clipped_kl(reference, other?, options.clip_logits_epsilon?)),
+            two_tier_atol: sides.map(|other| two_tier_atol(reference, other?, rtol?)),
+        })
+    })
+}
+
+fn clipped_kl(reference: &Row, other: &Row, epsilon: f64) -> Option<f32> {
+    let floor = epsilon.ln();
+    let clipped = |row: &Row, value: f32| {
+        let logprob = f64::from(value) - row.summary.log_sum;
+        if logprob > floor { (logprob, logprob.exp()) } else { (floor, epsilon) }
+    };
+    let (mut mass, mut extra_mass, mut sum) = (0.0, 0.0, 0.0);
+    for (&left, &right) in reference.values()?.iter().zip(other.values()?) {
+        let ((left_log, left), (right_log, right)) = (clipped(reference, left), clipped(other, right));
+        mass += left;
+        extra_mass += right - left;
+        sum += if left > 0.0 { left * (left_log - right_log) } else { 0.0 };
+    }
+    Some((sum / mass + (extra_mass / mass).ln_1p()).max(0.0) as f32)
+}
+
+fn two_tier_atol(reference: &Row, other: &Row, rtol: f32) -> Option<f32> {
+    let [left, right] = [reference, other].map(|row| row.summary.top.iter().take(TIER_DEPTH).map(|entry| entry.id));
+    let (left, right): (Vec<u32>, Vec<u32>) = (left.collect(), right.collect());
+    let shared = left.iter().filter(|id| right.contains(id)).count();
+    if !right.contains(left.first()?) || !left.contains(right.first()?) || shared < TIER_OVERLAP.min(left.len()) {
+        return Some(f32::INFINITY);
+    }
+    let (reference, other) = (reference.values()?, other.values()?);
+    let needed = |&id: &u32| (other[id as usize] - reference[id as usize]).abs() - rtol * reference[id as usize].abs();
+    Some(left.iter().chain(&right).map(needed).fold(0.0, f32::max))
+}

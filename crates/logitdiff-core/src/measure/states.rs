@@ -1,0 +1,156 @@
+//! Errors of hidden states and routers at one position. One row of each is in memory at a time.
+
+use half::bf16;
+use serde::{Deserialize, Serialize};
+
+use super::{Buffers, Reader};
+use crate::align::{Pair, Placed, StateKind, StatePair};
+use crate::run::Run;
+use crate::{Result, stats};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct StateFigures {
+    /// For each paired state, the candidate's error and the baseline's, or NaN. Two bytes each keep deep models small.
+    pub errors: Vec<[bf16; 2]>,
+    /// The candidate's routing and the baseline's.
+    pub routing: [Option<Routing>; 2],
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Routing {
+    /// In how many layers the token went to other experts than in the reference.
+    pub flips: u16,
+    /// The earliest. Later ones follow from it, so only this one can be judged by its margin.
+    pub first: Option<Flip>,
+    /// The first layer that used another number of experts, with the reference's number and this run's.
+    pub miscount: Option<(u16, [u16; 2])>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Flip {
+    /// The router's index among the paired states.
+    pub state: u16,
+    pub dropped: u16,
+    pub taken: u16,
+    /// By how much the reference preferred the dropped expert.
+    pub margin: f32,
+}
+
+pub fn measure(
+    reader: &Reader,
+    pair: &Pair,
+    position: usize,
+    buffers: &mut Buffers,
+) -> Result<Option<Box<StateFigures>>> {
+    let alignment = reader.alignment;
+    if alignment.states.is_empty() {
+        return Ok(None);
+    }
+    let baselines = alignment.baselines.iter().zip(&pair.baselines).filter_map(|(run, placed)| {
+        let (placed, overlap) = placed.as_ref()?;
+        overlap.positions.contains(&position).then_some((run.as_ref(), *placed))
+    });
+    let mut figures = StateFigures { errors: Vec::with_capacity(alignment.states.len()), ..StateFigures::default() };
+    for (index, StatePair { name, in_candidate }) in alignment.states.iter().enumerate() {
+        let reference = (alignment.reference.as_ref(), pair.reference);
+        let left = read(reference, &name.stored, position, &mut buffers.reference)?.unwrap_or_default();
+        let candidate = (0, (alignment.candidate.as_ref(), pair.candidate), in_candidate);
+        let mut errors = [f32::NAN; 2];
+        let others = [candidate].into_iter().chain(baselines.clone().map(|baseline| (1, baseline, &name.stored)));
+        for (order, (side, other, stored)) in others.enumerate() {
+            let Some(right) = read(other, stored, position, &mut buffers.candidate)? else { continue };
+            if left.len() != right.len() {
+                continue;
+            }
+            errors[side] = errors[side].max(error(name.kind, left, right));
+            // Of several baselines, the first one's routing is counted.
+            if name.kind == StateKind::Router && order == side {
+                let gates = |stored: &str| stored.replacen("routers", "gates", 1);
+                let wanted =
+                    chosen(reference, &gates(&name.stored), position, left, experts_per_token(reader, reference.0))?;
+                let used = chosen(other, &gates(stored), position, right, experts_per_token(reader, other.0))?;
+                if let Some((wanted, used)) = wanted.zip(used) {
+                    figures.routing[side].get_or_insert_default().add(index as u16, left, &wanted, &used);
+                }
+            }
+        }
+        figures.errors.push(errors.map(bf16::from_f32));
+    }
+    Ok(Some(Box::new(figures)))
+}
+
+fn read<'a>(
+    (run, placed): (&'a Run, Placed),
+    name: &str,
+    position: usize,
+    buffer: &'a mut Vec<f32>,
+) -> Result<Option<&'a [f32]>> {
+    let row = position - placed.first_row;
+    let rows = run.sequences[placed.sequence].states.get(name).filter(|rows| row < rows.rows());
+    rows.map(|rows| rows.read(row, buffer).map_err(|error| error.in_file(&run.name))).transpose()
+}
+
+/// Infinity where only `other` has no number, and NaN where the reference has none.
+fn error(kind: StateKind, reference: &[f32], other: &[f32]) -> f32 {
+    let pairs = reference.iter().zip(other).map(|(&left, &right)| (left, right)).filter(|(left, _)| left.is_finite());
+    let error = match kind {
+        StateKind::Router => stats::deviation(pairs.map(|(left, right)| right - left)),
+        StateKind::Gates => {
+            stats::rms(pairs.filter(|&(left, right)| left != 0.0 && right != 0.0).map(|(left, right)| right - left))
+        }
+        // Each channel's error counts against its own size or the typical one, whichever is larger, so that a few
+        // huge activations neither drown the other channels' errors nor inflate the scale.
+        StateKind::Attention | StateKind::Mlp | StateKind::Block => {
+            let typical = typical_magnitude(reference).powi(2).max(f32::MIN_POSITIVE);
+            stats::mean(pairs.map(|(left, right)| (right - left).powi(2) / (left * left + typical))).map(f32::sqrt)
+        }
+    };
+    error.map_or(f32::NAN, |error| if error.is_nan() { f32::INFINITY } else { error })
+}
+
+/// The upper quartile of a sample, which is still above zero for sparse activations.
+fn typical_magnitude(values: &[f32]) -> f32 {
+    let sample = values.iter().step_by(values.len().div_ceil(256).max(1)).map(|value| value.abs());
+    stats::quantile(sample.filter(|&size| size > 0.0 && size.is_finite()), 0.75).unwrap_or(0.0)
+}
+
+fn experts_per_token(reader: &Reader, run: &Run) -> Option<usize> {
+    let stated = |run: &Run| run.provenance.get("experts_per_token")?.parse().ok();
+    let alignment = reader.alignment;
+    stated(run).or(reader.options.experts_per_token).or(stated(&alignment.reference)).or(stated(&alignment.candidate))
+}
+
+/// The experts that a token went to: those with a gate, or else the router's best.
+fn chosen(
+    run: (&Run, Placed),
+    gates: &str,
+    position: usize,
+    logits: &[f32],
+    count: Option<usize>,
+) -> Result<Option<Vec<usize>>> {
+    if let Some(gates) = read(run, gates, position, &mut Vec::new())?.filter(|gates| gates.len() == logits.len()) {
+        return Ok(Some((0..gates.len()).filter(|&expert| gates[expert] != 0.0).collect()));
+    }
+    Ok(count.map(|count| {
+        let mut experts: Vec<usize> = (0..logits.len()).collect();
+        experts.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+        experts.truncate(count);
+        experts
+    }))
+}
+
+impl Routing {
+    fn add(&mut self, state: u16, logits: &[f32], wanted: &[usize], used: &[usize]) {
+        if wanted.len() != used.len() {
+            self.miscount.get_or_insert((state, [wanted.len() as u16, used.len() as u16]));
+        }
+        let by_logit = |a: &&usize, b: &&usize| logits[**a].total_cmp(&logits[**b]);
+        let dropped = wanted.iter().filter(|expert| !used.contains(expert)).max_by(by_logit);
+        let taken = used.iter().filter(|expert| !wanted.contains(expert)).min_by(by_logit);
+        if let Some((&dropped, &taken)) = dropped.zip(taken) {
+            self.flips += 1;
+            let margin = (logits[dropped] - logits[taken]).abs();
+            self.first.get_or_insert(Flip { state, dropped: dropped as u16, taken: taken as u16, margin });
+        }
+    }
+}

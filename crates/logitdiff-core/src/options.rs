@@ -1,0 +1,94 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Precision, Result};
+
+/// How to compare. The defaults suit most runs; the fields are named after the command's flags.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Options {
+    /// The arithmetic that the candidate is meant to use. Inferred when not given.
+    pub precision: Option<Precision>,
+    /// A rule: every value is within `atol + rtol * |reference|`. The one not given is 1e-5.
+    pub atol: Option<f64>,
+    pub rtol: Option<f64>,
+    /// A rule: KL is under this at every position.
+    pub max_kl: Option<f64>,
+    /// For `max_kl`, floors both sides' probabilities at this and renormalises them.
+    pub clip_logits_epsilon: Option<f64>,
+    /// A rule: the top five tokens mostly agree, and their values are within `atol` and `rtol`, here 0.4 by default.
+    pub two_tier: bool,
+    /// A rule: where two generations part, each side's token is in the other's top N.
+    pub top_n: Option<usize>,
+    /// Leaves position 0 out of the verdict. It is still reported.
+    pub skip_first_token: bool,
+    /// Compares only this many positions from the start of each sequence.
+    pub token_size: Option<usize>,
+    /// Leaves out the positions that read one of these tokens, such as image placeholders.
+    pub ignore_token_ids: Vec<u32>,
+    /// Accepts a mean KL up to this, as for a quantised model. Faults with a shape still fail.
+    pub accept_kl: Option<f64>,
+    /// Likewise accepts a rise in perplexity up to this many percent.
+    pub accept_perplexity: Option<f64>,
+    /// How many experts a router chooses, where the runs do not say.
+    pub experts_per_token: Option<usize>,
+    /// The candidate's layer for a layer of the reference, where their names differ.
+    pub layer_map: BTreeMap<String, String>,
+}
+
+/// MaxText's default for either tolerance.
+const DEFAULT_TOLERANCE: f64 = 1e-5;
+/// TensorRT-LLM's tolerance in the second tier.
+const TWO_TIER_TOLERANCE: f64 = 0.4;
+
+impl Options {
+    /// `(atol, rtol)`, where a rule uses them.
+    pub(crate) fn tolerance(&self) -> Option<(f64, f64)> {
+        let default = if self.two_tier { TWO_TIER_TOLERANCE } else { DEFAULT_TOLERANCE };
+        (self.two_tier || self.atol.is_some() || self.rtol.is_some())
+            .then(|| (self.atol.unwrap_or(default), self.rtol.unwrap_or(default)))
+    }
+
+    pub(crate) fn accepts_loss(&self) -> bool {
+        self.accept_kl.is_some() || self.accept_perplexity.is_some()
+    }
+
+    pub(crate) fn has_rules(&self) -> bool {
+        self.tolerance().is_some() || self.max_kl.is_some() || self.top_n.is_some()
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        let limits = [
+            ("--atol", self.atol),
+            ("--rtol", self.rtol),
+            ("--max-kl", self.max_kl),
+            ("--accept-kl", self.accept_kl),
+            ("--accept-perplexity", self.accept_perplexity),
+            ("--clip-logits-epsilon", self.clip_logits_epsilon),
+        ];
+        for (flag, limit) in limits {
+            if let Some(limit) = limit.filter(|limit| !(0.0..f64::INFINITY).contains(limit)) {
+                return Err(Error::new(format!("{flag} is {limit}"), "Give a finite number that is not negative."));
+            }
+        }
+        if let Some(epsilon) = self.clip_logits_epsilon.filter(|&epsilon| epsilon >= 1.0) {
+            let cause = format!("--clip-logits-epsilon is {epsilon}, which would make every token equally likely");
+            return Err(Error::new(cause, "Give a small probability, such as 1e-6."));
+        }
+        let counts = [
+            ("--token-size", self.token_size),
+            ("--top-n", self.top_n),
+            ("--experts-per-token", self.experts_per_token),
+        ];
+        if let Some((flag, _)) = counts.iter().find(|(_, count)| *count == Some(0)) {
+            return Err(Error::new(format!("{flag} is 0"), "Give 1 or more."));
+        }
+        if self.accepts_loss() && self.has_rules() {
+            let cause = "an accepted loss and a fixed rule cannot both decide the verdict";
+            return Err(Error::new(cause, "Give either --accept-kl and --accept-perplexity, or the rules."));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,26 @@
+//! The report as one JUnit test case, for CI.
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::Report;
+use crate::Verdict;
+use crate::wording::printable;
+
+pub fn render(report: &Report) -> String {
+    let body = &report.body;
+    let mut status = match body.verdict {
+        Verdict::Identical | Verdict::Noise => TestCaseStatus::success(),
+        Verdict::Diverged => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        // As a skipped test it would show green, although the command exits with 3.
+        Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    status.set_type(body.verdict.to_string()).set_message(printable(&body.summary)).set_description(report.to_string());
+    let mut case =
+        TestCase::new(printable(&format!("{} against {}", body.candidate.name, body.reference.name)), status);
+    case.set_classname("logitdiff").set_system_out(report.to_string());
+    let mut suite = TestSuite::new("logitdiff");
+    suite.add_test_case(case);
+    let mut junit = quick_junit::Report::new("logitdiff");
+    junit.add_test_suite(suite);
+    junit.to_string().expect("writing to memory cannot fail")
+}

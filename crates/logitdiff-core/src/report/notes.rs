@@ -1,0 +1,109 @@
+//! What was guessed, and what else the reader should know.
+
+use super::body::{Finding, PartingKind, Pattern};
+use crate::align::StateKind;
+use crate::judge::{Judged, PrecisionSource, Ruling, judge_sample};
+use crate::run::Basis;
+use crate::wording::times;
+use crate::{Precision, limits, stats};
+
+pub fn notes(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> Vec<String> {
+    let hints = [
+        coarser_precision(judged, ruling, findings),
+        odd_reference(judged, ruling),
+        precision_guess(ruling),
+        assumed_floor(judged, ruling),
+        generations(ruling),
+        mixed_units(judged),
+        unknown_experts(judged, ruling),
+    ];
+    hints.into_iter().flatten().chain(judged.measurements.notes.iter().cloned()).collect()
+}
+
+fn coarser_precision(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> Option<String> {
+    let shapeless = |finding: &Finding| matches!(finding.pattern, Pattern::Uniform | Pattern::PositionDependent);
+    if !findings.iter().all(shapeless) || ruling.judgement.alarms.is_empty() {
+        return None;
+    }
+    let choices = [
+        (Precision::Fp16, "fp16 arithmetic"),
+        (Precision::Bf16, "bf16 arithmetic"),
+        (Precision::Int8, "8-bit weights"),
+        (Precision::Int4, "4-bit weights"),
+    ];
+    let explains = |precision: Precision| {
+        precision > ruling.floor.precision && judge_sample(&judged.sample(precision, false)).alarms.is_empty()
+    };
+    let (precision, name) = choices.into_iter().find(|&(precision, _)| explains(precision))?;
+    Some(match precision {
+        Precision::Fp16 => format!(
+            "{name} would explain the error, as would an f16 KV cache or TF32. If that is meant, give --precision fp16."
+        ),
+        Precision::Bf16 => format!("{name} would explain the error. If that is meant, give --precision bf16."),
+        _ => format!("The error is the size that {name} would give. If the candidate is quantised, give --accept-kl."),
+    })
+}
+
+fn odd_reference(judged: &Judged, ruling: &Ruling) -> Option<String> {
+    const AGREEMENT: f32 = 0.3;
+    let share = stats::median(judged.positions().filter_map(|position| position.from_baseline))?;
+    let level = judged.level(ruling.floor.precision, |position| Some(position.noise?.error))?;
+    let room = if ruling.floor.precision == Precision::Fp32 { limits::FP32_ROOM } else { 1.0 };
+    (level > room * limits::ASSUMED.least[0]).then(|| {
+        let size = format!("{} what {} usually gives", times(level), ruling.floor.precision);
+        match share < AGREEMENT {
+            true => format!("The baseline and the candidate agree with each other against the reference, by {size}. Suspect the reference."),
+            false => format!("The baseline's own error is {size}, which makes this check lenient."),
+        }
+    })
+}
+
+fn precision_guess(ruling: &Ruling) -> Option<String> {
+    let precision = ruling.floor.precision;
+    let evidence = match ruling.floor.source {
+        PrecisionSource::Given => return None,
+        PrecisionSource::Recorded => "as the files say",
+        PrecisionSource::StoredValues => "inferred from the stored values",
+        PrecisionSource::Baseline => "inferred from the baseline's error",
+        PrecisionSource::ErrorSize if precision == Precision::Fp32 => "inferred from the error's size",
+        PrecisionSource::ErrorSize => "inferred from the error's size, which would be a bug in a finer one",
+    };
+    Some(format!("The precision is taken as {precision}, {evidence}; --precision sets it."))
+}
+
+fn assumed_floor(judged: &Judged, ruling: &Ruling) -> Option<String> {
+    if ruling.floor.sample.allowance.measured || judged.positions().all(|position| position.identical) {
+        return None;
+    }
+    let precision = ruling.floor.precision;
+    Some(match ruling.floor.silent_baseline {
+        true => {
+            format!("The baseline is too close to the reference to show {precision}'s noise, so the floor is assumed.")
+        }
+        false => {
+            format!("The noise floor is assumed from {precision}. A --baseline measures it, and finds smaller bugs.")
+        }
+    })
+}
+
+fn generations(ruling: &Ruling) -> Option<String> {
+    ruling.partings.iter().any(|parting| parting.kind != PartingKind::DifferentInputs).then(|| {
+        "After generations part, their positions have different contexts and are not compared. That is why one early \
+         flip ruins a generation, but does not touch a teacher-forced comparison of the same tokens."
+            .to_owned()
+    })
+}
+
+fn mixed_units(judged: &Judged) -> Option<String> {
+    let position = judged.positions().next().filter(|_| judged.basis() >= Basis::Sketch)?;
+    (position.reference.normalised != position.candidate.normalised).then(|| {
+        "One side holds logits and the other logprobs. Only the differences as stored, and --atol, see the offset."
+            .to_owned()
+    })
+}
+
+fn unknown_experts(judged: &Judged, ruling: &Ruling) -> Option<String> {
+    let has_routers = judged.measurements.setup.states.iter().any(|name| name.kind == StateKind::Router);
+    (has_routers && ruling.routing.is_none())
+        .then(|| "Give --experts-per-token to count and judge routing flips.".to_owned())
+}

@@ -1,0 +1,87 @@
+//! Small statistics over figures that are kept for each position.
+
+pub fn mean(values: impl IntoIterator<Item = f32>) -> Option<f32> {
+    let (sum, count) = values.into_iter().fold((0.0, 0_usize), |(sum, count), v| (sum + f64::from(v), count + 1));
+    (count > 0).then(|| (sum / count as f64) as f32)
+}
+
+pub fn rms(values: impl IntoIterator<Item = f32>) -> Option<f32> {
+    mean(values.into_iter().map(|value| value * value)).map(f32::sqrt)
+}
+
+/// The RMS about the mean.
+pub fn deviation(values: impl IntoIterator<Item = f32> + Clone) -> Option<f32> {
+    let centre = mean(values.clone())?;
+    rms(values.into_iter().map(|value| value - centre))
+}
+
+pub fn max(values: impl IntoIterator<Item = f32>) -> Option<f32> {
+    values.into_iter().reduce(f32::max)
+}
+
+pub fn median(values: impl IntoIterator<Item = f32>) -> Option<f32> {
+    quantile(values, 0.5)
+}
+
+/// Interpolated between the two nearest values, as numpy does.
+pub fn quantile(values: impl IntoIterator<Item = f32>, share: f32) -> Option<f32> {
+    let mut values: Vec<f32> = values.into_iter().collect();
+    let place = values.len().checked_sub(1)? as f64 * f64::from(share);
+    let (_, &mut below, rest) = values.select_nth_unstable_by(place as usize, f32::total_cmp);
+    let above = rest.iter().copied().reduce(f32::min).unwrap_or(below);
+    Some(if above > below { below + (above - below) * place.fract() as f32 } else { below })
+}
+
+/// The slope of the least-squares line through `(x, y)` pairs, or 0 where x does not vary.
+pub fn slope(pairs: impl Iterator<Item = (f32, f32)> + Clone) -> f32 {
+    let centre = mean(pairs.clone().map(|(x, _)| x)).unwrap_or(0.0);
+    let level = mean(pairs.clone().map(|(_, y)| y)).unwrap_or(0.0);
+    let (covariance, variance) = pairs.fold((0.0, 0.0), |(covariance, variance), (x, y)| {
+        let x = f64::from(x - centre);
+        (covariance + x * f64::from(y - level), variance + x * x)
+    });
+    if variance > 0.0 { (covariance / variance) as f32 } else { 0.0 }
+}
+
+/// The consecutive values with the largest sum, if any sum is positive.
+pub fn best_stretch(values: impl IntoIterator<Item = f32>) -> Option<(std::ops::Range<usize>, f32)> {
+    let (mut best, mut start, mut sum) = (None::<(std::ops::Range<usize>, f32)>, 0, 0.0);
+    for (index, value) in values.into_iter().enumerate() {
+        if sum <= 0.0 {
+            (start, sum) = (index, 0.0);
+        }
+        sum += value;
+        if sum > best.as_ref().map_or(0.0, |(_, best)| *best) {
+            best = Some((start..index + 1, sum));
+        }
+    }
+    best
+}
+
+/// Student's quantile for the normal quantile `z`, by the first terms of its expansion in 1 / `freedom`.
+pub fn student(z: f32, freedom: f32) -> f32 {
+    z + (z.powi(3) + z) / (4.0 * freedom) + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_interpolate() {
+        assert_eq!(median([4.0, 1.0, 2.0, 3.0]), Some(2.5));
+        assert_eq!(quantile([1.0, 5.0], 1.0), Some(5.0));
+        assert_eq!(median([]), None);
+    }
+
+    #[test]
+    fn the_best_stretch_bridges_small_dips() {
+        assert_eq!(best_stretch([-1.0, 2.0, -1.0, 3.0, -5.0, 1.0]), Some((1..4, 4.0)));
+        assert_eq!(best_stretch([-1.0]), None);
+    }
+
+    #[test]
+    fn student_matches_its_table() {
+        assert!((student(1.96, 7.0) - 2.365).abs() < 0.01);
+    }
+}

@@ -1,0 +1,75 @@
+mod outputs;
+mod rules;
+
+use std::path::PathBuf;
+
+use logitdiff_core::internal::{Control, compare_with};
+use logitdiff_core::{Options, Precision, Result};
+
+pub use self::outputs::refuse_overwriting;
+use crate::sources::{SourceArguments, open_comparison};
+use crate::{output, tokenizer};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit codes: 0 identical or noise, 1 diverged, 2 bad usage or input, 3 inconclusive.")]
+pub struct Arguments {
+    /// The run taken as the truth: a file, a folder, a golden, hf:MODEL or a server's URL
+    reference: PathBuf,
+    /// The run on trial, from any such source
+    candidate: PathBuf,
+    /// A correct run that differs from the reference as the candidate may. Its error is the noise floor
+    #[arg(long, value_name = "RUN")]
+    baseline: Vec<PathBuf>,
+    /// The arithmetic that the candidate is meant to use: fp32, tf32, fp16, bf16, int8, fp8 or int4 [default: inferred]
+    #[arg(long)]
+    precision: Option<Precision>,
+    /// Show tokens as text: a tokenizer.json, a model's folder or a model's name
+    #[arg(long, value_name = "PATH|MODEL")]
+    tokenizer: Option<String>,
+    /// Pair a layer of the reference with one of another number or name in the candidate, such as 0=1
+    #[arg(long, value_name = "FROM=TO", value_delimiter = ',', value_parser = parse_pair)]
+    layer_map: Vec<(String, String)>,
+    /// How many experts a router chooses, where the runs do not say
+    #[arg(long, value_name = "N")]
+    experts_per_token: Option<usize>,
+    #[command(flatten)]
+    sources: SourceArguments,
+    #[command(flatten)]
+    rules: rules::Arguments,
+    #[command(flatten)]
+    outputs: outputs::Arguments,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<i32> {
+        let options = self.options();
+        let inputs = [&self.reference, &self.candidate].into_iter().chain(&self.baseline);
+        let outputs = self.outputs.open(inputs)?;
+        let given = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
+        let precision = self.precision.map(|precision| precision.to_string());
+        let runs =
+            open_comparison(&self.reference, &self.candidate, &self.baseline, precision.as_deref(), &self.sources)?;
+        // A model without a tokenizer.json can still be compared, with ids in place of text.
+        let vocabulary = given
+            .or_else(|| tokenizer::load(runs.model.as_deref()?).ok())
+            .map(|vocabulary| tokenizer::token_bytes(&vocabulary));
+        let report = output::with_progress("comparing", |progress| {
+            let control = Control { progress: Some(progress), vocabulary: vocabulary.as_deref() };
+            compare_with(&runs.reference, &runs.candidate, &runs.baselines, &options, control)
+        })?;
+        outputs.write(&report)?;
+        Ok(report.verdict().exit_code())
+    }
+
+    fn options(&self) -> Options {
+        let mut options = self.rules.options();
+        options.precision = self.precision;
+        options.layer_map = self.layer_map.iter().cloned().collect();
+        options.experts_per_token = self.experts_per_token;
+        options
+    }
+}
+
+fn parse_pair(pair: &str) -> Result<(String, String), &'static str> {
+    pair.split_once('=').map(|(from, to)| (from.trim().to_owned(), to.trim().to_owned())).ok_or("write it as FROM=TO")
+}

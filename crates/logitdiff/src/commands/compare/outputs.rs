@@ -1,0 +1,85 @@
+//! Where the report goes.
+
+use std::path::{Path, PathBuf};
+
+use logitdiff_core::internal::AtomicFile;
+use logitdiff_core::{Error, Report, Result};
+
+use crate::output;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Reports (a PATH of - writes that report, and nothing else, to standard output)")]
+pub struct Arguments {
+    /// Write the report as JSON
+    #[arg(long, value_name = "PATH")]
+    json: Option<PathBuf>,
+    /// Write one self-contained page
+    #[arg(long, value_name = "PATH")]
+    html: Option<PathBuf>,
+    /// Write Markdown for a pull request
+    #[arg(long, value_name = "PATH")]
+    markdown: Option<PathBuf>,
+    /// Write JUnit XML for CI
+    #[arg(long, value_name = "PATH")]
+    junit: Option<PathBuf>,
+    /// Write every position's figures as JSON Lines
+    #[arg(long, value_name = "PATH")]
+    positions: Option<PathBuf>,
+}
+
+type Render = fn(&Report) -> String;
+
+pub struct Outputs {
+    files: Vec<(AtomicFile, Render)>,
+    standard: Render,
+}
+
+impl Arguments {
+    /// Called before the work, so that a bad path fails at once.
+    pub fn open<'a>(&self, inputs: impl Iterator<Item = &'a PathBuf> + Clone) -> Result<Outputs> {
+        let forms: [(&Option<PathBuf>, Render); 5] = [
+            (&self.json, Report::to_json),
+            (&self.html, Report::to_html),
+            (&self.markdown, Report::to_markdown),
+            (&self.junit, Report::to_junit),
+            (&self.positions, |report| report.position_lines().map(|line| line + "\n").collect()),
+        ];
+        let mut outputs = Outputs { files: Vec::new(), standard: Report::to_coloured_text };
+        let mut taken = Vec::new();
+        for (path, render) in forms.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render))) {
+            if taken.contains(&path) {
+                return Err(
+                    Error::new("two reports would be written there", "Give each its own path.").in_file(path.display())
+                );
+            }
+            taken.push(path);
+            if path == Path::new("-") {
+                outputs.standard = render;
+            } else {
+                refuse_overwriting(path, inputs.clone())?;
+                outputs.files.push((AtomicFile::create(path)?, render));
+            }
+        }
+        Ok(outputs)
+    }
+}
+
+impl Outputs {
+    pub fn write(mut self, report: &Report) -> Result<()> {
+        for (file, render) in &mut self.files {
+            file.append(render(report).as_bytes())?;
+        }
+        self.files.into_iter().try_for_each(|(file, _)| file.commit())?;
+        output::print(&(self.standard)(report))
+    }
+}
+
+pub fn refuse_overwriting<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    let target = output.canonicalize().ok().filter(|target| target.is_file());
+    match target.is_some() && inputs.any(|input| input.canonicalize().ok() == target) {
+        true => Err(Error::new("it is an input, and writing there would destroy it", "Give another path.")
+            .in_file(output.display())),
+        false => Ok(()),
+    }
+}
