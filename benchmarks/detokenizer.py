@@ -3,7 +3,7 @@
     python benchmarks/detokenizer.py [MODEL]        after `pip install .`, which builds with optimisation
 
 Every side is called from Python, on one thread, and ends with a Python string for each alternative. `tokenizers` gets
-its best case: only the last four tokens as context, and all of a position's sequences in one call.
+only the last four tokens as context, and is timed with a call for each alternative and with one for each position.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import os
 import random
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,23 +35,18 @@ def with_logitdiff(vocabulary: logitdiff.Vocabulary, tokens: list[int], rows: Ro
     return [detokenizer.push(token, row).alternative_texts for token, row in zip(tokens[1:], rows, strict=True)]
 
 
-def with_tokenizers(tokenizer: tokenizers.Tokenizer, tokens: list[int], rows: Rows) -> list[list[str]]:
+def with_tokenizers(decode: Callable[[Rows], list[str]], tokens: list[int], rows: Rows) -> list[list[str]]:
     texts = []
     for position, row in enumerate(rows, 1):
         context = tokens[max(0, position - CONTEXT) : position]
-        before, *after = tokenizer.decode_batch([context, *([*context, id] for id in row)], skip_special_tokens=False)
+        before, *after = decode([context, *([*context, id] for id in row)])
         texts.append([text[len(before) :] for text in after])
     return texts
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:
     """The least processor time of several runs."""
-    times = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        work(*arguments)
-        times.append(time.process_time() - start)
-    return min(times)
+    return min(timeit.repeat(lambda: work(*arguments), timer=time.process_time, repeat=REPEATS, number=1))
 
 
 def main() -> None:
@@ -65,12 +61,18 @@ def main() -> None:
         return (text * (length // len(text) + 1))[:length], rows
 
     compared = case(COMPARED_LENGTH)
-    pairs = zip(with_logitdiff(vocabulary, *compared), with_tokenizers(tokenizer, *compared), strict=True)
+    decoders = {
+        "decode": lambda sequences: [tokenizer.decode(ids, skip_special_tokens=False) for ids in sequences],
+        "decode_batch": lambda sequences: tokenizer.decode_batch(sequences, skip_special_tokens=False),
+    }
+    pairs = zip(with_logitdiff(vocabulary, *compared), with_tokenizers(decoders["decode"], *compared), strict=True)
     same = sum(ours == theirs for both in pairs for ours, theirs in zip(*both, strict=True))
-    ours, theirs = seconds(with_logitdiff, vocabulary, *compared), seconds(with_tokenizers, tokenizer, *compared)
-    print(f"{COMPARED_LENGTH} tokens: logitdiff {ours * 1e3:.1f} ms, tokenizers {theirs * 1e3:.1f} ms")
-    print(f"{theirs / ours:.1f} times as fast as tokenizers {tokenizers.__version__}")
-    print(f"{same / (len(compared[1]) * ALTERNATIVES):.1%} of texts agree; the slices are wrong at split characters")
+    print(f"{same / (len(compared[1]) * ALTERNATIVES):.1%} of texts agree; slicing is wrong at split characters")
+    ours = seconds(with_logitdiff, vocabulary, *compared)
+    print(f"{COMPARED_LENGTH} tokens: logitdiff {ours * 1e3:.1f} ms")
+    for name, decode in decoders.items():
+        theirs = seconds(with_tokenizers, decode, *compared)
+        print(f"tokenizers {tokenizers.__version__} {name}: {theirs * 1e3:.1f} ms, {theirs / ours:.1f} times as long")
     for length in (1_000, 10_000, 100_000):
         print(f"{length:>7} tokens: {seconds(with_logitdiff, vocabulary, *case(length)) / length * 1e6:.2f} µs a token")
 

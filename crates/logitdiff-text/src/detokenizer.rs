@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::utf8::Pending;
+use crate::vocabulary::{Content, Place};
 use crate::{Error, Result, Vocabulary};
 
 /// The state of one sequence: a few bytes that an engine keeps with the request, from chunk to chunk.
@@ -107,14 +108,14 @@ impl Detokenizer {
     }
 
     fn read<'v>(&self, vocabulary: &'v Vocabulary, id: u32) -> (Piece<'v>, Pending) {
-        let bytes = match self.opening {
-            _ if self.skips(vocabulary, id) => None,
-            true => vocabulary.opening_bytes(id),
-            false => vocabulary.bytes(id),
+        let place = if self.opening { Place::Opening } else { Place::Inside };
+        let content =
+            vocabulary.content(id, place).filter(|_| !self.skips(vocabulary, id)).unwrap_or(Content::Text(""));
+        let (text, pending) = match content {
+            Content::Text(text) if self.pending.is_empty() => (Cow::Borrowed(text), self.pending),
+            _ => self.pending.then(content.bytes()),
         };
-        let bytes = bytes.unwrap_or_default();
-        let (text, pending) = self.pending.then(bytes);
-        (Piece { id, text, bytes }, pending)
+        (Piece { id, text, bytes: content.bytes() }, pending)
     }
 
     fn skips(&self, vocabulary: &Vocabulary, id: u32) -> bool {

@@ -4,25 +4,44 @@ mod decoder;
 mod tokenizer_json;
 
 use std::fmt;
-use std::ops::Range;
 
 use crate::Result;
-pub(crate) use decoder::{byte_of_letter, fallback_byte};
+pub(crate) use decoder::{Place, byte_of_letter, fallback_byte};
 
 /// The bytes of every token id, worked out once so that decoding is a lookup.
 #[derive(Clone, Default)]
 pub struct Vocabulary {
-    /// Every token's bytes, end to end.
-    pool: Vec<u8>,
-    tokens: Vec<Option<Token>>,
+    // What decoding needs for every alternative is small and lies apart from the rest, to stay in the cache.
+    inside: Vec<Option<Stored>>,
+    /// The tokens at the start of a text, where SentencePiece and WordPiece have no leading space.
+    opening: Vec<Option<Stored>>,
+    special: Vec<bool>,
+    /// The tokens that are whole characters, end to end.
+    texts: String,
+    fragments: Vec<u8>,
 }
 
-#[derive(Clone)]
-struct Token {
-    inside: Range<usize>,
-    /// The bytes at the start of a text, where SentencePiece and WordPiece have no leading space.
-    opening: Range<usize>,
-    special: bool,
+#[derive(Clone, Copy)]
+struct Stored {
+    start: u32,
+    end: u32,
+    is_text: bool,
+}
+
+/// What a token adds to a text.
+#[derive(Clone, Copy)]
+pub(crate) enum Content<'v> {
+    Text(&'v str),
+    Fragment(&'v [u8]),
+}
+
+impl<'v> Content<'v> {
+    pub fn bytes(self) -> &'v [u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Fragment(bytes) => bytes,
+        }
+    }
 }
 
 impl Vocabulary {
@@ -42,40 +61,47 @@ impl Vocabulary {
 
     /// One more than the largest id.
     pub fn size(&self) -> usize {
-        self.tokens.len()
+        self.inside.len()
     }
 
     /// The bytes that a token adds in the middle of a text. They may be only part of a character.
     pub fn bytes(&self, id: u32) -> Option<&[u8]> {
-        self.token(id).map(|token| &self.pool[token.inside.clone()])
+        self.content(id, Place::Inside).map(Content::bytes)
     }
 
     /// Whether a token is a marker, such as the end of a turn, rather than text.
     pub fn is_special(&self, id: u32) -> bool {
-        self.token(id).is_some_and(|token| token.special)
+        self.special.get(id as usize) == Some(&true)
     }
 
-    pub(crate) fn opening_bytes(&self, id: u32) -> Option<&[u8]> {
-        self.token(id).map(|token| &self.pool[token.opening.clone()])
-    }
-
-    fn token(&self, id: u32) -> Option<&Token> {
-        self.tokens.get(id as usize)?.as_ref()
+    pub(crate) fn content(&self, id: u32, place: Place) -> Option<Content<'_>> {
+        let table = if place == Place::Opening { &self.opening } else { &self.inside };
+        let stored = (*table.get(id as usize)?)?;
+        let range = stored.start as usize..stored.end as usize;
+        Some(if stored.is_text { Content::Text(&self.texts[range]) } else { Content::Fragment(&self.fragments[range]) })
     }
 
     fn insert(&mut self, id: usize, inside: &[u8], opening: &[u8], special: bool) {
-        let stored = self.store(inside);
-        let opening =
-            if inside.ends_with(opening) { stored.end - opening.len()..stored.end } else { self.store(opening) };
-        if self.tokens.len() <= id {
-            self.tokens.resize(id + 1, None);
-        }
-        self.tokens[id] = Some(Token { inside: stored, opening, special });
+        let size = self.size().max(id + 1);
+        self.inside.resize(size, None);
+        self.opening.resize(size, None);
+        self.special.resize(size, false);
+        self.inside[id] = Some(self.store(inside));
+        self.opening[id] = if opening == inside { self.inside[id] } else { Some(self.store(opening)) };
+        self.special[id] = special;
     }
 
-    fn store(&mut self, bytes: &[u8]) -> Range<usize> {
-        self.pool.extend_from_slice(bytes);
-        self.pool.len() - bytes.len()..self.pool.len()
+    fn store(&mut self, bytes: &[u8]) -> Stored {
+        let text = str::from_utf8(bytes);
+        let end = if let Ok(text) = text {
+            self.texts.push_str(text);
+            self.texts.len()
+        } else {
+            self.fragments.extend_from_slice(bytes);
+            self.fragments.len()
+        };
+        let end = u32::try_from(end).expect("a vocabulary holds less than 4 GiB");
+        Stored { start: end - bytes.len() as u32, end, is_text: text.is_ok() }
     }
 }
 

@@ -7,6 +7,7 @@ use crate::audit::finding::{Finding, quoted};
 use crate::audit::model::{Prompt, Row, Score, Shape};
 use crate::audit::spelling::{REPLACEMENT, bytes_of, escaped, is_ambiguous, looks_special, misspelled};
 use crate::utf8::Pending;
+use crate::vocabulary::{Content, Place};
 
 pub fn against_prompt(subject: &Subject, findings: &mut Vec<Finding>) {
     let rows = &subject.list.rows;
@@ -94,7 +95,7 @@ impl Context<'_> {
         };
         let agrees = *claimed == *own
             || (claimed.is_empty() && self.vocabulary.is_special(id))
-            || (self.opening && self.vocabulary.opening_bytes(id) == Some(&claimed))
+            || (self.opening && self.vocabulary.content(id, Place::Opening).map(Content::bytes) == Some(&claimed))
             || claimed.strip_suffix(own).is_some_and(|merged| str::from_utf8(merged).is_err())
             || self.reads_in_context(own, &shown);
         (!agrees)
