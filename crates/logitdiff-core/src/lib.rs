@@ -62,7 +62,7 @@ pub mod internal {
     pub use crate::measure::{Measurements, measure};
     pub use crate::read::*;
     pub use crate::run::*;
-    pub use crate::wording::printable;
+    pub use crate::wording::{printable, token_text};
     pub use crate::write::*;
     use crate::{Options, Report, Result, explain, judge, report};
 

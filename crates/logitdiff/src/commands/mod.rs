@@ -2,6 +2,7 @@
 
 mod audit;
 mod compare;
+mod inspect;
 mod pack;
 mod record;
 
@@ -18,6 +19,8 @@ pub enum Command {
     Record(record::Arguments),
     /// Check that the logprobs of a saved reply or a live server carry the right text
     Audit(audit::Arguments),
+    /// Show what a file holds and how it is understood
+    Inspect(inspect::Arguments),
 }
 
 impl Command {
@@ -27,6 +30,7 @@ impl Command {
             Self::Pack(arguments) => arguments.run(),
             Self::Record(arguments) => arguments.run(),
             Self::Audit(arguments) => arguments.run(),
+            Self::Inspect(arguments) => arguments.run(),
         }
     }
 }

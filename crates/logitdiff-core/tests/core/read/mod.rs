@@ -2,6 +2,7 @@
 
 mod atomic;
 mod faults;
+mod figures;
 mod layouts;
 mod lines;
 mod llama;
