@@ -1,11 +1,12 @@
 //! Writes a reply's strings, bytes and offsets again from its ids.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Reply;
 use super::model::{Choice, List, Part, Row, Score, Shape};
-use super::spelling::{bytes_of, escaped, is_ambiguous};
+use super::spelling::{bytes_of, escaped};
 use crate::json::{Json, Lookup};
 use crate::{Detokenizer, Entry, Error, Piece, Result, SpecialTokens, Vocabulary};
 
@@ -100,30 +101,7 @@ impl<'a> Writer<'a> {
         top: &[Score],
         pieces: &[Option<Piece>],
     ) -> Option<()> {
-        let spell = |piece: Option<&Piece>, score: &Score| {
-            piece.map_or_else(|| score.token.clone().unwrap_or_default(), |piece| escaped(piece.bytes, "bytes:"))
-        };
-        let token = spell(own, &row.own);
-        // The actual token comes first, so that it is the one to keep a key that two tokens share.
-        let is_own = |score: &Score| {
-            score.id.map_or(score.token == row.own.token || score.logprob == row.own.logprob && top.len() == 1, |id| {
-                Some(id) == row.own.id
-            })
-        };
-        let mut keys = HashSet::from([token.clone()]);
-        let mut map = Vec::new();
-        for (score, piece) in top.iter().zip(pieces) {
-            let mut key = spell(piece.as_ref(), score);
-            if is_own(score) {
-                map.push((token.clone().into(), number(row.own.logprob)));
-                continue;
-            }
-            if !keys.insert(key.clone()) || (score.id.is_none() && is_ambiguous(&key) && own.is_some()) {
-                let Some(id) = score.id else { continue };
-                key = format!("token_id:{id}");
-            }
-            map.push((key.into(), number(score.logprob)));
-        }
+        let (token, map) = (key(own, &row.own), keyed_alternatives(row, own, top, pieces));
         let logprobs = at(holder, "logprobs")?;
         let mut set = |column, value| {
             at(logprobs, column).and_then(|column| nth(column, row.origin.position)).map(|slot| *slot = value)
@@ -144,6 +122,31 @@ impl<'a> Writer<'a> {
     }
 }
 
+/// A token's own bytes as text, which unlike its text in context tells fragments apart.
+fn key(piece: Option<&Piece>, score: &Score) -> String {
+    piece.map_or_else(|| score.token.clone().unwrap_or_default(), |piece| escaped(piece.bytes, "bytes:"))
+}
+
+/// The actual token keeps a key that two tokens share. The other is spelled by its id, or dropped if it has none.
+fn keyed_alternatives(
+    row: &Row,
+    own: Option<&Piece>,
+    top: &[Score],
+    pieces: &[Option<Piece>],
+) -> Vec<(Cow<'static, str>, Json)> {
+    let own_key = key(own, &row.own);
+    let mut taken = HashSet::from([own_key.clone()]);
+    let entries = top.iter().zip(pieces).filter_map(|(score, piece)| {
+        if score.id.map_or(score.token == row.own.token, |id| Some(id) == row.own.id) {
+            return Some((own_key.clone(), row.own.logprob));
+        }
+        let key = key(piece.as_ref(), score);
+        let is_free = taken.insert(key.clone());
+        Some((if is_free { key } else { format!("token_id:{}", score.id?) }, score.logprob))
+    });
+    entries.map(|(key, logprob)| (key.into(), number(logprob))).collect()
+}
+
 fn write_record(record: &mut Json, row: &Row, own: Option<&Piece>, pieces: &[Option<Piece>]) -> Option<()> {
     // llama.cpp gives a whole character to the entry of its last token, and leaves out the ids of the others.
     let claimed =
@@ -152,8 +155,7 @@ fn write_record(record: &mut Json, row: &Row, own: Option<&Piece>, pieces: &[Opt
     if let Some(own) = own.filter(|own| !merged(own)) {
         respell(record, own);
     }
-    let key = if record.at("top_logprobs").is_null() { "top_probs" } else { "top_logprobs" };
-    let top = at(record, key)?;
+    let top = at(record, if record.at("top_logprobs").is_null() { "top_probs" } else { "top_logprobs" })?;
     for (place, (piece, score)) in pieces.iter().zip(&row.top).enumerate() {
         let is_own = score.id.is_none() && score.logprob == row.own.logprob && score.token == row.own.token;
         if let Some(piece) = piece.as_ref().or(own.filter(|_| is_own)) {

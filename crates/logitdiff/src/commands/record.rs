@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use logitdiff_core::{Error, Result, Run};
+use logitdiff_core::{Error, Precision, Result, Run};
 
 use crate::output;
 use crate::sources::{Input, Model, Source, SourceArguments};
@@ -21,7 +21,7 @@ pub struct Arguments {
     #[arg(long, value_name = "RUN", conflicts_with = "prompts")]
     like: Option<PathBuf>,
     /// The arithmetic that a model runs in (fp32 by default), or that a server is known to use
-    #[arg(long, value_name = "P")]
+    #[arg(long, value_name = "P", value_parser = precision)]
     precision: Option<String>,
     /// Also store each block's output. With --layers=all, attention and MLP outputs too
     #[arg(long, value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "blocks", value_parser = ["blocks", "all"])]
@@ -81,6 +81,10 @@ impl Arguments {
         }
         Ok(())
     }
+}
+
+fn precision(name: &str) -> Result<String> {
+    if name == "fp64" { Ok(name.into()) } else { name.parse::<Precision>().map(|precision| precision.to_string()) }
 }
 
 fn refuse(flags: &[(&str, bool)], source: &str) -> Result<()> {

@@ -3,7 +3,7 @@
 use logitdiff_core::internal::{Dtype, Scores};
 use logitdiff_core::{Result, Run};
 
-use super::Model;
+use super::model::{Model, short_precision};
 
 /// Other ways to compute the same thing, by how little they ask of a model.
 const MODES: [&str; 3] = ["sdpa", "eager", "chunked"];
@@ -17,6 +17,7 @@ pub fn choose(reference: &Model, candidate: &Run, stated: Option<&str>) -> Resul
             (precision, format!(" Took the candidate for {precision}, {evidence}; --precision overrides that."))
         }
     };
+    let precision = &*short_precision(precision);
     if !["fp32", "fp16", "bf16"].contains(&precision) {
         return Ok((None, format!("Recorded no baseline, since transformers does not compute in {precision}.{guess}")));
     }

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use logitdiff_core::{Error, Result};
+use logitdiff_core::{Error, Precision, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -44,7 +44,7 @@ impl Model {
         }
         Ok(Self {
             name: name.into(),
-            precision: options.text("precision"),
+            precision: options.text("precision").as_deref().map(short_precision),
             mode: options.text("mode"),
             layers: options.text("layers"),
             top_k: options.number("top_k", 0..=u32::MAX as usize)?,
@@ -99,6 +99,11 @@ impl fmt::Display for Model {
         ];
         options.iter().try_for_each(|(name, value)| value.iter().try_for_each(|value| write!(f, ",{name}={value}")))
     }
+}
+
+/// `bf16` for `torch.bfloat16`, and so on. A name that the judge does not know, such as `fp64`, is for the recorder.
+pub fn short_precision(name: &str) -> String {
+    name.parse::<Precision>().map_or_else(|_| name.to_owned(), |precision| precision.to_string())
 }
 
 fn unicode(path: &Path) -> Result<&str> {

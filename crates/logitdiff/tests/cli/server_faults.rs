@@ -11,7 +11,9 @@ use crate::stand_in::*;
 
 const KEY: &str = "sk-not-a-real-key-0123456789";
 
-fn failing_once(fault: fn() -> Action) -> StandIn {
+type Fault = fn() -> Action;
+
+fn failing_once(fault: Fault) -> StandIn {
     StandIn::serving("vllm", move |request| if request.number == 0 { fault() } else { vllm(request) })
 }
 
@@ -25,7 +27,7 @@ fn cut_reply() -> Action {
 
 #[test]
 fn a_passing_fault_is_retried() {
-    let faults: [(fn() -> Action, &str); 5] = [
+    let faults: [(Fault, &str); 5] = [
         (too_many_requests, "HTTP 429; trying again in 1.0 s"),
         (|| Action::Send(503, "retry-after: Sun, 06 Nov 1994 08:49:37 GMT\r\n".into(), "".into()), "in 0.0 s"),
         (|| status(500, "engine died"), "HTTP 500"),
@@ -41,7 +43,7 @@ fn a_passing_fault_is_retried() {
 
 #[test]
 fn a_lasting_fault_is_named_and_spares_the_old_file() {
-    let faults: [(fn() -> Action, &str, usize); 5] = [
+    let faults: [(Fault, &str, usize); 5] = [
         (too_many_requests, ",concurrency=1", 2),
         (|| status(500, "engine \u{1b}[2J died"), "engine \\u{1b}[2J died", 2),
         (cut_reply, "cut off", 2),
