@@ -1,27 +1,45 @@
 """Tells numeric noise from a bug in a language model's logits.
 
-logitdiff.assert_parity(reference, candidate, baseline=baseline)
+``assert_parity(reference, candidate, baseline=baseline)`` is the test, and ``compare`` gives the same report without
+raising.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Detokenizer", "InputError", "TokenEntry", "Vocabulary", "capture", "save"]
-
 if TYPE_CHECKING:
-    from ._capture import capture
-    from ._errors import InputError
-    from ._native import Detokenizer, TokenEntry, Vocabulary
-    from ._save import save
+    from ._capture import capture as capture
+    from ._compare import assert_parity as assert_parity
+    from ._compare import compare as compare
+    from ._compare import pack as pack
+    from ._errors import InputError as InputError
+    from ._errors import ParityError as ParityError
+    from ._native import Detokenizer as Detokenizer
+    from ._native import TokenEntry as TokenEntry
+    from ._native import Vocabulary as Vocabulary
+    from ._ray import compare_shards as compare_shards
+    from ._report import Report as Report
+    from ._save import save as save
+
+    __version__: str
 else:
     # pytest imports this package into every run for its plugin, so nothing is loaded before it is used.
-    _MODULES = {"InputError": "_errors", "capture": "_capture", "save": "_save"}
-    _MODULES |= dict.fromkeys(["Detokenizer", "TokenEntry", "Vocabulary"], "_native")
+    _MODULES = {
+        "_capture": ["capture"],
+        "_compare": ["assert_parity", "compare", "pack"],
+        "_errors": ["InputError", "ParityError"],
+        "_native": ["Detokenizer", "TokenEntry", "Vocabulary", "__version__"],
+        "_ray": ["compare_shards"],
+        "_report": ["Report"],
+        "_save": ["save"],
+    }
+    __all__ = sorted(name for names in _MODULES.values() for name in names)
 
     def __getattr__(name):
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f".{module}", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():
         return __all__

@@ -13,6 +13,7 @@ from ._errors import InputError
 
 _NAMES = {
     "logits": "logits",
+    "logprobs": "logprobs",
     "sequence_lengths": "sequence_lengths",
     "prompt_lengths": "prompt_lengths",
     "experts_per_token": "experts_per_token",
@@ -31,22 +32,21 @@ class Batches:
     def __init__(self, source: Any, name: str, inputs: Mapping[str, Any]) -> None:
         self.name = name
         self._fields = _fields(source, name)
-        if "logits" not in self._fields:
+        self._scores = "logits" if "logits" in self._fields else "logprobs"
+        if self._scores not in self._fields:
             raise InputError(f'{name}: there are no logits in it.\nPut them under the key "logits".')
-        if not self._fields.keys() & {"input_ids", "attention_mask"}:
-            self._fields |= _fields(inputs, name)
-        elif "attention_mask" not in self._fields and "sequence_lengths" not in self._fields:
+        if "sequence_lengths" not in self._fields:
             self._fields = _fields(inputs, name) | self._fields
         experts = self._fields.pop("experts_per_token", None)
         self.metadata = {"experts_per_token": str(np.max(experts()))} if experts else {}
-        logits = self._fields["logits"]()
-        self.is_list = isinstance(logits, list | tuple) and axes(logits) > 2
+        logits = self._fields[self._scores]()
+        self.is_list = isinstance(logits, list | tuple) and axes(logits) > (2 if self._scores == "logits" else 1)
         self.logits = [to_host(batch, name) for batch in (logits if self.is_list else [logits])]
         self.names = list(self._fields)
 
     def __getitem__(self, field: str) -> list[HostArray]:
         """One array for each batch."""
-        if field == "logits":
+        if field == self._scores:
             return self.logits
         arrays = self._split(field)
         if self.is_list and field in ("input_ids", "attention_mask") and "attention_mask" in self._fields:
@@ -67,16 +67,22 @@ class Batches:
 
 def _fit_padding(row: HostArray, mask: HostArray, logits: HostArray) -> HostArray:
     """Removes the padding from a row of ids or of the mask, where the sequence's logits have none."""
-    rows = logits.values.shape[-2] if logits.values.ndim > 1 else 1
+    rows = logits.values.shape[-2:][0]
     if row.values.shape != mask.values.shape or mask.values.ndim != 1 or rows == len(mask.values):
         return row
     return row._replace(values=row.values[mask.values != 0])
 
 
-def has_logits(source: Any) -> bool:
-    """Whether a dict, or a list of dicts, holds logits and not logprobs or a server's reply."""
-    first = source[0] if isinstance(source, list | tuple) and source else source
-    return not isinstance(first, Mapping) or "logits" in first or any(str(key).startswith(_STATES) for key in first)
+def holds_arrays(source: Any) -> bool:
+    """False for plain lists of logprobs and for servers' replies."""
+    first = source[0] if isinstance(source, list | tuple) else source
+    if not isinstance(first, Mapping):
+        return not hasattr(first, "choices")
+    return "logits" in first or any(_is_array(first[key]) for key in first if _NAMES.get(key) != "input_ids")
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value[0] if isinstance(value, list | tuple) and value else value, "shape")
 
 
 def _is_record(source: Any) -> bool:

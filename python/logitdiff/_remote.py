@@ -53,13 +53,12 @@ def open_remote(url: str) -> _native.Run:
         facts = store.info(path)
     if facts["type"] == "directory":
         raise InputError(f"{url}: this is a folder.\nGive its files as a list, in the order of their sequences.")
-    return _native.Run.from_reader(location, facts["size"], _reader(url, store, path, facts["size"]), select or None)
+    return _native.Run.from_reader(location, facts["size"], _reader(store, path, facts["size"]), select or None)
 
 
-def _reader(url: str, store: Any, path: str, file_size: int) -> Callable[[int, int], bytes]:
+def _reader(store: Any, path: str, file_size: int) -> Callable[[int, int], bytes]:
     def fetch(size: int, index: int) -> memoryview:
-        with _explaining(url):
-            return memoryview(store.cat_file(path, start=index * size, end=min((index + 1) * size, file_size)))
+        return memoryview(store.cat_file(path, start=index * size, end=min((index + 1) * size, file_size)))
 
     caches = {size: lru_cache(_CACHED_BYTES_A_SIZE // size)(partial(fetch, size)) for size in _BLOCK_SIZES}
 

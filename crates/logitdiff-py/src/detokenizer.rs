@@ -39,7 +39,7 @@ impl Vocabulary {
     /// Reads a tokenizer.json, a folder that holds one, or that of a model on the Hugging Face hub.
     #[staticmethod]
     fn load(py: Python<'_>, name: std::path::PathBuf) -> PyResult<Self> {
-        py.detach(|| logitdiff::load_tokenizer(&name.to_string_lossy()))
+        py.detach(|| logitdiff::internal::load_tokenizer(&name.to_string_lossy()))
             .map(|table| Self::new(py, table))
             .map_err(input_error)
     }

@@ -1,6 +1,9 @@
 //! `logitdiff._native`: converts between Python's objects and the library's. It computes nothing.
 
 mod detokenizer;
+mod interrupt;
+mod judging;
+mod report;
 mod run;
 
 use std::ffi::OsString;
@@ -21,10 +24,15 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> i32 {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[allow(non_upper_case_globals)]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
     use crate::detokenizer::{Detokenizer, TokenEntry, Vocabulary};
+    #[pymodule_export]
+    use crate::judging::{compare, conclude, measure, open_sides, pack};
+    #[pymodule_export]
+    use crate::report::{PyReport, PyWaivers};
     #[pymodule_export]
     use crate::{run::PyRun, run_command};
 }

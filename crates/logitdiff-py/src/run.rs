@@ -5,21 +5,25 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use logitdiff_core::Run;
-use logitdiff_core::internal::{Element, ReadOptions, Storage, Tensor, Tensors, open_storage, run_from_tensors};
+use logitdiff_core::internal::{
+    Element, ReadOptions, Storage, Tensor, Tensors, append, open_storage, run_from_tensors,
+};
+use logitdiff_core::{Error, Run};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::pybacked::PyBackedBytes;
 
 use crate::input_error;
+use crate::interrupt::interruptible;
 
-#[pyclass(frozen, name = "Run")]
+#[pyclass(frozen, from_py_object, name = "Run")]
+#[derive(Clone)]
 pub struct PyRun(pub Run);
 
 #[pymethods]
 impl PyRun {
     #[staticmethod]
     fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        py.detach(|| Run::open(path)).map(Self).map_err(input_error)
+        interruptible(py, |_| Run::open(path).map(Self))
     }
 
     #[staticmethod]
@@ -34,9 +38,21 @@ impl PyRun {
     }
 
     #[staticmethod]
-    fn from_reader(py: Python<'_>, name: &str, size: u64, read: Py<PyAny>, select: Option<String>) -> PyResult<Self> {
+    fn from_reader(py: Python<'_>, name: String, size: u64, read: Py<PyAny>, select: Option<String>) -> PyResult<Self> {
         let storage = Arc::new(Reader { size, read });
-        py.detach(|| open_storage(name, storage, &ReadOptions { select })).map(Self).map_err(input_error)
+        interruptible(py, move |_| open_storage(&name, storage, &ReadOptions { select }).map(Self))
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, name: String, contents: Vec<u8>) -> PyResult<Self> {
+        interruptible(py, move |_| open_storage(&name, Arc::new(contents), &ReadOptions::default()).map(Self))
+    }
+
+    #[staticmethod]
+    fn join(name: &str, parts: Vec<Self>) -> PyResult<Self> {
+        let mut whole = Run { name: name.to_owned(), ..Run::default() };
+        let joined = parts.into_iter().try_for_each(|part| append(&mut whole, part.0));
+        joined.map(|()| Self(whole)).map_err(|error| input_error(error.in_file(name)))
     }
 }
 
@@ -65,12 +81,17 @@ impl Storage for Reader {
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        Python::attach(|py| {
+        let fill = |py: Python<'_>| {
             let reply =
-                self.read.bind(py).call1((offset, out.len())).and_then(|reply| Ok(reply.cast_into::<PyBytes>()?));
-            let bytes = reply.map_err(|error| io::Error::other(error.to_string()))?;
-            out.copy_from_slice(bytes.as_bytes().get(..out.len()).ok_or(ErrorKind::UnexpectedEof)?);
+                self.read.call1(py, (offset, out.len())).and_then(|reply| Ok(reply.extract::<PyBackedBytes>(py)?));
+            let bytes = reply.map_err(|error| {
+                let cause = error.value(py).to_string();
+                io::Error::other(Error::new(cause, "Check the path and your access to the store."))
+            })?;
+            out.copy_from_slice(bytes.get(..out.len()).ok_or(ErrorKind::UnexpectedEof)?);
             Ok(())
-        })
+        };
+        // Interrupted work can outlive the interpreter.
+        Python::try_attach(fill).unwrap_or_else(|| Err(ErrorKind::BrokenPipe.into()))
     }
 }

@@ -9,14 +9,19 @@ mod servers;
 mod source_options;
 mod sources;
 mod tokenizer;
+mod waivers;
 
 use std::ffi::OsString;
 
 use clap::Parser;
+
+/// What the Python package needs. It may change in any release.
 #[doc(hidden)]
-pub use sources::{Given, Runs, SourceArguments, open_sides};
-#[doc(hidden)]
-pub use tokenizer::load as load_tokenizer;
+pub mod internal {
+    pub use crate::sources::{Given, SourceArguments, open_sides};
+    pub use crate::tokenizer::{load as load_tokenizer, token_bytes};
+    pub use crate::waivers::Waivers;
+}
 
 /// The exit code for bad usage or input, when nothing was judged.
 const BAD_INPUT: i32 = 2;

@@ -66,6 +66,8 @@ pub struct Report {
     trace: Trace,
     #[serde(skip)]
     layer_map: Option<LayerMap>,
+    #[serde(skip)]
+    input_fault: Option<String>,
 }
 
 impl Report {
@@ -77,7 +79,14 @@ impl Report {
     ) -> Self {
         let trace = Trace::new(measurements, &ruling.floor.sample, vocabulary);
         body.worst = trace.worst();
-        Self { body, trace, layer_map: ruling.layers.map(|(_, map)| map) }
+        let input_fault = ruling.doubts.into_iter().find(|doubt| doubt.in_inputs).map(|doubt| doubt.reason);
+        Self { body, trace, layer_map: ruling.layers.map(|(_, map)| map), input_fault }
+    }
+
+    /// Why the figures leave out part of the reference, so that no limit on them can pass the run.
+    #[doc(hidden)]
+    pub fn input_fault(&self) -> Option<&str> {
+        self.input_fault.as_deref()
     }
 
     pub fn verdict(&self) -> Verdict {

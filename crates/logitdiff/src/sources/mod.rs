@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use logitdiff_core::internal::{AtomicFile, json_line};
 use logitdiff_core::{Error, Result, Run};
 
-pub use comparison::{Given, Runs, open_comparison, open_sides};
+pub use comparison::{Given, open_comparison, open_sides};
 pub use model::Model;
 
 use crate::prompts::{self, Prompt, Task};

@@ -1,5 +1,6 @@
 mod outputs;
 mod rules;
+mod waiver;
 
 use std::path::PathBuf;
 
@@ -38,6 +39,8 @@ pub struct Arguments {
     rules: rules::Arguments,
     #[command(flatten)]
     outputs: outputs::Arguments,
+    #[command(flatten)]
+    waiver: waiver::Arguments,
 }
 
 impl Arguments {
@@ -45,6 +48,7 @@ impl Arguments {
         let options = self.options();
         let inputs = [&self.reference, &self.candidate].into_iter().chain(&self.baseline);
         let outputs = self.outputs.open(inputs)?;
+        let exit_code = self.waiver.open()?;
         let given = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
         let precision = self.precision.map(|precision| precision.to_string());
         let runs =
@@ -58,7 +62,7 @@ impl Arguments {
             compare_with(&runs.reference, &runs.candidate, &runs.baselines, &options, control)
         })?;
         outputs.write(&report)?;
-        Ok(report.verdict().exit_code())
+        Ok(exit_code(&report))
     }
 
     fn options(&self) -> Options {

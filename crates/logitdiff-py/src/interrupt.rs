@@ -1,0 +1,52 @@
+//! Long work that leaves the GIL free and stops at Ctrl-C.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{panic, thread};
+
+use logitdiff_core::Result;
+use logitdiff_core::internal::Control;
+use pyo3::prelude::*;
+
+use crate::input_error;
+
+const BETWEEN_CHECKS: Duration = Duration::from_millis(50);
+/// Time for interrupted work to remove its unfinished files. Work that waits on a server is left to end by itself.
+const TO_CLEAN_UP: Duration = Duration::from_secs(1);
+/// That of a main thread, for which the readers' limits on nesting were chosen.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Python runs signal handlers on its main thread alone, so this one only watches while another does `work`.
+pub fn interruptible<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl FnOnce(Control) -> Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let (sender, receiver) = mpsc::channel();
+    let wanted = Arc::new(AtomicBool::new(true));
+    let still_wanted = Arc::clone(&wanted);
+    let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        let progress = |_, _| still_wanted.load(Ordering::Relaxed);
+        // After an interruption nobody listens.
+        let _ = sender.send(work(Control { progress: Some(&progress), ..Control::default() }));
+    })?;
+    py.detach(move || {
+        loop {
+            let outcome = receiver.recv_timeout(BETWEEN_CHECKS);
+            // Also after an error: Ctrl-C reaches a recorder's process too, whose failure is then not the news.
+            if let Err(interruption) = Python::attach(|py| py.check_signals()) {
+                wanted.store(false, Ordering::Relaxed);
+                let _ = receiver.recv_timeout(TO_CLEAN_UP);
+                return Err(interruption);
+            }
+            match outcome {
+                Ok(result) => return result.map_err(input_error),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    panic::resume_unwind(worker.join().expect_err("only a panic sends nothing"))
+                }
+            }
+        }
+    })
+}

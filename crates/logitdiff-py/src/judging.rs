@@ -1,0 +1,112 @@
+//! Comparing and packing. Options come as JSON, and a list of runs is the reference, the candidate, then baselines.
+
+use std::path::PathBuf;
+
+use logitdiff::internal::{Given, SourceArguments, load_tokenizer, token_bytes};
+use logitdiff_core::internal::{self, Control, Measurements};
+use logitdiff_core::{Error, Options, Result, Run};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::interrupt::interruptible;
+use crate::report::PyReport;
+use crate::run::PyRun;
+
+#[derive(FromPyObject)]
+pub enum Side {
+    Open(PyRun),
+    Named(PathBuf),
+}
+
+#[pyfunction]
+pub fn open_sides(
+    py: Python<'_>,
+    sides: Vec<Side>,
+    options: String,
+    prompts: Option<PathBuf>,
+    trust_remote_code: bool,
+) -> PyResult<(Vec<PyRun>, Option<String>)> {
+    let given = sides.into_iter().map(|side| match side {
+        Side::Open(run) => Given::Open(run.0),
+        Side::Named(name) => Given::Named(name),
+    });
+    interruptible(py, move |_| {
+        let precision = parse(&options)?.precision.map(|precision| precision.to_string());
+        let arguments = SourceArguments { prompts, trust_remote_code };
+        let runs = logitdiff::internal::open_sides(given.collect(), precision.as_deref(), &arguments)?;
+        Ok(([runs.reference, runs.candidate].into_iter().chain(runs.baselines).map(PyRun).collect(), runs.model))
+    })
+}
+
+#[pyfunction]
+pub fn compare(
+    py: Python<'_>,
+    runs: Vec<PyRun>,
+    options: String,
+    tokenizer: Option<String>,
+    model: Option<String>,
+) -> PyResult<PyReport> {
+    interruptible(py, move |control| {
+        let (runs, vocabulary) = (unwrapped(runs), vocabulary(tokenizer, model)?);
+        let control = Control { vocabulary: vocabulary.as_deref(), ..control };
+        internal::compare_with(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control).map(PyReport)
+    })
+}
+
+/// The first half of a comparison, for one shard.
+#[pyfunction]
+pub fn measure(py: Python<'_>, runs: Vec<PyRun>, options: String, tokenizer: Option<String>) -> PyResult<Vec<u8>> {
+    interruptible(py, move |control| {
+        let (runs, vocabulary) = (unwrapped(runs), vocabulary(tokenizer, None)?);
+        let control = Control { vocabulary: vocabulary.as_deref(), ..control };
+        internal::measure(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control)?.to_bytes()
+    })
+}
+
+/// The second half, for all the shards.
+#[pyfunction]
+pub fn conclude(
+    py: Python<'_>,
+    shards: Vec<PyBackedBytes>,
+    options: String,
+    tokenizer: Option<String>,
+) -> PyResult<PyReport> {
+    interruptible(py, move |control| {
+        let mut whole = Measurements::from_bytes(&shards[0])?;
+        shards[1..].iter().try_for_each(|shard| whole.merge(Measurements::from_bytes(shard)?))?;
+        let vocabulary = vocabulary(tokenizer, None)?;
+        let control = Control { vocabulary: vocabulary.as_deref(), ..control };
+        internal::conclude(whole, &parse(&options)?, control).map(PyReport)
+    })
+}
+
+#[pyfunction]
+pub fn pack(py: Python<'_>, path: PathBuf, reference: PyRun, baselines: Vec<PyRun>, options: String) -> PyResult<()> {
+    interruptible(py, move |control| {
+        internal::pack_with(&reference.0, &unwrapped(baselines), parse(&options)?.precision, &path, control)
+    })
+}
+
+fn unwrapped(runs: Vec<PyRun>) -> Vec<Run> {
+    runs.into_iter().map(|run| run.0).collect()
+}
+
+/// Options are read one at a time first, because serde's message does not name the field.
+fn parse(options: &str) -> Result<Options> {
+    let bad = |error: serde_json::Error| {
+        let message = error.to_string();
+        let (cause, next_step) = message.split_once(".\n").unwrap_or((&message, "See help(logitdiff.compare)."));
+        Error::new(cause, next_step)
+    };
+    let fields: serde_json::Map<_, _> = serde_json::from_str(options).map_err(bad)?;
+    for (name, value) in &fields {
+        serde_json::from_value::<Options>(serde_json::json!({ name: value })).map_err(|error| bad(error).at(name))?;
+    }
+    serde_json::from_value(fields.into()).map_err(bad)
+}
+
+/// A model without a tokenizer.json can still be compared, with ids in place of text.
+fn vocabulary(tokenizer: Option<String>, model: Option<String>) -> Result<Option<Vec<Vec<u8>>>> {
+    let given = tokenizer.as_deref().map(load_tokenizer).transpose()?;
+    Ok(given.or_else(|| load_tokenizer(&model?).ok()).as_ref().map(token_bytes))
+}

@@ -1,0 +1,50 @@
+//! A report's forms, and what waivers make of it.
+
+use std::path::PathBuf;
+
+use logitdiff::internal::Waivers;
+use logitdiff_core::Report;
+use pyo3::prelude::*;
+
+use crate::input_error;
+
+#[pyclass(frozen, name = "Report")]
+pub struct PyReport(pub Report);
+
+#[pymethods]
+impl PyReport {
+    fn text(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn json(&self) -> String {
+        self.0.to_json()
+    }
+
+    fn html(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.to_html())
+    }
+
+    fn markdown(&self) -> String {
+        self.0.to_markdown()
+    }
+
+    fn junit(&self) -> String {
+        self.0.to_junit()
+    }
+}
+
+#[pyclass(frozen, name = "Waivers")]
+pub struct PyWaivers(Waivers);
+
+#[pymethods]
+impl PyWaivers {
+    #[new]
+    fn new(path: PathBuf, platform: Option<&str>) -> PyResult<Self> {
+        Waivers::load(&path, platform).map(Self).map_err(input_error)
+    }
+
+    fn review(&self, test: &str, report: &PyReport) -> Option<(bool, String)> {
+        self.0.review(test, &report.0).map(|review| (review.excused, review.message))
+    }
+}
