@@ -12,12 +12,18 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+# llama-perplexity prints its summary only for 100 scored tokens or more, which is half of the text.
 TEXT = (
     "The lighthouse keeper kept two logs. In the first he wrote the wind, the tide and the ships that passed, as the "
     "harbour office required. In the second he wrote what he thought the weather would do next, and a week later he "
     "went back with a red pencil to mark where he had been wrong. After thirty years the second log was mostly red, "
     "but the marks had grown smaller, and the fishermen had stopped reading the official forecast. When the light was "
-    "automated in 1974, the engineers asked him what they should measure. He told them to watch the gulls."
+    "automated in 1974, the engineers asked him what they should measure. He told them to watch the gulls. "
+    "They laughed, and fitted a barometer, an anemometer and a radio. For two winters the machine agreed with the old "
+    "man so often that nobody thought of him. In the third, on a still and cloudless morning, he walked down to the "
+    "quay and told the crews to stay ashore. The instruments showed nothing, and half of the boats went out anyway. "
+    "By noon a swell was breaking over the outer wall, raised by a storm that had died a thousand miles away. All the "
+    "boats came home, though two were towed. The next week an engineer came back and asked to borrow the second log."
 )
 
 

@@ -25,6 +25,7 @@ def folder(tmp_path_factory):
         with torch.no_grad():
             logits = AutoModelForCausalLM.from_pretrained(REAL_MODEL, dtype=dtype)(ids).logits
         torch.save({"input_ids": ids, "logits": logits}, folder / name)
+    torch.save({"input_ids": ids, "logits": logits.float() / 0.8}, folder / "too-cold")
     return folder
 
 
@@ -37,10 +38,10 @@ def folder(tmp_path_factory):
         ("fp32", "bf16_seq", "--baseline bf16", "noise"),
         ("fp32", "bf16_seq", "", "noise"),
         ("bf16", "bf16_seq", "--precision bf16", "noise"),
-        ("fp32", "bf16_seq", "--precision fp32", "diverged"),
+        ("too-cold", "bf16_seq", "--precision bf16", "diverged"),
     ],
 )
-def test_each_is_noise_at_its_own_precision(reference, reply, flags, verdict, folder):
+def test_only_a_wrong_reference_diverges(reference, reply, flags, verdict, folder):
     candidate = REPLIES / f"{reply}_prompt_logprobs20.reply.json"
     command = ["logitdiff", "compare", reference, candidate, *flags.split(), "--json", "-"]
     report = json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE).stdout)

@@ -68,6 +68,9 @@ fn not_a_run(head: &[u8]) -> Error {
         }
         () if starts(&[b"/annex/objects/"]) => ("this is a git-annex pointer", "Fetch the file with `git annex get`."),
         () if starts(&[b"<"]) => ("this is HTML or XML, probably an error page saved in place of a download", FETCH),
+        () if starts(&[b"#", b"//", b"/*", b"```"]) => {
+            ("the file starts with a comment or a code fence, which JSON does not have", "Remove those lines.")
+        }
         () if starts(&[b"HTTP/"]) => {
             ("the reply was saved with its HTTP headers", "Save the body alone: curl without -i.")
         }

@@ -106,8 +106,8 @@ impl Reader<'_> {
                 return Ok(());
             }
             let span = scanner.skip_value()?;
-            if depth > 0 && !b"\"{".contains(&first) && names::is_input(&key) {
-                inputs.push((key, depth, span.start));
+            if depth > 0 && first != b'{' && names::is_input(&key) {
+                inputs.push((key, depth, span.start, first == b'"'));
             }
             Ok(())
         })?;
@@ -115,9 +115,13 @@ impl Reader<'_> {
             return Ok(None);
         }
         let end = scanner.position;
-        for (key, depth, start) in inputs {
+        for (key, depth, start, is_text) in inputs {
             scanner.position = start;
-            tensors.views.insert(key, numbers::tensor(scanner, depth, Dtype::F64)?);
+            let tensor = numbers::tensor(scanner, depth, Dtype::F64);
+            // Text is either ids in quotes, or the tokens' spellings, which rows of logits have no use for.
+            if !is_text || tensor.as_ref().is_ok_and(|tensor| tensor.values().is_ok()) {
+                tensors.views.insert(key, tensor?);
+            }
         }
         scanner.position = end;
         Ok(Some(tensors))
@@ -162,7 +166,7 @@ pub fn parse_events(source: &Source, prompts: &Prompts) -> Result<Contents> {
     let (mut scanner, mut replies) = (Scanner::new(source), Replies::new(prompts));
     while scanner.skip_while(is_between_records)?.is_some() {
         let start = scanner.position;
-        let is_whole = scanner.seek(|bytes| memchr::memchr(b'\n', bytes))?.is_some();
+        let is_whole = scanner.seek(|bytes| memchr::memchr2(b'\n', b'\r', bytes))?.is_some();
         limits::check("bytes in one line", scanner.position - start, limits::JSON_BYTES)?;
         let line = scanner.bytes(start..scanner.position)?;
         let Some(colon) = [&b"data:"[..], b"error:"].into_iter().find(|field| line.starts_with(field)).map(<[u8]>::len)

@@ -93,10 +93,7 @@ impl Json {
 
     /// A whole number that is not negative.
     pub fn count(&self) -> Option<usize> {
-        match *self {
-            Self::Number(value) if value >= 0.0 && value.fract() == 0.0 => Some(value as usize),
-            _ => None,
-        }
+        self.number().ok()?.filter(|value| *value >= 0.0 && value.fract() == 0.0).map(|value| value as usize)
     }
 
     /// The items of a list. Null has none.

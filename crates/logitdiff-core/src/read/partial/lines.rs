@@ -27,6 +27,13 @@ pub fn parse(record: &Json) -> Result<Run> {
     };
 
     let mut run = Run::default();
+    let is_number = |token: &Token| {
+        token.bytes.as_ref().is_some_and(|text| !text.is_empty() && text.iter().all(u8::is_ascii_digit))
+    };
+    if !tokens.is_empty() && tokens.iter().all(is_number) {
+        run.notes
+            .push("Took the numbers in quotes as the tokens' text; if they are ids, write them without quotes.".into());
+    }
     let length = tokens.len();
     let (entries, hidden) = line_up(tokens, scores, &mut run.notes)?;
     let generated_from = if hidden == 0 { generated_from } else { Some(generated_from.unwrap_or(0).saturating_add(1)) };

@@ -33,7 +33,8 @@ fn openai(choice: &Json, reply: &Json, is_event: bool) -> Result<Choice> {
     let entries =
         if logprobs["tokens"].is_null() { logprobs.each("content", chat_entry) } else { completion_entries(logprobs) };
     let has_reason = choice["finish_reason"].text().is_some_and(|reason| !reason.is_empty());
-    let is_chunk = is_event || !choice["delta"].is_null() || choice.get("finish_reason").is_some();
+    let is_chunk =
+        is_event || !choice["delta"].is_null() || (choice.get("finish_reason").is_some() && reply["usage"].is_null());
     Ok(Choice {
         prompt: holder("prompt_logprobs").each("prompt_logprobs", prompt_entry)?,
         entries: entries.map_err(|error| error.at("logprobs"))?,

@@ -20,6 +20,7 @@ fn what_is_not_a_run_is_named() {
         (b"\x28\xb5\x2f\xfd and so on", "compressed"),
         (br#"{"prompt": "a", "tokens": [1]}"#, "no scores"),
         (br#"{"logitdiff_version": 2, "logprobs": {}}"#, "Upgrade"),
+        (b"# made on Monday\n{}", "a comment"),
         (b"1.5,2.5\n", "not a format"),
     ] {
         assert_refused(from_bytes(bytes), cause);

@@ -143,6 +143,14 @@ fn logprobs_in_json_may_be_whole_rows() {
 }
 
 #[test]
+fn tokens_in_quotes_are_ids_only_if_they_are_numbers() {
+    for (tokens, ids) in [(r#"["5", "9"]"#, Some(vec![5, 9])), (r#"["a", ","]"#, None)] {
+        let run = from_bytes(format!(r#"{{"tokens": {tokens}, "logits": [[1, 2], [3, 4]]}}"#)).unwrap();
+        assert_eq!(run.sequences[0].tokens, ids);
+    }
+}
+
+#[test]
 fn json_spells_infinity_in_several_ways() {
     let row =
         &dense(&from_bytes(r#"{"logits": [[-Infinity, "-inf", null, Infinity, 1e-2, NaN]]}"#).unwrap().sequences[0])[0];

@@ -61,6 +61,7 @@ fn a_chat_list_is_believed_only_as_far_as_it_is_sure() {
     let lines: Vec<&str> =
         events.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]").collect();
     assert_eq!(summary(&from_bytes(lines.join("\n")).unwrap()), summary(&run));
+    assert_eq!(summary(&from_bytes(events.replace('\n', "\r")).unwrap()), summary(&run));
     assert_eq!(from_bytes(events.repeat(2)).unwrap().sequences.len(), 2);
 }
 
