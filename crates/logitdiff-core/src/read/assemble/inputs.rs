@@ -37,6 +37,10 @@ impl Inputs {
         (0..self.length).filter(is_kept).collect()
     }
 
+    pub fn is_padded_on_the_right(&self) -> bool {
+        self.mask.iter().flat_map(|mask| mask.chunks_exact(self.length)).any(|row| row.last() == Some(&false))
+    }
+
     pub fn tokens(&self, sequence: usize, columns: &[usize]) -> Option<Vec<u32>> {
         let ids = self.ids.as_ref()?;
         Some(columns.iter().map(|column| ids[sequence * self.length + column]).collect())

@@ -31,6 +31,13 @@ pub fn sequences(
     let states = states.iter().map(|(name, state)| Ok((*name, state_as_batch(name, state, batch, [rows, length])?)));
     let states: Vec<(&str, Tensor)> = states.collect::<Result<_>>()?;
     let coverage = coverage(rows, length, notes);
+    if matches!(coverage, Coverage::LastToken) && inputs.is_some_and(Inputs::is_padded_on_the_right) {
+        notes.push(
+            "Took each sequence's one row as that of its last token before the padding; logits[:, -1] is that only \
+             with padding on the left."
+                .to_owned(),
+        );
+    }
     let sequence = |index| {
         let kept = inputs.map_or_else(|| (0..rows).collect(), |inputs| inputs.kept(index));
         let (first, scored) = scored_columns(&kept, coverage, rows);

@@ -44,6 +44,7 @@ fn one_row_belongs_to_the_last_token_that_is_not_padding() {
             assert_eq!((sequence.start, dense(sequence)), (Start::At(last), logits(index)[last..].to_vec()));
         }
     }
+    assert_eq!([open("last/right.safetensors").notes.len(), open("last/view.pt").notes.len()], [1, 0]);
     assert_eq!(from_bytes("[1.5, 2]").unwrap().sequences[0].start, Start::FromEnd);
 }
 
