@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import logitdiff
-from support import ROOT, random_logits, with_noise
+from support import ROOT, examples_in, random_logits, with_noise
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 SIDES = ("reference", "candidate", "baseline")
@@ -99,3 +99,8 @@ def test_relative_paths_and_a_missing_shard(ray, tmp_path, monkeypatch):
     shards["baseline"][3].unlink()
     with pytest.raises(logitdiff.InputError, match=r"^\S*baseline-3.safetensors: there is no such file"):
         logitdiff.compare_shards(**shards)
+
+
+def test_the_examples_in_the_docs(ray, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile(examples_in("clusters.md"), "clusters.md", "exec"), {})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -50,3 +51,10 @@ def random_logits(*shape: int, seed: int = 0) -> np.ndarray:
 def with_noise(logits: np.ndarray, seed: int, size: float = 0.03) -> np.ndarray:
     """The same logits as another implementation might give them, by default in bf16."""
     return logits + size * np.random.default_rng(seed).standard_normal(logits.shape, dtype=np.float32)
+
+
+def examples_in(page: str) -> str:
+    """A page's Python examples as one program, in which each line keeps its number."""
+    parts = re.split(r"(?ms)(?<=^```python\n)(.*?)(?=^```$)", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+    assert len(parts) > 1, f"{page} has no example"
+    return "".join(part if index % 2 else "\n" * part.count("\n") for index, part in enumerate(parts))

@@ -1,0 +1,86 @@
+"""A real model through every execution mode, judged against eager fp32."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import subprocess
+import sysconfig
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.models.llama import modeling_llama
+
+import logitdiff
+from logitdiff._record.job import Job
+from logitdiff._record.prompts import BUILT_IN, read_prompts
+from logitdiff._record.recorder import run
+from support import REAL_MODEL
+
+LENGTHS = (44, 31, 13)
+CHUNK = 16
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no NVIDIA GPU")
+needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs g++")
+
+
+@cache
+def tokens() -> list[list[int]]:
+    tokenizer = AutoTokenizer.from_pretrained(REAL_MODEL)
+    return [tokenizer(text).input_ids[:length] for text, length in zip(read_prompts(BUILT_IN), LENGTHS, strict=False)]
+
+
+def record(path: Path, precision: str, mode: str, device: str = "cpu") -> Path:
+    run(Job(REAL_MODEL, str(path), precision, tokens(), mode=mode, device=device))
+    return path
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("eager")
+    reference, baseline = (record(folder / precision, precision, "eager") for precision in ("fp32", "bf16"))
+    return lambda candidate: logitdiff.compare(reference, candidate, baseline=baseline, precision="bf16")
+
+
+@pytest.mark.parametrize(
+    "mode", ["sdpa", "batched", "padded", f"chunked:{CHUNK}", "decode", pytest.param("compiled", marks=needs_compiler)]
+)
+def test_each_mode_is_noise(mode, judge, tmp_path):
+    report = judge(record(tmp_path / "run", "bf16", mode))
+    assert (report.verdict, report.metrics["positions"]) == ("noise", sum(LENGTHS)), report
+
+
+@needs_gpu
+def test_cuda_graphs_are_noise(judge, tmp_path):
+    report = judge(record(tmp_path / "run", "bf16", "cuda-graph", "cuda"))
+    assert report.verdict == "noise", report
+
+
+def test_positions_that_restart_with_each_chunk_diverge(judge, tmp_path, monkeypatch):
+    rotary = modeling_llama.LlamaRotaryEmbedding
+    forward = rotary.forward
+    monkeypatch.setattr(rotary, "forward", lambda self, x, position_ids: forward(self, x, position_ids % CHUNK))
+    report = judge(record(tmp_path / "run", "bf16", f"chunked:{CHUNK}"))
+    assert report.verdict == "diverged", report
+    assert (report.findings[0]["pattern"], report.findings[0]["first_position"]) == ("onset", CHUNK), report
+
+
+def test_a_model_as_the_reference_of_captured_layers_with_a_dead_head():
+    model = AutoModelForCausalLM.from_pretrained(REAL_MODEL, dtype=torch.bfloat16)
+    model.model.layers[14].self_attn.o_proj.weight.data[:, 256:320] = 0
+    with torch.inference_mode(), logitdiff.capture(model) as candidate:
+        for ids in tokens():
+            model(torch.tensor([ids]))
+    report = logitdiff.compare(f"hf:{REAL_MODEL},device=cpu", candidate)
+    assert (report.verdict, report.layers["first_divergent"]) == ("diverged", 14), report
+
+
+def test_the_installed_command_records_with_its_own_python(tiny_llama, tmp_path):
+    (tmp_path / "prompts.jsonl").write_text("[5, 6, 7, 8, 9, 10]\n[11, 12]\n")
+    program = Path(sysconfig.get_path("scripts"), "logitdiff")
+    arguments = [f"hf:{tiny_llama},top_k=5", "--prompts=prompts.jsonl", "--precision=bf16", "-o", "run.jsonl"]
+    subprocess.run([program, "record", *arguments], cwd=tmp_path, env={"HOME": str(tmp_path)}, check=True)
+    report = json.loads(logitdiff.compare(tmp_path / "run.jsonl", tmp_path / "run.jsonl").to_json())
+    assert (report["metrics"]["positions"], report["candidate"]["provenance"]["precision"]) == (6, "bf16")
