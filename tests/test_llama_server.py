@@ -1,0 +1,119 @@
+"""A real llama-server against transformers. It needs a request for each position, so the prompts are short."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from huggingface_hub import snapshot_download
+
+from command import report, run
+from support import REAL_MODEL
+
+LLAMA_SERVER = shutil.which("llama-server", path=os.environ.get("LLAMA_CPP_BIN"))
+ALL_IN_F32 = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")
+PROMPTS = [
+    "The capital of France is Paris. It lies on the Seine and has about 2.1 million people, who mostly live in",
+    "def mean(values):\n    total = 0\n    for value in values:\n        total += value\n    return",
+    "Hi 你好 🦙!<|im_end|> Ça va?",
+]
+GENERATED = 16
+
+pytestmark = pytest.mark.skipif(
+    LLAMA_SERVER is None, reason="no real server was tested: llama-server is neither on the PATH nor in $LLAMA_CPP_BIN"
+)
+
+
+@contextmanager
+def serving(model: Path, *flags: str) -> Iterator[str]:
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    command = [LLAMA_SERVER, "-m", model, "--host", "127.0.0.1", "--port", port, "--offline", "-c", 512, "-t", 1]
+    log = model.with_suffix(f".{port}.log")
+    with (
+        log.open("w") as output,
+        subprocess.Popen([*map(str, command), *flags], stdout=output, stderr=output) as server,
+    ):
+        try:
+            url = f"http://127.0.0.1:{port}"
+            assert is_ready(url, server), log.read_text()
+            yield url
+        finally:
+            server.kill()
+
+
+def is_ready(url: str, server: subprocess.Popen[bytes]) -> bool:
+    deadline = time.monotonic() + 120
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), build_opener(ProxyHandler({})).open(f"{url}/health", timeout=5):
+            return True
+        time.sleep(0.1)
+    return False
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
+    from to_gguf import convert
+
+    folder = tmp_path_factory.mktemp("llama")
+    model = Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
+    convert(model, folder / "f32.gguf")
+    convert(model, folder / "unpermuted.gguf", permute=False)
+    (folder / "prompts.json").write_text(json.dumps(PROMPTS))
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def correct(folder: Path) -> Iterator[str]:
+    with serving(folder / "f32.gguf", *ALL_IN_F32) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def against_transformers(folder: Path) -> list[object]:
+    """The start of a comparison with a recorded reference and baseline."""
+    reference, baseline = folder / "reference.safetensors", folder / "baseline.safetensors"
+    run("record", f"hf:{REAL_MODEL}", "--prompts", folder / "prompts.json", "-o", reference)
+    run("record", f"hf:{REAL_MODEL}", "--like", reference, "--mode", "sdpa", "-o", baseline)
+    return ["compare", "--precision", "fp32", "--baseline", baseline, reference]
+
+
+def test_the_f32_model_is_noise_in_its_prompts_and_its_generations(folder: Path, correct: str) -> None:
+    prompts = folder / "prompts.json"
+    result = report("compare", f"hf:{REAL_MODEL}", correct, "--precision", "fp32", "--prompts", prompts)
+    assert result["verdict"] == "noise"
+
+    run("record", correct, "--prompts", prompts, "-o", folder / "run.jsonl")
+    lines = [json.loads(line) for line in (folder / "run.jsonl").read_text().splitlines()]
+    assert [len(line["tokens"]) - line["generated_from"] for line in lines] == [GENERATED] * len(PROMPTS)
+    assert result["metrics"]["positions"] == sum(top is not None for line in lines for top in line["top_logprobs"])
+
+
+def test_a_conversion_bug_diverges(folder: Path, correct: str, against_transformers: list[object]) -> None:
+    with serving(folder / "unpermuted.gguf", *ALL_IN_F32) as broken:
+        assert report(*against_transformers, broken, expect=1)["verdict"] == "diverged"
+        two_servers = report("compare", correct, broken, "--prompts", folder / "prompts.json", expect=1)
+        assert two_servers["verdict"] == "diverged"
+
+
+def test_the_default_f16_cache_is_explained(folder: Path, against_transformers: list[object]) -> None:
+    with serving(folder / "f32.gguf") as default:
+        assert "fp16 arithmetic would explain" in " ".join(run(*against_transformers, default, expect=1).stdout.split())
+
+
+def test_the_audit_finds_the_ignored_echo_and_nothing_else(correct: str) -> None:
+    result = report("audit", correct, "--tokenizer", REAL_MODEL, expect=1)
+    errors = [(finding["probe"], finding["check"]) for finding in result["findings"] if finding["severity"] == "error"]
+    assert errors == [("repeated-tokens", "ignored-parameter")]
+    assert result["entries"] > 30

@@ -1,0 +1,52 @@
+"""How `record` and `compare` run an hf: source."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import pytest
+from safetensors.torch import load_file, save_file
+
+from command import report, run
+from support import random_tokens
+
+
+@pytest.fixture(scope="module")
+def prompts(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    path = tmp_path_factory.mktemp("sources") / "prompts.json"
+    path.write_text(json.dumps(random_tokens(40, 25, 60)))
+    return path
+
+
+def test_a_file_gives_the_model_its_tokens_its_precision_and_its_layers(tiny_llama: Path, prompts: Path) -> None:
+    recorded, bare = prompts.with_name("recorded.safetensors"), prompts.with_name("bare.safetensors")
+    run(
+        "record",
+        f"hf:{tiny_llama},mode=chunked:16",
+        "--prompts",
+        prompts,
+        "--precision=bf16",
+        "--layers",
+        "-o",
+        recorded,
+    )
+    # As people save logits: widened to f32, and with no word of how they were made.
+    save_file({name: t.float() if t.is_floating_point() else t for name, t in load_file(recorded).items()}, bare)
+
+    result = report("compare", f"hf:{tiny_llama}", bare)
+    assert (result["verdict"], result["metrics"]["positions"]) == ("noise", 125)
+    assert result["layers"]["first_divergent"] is None
+    assert "Took the candidate for bf16, from its values" in " ".join(result["notes"])
+
+
+def test_a_mode_is_never_its_own_baseline(tiny_llama: Path, prompts: Path) -> None:
+    result = report("compare", f"hf:{tiny_llama}", f"hf:{tiny_llama},mode=sdpa", "--prompts", prompts)
+    assert result["verdict"] == "noise"
+    assert f"baseline hf:{tiny_llama},precision=fp32,mode=chunked" in " ".join(result["notes"])
+
+
+def test_the_recorders_own_message_is_shown(tiny_llama: Path, tmp_path: Path) -> None:
+    result = run("record", f"hf:{tiny_llama},mode=quick", "-o", tmp_path / "run", expect=2)
+    assert "Choose from eager" in result.stderr
+    assert not any(tmp_path.iterdir())
