@@ -5,8 +5,6 @@ from __future__ import annotations
 import html
 import json
 import pickle
-import subprocess
-import sys
 import tracemalloc
 
 import jax.numpy as jnp
@@ -14,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 
+import command
 import logitdiff
 from support import random_logits, random_tokens, tiny_model, with_noise
 
@@ -95,8 +94,10 @@ def test_a_padded_batch_against_sequences_of_different_lengths():
 
 
 def test_last_token_logits_against_whole_sequences():
-    report = logitdiff.compare(REFERENCE, REFERENCE[:, -1], input_ids=IDS, attention_mask=LEFT_MASK)
-    assert (report.verdict, report.metrics["positions"]) == ("identical", 2)
+    whole = {"logits": REFERENCE, "input_ids": IDS, "attention_mask": LEFT_MASK}
+    for last in ({**whole, "logits": REFERENCE[:, -1]}, {"logits": REFERENCE[:, -1], "tokens": [IDS[0], IDS[1, 9:]]}):
+        report = logitdiff.compare(whole, last)
+        assert (report.verdict, report.metrics["positions"]) == ("identical", 2)
 
 
 def test_logprobs_of_the_actual_tokens():
@@ -130,17 +131,8 @@ def test_paths_lists_of_paths_and_the_command_agree_with_arrays(tmp_path):
         logitdiff.save(tmp_path / name, logits)
     expected = compare(CORRECT).metrics
     assert compare(tmp_path / "candidate").metrics == compare([tmp_path / "a", str(tmp_path / "b")]).metrics == expected
-    command = [
-        sys.executable,
-        "-m",
-        "logitdiff",
-        "compare",
-        "reference",
-        "candidate",
-        "--baseline=baseline",
-        "--json=-",
-    ]
-    assert json.loads(subprocess.check_output(command, cwd=tmp_path))["metrics"] == expected
+    reference, candidate, baseline = (tmp_path / name for name in ("reference", "candidate", "baseline"))
+    assert command.report("compare", reference, candidate, "--baseline", baseline)["metrics"] == expected
 
 
 def test_a_golden_stands_for_the_reference_and_the_baseline(tmp_path):

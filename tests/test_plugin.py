@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
+import command
 import logitdiff
 from logitdiff._pytest import _CI_VARIABLES
 from support import random_logits, with_noise
@@ -106,10 +104,8 @@ def test_waivers_mean_the_same_to_pytest_and_the_command(line, candidate, passes
     result.assert_outcomes(passed=int(passes), failed=int(not passes))
 
     flags = ["--baseline=baseline.npy", "--waivers=waivers.txt", f"--test={TEST}", "--platform=sm100,b200"]
-    command = [sys.executable, "-m", "logitdiff", "compare", "reference.npy", "candidate.npy", *flags]
-    process = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert process.returncode == int(not passes)
-    for output in (result.stdout.str(), process.stdout):
+    process = command.run("compare", "reference.npy", "candidate.npy", *flags, expect=int(not passes))
+    for output in (result.stdout.str(), process.stdout + process.stderr):
         assert message in output
         assert ("no longer needed" in output) == (candidate is CORRECT)
 

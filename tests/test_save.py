@@ -91,11 +91,24 @@ def test_each_call_adds_sequences(path):
     assert saved["logits"].equal(torch.cat([first[MASK == 1], second[0]]))
 
 
+def test_a_generation_is_captured_as_one_batch():
+    model = tiny_model("mixtral", eos_token_id=None)
+    with logitdiff.capture(model) as decoded:
+        tokens = model.generate(IDS, attention_mask=MASK, max_new_tokens=12)[:, :-1]
+    mask = nn.functional.pad(MASK, (0, 11), value=1)
+    with logitdiff.capture(model) as whole:
+        model(tokens, mask, position_ids=(mask.cumsum(1) - 1).clamp_min(0))
+    assert decoded["input_ids"].equal(tokens)
+    torch.testing.assert_close(decoded["routers.1"][mask == 1], whole["routers.1"][mask.flatten() == 1])
+    report = logitdiff.compare(whole, decoded, precision="fp32")
+    assert (report.passed, report.metrics["positions"], report.layers["first_divergent"]) == (True, 24, None)
+
+
 def test_capturing_a_plain_module_that_works_in_place():
     model = nn.Sequential(nn.Embedding(300, 8), nn.Linear(8, 8), nn.ReLU(inplace=True), nn.Linear(8, 300))
     with logitdiff.capture(model, blocks=[model[1], model[2]]) as run:
         logits = model(IDS)
-    assert list(run) == ["layers.0", "layers.1", "input_ids", "logits"]
+    assert list(run) == ["input_ids", "layers.0", "layers.1", "logits"]
     assert run["layers.0"].equal(model[:2](IDS))
     assert run["logits"].equal(logits)
 

@@ -40,9 +40,17 @@ class Batches:
         experts = self._fields.pop("experts_per_token", None)
         self.metadata = {"experts_per_token": str(np.max(experts()))} if experts else {}
         logits = self._fields[self._scores]()
-        self.is_list = isinstance(logits, list | tuple) and axes(logits) > (2 if self._scores == "logits" else 1)
+        self.is_list = self._has_batches(logits)
         self.logits = [to_host(batch, name) for batch in (logits if self.is_list else [logits])]
         self.names = list(self._fields)
+
+    def _has_batches(self, scores: Any) -> bool:
+        sequence_axes = 2 if self._scores == "logits" else 1
+        if isinstance(scores, list | tuple) and axes(scores) > sequence_axes:
+            return True
+        # The last token's logits, for prompts of different lengths.
+        ids = self._fields.get("input_ids", list)()
+        return axes(scores) == sequence_axes == axes(ids) == 2 and len({len(tokens) for tokens in ids}) > 1
 
     def __getitem__(self, field: str) -> list[HostArray]:
         """One array for each batch."""

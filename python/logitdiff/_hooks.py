@@ -49,24 +49,29 @@ def state_names(blocks: int) -> list[str]:
 
 
 @contextmanager
-def watch_calls(model: nn.Module, sink: Sink) -> Iterator[None]:
-    """Hands `sink` the `input_ids`, `attention_mask` and `logits` of each call of the model, where it has them."""
+def watch_calls(model: nn.Module, sink: Sink, new_batch: Callable[[], None]) -> Iterator[None]:
+    """Hands `sink` the `input_ids`, `attention_mask` and `logits` of each call of the model, where it has them.
 
-    def hook(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], output: Any) -> None:
+    `new_batch` comes first, unless the call goes on with the sequences in a cache of transformers.
+    """
+
+    def before(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         with suppress(TypeError):
             kwargs = {**kwargs, **inspect.signature(model.forward).bind_partial(*args).arguments}
+        if not any(hasattr(value, "get_seq_length") and value.get_seq_length() for value in kwargs.values()):
+            new_batch()
         ids = _tensors([kwargs.get("input_ids"), *args[:1]])
         if ids and not ids[0].is_floating_point():
             sink("input_ids", ids[0])
-        for mask in _tensors(kwargs.get("attention_mask")):
-            if mask.ndim <= 2:
-                sink("attention_mask", mask)
-        for logits in _tensors(output.get("logits") if isinstance(output, dict) else getattr(output, "logits", output))[
-            :1
-        ]:
-            sink("logits", logits)
+        if isinstance(mask := kwargs.get("attention_mask"), Tensor) and mask.ndim <= 2:
+            sink("attention_mask", mask)
 
-    with model.register_forward_hook(hook, with_kwargs=True):
+    def after(_module: nn.Module, _args: Any, output: Any) -> None:
+        logits = output.get("logits") if isinstance(output, dict) else getattr(output, "logits", output)
+        if tensors := _tensors(logits):
+            sink("logits", tensors[0])
+
+    with model.register_forward_pre_hook(before, with_kwargs=True), model.register_forward_hook(after):
         yield
 
 

@@ -81,6 +81,6 @@ def _rows(array: HostArray, mask: np.ndarray, place: str, *, has_width: bool) ->
     if len(rows) != mask.size:
         raise InputError(
             f"{place}: it has {len(rows)} rows for {mask.size} positions.\n"
-            "In a list, give a row for every token. Give last-token logits as one array, [batch, vocabulary]."
+            "In a list, give a row for every token. Give last-token logits as [batch, vocabulary], with padded ids."
         )
     return HostArray(rows if mask.all() else rows[mask.ravel()], array.dtype if has_width else "int64")

@@ -47,7 +47,7 @@ class TopWriter:
         self._start_line()
 
     def append(self, _name: str, rows: Tensor) -> None:
-        for row in rows:
+        for row in rows.cpu():
             tokens = self._sequences[self._finished]
             # A row is filed under the token that it scores, so the last one has no place.
             if len(self._actual) == len(tokens):
