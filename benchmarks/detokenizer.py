@@ -53,8 +53,10 @@ def main() -> None:
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     path = hf_hub_download(sys.argv[1] if sys.argv[1:] else "HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json")
     tokenizer, vocabulary = tokenizers.Tokenizer.from_file(path), logitdiff.Vocabulary.load(path)
+    if hasattr(tokenizer, "compile"):  # From version 1.0, which has no `decode_batch`.
+        tokenizer = tokenizer.compile()
     prompts = json.loads((Path(logitdiff.__file__).parent / "_prompts.json").read_text(encoding="utf-8"))
-    text, rng = tokenizer.encode("\n".join(prompts)).ids, random.Random(0)
+    text, rng = [int(id) for id in tokenizer.encode("\n".join(prompts)).ids], random.Random(0)
 
     def case(length: int) -> tuple[list[int], Rows]:
         rows = [rng.choices(range(len(vocabulary)), k=ALTERNATIVES) for _ in range(length - 1)]
@@ -70,8 +72,8 @@ def main() -> None:
     print(f"{same / (len(compared[1]) * ALTERNATIVES):.1%} of texts agree; slicing is wrong at split characters")
     ours = seconds(with_logitdiff, vocabulary, *compared)
     print(f"{COMPARED_LENGTH} tokens: logitdiff {ours * 1e3:.1f} ms")
-    for name, decode in decoders.items():
-        theirs = seconds(with_tokenizers, decode, *compared)
+    for name in filter(lambda name: hasattr(tokenizer, name), decoders):
+        theirs = seconds(with_tokenizers, decoders[name], *compared)
         print(f"tokenizers {tokenizers.__version__} {name}: {theirs * 1e3:.1f} ms, {theirs / ours:.1f} times as long")
     for length in (1_000, 10_000, 100_000):
         print(f"{length:>7} tokens: {seconds(with_logitdiff, vocabulary, *case(length)) / length * 1e6:.2f} µs a token")

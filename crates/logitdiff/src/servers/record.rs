@@ -42,15 +42,12 @@ impl Server {
         let scorer = Scorer::new(self, &first.prompt)?;
         let generate = if fresh && scorer.can_generate() { self.address.generate } else { 0 };
         if fresh && generate < self.address.generate {
-            notes.push(format!(
-                "The decode path of {} was not checked, since it gives no ids for the tokens that it generates.",
-                self.address.root
-            ));
+            notes.push("The decode path was not checked, since the server gives no ids for what it generates.".into());
         }
         if scorer.route == Route::Echo && self.address.top_k.is_none() {
             notes.push(format!(
-                "{} was asked for {} alternatives, which it names by text; ,top_k=N on the URL overrides that.",
-                self.address.root, scorer.top_k
+                "Asked for {} alternatives, which come as text; ,top_k=N on the URL overrides that.",
+                scorer.top_k
             ));
         }
         let recording = Recording { scorer, generate, provenance: self.provenance(provenance) };
@@ -74,7 +71,9 @@ impl Server {
             }
         }
         Ok(room.filter(|_| cut > 0).map(|room| {
-            format!("Cut {cut} of the prompts to {room} tokens to fit the context of {}; start it with a longer one to keep them whole.", self.address.root)
+            format!(
+                "Cut {cut} of the prompts to {room} tokens; start the server with a longer context to keep them whole."
+            )
         }))
     }
 

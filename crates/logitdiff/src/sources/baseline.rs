@@ -39,7 +39,8 @@ pub fn choose(reference: &Model, candidate: &Run, stated: Option<&str>) -> Resul
     let mut baseline = reference.clone();
     baseline.precision = Some(precision.into());
     baseline.mode = Some(mode.into());
-    let note = format!("Recorded the baseline {baseline}; --baseline gives another.{guess}");
+    let note =
+        format!("Its baseline is the reference model in {precision}, mode {mode}; --baseline gives another.{guess}");
     Ok((Some(baseline), note))
 }
 

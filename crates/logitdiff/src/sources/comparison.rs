@@ -125,15 +125,14 @@ fn tokenized(sides: &mut [Side], prompts_file: Option<&Path>) -> Result<Vec<prom
 
 fn record_the_rest(sides: &mut Vec<Side>, input: &Input, precision: Option<&str>) -> Result<()> {
     share_layers(sides);
-    let has_file_tokens = sides[REFERENCE].run.is_some() && matches!(sides[REFERENCE].source, Source::File(_));
+    let reference_is_file = matches!(sides[REFERENCE].source, Source::File(_));
     for side in sides.iter_mut().filter(|side| side.run.is_none()) {
         let is_server = side.is_server();
         let run = side.run.insert(side.source.open(input)?);
-        if is_server && has_file_tokens {
-            run.notes.push(format!(
-                "{} did not generate, since a file cannot score new tokens; compare it with hf:MODEL for that.",
-                run.name
-            ));
+        if is_server && reference_is_file {
+            run.notes.push(
+                "The decode path was not checked, since a file cannot score new tokens; an hf: model can.".into(),
+            );
         }
     }
     if let [Side { source: Source::Model(reference), .. }, Side { run: Some(candidate), .. }] = &mut sides[..] {
