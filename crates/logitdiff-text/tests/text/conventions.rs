@@ -112,3 +112,12 @@ fn a_token_that_ends_inside_a_character_may_have_no_entry() {
     assert_eq!(found(&chat("a \u{fffd}", &[("a", b"a")])), "text?@1");
     assert_eq!(found(&chat("a b", &[("a", b"a")])), "text@1");
 }
+
+#[test]
+fn text_that_could_start_a_stop_string_may_be_held_back() {
+    let mut reply = chat("Hi", &[("Hi", b"Hi"), ("", b"")]);
+    reply["choices"][0]["token_ids"] = json!([1, 11]);
+    assert_eq!(found_by(&byte_level(), &reply), "ids@1");
+    reply["choices"][0]["finish_reason"] = json!("word");
+    assert_eq!(found_by(&byte_level(), &reply), "ids?@1");
+}

@@ -133,7 +133,9 @@ fn ignored_parameters() {
         found_for(&json!({"prompt": "a", "prompt_logprobs": 1, "logprobs": 1}), &reply()),
         "ignored-parameter@0"
     );
-    assert_eq!(found_for(&json!({"prompt": "a", "logprobs": 5}), &reply()), "alternatives?@0");
+    assert_eq!(found_for(&json!({"prompt": "a", "logprobs": 5}), &reply()), "alternatives@0");
+    let one_short = with(completion("a b", &["a", " b"]), "top_logprobs/1", json!({" b": -1.0}));
+    assert_eq!(found_for(&json!({"prompt": "a", "logprobs": 2}), &one_short), "alternatives?@1");
     assert_eq!(
         found_for(&json!({"messages": [], "logprobs": true, "top_logprobs": 5}), &chat("a", &[("a", b"a")])),
         "ignored-parameter@0"

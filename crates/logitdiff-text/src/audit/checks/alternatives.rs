@@ -23,12 +23,14 @@ pub fn check(subject: &Subject, findings: &mut Vec<Finding>) {
         let finding = Finding::error("ignored-parameter", first, "asked for alternatives, the server gave none");
         return findings.push(finding.showing(asked, 0));
     }
+    let always_short =
+        asked.is_some_and(|asked| scored.clone().all(|(_, row)| row.top.len() < asked && !is_everything(row)));
     let keyed_by_text = subject.list.shape == Shape::Columns;
     for (index, row) in scored {
         let finding = repeated(index, row, keyed_by_text)
             .or_else(|| own_value(index, row, keyed_by_text))
             .or_else(|| lost_to_collisions(subject, index, row, asked))
-            .or_else(|| number(index, row, asked?));
+            .or_else(|| number(index, row, asked?, always_short));
         findings.extend(finding);
     }
 }
@@ -104,11 +106,14 @@ fn lost_to_collisions(subject: &Subject, index: usize, row: &Row, asked: Option<
     })
 }
 
-/// Servers may add the actual token to the number asked for, and a sampler may leave fewer.
-fn number(index: usize, row: &Row, asked: usize) -> Option<Finding> {
+/// Whether the alternatives hold all the probability, as those that a sampler has left do.
+fn is_everything(row: &Row) -> bool {
+    row.top.iter().filter_map(|score| score.logprob).map(f64::exp).sum::<f64>() > 1.0 - TOLERANCE
+}
+
+/// Servers may add the actual token to the number asked for, and OpenAI now and then gives fewer.
+fn number(index: usize, row: &Row, asked: usize, always_short: bool) -> Option<Finding> {
     let listed = row.top.len();
-    (listed < asked || listed - asked > 1).then(|| {
-        Finding::warning("alternatives", index, "the number of alternatives is not the one asked for")
-            .showing(asked, listed)
-    })
+    let finding = Finding::error("alternatives", index, "the number of alternatives is not the one asked for");
+    (listed < asked || listed - asked > 1).then(|| finding.excused_if(!always_short).showing(asked, listed))
 }

@@ -23,8 +23,7 @@ pub fn nulls(subject: &Subject, findings: &mut Vec<Finding>) {
             let actual = row.own.logprob.or_else(|| row.top.first()?.logprob);
             let finding =
                 Finding::error("first-entry", 0, "the first token has a score, though nothing comes before it");
-            // A zero with no alternatives is a placeholder, and the entries after it are in their right places.
-            findings.push(finding.excused_if(actual == Some(0.0) && row.top.len() <= 1).showing("null", value(actual)));
+            findings.push(finding.showing("null", value(actual)));
         } else if index >= unscored && is_null(row) {
             findings.push(Finding::error("missing-value", index, "a token has no logprob").showing("a number", "null"));
         }
