@@ -113,6 +113,11 @@ pub const UNRELATED_NATS: f32 = 5.0;
 pub const UNRELATED_LEAD: f32 = 5.0;
 /// A slope fails past this many output steps, since a rounded constant can scale all logits by one.
 pub const SLOPE_STEPS: f32 = 1.0;
+/// The room is this much wider for the slope of the best tokens alone.
+pub const TOP_SLOPE_ROOM: f32 = 2.0;
+/// The slope that unrelated error may bring, downward and upward, over that error's share of the logits' variance.
+/// The zoo's int8 and int4 weights give -1.5 and -0.9.
+pub const SHRINKING: [f32; 2] = [2.0, 0.3];
 /// With fewer lone logprobs than this, a pass in 16 bits would mean nothing.
 pub const FEWEST_LOGPROBS: usize = 4;
 

@@ -15,6 +15,19 @@ pub fn number(value: impl Into<f64>) -> String {
     }
 }
 
+/// A limit, with all of its digits.
+pub fn exact(value: f64) -> String {
+    if value == 0.0 || (1e-3..1e6).contains(&value) { value.to_string() } else { format!("{value:e}") }
+}
+
+/// "a, b or c".
+pub fn either(choices: &[String]) -> String {
+    match choices {
+        [first @ .., last] if !first.is_empty() => format!("{} or {last}", first.join(", ")),
+        _ => choices.concat(),
+    }
+}
+
 /// A ratio, as in "33x".
 pub fn times(ratio: f32) -> String {
     match ratio {

@@ -38,8 +38,9 @@ pub fn alone(case: &Case) -> Option<Explanation> {
 
 /// Where unrelated rows stand far out of another fault's error.
 pub fn beside_another(case: &Case) -> Option<Explanation> {
+    let least = LEAST_SPIKE[1].ln().max(8.0 * case.reckoning().deviation);
     let is_wrong = |(point, standout): (&Point, f32)| {
-        !point.first && standout > LEAST_SPIKE[1].ln() && point.error.error > UNRELATED_ROW * point.scale
+        !point.first && standout > least && point.error.error > UNRELATED_ROW * point.scale
     };
     explanation(case, &case.points().iter().zip(standouts(case)).map(is_wrong).collect::<Vec<_>>())
 }
@@ -69,6 +70,9 @@ fn explanation(case: &Case, is_wrong: &[bool]) -> Option<Explanation> {
     let sequences = case.sequence_numbers(part(true));
     let ratio = times(stats::median(part(true).map(|point| case.excess(point).exp()))?);
     let (places, period) = (listed("position", &positions), period(&positions));
+    if period.is_none() && part(true).count() > (is_wrong.len() / 16).max(2) && positions.len() > 4 {
+        return None;
+    }
     let verb = if positions.len() == 1 { "is" } else { "are" };
 
     let mut evidence = format!(

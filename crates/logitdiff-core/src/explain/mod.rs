@@ -81,7 +81,8 @@ impl Case<'_> {
     /// On the channel that shows the fault. A row that is quieter than the noise is no cleaner than one at it.
     fn excess(&self, point: &Point) -> f32 {
         let reckoning = self.reckoning();
-        point.reading(reckoning.channel).excess().max(reckoning.level - 2.0 * reckoning.deviation)
+        let quietest = if self.sample.allowance.judges_size { reckoning.level.min(0.0) } else { reckoning.level };
+        point.reading(reckoning.channel).excess().max(quietest - 2.0 * reckoning.deviation)
     }
 
     fn mean_excess<'a>(&self, points: impl IntoIterator<Item = &'a Point>) -> Option<f32> {
@@ -115,7 +116,7 @@ fn left_with(point: &Point, error: f32) -> Point {
     const ROUGHNESS: f32 = 4.0;
     let ratio = error / point.error.noise;
     let ratio = if ratio < ROUGHNESS { 1.0 } else { ratio };
-    let mut left = Point { slope: 0.0, ..*point };
+    let mut left = Point { slope: 0.0, top: None, ..*point };
     left.error.error = (ratio * point.error.noise).min(point.error.error);
     left.peak.error = (ratio * point.peak.noise).min(point.peak.error);
     left

@@ -45,6 +45,7 @@ pub fn explain(case: &Case) -> Option<Explanation> {
         _ => format!("at positions from {first} to {last}"),
     };
     let who = match sequences.len() {
+        2 if reaching == 2 => "Both sequences that get so far break".to_owned(),
         all if all == reaching && all > 1 => format!("All {} that get so far break", count(all, "sequence")),
         1 => format!("Sequence {} breaks", sequences[0]),
         _ => format!("Of {reaching} that get so far, {} break", listed("sequence", &sequences)),
@@ -115,7 +116,10 @@ fn step(case: &Case, sequences: &[&[Point]]) -> Option<u32> {
         (false, true) => jump(4) > 2.0 * CLEAR_STEP.ln() && jump(4) > 0.6 * (after - before),
         (false, false) => false,
     };
-    sharp.then_some(positions[split])
+    // Where the error is patchy, some split always looks like a step.
+    let counts = [&columns[split.saturating_sub(EARLY)..split], &columns[split..columns.len().min(split + EARLY)]];
+    let variance: f32 = counts.iter().map(|side| side.iter().map(|column| column.1).sum::<f32>().recip()).sum();
+    (sharp && jump(EARLY) > 4.0 * case.reckoning().deviation * variance.sqrt()).then_some(positions[split])
 }
 
 /// The split into a quieter start and a louder end that explains the most variance.

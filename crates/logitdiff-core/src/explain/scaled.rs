@@ -51,26 +51,33 @@ pub fn explain(case: &Case) -> Option<Explanation> {
 fn fit(case: &Case, points: &[Point]) -> Option<f32> {
     let median = |figure: &dyn Fn(&Point) -> f32| stats::median(points.iter().map(figure));
     let change = median(&|point| point.slope)?;
+    // A cap also bends each row's top tokens nearly straight, but by another slope in every row.
     let scatter = median(&|point| (point.slope - change).abs())?;
+    let by_chance = |point: &Point| across(point) / point.spread * (1.2 / (point.entries as f32).sqrt()).max(0.35);
+    let is_constant = scatter < (median(&by_chance)? + 0.03 * change.abs()).min(0.4 * change.abs());
     let noise = |point: &Point| point.error.noise * (1.0 + change.max(0.0));
     let above_noise = median(&|point| point.error.error.powi(2) - point.error.noise.powi(2))?;
     let left = median(&|point| residual(point, change).powi(2) - (1.2 * noise(point)).powi(2))?;
     let is_clear = case.judgement.alarms.iter().any(|alarm| alarm.test == Test::Slope)
         || median(&|point| change.abs() * point.spread / point.error.noise)? > 2.0;
+    let accounts = left <= (1.0 - EXPLAINED_SHARE) * above_noise.max(0.0) || !case.sample.allowance.judges_size;
     // Logits that are flat or unrelated also have a slope near -1, but do not follow the reference.
     let follows = median(&|point| residual(point, change) / point.spread)? < 0.3 * (1.0 + change);
-    (is_clear && follows && scatter < 0.4 * change.abs() && left <= (1.0 - EXPLAINED_SHARE) * above_noise.max(0.0))
-        .then_some(change)
+    (is_clear && follows && is_constant && accounts).then_some(change)
+}
+
+/// The part of a row's error that its own slope does not explain.
+fn across(point: &Point) -> f32 {
+    (point.error.error.powi(2) * (1.0 - RESOLUTION * RESOLUTION) - (point.slope * point.spread).powi(2)).max(0.0).sqrt()
 }
 
 fn residual(point: &Point, change: f32) -> f32 {
-    let across = point.error.error.powi(2) * (1.0 - RESOLUTION * RESOLUTION) - (point.slope * point.spread).powi(2);
     let along = ((point.slope - change).abs() - RESOLUTION * change.abs()).max(0.0) * point.spread;
-    across.max(0.0).sqrt().hypot(along)
+    across(point).hypot(along)
 }
 
 fn without_scale(point: &Point, change: f32) -> Point {
-    let mut left = Point { slope: point.slope - change, ..*point };
+    let mut left = Point { slope: point.slope - change, top: None, ..*point };
     // Scaling rounded values rounds them once more, which is no second fault.
     let error = residual(point, change) / (1.0 + change).max(1.0);
     let once_more = (error * error - point.error.shared).max(0.0).sqrt();

@@ -2,7 +2,7 @@
 
 use super::{Case, Explanation};
 use crate::judge::{Point, Test, judge_sample};
-use crate::limits::{CLEAR_STEP, CORRELATED_POSITIONS, MARGINS};
+use crate::limits::{CLEAR_STEP, CORRELATED_POSITIONS, FIRST_POSITION_ROOM, MARGINS};
 use crate::report::body::{Finding, Pattern};
 use crate::stats;
 use crate::wording::{count, listed, number, times};

@@ -1,9 +1,8 @@
 //! Runs every test on a sample. This is the one judge, of logits, of layers and of planted faults alike.
 
 use super::sample::{Channel, Sample};
-use super::series::{Series, takes_part};
-use super::{levels, spikes};
-use crate::{limits, stats};
+use super::series::Series;
+use super::{levels, slopes, spikes};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Test {
@@ -92,7 +91,7 @@ pub fn judge(sample: &Sample) -> Judgement {
     for &channel in sample.allowance.channels() {
         let series = Series::new(sample, channel);
         let (levels, spikes) = (levels::test(&series), spikes::test(sample, &series));
-        let slope = (channel == Channel::Error).then(|| slope(sample, &series)).flatten();
+        let slope = (channel == Channel::Error).then(|| slopes::test(sample, &series)).flatten();
         judgement.alarms.extend(levels.alarms.into_iter().chain(spikes.alarm).chain(slope));
         judgement.channels.push(Reckoning {
             channel,
@@ -106,19 +105,4 @@ pub fn judge(sample: &Sample) -> Judgement {
         });
     }
     judgement
-}
-
-/// Noise has no slope against the reference, beyond the shrinking that any unrelated error brings.
-fn slope(sample: &Sample, series: &Series) -> Option<Alarm> {
-    const DEVIATIONS_IN_A_MEDIAN_DISTANCE: f32 = 1.48;
-    let room = sample.allowance.slope?;
-    let points = || sample.points.iter().filter(|point| takes_part(point) && !point.first && point.spread > 0.0);
-    points().nth(3)?;
-    let slope = stats::median(points().map(|point| point.slope))?;
-    let scatter = DEVIATIONS_IN_A_MEDIAN_DISTANCE * stats::median(points().map(|point| (point.slope - slope).abs()))?;
-    let unrelated = points().map(|point| ((point.error.error / point.spread).powi(2) - point.slope.powi(2)).max(0.0));
-    let error =
-        1.25 * scatter / series.deviation * series.standard_error(series.sequences.iter().map(|items| items.len()));
-    let limit = room + 2.0 * stats::median(unrelated)? + series.margin(limits::MARGINS[1] + 1.0, error);
-    Alarm::raise(Test::Slope, series, slope.abs().ln(), [limit.ln(); 2])
 }

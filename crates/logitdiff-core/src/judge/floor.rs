@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::sample::{Allowance, Point, Reading, Sample};
+use super::slopes::top_slope;
 use crate::limits::{self, typical_error};
 use crate::measure::kernel::binade;
 use crate::measure::{Gap, MeasuredSequence, Measurements, Position};
@@ -193,6 +194,7 @@ impl<'a> Judged<'a> {
                     spread: position.spread,
                     entries: position.entries,
                     slope: position.gap.slope,
+                    top: top_slope(position),
                     error,
                     peak,
                 }
@@ -263,7 +265,7 @@ impl<'a> Judged<'a> {
         for point in points {
             let share = 0.5 / point.entries.saturating_sub(1).max(1) as f32;
             let typical = if few { typical.max(self.implied(self.position(point), precision)) } else { typical };
-            point.error.softening = (share * typical).max(limits::SILENT_POSITION * point.error.noise);
+            point.error.softening = (share * typical).max(limits::SILENT_POSITION * typical.min(point.error.noise));
             point.peak.softening = point.error.softening;
         }
     }

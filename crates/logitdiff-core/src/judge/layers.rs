@@ -44,7 +44,8 @@ pub fn state_sample(judged: &Judged, floor: &Floor, state: usize) -> Option<Samp
         };
         let angles = typical_error(Precision::Fp32) * point.position as f32 / limits::ANGLE_ERROR_POSITION;
         let noise = noise.max(least).max(angles);
-        let error = Reading { error: error.min(1e9), noise, shared: 0.0, softening: limits::SILENT_POSITION * noise };
+        let softening = limits::SILENT_POSITION * typical.map_or(noise, |typical| typical.max(least).min(noise));
+        let error = Reading { error: error.min(1e9), noise, shared: 0.0, softening };
         Some(Point { error, scale: 1.0, entries: u32::MAX, ..*point })
     };
     let points: Vec<Point> = points.iter().filter_map(reading).collect();

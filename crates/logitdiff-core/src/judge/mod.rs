@@ -12,6 +12,7 @@ mod routing;
 mod rules;
 mod sample;
 mod series;
+mod slopes;
 mod spikes;
 
 pub use self::alarm::{Judgement, Reckoning, Test, judge as judge_sample};
@@ -32,7 +33,7 @@ pub struct Ruling {
     pub verdict: Verdict,
     /// The calibrated opinion.
     pub opinion: Verdict,
-    /// Why the opinion is not a pass although nothing failed, or would not be one anyway.
+    /// Why the opinion cannot be a pass. Where it is a failure, only the doubts about the inputs are kept.
     pub doubts: Vec<Doubt>,
     pub floor: Floor,
     pub judgement: Judgement,
@@ -83,8 +84,9 @@ pub fn judge(judged: &Judged) -> Result<Ruling> {
         || accepted_loss.iter().any(|result| !result.passed)
         || partings.iter().any(|parting| parting.kind == PartingKind::Disagreement)
         || routing.as_ref().is_some_and(|routing| routing.faulty);
-    let doubts =
+    let mut doubts =
         doubts::gather(judged, &floor, &judgement, &partings, layers.as_ref().map(|(report, _)| report), flip_like);
+    doubts.retain(|doubt| doubt.in_inputs || !fails);
     let passed = if judged.positions().all(|position| position.identical) && partings.is_empty() {
         Verdict::Identical
     } else {
@@ -128,8 +130,13 @@ fn power_of(judged: &Judged, floor: &Floor, judgement: &Judgement) -> Option<Pow
     if judgement.fails() {
         // What a correct candidate's pass would have been worth.
         let as_noise = |reading: Reading| Reading { error: reading.noise, ..reading };
-        let correct =
-            |point: &Point| Point { error: as_noise(point.error), peak: as_noise(point.peak), slope: 0.0, ..*point };
+        let correct = |point: &Point| Point {
+            error: as_noise(point.error),
+            peak: as_noise(point.peak),
+            slope: 0.0,
+            top: None,
+            ..*point
+        };
         return power::power(judged, &floor.sample.with_points(floor.sample.points.iter().map(correct)));
     }
     match floor.source {

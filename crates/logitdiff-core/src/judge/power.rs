@@ -2,8 +2,8 @@
 
 use super::alarm::judge;
 use super::floor::{Judged, peak_factor};
-use super::sample::{Point, Sample};
-use crate::measure::Position;
+use super::sample::{Point, Sample, TopSlope};
+
 use crate::run::Basis;
 use crate::stats;
 
@@ -43,17 +43,20 @@ pub fn power(judged: &Judged, sample: &Sample) -> Option<Power> {
         let mut planted = sample.clone();
         smallest(sizes, |size| {
             for (index, (planted, point)) in planted.points.iter_mut().zip(&sample.points).enumerate() {
-                *planted = plant(fault(size), point, judged.position(point), index, typical);
+                *planted = plant(fault(size), point, index, typical);
             }
             judge(&planted).fails()
         })
     };
-    let sizes = [noise / 10.0, 10.0 * scale.max(noise)];
+    let sizes = [noise / 10.0, (3.0 * scale).max(10.0 * noise)];
     let (has_size, has_slope) = (sample.allowance.judges_size, judged.basis() > Basis::ActualToken);
+    // A lossy run's logits shrink anyway, so a fault that shrinks them is the harder one to see.
+    let temperature =
+        if sample.allowance.lossy { |change: f32| Fault::Temperature(-change) } else { Fault::Temperature };
     Some(Power {
         everywhere: has_size.then(|| search(Fault::Everywhere, sizes)).flatten(),
         one_position: search(Fault::OnePosition, sizes),
-        temperature: has_slope.then(|| search(Fault::Temperature, [(noise / scale / 100.0).min(0.01), 1.0])).flatten(),
+        temperature: has_slope.then(|| search(temperature, [(noise / scale / 100.0).min(0.01), 1.0])).flatten(),
     })
 }
 
@@ -76,7 +79,7 @@ fn smallest([mut missed, largest]: [f32; 2], mut caught: impl FnMut(f32) -> bool
     (found < largest).then_some(found)
 }
 
-fn plant(fault: Fault, point: &Point, position: &Position, index: usize, typical: usize) -> Point {
+fn plant(fault: Fault, point: &Point, index: usize, typical: usize) -> Point {
     /// The eighths of a normal value's size, shuffled.
     const DRAWS: [f32; 8] = [0.58, 1.86, 0.08, 1.01, 0.40, 1.32, 0.24, 0.78];
     let mut planted = *point;
@@ -94,14 +97,10 @@ fn plant(fault: Fault, point: &Point, position: &Position, index: usize, typical
             let across = (point.error.error.powi(2) - along * along).max(0.0).sqrt();
             planted.slope = point.slope + change * (1.0 + point.slope);
             planted.error.error = (across * (1.0 + change)).hypot(planted.slope * point.spread);
-            planted.peak.error = point.peak.error.max(change * lead_of_best(position).unwrap_or(2.0 * point.spread));
+            planted.top = point.top.map(|top| TopSlope { slope: top.slope + change * (1.0 + top.slope), ..top });
+            planted.peak.error =
+                point.peak.error.max(change.abs() * point.top.map_or(2.0 * point.spread, |top| top.lead));
         }
     }
     planted
-}
-
-/// How far the reference's best logit lies above its ordinary ones.
-fn lead_of_best(position: &Position) -> Option<f32> {
-    let probes = position.reference.probes.into_iter().filter(|&probe| crate::measure::kernel::is_number(probe));
-    Some(position.reference.top().first()?.value - stats::mean(probes)?)
 }

@@ -6,7 +6,7 @@ use crate::limits::LEAST_KL_COVERAGE;
 use crate::measure::{Gap, Position, Setup};
 use crate::report::body::{FaultKind, Place, RuleKind, RuleResult, SuggestedLimits};
 use crate::run::Basis;
-use crate::wording::{count, number, percent, times};
+use crate::wording::{count, either, exact, number, percent, times};
 use crate::{Error, Options, Result, stats};
 
 /// How far above the measured noise an offered limit lies. KL goes with the square of the error.
@@ -70,9 +70,9 @@ impl Rule {
 
     fn flags(&self) -> String {
         match self.kind {
-            RuleKind::MaxKl => format!("--max-kl {}", self.limit),
-            RuleKind::TwoTier => format!("--two-tier --atol {} --rtol {}", self.limit, self.rtol),
-            _ => format!("--atol {} --rtol {}", self.limit, self.rtol),
+            RuleKind::MaxKl => format!("--max-kl {}", exact(self.limit)),
+            RuleKind::TwoTier => format!("--two-tier --atol {} --rtol {}", exact(self.limit), exact(self.rtol)),
+            _ => format!("--atol {} --rtol {}", exact(self.limit), exact(self.rtol)),
         }
     }
 
@@ -151,7 +151,7 @@ impl Rule {
         let missed: Vec<String> = missed.iter().map(|&fault| describe(fault)).collect();
         match missed.is_empty() {
             true => format!("{above}."),
-            false => format!("{above}, and lets through {}, which the calibrated check catches.", missed.join(" and ")),
+            false => format!("{above}, and lets through {}, which the calibrated check catches.", either(&missed)),
         }
     }
 }

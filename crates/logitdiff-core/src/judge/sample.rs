@@ -53,8 +53,17 @@ pub struct Point {
     pub spread: f32,
     pub entries: u32,
     pub slope: f32,
+    /// The same between the best tokens and ordinary ones, which sees a cap or a penalty that spares the rest.
+    pub top: Option<TopSlope>,
     pub error: Reading,
     pub peak: Reading,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct TopSlope {
+    pub slope: f32,
+    /// How far the reference's best logits lie above its ordinary ones.
+    pub lead: f32,
 }
 
 impl Point {

@@ -73,7 +73,7 @@ fn limits(sample: &Sample, series: &Series, typical: f32) -> [f32; 2] {
         let [low, high] = limits::LEAST_SPIKE.map(f32::ln);
         [(limits::SPIKE_DEVIATIONS * series.deviation).clamp(low, high); 2]
     } else {
-        limits::OWN_SPIKE.map(|ratio| ratio.ln() + series.level)
+        limits::OWN_SPIKE.map(|ratio| ratio.ln() + series.level.max(0.0))
     };
     let fitted = Tail::fit(tail, skipped);
     let level = if own { 0.0 } else { centre.clamp(0.0, series.room + limits::MEASURED.least[0].ln()) };

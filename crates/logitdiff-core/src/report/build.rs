@@ -5,7 +5,7 @@ use super::{metrics, notes};
 use crate::Verdict;
 use crate::judge::{Judged, Power, Ruling, describe_fault};
 use crate::measure::RunInfo;
-use crate::wording::{capitalised, count, number, times};
+use crate::wording::{capitalised, count, either, number, times};
 
 /// All but the worst positions, which come from the trace.
 pub fn body(judged: &Judged, ruling: &Ruling, findings: Vec<Finding>) -> Body {
@@ -103,10 +103,9 @@ fn broken(rule: &RuleResult) -> String {
 
 fn power_report(power: &Power, coverage: &str) -> PowerReport {
     let faults: Vec<String> = power.faults().map(describe_fault).collect();
-    let caught = match &faults[..] {
-        [] => "That is too little to have caught any of the usual faults".to_owned(),
-        [only] => format!("It would have caught {only}"),
-        [first @ .., last] => format!("It would have caught {} or {last}", first.join(", ")),
+    let caught = match faults.is_empty() {
+        true => "That is too little to have caught any of the usual faults".to_owned(),
+        false => format!("It would have caught {}", either(&faults)),
     };
     PowerReport {
         summary: format!("The check covered {coverage}. {caught}."),

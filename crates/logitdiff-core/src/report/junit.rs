@@ -2,7 +2,7 @@
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::Report;
+use super::{Report, outline};
 use crate::Verdict;
 use crate::wording::printable;
 
@@ -15,8 +15,7 @@ pub fn render(report: &Report) -> String {
         Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
     status.set_type(body.verdict.to_string()).set_message(printable(&body.summary)).set_description(report.to_string());
-    let mut case =
-        TestCase::new(printable(&format!("{} against {}", body.candidate.name, body.reference.name)), status);
+    let mut case = TestCase::new(outline::runs(body), status);
     case.set_classname("logitdiff").set_system_out(report.to_string());
     let mut suite = TestSuite::new("logitdiff");
     suite.add_test_case(case);

@@ -6,7 +6,7 @@ use crate::wording::printable;
 
 pub fn render(body: &Body) -> String {
     let mut blocks = vec![format!("### logitdiff: {}\n\n**{}.**", body.verdict, escaped(&outline::title(body)))];
-    blocks.push(format!("{} against {}", escaped(&body.candidate.name), escaped(&body.reference.name)));
+    blocks.push(escaped(&outline::runs(body)));
     blocks.extend(outline::explanation(body).iter().flatten().map(|sentence| escaped(sentence)));
     blocks.push(table(outline::figures(body)));
     if !body.worst.is_empty() {

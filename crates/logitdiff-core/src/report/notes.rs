@@ -2,7 +2,7 @@
 
 use super::body::{Finding, PartingKind, Pattern};
 use crate::align::StateKind;
-use crate::judge::{Judged, PrecisionSource, Ruling, judge_sample};
+use crate::judge::{Judged, PrecisionSource, Ruling, Test, judge_sample};
 use crate::run::Basis;
 use crate::wording::times;
 use crate::{Precision, limits, stats};
@@ -22,7 +22,7 @@ pub fn notes(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> Vec<Stri
 
 fn coarser_precision(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> Option<String> {
     let shapeless = |finding: &Finding| matches!(finding.pattern, Pattern::Uniform | Pattern::PositionDependent);
-    if !findings.iter().all(shapeless) || ruling.judgement.alarms.is_empty() {
+    if !findings.iter().all(shapeless) || !ruling.judgement.alarms.iter().any(|alarm| alarm.test == Test::Size) {
         return None;
     }
     let choices = [
@@ -35,7 +35,9 @@ fn coarser_precision(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> 
         precision > ruling.floor.precision && judge_sample(&judged.sample(precision, false)).alarms.is_empty()
     };
     let (precision, name) = choices.into_iter().find(|&(precision, _)| explains(precision))?;
-    Some(match precision {
+    // Long contexts make a coarser cache louder too, but quantised weights are as loud at the start.
+    let grows = findings.iter().any(|finding| finding.pattern == Pattern::PositionDependent);
+    (precision == Precision::Fp16 || !grows).then(|| match precision {
         Precision::Fp16 => format!(
             "{name} would explain the error, as would an f16 KV cache or TF32. If that is meant, give --precision fp16."
         ),

@@ -3,7 +3,7 @@
 use super::body::{Body, PartingKind, RuleKind, RuleResult, Token, WorstPosition};
 use crate::Verdict;
 use crate::run::Basis;
-use crate::wording::{capitalised, count, number, percent, times};
+use crate::wording::{capitalised, count, exact, number, percent, printable, times};
 
 const SHOWN_PARTINGS: usize = 3;
 
@@ -35,7 +35,7 @@ pub fn explanation(body: &Body) -> Vec<Paragraph> {
             .collect(),
     );
     paragraphs.retain(|paragraph| !paragraph.is_empty());
-    paragraphs
+    paragraphs.iter().map(|paragraph| paragraph.iter().map(|sentence| printable(sentence)).collect()).collect()
 }
 
 fn rules(body: &Body) -> Paragraph {
@@ -44,14 +44,14 @@ fn rules(body: &Body) -> Paragraph {
     if !lines.is_empty() {
         let opinion = &body.opinion;
         let against = match (body.verdict.passes(), opinion.verdict) {
-            (true, Verdict::Diverged) => "The rules pass a bug. ",
-            (false, Verdict::Noise) if body.verdict == Verdict::Diverged => "The rules fail a correct run. ",
+            (true, Verdict::Diverged) => "The rules pass what looks like a bug. ",
+            (false, Verdict::Noise) if body.verdict == Verdict::Diverged => "The rules fail what looks correct. ",
             _ => "",
         };
         lines.push(format!("{against}The calibrated opinion is {}: {}.", opinion.verdict, opinion.summary));
         lines.extend(body.suggested_limits.iter().map(|limits| {
-            let kl = limits.max_kl.map_or_else(String::new, |kl| format!(" --max-kl {kl:e}"));
-            format!("Limits that fit: --atol {} --rtol {}{kl}. {}", limits.atol, limits.rtol, limits.rationale)
+            let kl = limits.max_kl.map_or_else(String::new, |kl| format!(" --max-kl {}", exact(kl)));
+            format!("Limits that fit: --atol {} --rtol {}{kl}. {}", exact(limits.atol), limits.rtol, limits.rationale)
         }));
     }
     lines
@@ -166,5 +166,11 @@ fn token(token: &Token) -> String {
 }
 
 pub fn title(body: &Body) -> String {
-    capitalised(&body.summary)
+    printable(&capitalised(&body.summary))
+}
+
+/// What was compared with what.
+pub fn runs(body: &Body) -> String {
+    let baselines = body.baselines.iter().map(|baseline| format!(", with the baseline {}", baseline.name));
+    printable(&format!("{} against {}{}", body.candidate.name, body.reference.name, baselines.collect::<String>()))
 }

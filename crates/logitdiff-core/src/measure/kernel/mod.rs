@@ -4,6 +4,8 @@
 mod difference;
 mod sketch;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 use fearless_simd::prelude::*;
 

@@ -9,12 +9,15 @@ use self::chart::{Chart, LayerChart};
 use super::Report;
 use super::body::Body;
 use super::outline::{self, Paragraph};
+use crate::wording::printable;
 
 #[derive(Template)]
 #[template(path = "report.html")]
 struct Page<'a> {
     body: &'a Body,
     title: String,
+    runs: String,
+    notes: Vec<String>,
     paragraphs: Vec<Paragraph>,
     figures: Vec<[String; 3]>,
     worst: Vec<[String; 4]>,
@@ -29,6 +32,8 @@ pub fn render(report: &Report) -> String {
     let page = Page {
         body,
         title: outline::title(body),
+        runs: outline::runs(body),
+        notes: body.notes.iter().map(|note| printable(note)).collect(),
         paragraphs: outline::explanation(body),
         figures: outline::figures(body),
         worst: body.worst.iter().map(|position| outline::worst(position, 3)).collect(),

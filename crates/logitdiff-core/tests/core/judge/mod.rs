@@ -1,0 +1,12 @@
+//! A seeded corpus of simulated noise and bugs, put through the public API.
+
+mod alignment;
+mod bugs;
+mod golden;
+mod layers;
+mod noise;
+mod partial;
+mod power;
+mod reports;
+mod rules;
+mod simulation;

@@ -1,0 +1,103 @@
+use std::sync::Arc;
+
+use logitdiff_core::internal::{Logprob, Scores};
+use logitdiff_core::{Report, Run, compare};
+use serde_json::json;
+
+use super::simulation::*;
+
+#[test]
+fn any_kind_compares_with_any_other() {
+    let trial = Trial::bf16();
+    let kinds: [fn(&Logits) -> Run; 4] = [Logits::run, |run| run.top(20), |run| run.top(5), |run| run.top(0)];
+    let faulty = trial.correct.plus(4, |_, position, _| if position >= 64 { 1.5 } else { 0.0 });
+    for (index, reference) in kinds.iter().enumerate() {
+        for (other, candidate) in kinds.iter().enumerate() {
+            let baseline = kinds[(index + other) % kinds.len()](&trial.baseline);
+            let judge = |run| {
+                compare(
+                    &reference(&trial.reference),
+                    &candidate(run),
+                    std::slice::from_ref(&baseline),
+                    &at(trial.precision),
+                )
+                .unwrap()
+            };
+            assert_verdict(&judge(&trial.correct), "noise");
+            assert_eq!(patterns(&judge(&faulty))[0], "onset", "{}", judge(&faulty));
+        }
+    }
+}
+
+#[test]
+fn a_stand_in_for_minus_infinity_is_a_bound() {
+    let logits = Logits::usual(1);
+    let unlikely = logits.with(|sequence, position, row| {
+        if position == 20 {
+            row[logits.tokens[sequence][21] as usize] = -30.0;
+        }
+    });
+    let floored = |run: &Logits| {
+        let mut run = run.top(0);
+        let Scores::Partial(rows) = &run.sequences[0].scores else { unreachable!() };
+        let mut rows: Vec<_> = (0..rows.rows()).map(|row| rows.read(row).unwrap().into_owned()).collect();
+        rows[20].actual = Some(Logprob::AtMost(-9999.0));
+        run.sequences[0].scores = Scores::Partial(Arc::new(rows));
+        run
+    };
+    let judge = |run: &Logits| compare(&run.top(0), &floored(run), &[], &options(json!({}))).unwrap();
+    assert!(judge(&unlikely).verdict().passes());
+    assert_verdict(&judge(&logits), "diverged");
+    assert_eq!(json(&judge(&logits))["metrics"]["max_abs_diff"], 0.0);
+}
+
+#[test]
+fn k3_and_mean_exp_abs_follow_their_formulas() {
+    let trial = Trial::bf16();
+    let logprob = |run: &Logits, sequence: usize, t: usize| {
+        f64::from(log_softmax(&run.rows[sequence][t])[run.tokens[sequence][t + 1] as usize])
+    };
+    let places = (0..4).flat_map(|sequence| (0..trial.reference.rows[sequence].len() - 1).map(move |t| (sequence, t)));
+    let ratios: Vec<f64> =
+        places.map(|(s, t)| logprob(&trial.correct, s, t) - logprob(&trial.reference, s, t)).collect();
+    let figures = &json(&trial.judge(&trial.correct))["metrics"]["actual_token"];
+    for (key, formula) in [("k3", (|r| r.exp() - 1.0 - r) as fn(f64) -> f64), ("mean_exp_abs", |r| r.abs().exp())] {
+        let expected = ratios.iter().map(|&r| formula(r)).sum::<f64>() / ratios.len() as f64;
+        assert!((figures[key].as_f64().unwrap() / expected - 1.0).abs() < 1e-4, "{key}");
+    }
+}
+
+/// Two greedy generations that part after position 40, where each side prefers its own token by `lead`.
+fn generations(lead: f32, extra: serde_json::Value) -> Report {
+    let reference = Logits::new(3, &[64], 512);
+    let side = |run: &Logits, own: usize, rival: usize| {
+        let mut side = run.with(|_, position, row| {
+            if position == 40 {
+                (row[own], row[rival]) = (20.0, 20.0 - lead);
+            }
+        });
+        side.tokens[0][41..].fill(own as u32);
+        side.top(20)
+    };
+    let later_contexts_differ =
+        reference.noisy(1, BF16_NOISE).plus(2, |_, position, _| if position > 40 { 3.0 } else { 0.0 });
+    compare(&side(&reference, 7, 8), &side(&later_contexts_differ, 8, 7), &[], &options(extra)).unwrap()
+}
+
+#[test]
+fn generations_that_part_on_a_near_tie_are_noise() {
+    let report = generations(0.02, json!({ "precision": "bf16" }));
+    assert_verdict(&report, "noise");
+    assert_eq!(json(&report)["partings"][0]["kind"], "near-tie");
+    assert_eq!(json(&report)["metrics"]["positions"], 41);
+    assert!(text(&report).contains("one early flip ruins a generation"));
+}
+
+#[test]
+fn a_wide_flip_is_a_disagreement_that_the_top_n_rule_passes() {
+    let report = generations(2.0, json!({ "precision": "bf16" }));
+    assert_verdict(&report, "diverged");
+    assert_eq!(json(&report)["partings"][0]["kind"], "disagreement");
+    assert_verdict(&generations(2.0, json!({ "top_n": 5 })), "noise");
+    assert_verdict(&generations(30.0, json!({ "top_n": 5 })), "diverged");
+}

@@ -1,0 +1,54 @@
+use std::path::Path;
+
+use logitdiff_core::Report;
+use logitdiff_core::internal::{Control, compare_with};
+
+use super::simulation::*;
+
+#[test]
+fn the_committed_schema_is_current() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/report.schema.json");
+    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        std::fs::write(&path, Report::schema()).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == Report::schema(), "run this test with UPDATE_SCHEMA=1");
+}
+
+#[test]
+fn the_terminal_report_fits_a_screen_and_leads_with_the_answer() {
+    let trial = Trial::bf16();
+    let report =
+        trial.judge_alone(&trial.correct.plus(1, |_, position, _| if position >= 100 { 2.0 } else { 0.0 })).to_string();
+    assert!(report.starts_with("DIVERGED  clean up to position 99, then "));
+    assert!(report.lines().count() <= 24 && report.lines().all(|line| line.chars().count() <= 100), "{report}");
+    assert!(!report.contains('\x1b'));
+}
+
+#[test]
+fn users_text_stays_text_in_every_form() {
+    let trial = Trial::bf16();
+    let vocabulary = vec![b"</script><b>|\x1b[2J".to_vec(); 512];
+    let mut candidate = trial.correct.map(|value| value / 0.8).run();
+    candidate.name = "<img src=x>]]>\x07@all".to_owned();
+    candidate.notes.push("a note".to_owned());
+    let control = Control { vocabulary: Some(&vocabulary), ..Control::default() };
+    let report = compare_with(&trial.reference.run(), &candidate, &[], &at(trial.precision), control).unwrap();
+
+    assert!(report.to_string().contains("\"</script><b>|…\""));
+    for form in [report.to_string(), report.to_html(), report.to_markdown(), report.to_junit(), report.to_json()] {
+        assert!(!form.contains(['\x1b', '\x07']));
+    }
+    for form in [report.to_html(), report.to_markdown(), report.to_junit()] {
+        assert!(!form.contains("<b>") && !form.contains("<img"));
+    }
+    assert!(!report.to_markdown().contains("@all") && report.to_markdown().contains("&lt;b&gt;\\|"));
+}
+
+#[test]
+fn junit_fails_for_anything_but_a_pass() {
+    let trial = Trial::bf16();
+    let junit = |size| trial.judge_alone(&trial.reference.noisy(9, size)).to_junit();
+    assert!(junit(BF16_NOISE).contains(r#"errors="0""#) && junit(BF16_NOISE).contains(r#"failures="0""#));
+    assert!(junit(0.2).contains("<error "));
+    assert!(junit(1.0).contains("<failure "));
+}
