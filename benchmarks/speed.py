@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Time `logitdiff compare` against torch and against merely reading the files, in one run.
 
-    speed.py FOLDER [--positions N]      needs torch, GNU time and a release build; writes 8 GB at the default size
-    speed.py FOLDER --scaling            times ten times the positions, and reports peak memory; writes 6 GB
+speed.py FOLDER [--positions N]      needs torch, GNU time and a release build; writes 8 GB at the default size
+speed.py FOLDER --scaling            times ten times the positions, and reports peak memory; writes 6 GB
 """
 
 from __future__ import annotations

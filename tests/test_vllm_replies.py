@@ -38,10 +38,11 @@ def folder(tmp_path_factory):
         ("fp32", "bf16_seq", "--baseline bf16", "noise"),
         ("fp32", "bf16_seq", "", "noise"),
         ("bf16", "bf16_seq", "--precision bf16", "noise"),
+        ("fp32", "bf16_seq", "--precision fp32", "diverged"),
         ("too-cold", "bf16_seq", "--precision bf16", "diverged"),
     ],
 )
-def test_only_a_wrong_reference_diverges(reference, reply, flags, verdict, folder):
+def test_recorded_runs_are_noise_at_their_own_precision_only(reference, reply, flags, verdict, folder):
     candidate = REPLIES / f"{reply}_prompt_logprobs20.reply.json"
     command = ["logitdiff", "compare", reference, candidate, *flags.split(), "--json", "-"]
     report = json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE).stdout)

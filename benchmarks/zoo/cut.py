@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Cut every run of a zoo down to what a server or a trainer keeps, as a zoo that score.py takes.
 
-    cut.py ZOO OUT K      K top logprobs and the actual token's; 0 for the actual token's alone
+cut.py ZOO OUT K      K top logprobs and the actual token's; 0 for the actual token's alone
 """
 
 from __future__ import annotations

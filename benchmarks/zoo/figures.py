@@ -13,7 +13,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import torch
 from safetensors.torch import load_file
 from score import PROGRAM
 from torch import Tensor

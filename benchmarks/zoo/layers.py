@@ -45,7 +45,7 @@ def transformers_states(family: Family, precision: str, attention: str) -> State
 
 def port_states(family: Family, port: Port, precision: str) -> States:
     port = replace(port, dtype=DTYPES[precision])
-    return [port.states(family.config, family.weights(), ids) for ids in family.prompts]
+    return [port.states(family.config, family.weights, ids) for ids in family.prompts]
 
 
 def save(family: Family, name: str, make: Callable[[], States]) -> Path:

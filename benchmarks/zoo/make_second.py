@@ -12,6 +12,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -53,7 +54,7 @@ def mlp_outputs(model: nn.Module) -> list[nn.Module]:
 def split_sums(model: nn.Module) -> None:
     def in_halves(module: nn.Module, arguments: tuple[Tensor], _: Tensor) -> Tensor:
         weight = module.weight.T if isinstance(module, nn.Linear) else module.weight
-        total = sum(x @ w for x, w in zip(arguments[0].chunk(2, -1), weight.chunk(2)))
+        total = sum(x @ w for x, w in zip(arguments[0].chunk(2, -1), weight.chunk(2), strict=True))
         return total if module.bias is None else total + module.bias
 
     for module in attention_outputs(model) + mlp_outputs(model):
@@ -137,7 +138,7 @@ class SecondFamily(Family):
         self.name, self.folder, self.repo = name, out / name, MODELS[name]
         self.folder.mkdir(parents=True, exist_ok=True)
         tokenizer = AutoTokenizer.from_pretrained(self.repo)
-        self.prompts = [torch.tensor(tokenizer(text).input_ids[:n]) for text, n in zip(PROMPTS, LENGTHS)]
+        self.prompts = [torch.tensor(tokenizer(text).input_ids[:n]) for text, n in zip(PROMPTS, LENGTHS, strict=True)]
 
     def changed(self, precision: str, change: Change | None, inputs: Inputs | None = None) -> Run:
         dtype = DTYPES[precision]
@@ -149,15 +150,15 @@ class SecondFamily(Family):
     def candidates(self, precision: str) -> Iterator[tuple[str, Callable[[], Run], str, str | None, int | None]]:
         yield "split-k2", lambda: self.changed(precision, split_sums), "noise", None, None
         for how in ("padded", "chunked"):
-            yield how, lambda how=how: self.transformers(precision, "sdpa", how), "noise", None, None
+            yield how, partial(self.transformers, precision, "sdpa", how), "noise", None, None
         if precision == "bf16":
             yield "fp32-head", lambda: self.changed(precision, fp32_head), "noise", None, None
         for name, (change, inputs, *facts) in BUGS.items():
-            yield name, lambda c=change, i=inputs: self.changed(precision, c, i), "bug", *facts
-        unmasked = lambda: self.transformers(precision, "sdpa", "unmasked")  # noqa: E731
+            yield name, partial(self.changed, precision, change, inputs), "bug", *facts
+        unmasked = partial(self.transformers, precision, "sdpa", "unmasked")
         yield "padding-attended", unmasked, "bug", "some-sequences", None
         for name, (change, *facts) in AFTERWARDS.items():
-            yield name, lambda change=change: change(self.load(f"{precision}-split-k2")), *facts
+            yield name, partial(self.changed_afterwards, change, f"{precision}-split-k2"), *facts
 
 
 def main() -> None:

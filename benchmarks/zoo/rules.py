@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Score other tools' rules on a zoo, as logitdiff's flags apply them.
 
-    rules.py ZOO      from the project's root, after a release build
+rules.py ZOO      from the project's root, after a release build
 """
 
 from __future__ import annotations

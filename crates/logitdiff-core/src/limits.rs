@@ -67,6 +67,9 @@ pub struct Band {
 pub const MEASURED: Band = Band { room: [1.2, 1.2], least: [1.3, 1.3] };
 /// Correct runs of the zoos lie at 0.5 to 1.2 times the assumed floor. Larger mixtures of experts are louder.
 pub const ASSUMED: Band = Band { room: [2.0, 4.0], least: [2.2, 4.5] };
+/// Where values are stored more coarsely than they were computed, the floor is their rounding, which is known rather
+/// than assumed. Top logprobs show only their finest step, and the best of them may have twice that.
+pub const STORAGE: Band = Band { room: [1.3, 1.7], least: [1.5, 1.9] };
 /// The first layers have seen few roundings, so fusing some of them counts for more than it does in the logits.
 pub const LAYER_ROOM: f32 = 1.15;
 /// The largest single difference is cruder than the RMS, so its limits are this much wider.

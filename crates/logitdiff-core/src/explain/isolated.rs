@@ -24,10 +24,9 @@ pub fn alone(case: &Case) -> Option<Explanation> {
     }
     if case.judgement.alarms.iter().any(|alarm| alarm.test == Test::Column) {
         let mut columns: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
-        case.points()
-            .iter()
-            .enumerate()
-            .for_each(|(index, point)| columns.entry(point.position).or_default().push(index));
+        for (index, point) in case.points().iter().enumerate().filter(|(_, point)| !point.first) {
+            columns.entry(point.position).or_default().push(index);
+        }
         let stands_out = |indices: &&Vec<usize>| {
             indices.len() > 1 && stats::mean(indices.iter().map(|&index| standouts[index])) > Some(CLEAR_STEP.ln())
         };

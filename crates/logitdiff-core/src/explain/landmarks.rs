@@ -2,7 +2,7 @@
 
 /// Whether engineers would choose this as a size.
 pub fn is_round(size: u32) -> bool {
-    size >= 8 && (size.is_power_of_two() || size % 32 == 0 || size % 100 == 0)
+    size >= 8 && (size.is_power_of_two() || size.is_multiple_of(32) || size.is_multiple_of(100))
 }
 
 /// The distance that separates most of these sorted positions, if there are three or more and they keep to it.

@@ -21,10 +21,14 @@ impl Case<'_> {
     /// Whether position 0 is clean, if it was compared.
     fn starts_clean(&self) -> Option<bool> {
         let reckoning = self.reckoning();
-        Some(
-            self.mean_excess(self.points().iter().filter(|point| point.first))?
-                <= reckoning.clean + reckoning.deviation,
-        )
+        let first = self.mean_excess(self.points().iter().filter(|point| point.first))?;
+        // Without a baseline, a correct position 0 may be louder than the floor says.
+        let room = if self.sample.allowance.measured || first > reckoning.ratio.ln() {
+            0.0
+        } else {
+            FIRST_POSITION_ROOM[1].ln()
+        };
+        Some(first <= reckoning.clean + reckoning.deviation + room)
     }
 }
 

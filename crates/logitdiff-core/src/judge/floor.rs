@@ -280,8 +280,16 @@ impl<'a> Judged<'a> {
         let has_rows = self.basis() > Basis::ActualToken && points.iter().any(|point| point.entries > 3);
         let baseline_slope = stats::median(self.sound().filter_map(|position| Some(position.noise?.slope)));
         let slope = limits::SLOPE_STEPS * precision.output_step().max(Precision::Fp16.output_step());
+        let beyond_arithmetic =
+            points.iter().map(|point| point.error.noise / self.implied(self.position(point), precision));
+        let band = match measured {
+            true => limits::MEASURED,
+            false if stats::median(beyond_arithmetic) > Some(limits::ASSUMED.least[0]) => limits::STORAGE,
+            false => limits::ASSUMED,
+        };
         Allowance {
             measured,
+            band,
             lossy: precision.is_quantised() || self.options.accepts_loss(),
             judges_size: !self.options.accepts_loss(),
             room,

@@ -53,6 +53,7 @@ pub fn state_sample(judged: &Judged, floor: &Floor, state: usize) -> Option<Samp
     let room = limits::LAYER_ROOM * if floor.precision == Precision::Fp32 { fp32_room(level) } else { 1.0 };
     let allowance = Allowance {
         measured: typical.is_some(),
+        band: if typical.is_some() { limits::MEASURED } else { limits::ASSUMED },
         room,
         slope: None,
         has_peaks: false,

@@ -33,7 +33,7 @@ pub fn test(series: &Series) -> Levels {
 /// `wander` widens the standard error, and `extra_z` the margins.
 fn size<'a>(series: &Series, items: impl Iterator<Item = &'a Item>, wander: f32, extra_z: f32) -> Size {
     let (excess, error) = mean_and_error(series, items);
-    let band = series.allowance.band();
+    let band = series.allowance.band;
     let limit = |grade: usize| {
         let margin = series.margin(limits::MARGINS[grade] + extra_z, wander * error);
         series.room

@@ -87,6 +87,7 @@ pub struct Allowance {
     pub lossy: bool,
     /// Whether the overall size of the error counts, which it does not where a loss is accepted.
     pub judges_size: bool,
+    pub band: Band,
     /// Multiplies every room.
     pub room: f32,
     /// The slope that rounding explains, where rows have a slope.
@@ -100,10 +101,6 @@ impl Allowance {
     /// Whether shapes are held against the run's own level, as the noise does not give the level to expect.
     pub fn uses_own_level(&self) -> bool {
         !self.measured || !self.judges_size
-    }
-
-    pub fn band(&self) -> Band {
-        if self.measured { limits::MEASURED } else { limits::ASSUMED }
     }
 
     pub fn channels(&self) -> &'static [Channel] {

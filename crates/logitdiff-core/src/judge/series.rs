@@ -72,7 +72,7 @@ impl Series {
     /// The mean excess up to which a part of the run is called clean.
     pub fn clean(&self) -> f32 {
         match self.allowance.judges_size {
-            true => self.room + self.allowance.band().least[0].max(limits::STRETCH_ROOM).ln(),
+            true => self.room + self.allowance.band.least[0].max(limits::STRETCH_ROOM).ln(),
             false => self.stretch_room(),
         }
     }

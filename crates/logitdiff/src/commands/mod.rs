@@ -2,6 +2,7 @@
 
 mod audit;
 mod compare;
+mod completions;
 mod inspect;
 mod pack;
 mod record;
@@ -21,12 +22,15 @@ pub enum Command {
     Audit(audit::Arguments),
     /// Show what a file holds and how it is understood
     Inspect(inspect::Arguments),
+    /// Print a completion script for a shell
+    Completions(completions::Arguments),
 }
 
 impl Command {
     pub fn run(self) -> Result<i32> {
         match self {
             Self::Compare(arguments) => arguments.run(),
+            Self::Completions(arguments) => arguments.run(),
             Self::Pack(arguments) => arguments.run(),
             Self::Record(arguments) => arguments.run(),
             Self::Audit(arguments) => arguments.run(),

@@ -126,6 +126,16 @@ fn a_coarse_baseline_does_not_get_the_room_of_fp32() {
 }
 
 #[test]
+fn coarse_storage_excuses_its_own_rounding_and_no_more() {
+    let trial = Trial::new(1, Precision::Fp32);
+    let stored = |run: &Logits| run.map(|value| half::bf16::from_f32(value).to_f32());
+    for judge in [Trial::judge, Trial::judge_alone] {
+        assert_verdict(&judge(&trial, &stored(&trial.correct)), "noise");
+        assert_verdict(&judge(&trial, &stored(&trial.reference.noisy(9, 0.015))), "diverged");
+    }
+}
+
+#[test]
 fn the_band_between_is_inconclusive_without_a_baseline() {
     let trial = Trial::bf16();
     assert_verdict(&trial.judge_alone(&trial.reference.noisy(9, 0.2)), "inconclusive");
