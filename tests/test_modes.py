@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 from transformers.models.llama import modeling_llama
 
 import logitdiff
 from logitdiff._record.job import Job
-from logitdiff._record.prompts import BUILT_IN, read_prompts
+from logitdiff._record.model import load_tokens
 from logitdiff._record.recorder import run
 from support import REAL_MODEL
 
@@ -28,8 +28,7 @@ needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="torch.compi
 
 @cache
 def tokens() -> list[list[int]]:
-    tokenizer = AutoTokenizer.from_pretrained(REAL_MODEL)
-    return [tokenizer(text).input_ids[:length] for text, length in zip(read_prompts(BUILT_IN), LENGTHS, strict=False)]
+    return [ids[:length] for ids, length in zip(load_tokens(Job(REAL_MODEL, "")), LENGTHS, strict=False)]
 
 
 def record(path: Path, precision: str, mode: str, device: str = "cpu") -> Path:

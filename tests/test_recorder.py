@@ -12,7 +12,6 @@ from safetensors.torch import load_file
 
 from logitdiff._errors import InputError
 from logitdiff._record.job import Job
-from logitdiff._record.prompts import read_prompts
 from logitdiff._record.recorder import run
 from support import BLOCKS, EXPERTS, EXPERTS_PER_TOKEN, REAL_MODEL, VOCABULARY, random_tokens, tiny_model
 
@@ -101,31 +100,6 @@ def test_built_in_prompts_are_short_and_long(tmp_path):
     lengths = [len(json.loads(line)["tokens"]) for line in output.open()]
     assert min(lengths) < 5
     assert max(lengths) > 1100
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "prompts"),
-    [
-        ("a.txt", "\ufeffone\r\n\r\n[two] é\r\n", ["one", "[two] é"]),
-        ("a.txt", "42", ["42"]),
-        ("a.json", '[\n "one\\ntwo",\n [1, 2]\n]', ["one\ntwo", [1, 2]]),
-        ("a.JSONL", '{"prompt": "one", "id": 3}\n\n{"prompt": "x", "tokens": [4]}\n"two"', ["one", [4], "two"]),
-        ("a.jsonl", "[1, 2]\n", [[1, 2]]),
-    ],
-)
-def test_layouts_of_prompt_files(name, content, prompts, tmp_path):
-    (tmp_path / name).write_bytes(content.encode())
-    assert read_prompts(tmp_path / name) == prompts
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [(b"\n", "holds no prompt"), (b'"a"\n{"b', "line 2: not valid JSON"), (b'"a"\n{}', "line 2: this is neither")],
-)
-def test_bad_prompt_files(content, message, tmp_path):
-    (tmp_path / "a.jsonl").write_bytes(content)
-    with pytest.raises(InputError, match=message):
-        read_prompts(tmp_path / "a.jsonl")
 
 
 @pytest.mark.parametrize(

@@ -98,3 +98,34 @@ pub fn like(run: &Run) -> Option<Vec<Task>> {
     });
     tasks.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    fn read(name: &str, contents: &str) -> Result<Value, String> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(name), contents).unwrap();
+        let tasks = super::read(Some(&folder.path().join(name))).map_err(|error| error.to_string())?;
+        Ok(tasks.iter().map(|task| json!(task.prompt)).collect())
+    }
+
+    #[test]
+    fn every_layout() {
+        assert_eq!(read("a.txt", "\u{feff}one\r\n\r\n[two] é\r\n"), Ok(json!(["one", "[two] é"])));
+        assert_eq!(read("a.txt", "42"), Ok(json!(["42"])));
+        assert_eq!(read("a.json", "[\n \"one\",\n [1, 2]\n]"), Ok(json!(["one", [1, 2]])));
+        assert_eq!(read("a.jsonl", "[1, 2]\n"), Ok(json!([[1, 2]])));
+        let records = "{\"prompt\": \"one\", \"id\": 3}\n\n{\"prompt\": \"x\", \"tokens\": [4]}";
+        assert_eq!(read("a.JSONL", records), Ok(json!(["one", [4]])));
+    }
+
+    #[test]
+    fn bad_files_name_the_place() {
+        for (contents, cause) in
+            [("\n", "no prompt"), ("\"a\"\n{\"b", "line 2: not valid JSON"), ("\"a\"\n{}", "line 2: this is neither")]
+        {
+            assert!(read("a.jsonl", contents).unwrap_err().contains(cause), "{cause}");
+        }
+    }
+}

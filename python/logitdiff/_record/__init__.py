@@ -13,7 +13,7 @@ A key that is left out or null takes its default.
     tokens              [[ids], ...]: score exactly these sequences
     prompt_lengths      with `tokens`: for each sequence the index of its first generated token, or null. They are
                         stored, and the decode mode prefills that many tokens.
-    prompts_file        without `tokens`: see `prompts.py` for the layouts. Without either: the built-in prompts.
+    prompts             without `tokens`: a list of texts or lists of ids. Without either: the built-in prompts.
     mode                "eager" (default), "sdpa", "batched", "padded", "chunked", "decode", "compiled" or
                         "cuda-graph". Those with a size take it after a colon, as in "chunked:24". See `modes.py`.
     layers              null, "blocks" (with the routers and gates of an MoE) or "all" (attention and MLP too)

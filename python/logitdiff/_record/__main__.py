@@ -23,8 +23,8 @@ def main() -> int:
             run(job)
     except ModuleNotFoundError as error:
         return _fail(
-            f"an hf: source needs the Python package {error.name}, which {sys.executable} lacks.\n"
-            f"Install it with: {sys.executable} -m pip install 'logitdiff[transformers]'"
+            f"an hf: source needs transformers and torch, and {sys.executable} cannot import {error.name}.\n"
+            f"Install them with: {sys.executable} -m pip install 'logitdiff[transformers]'"
         )
     except InputError as error:
         return _fail(str(error))

@@ -33,7 +33,7 @@ class Job:
     precision: str = "fp32"
     tokens: list[list[int]] | None = None
     prompt_lengths: list[int | None] | None = None
-    prompts_file: str | None = None
+    prompts: list[str | list[int]] | None = None
     mode: str = "eager"
     layers: str | None = None
     revision: str | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ from huggingface_hub import try_to_load_from_cache
 
 from .._errors import InputError
 from .job import PRECISIONS, Job
-from .prompts import BUILT_IN, read_prompts
+
+_BUILT_IN_PROMPTS = Path(__file__).parent.parent / "_prompts.json"
 
 
 @contextmanager
@@ -48,9 +50,9 @@ def longest_sequence(config: Any) -> int | None:
 def load_tokens(job: Job) -> list[list[int]]:
     if job.tokens is not None:
         return job.tokens
-    prompts = read_prompts(Path(job.prompts_file or BUILT_IN))
+    prompts = job.prompts or json.loads(_BUILT_IN_PROMPTS.read_bytes())
     # The built-in prompts must run on every model. A user's own are never cut.
-    limit = None if job.prompts_file else longest_sequence(_from_hub(transformers.AutoConfig, job, "the model"))
+    limit = None if job.prompts else longest_sequence(_from_hub(transformers.AutoConfig, job, "the model"))
     needs_tokenizer = any(isinstance(prompt, str) for prompt in prompts)
     tokenizer: Any = _from_hub(transformers.AutoTokenizer, job, "the tokenizer") if needs_tokenizer else None
     return [(tokenizer(prompt).input_ids if isinstance(prompt, str) else prompt)[:limit] for prompt in prompts]

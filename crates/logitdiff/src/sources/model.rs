@@ -80,7 +80,9 @@ impl Model {
 
     fn run(&self, mut job: Value, prompts_file: Option<&Path>, output: &Path) -> Result<()> {
         job["output"] = unicode(output)?.into();
-        job["prompts_file"] = prompts_file.map(unicode).transpose()?.into();
+        if prompts_file.is_some() {
+            job["prompts"] = prompts::read(prompts_file)?.iter().map(|task| json!(task.prompt)).collect();
+        }
         for (key, value) in json!(self).as_object().into_iter().flatten() {
             job[key] = value.clone();
         }
