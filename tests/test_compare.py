@@ -141,6 +141,13 @@ def test_a_golden_stands_for_the_reference_and_the_baseline(tmp_path):
     assert logitdiff.compare(tmp_path / "golden", with_noise(REFERENCE, 2, size=0.09)).verdict == "diverged"
 
 
+def test_a_golden_never_replaces_its_input(tmp_path):
+    logitdiff.save(tmp_path / "run", REFERENCE)
+    with pytest.raises(logitdiff.InputError, match="would destroy it"):
+        logitdiff.pack(tmp_path / "run", CORRECT, baselines=[str(tmp_path / "run")])
+    assert logitdiff.compare(tmp_path / "run", REFERENCE).metrics["estimated"] == []
+
+
 def test_options_reach_the_judge():
     louder = with_noise(REFERENCE, 3, size=0.09)
     assert compare(louder).verdict == "diverged"

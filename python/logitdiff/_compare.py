@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native, _running_test
-from ._errors import ParityError
+from ._errors import InputError, ParityError
 from ._options import Settings, SourceOptions, all_baselines
 from ._remote import local_stand_in
 from ._report import Report
@@ -90,9 +90,17 @@ def pack(
     The arguments are those of :func:`compare`, with runs in memory or in files. The file appears whole or not at all.
     """
     settings = Settings({"precision": precision, "input_ids": input_ids, "attention_mask": attention_mask})
+    if any(_is_file(source, path) for source in (reference, baseline, baselines)):
+        raise InputError(f"{os.fspath(path)}: it is an input, and writing there would destroy it.\nGive another path.")
     runs = [to_run(run, "baseline", settings.inputs) for run in all_baselines(baseline, baselines)]
     with local_stand_in(os.fspath(path)) as local:
         _native.pack(local, to_run(reference, "reference", settings.inputs), runs, settings.judging)
+
+
+def _is_file(source: Any, path: str | os.PathLike[str]) -> bool:
+    if isinstance(source, list | tuple):
+        return any(_is_file(part, path) for part in source)
+    return isinstance(source, str | os.PathLike) and os.path.realpath(source) == os.path.realpath(path)
 
 
 def open_runs(
