@@ -103,7 +103,7 @@ pub fn position_dependent(case: &Case) -> Option<Explanation> {
             "{opening}The error is {start} {} up to position {early_end}, and {end} past position {late_start}.",
             case.noise()
         ),
-        "RoPE (its base, scaling, layout and precision), position ids, the mask or the attention scale",
+        "attention: RoPE (its base, scaling, layout and precision), position ids, the mask, the scale or a head",
     );
     Some(Explanation { finding, rest: Vec::new(), remaining: None })
 }

@@ -52,8 +52,7 @@ impl Flips {
                 let flip = routing(judged, point, 0)
                     .and_then(|routing| routing.first)
                     .filter(|flip| usize::from(flip.state) < state);
-                let small = point.error.error <= 2.0 * limits::FLIP_SIZE[1] * point.scale;
-                point.excused = small && flip.is_some_and(|flip| self.is_tie(&flip) || echo > 0.0);
+                point.excused = point.is_flip_sized() && flip.is_some_and(|flip| self.is_tie(&flip) || echo > 0.0);
                 if self.rare && point.excused {
                     echo = echo.max(point.error.error).min(typical_error(Precision::Bf16) * point.scale);
                 }

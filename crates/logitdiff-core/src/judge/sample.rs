@@ -74,6 +74,11 @@ impl Point {
         }
     }
 
+    /// Whether routing flips, a few in a row at the most, could be all of its error.
+    pub fn is_flip_sized(&self) -> bool {
+        self.error.error <= 2.0 * limits::FLIP_SIZE[1] * self.scale
+    }
+
     pub fn ratio(&self) -> f32 {
         self.error.excess().exp()
     }

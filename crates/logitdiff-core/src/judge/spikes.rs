@@ -29,25 +29,30 @@ pub fn test(sample: &Sample, series: &Series) -> Spikes {
         |point: &Point| point.reading(channel).net_noise().max(if point.first { loudest_first } else { typical });
 
     let limits = limits(sample, series, typical);
+    let unrelated = |point: &Point| allowance.unrelated * point.scale * if point.first { 1.5 } else { 1.0 };
+    // For doubt and for failure. Without a baseline, rows that come close to unrelated may be the model's own tail.
     let loudest_noise = if allowance.measured {
-        stats::max(noises(false)).unwrap_or(0.0)
+        [stats::max(noises(false)).unwrap_or(0.0); 2]
     } else {
-        let errors = sample.points.iter().map(|point| point.reading(channel).net_error());
-        stats::quantile(errors, 0.75).unwrap_or(0.0).max(typical)
+        let errors = sample.points.iter().filter(|point| !point.first).map(|point| (point, point.error.net_error()));
+        let related = errors.filter(|(point, error)| *error < unrelated(point)).map(|(_, error)| error);
+        [0.75, 0.99].map(|share| stats::quantile(related.clone(), share).unwrap_or(0.0).max(typical))
     };
     let first_room = limits::FIRST_POSITION_ROOM[usize::from(!allowance.measured)].ln();
     let alarm_at = |point: &Point| {
         let (error, expected) = (point.reading(channel).net_error(), expected(point));
         let mut limits = limits.map(|limit| limit + if point.first { first_room } else { 0.0 });
         if channel == Channel::Error && !allowance.lossy {
-            let unrelated = allowance.unrelated * point.scale * if point.first { 1.5 } else { 1.0 };
-            let unrelated = (unrelated.max(limits::UNRELATED_LEAD * loudest_noise.max(expected)) / expected).ln();
-            limits = limits.map(|limit| limit.min(unrelated));
+            for (limit, loudest) in limits.iter_mut().zip(loudest_noise) {
+                *limit =
+                    limit.min((unrelated(point).max(limits::UNRELATED_LEAD * loudest.max(expected)) / expected).ln());
+            }
         }
         Alarm::raise(Test::Spike, series, error.ln() - expected.ln(), limits)
     };
     // No limit is under this, and most points need no closer look.
-    let is_loud = |point: &Point| point.reading(channel).net_error() > 2.0 * typical && !point.excused;
+    let is_loud =
+        |point: &Point| point.reading(channel).net_error() > 2.0 * typical && !(point.excused && point.is_flip_sized());
     let loud = sample.points.iter().enumerate().filter(|(_, point)| is_loud(point));
     let (points, alarms): (Vec<usize>, Vec<_>) =
         loud.filter_map(|(index, point)| Some((index, Some(alarm_at(point)?)))).unzip();

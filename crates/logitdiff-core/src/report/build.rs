@@ -67,8 +67,10 @@ fn opinion_summary(ruling: &Ruling, findings: &[Finding], positions: usize) -> S
         Verdict::Inconclusive => ruling.doubts.first().map_or_else(String::new, |doubt| doubt.reason.clone()),
         Verdict::Diverged => {
             let disagreement = ruling.partings.iter().find(|parting| parting.kind == PartingKind::Disagreement);
+            let layer = ruling.layers.as_ref().and_then(|(layers, _)| layers.first_divergent);
+            let from_layer = layer.map_or_else(String::new, |layer| format!(", from layer {layer} on"));
             let reasons = [
-                findings.first().map(|finding| finding.summary.clone()),
+                findings.first().map(|finding| finding.summary.clone() + &from_layer),
                 ruling.accepted_loss.iter().find(|result| !result.passed).map(broken),
                 disagreement.map(|parting| {
                     format!("the generations disagree at token {}, and not on a near tie", parting.position)

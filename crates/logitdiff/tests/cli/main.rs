@@ -1,6 +1,7 @@
 //! Runs the program as a user does.
 
 mod audit;
+mod compare;
 mod inspect;
 mod program;
 mod server_faults;
