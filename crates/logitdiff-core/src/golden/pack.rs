@@ -29,7 +29,8 @@ pub fn pack_with(
     let mut file = AtomicFile::create(path)?;
     // Aligning the reference with itself places the baselines beside it.
     let options = Options::default();
-    let alignment = align(reference, reference, baselines, &options, control)?;
+    let mut alignment = align(reference, reference, baselines, &options, control)?;
+    alignment.basis = alignment.basis.min(Basis::Sketch);
     let width = reference.sequences[0].scores.width().and(alignment.width);
     let profiles = Mutex::default();
     let mut reader = Reader::new(&alignment, &options, &profiles);
@@ -85,7 +86,7 @@ fn check(reference: &Run, baselines: &[Run]) -> Result<()> {
 fn record(reader: &Reader, pair: &Pair, position: usize, buffers: &mut Buffers) -> Result<Record> {
     let (run, next) = (&reader.alignment.reference, pair.token(position + 1));
     let width = reader.alignment.width.unwrap_or(0);
-    let request = Request { row: position - pair.reference.first_row, next, width, top: TOP_ENTRIES };
+    let request = Request { row: position - pair.reference.first_row, next, width, top: TOP_ENTRIES, paired: false };
     let row = Row::read(&run.sequences[pair.reference.sequence].scores, request, &mut buffers.reference)?;
     let refuse = |cause| {
         let place = format!("sequence {}, position {position}", pair.reference.sequence);
@@ -104,7 +105,7 @@ fn record(reader: &Reader, pair: &Pair, position: usize, buffers: &mut Buffers) 
     // The baseline is measured against the record, the way that candidates will be.
     let kept = if row.is_partial() { Row::partial(&record.partial(), next, true) } else { Row::sketched(record, next) };
     let baselines = reader.baselines(pair, position, &mut buffers.baselines)?;
-    let basis = reader.basis().min(Basis::Sketch);
+    let basis = reader.basis();
     let view = View::new(basis, [&kept].into_iter().chain(baselines.iter().map(|baseline| &baseline.row)));
     let terms = Terms { basis, view: &view, sketcher: reader.sketcher.as_ref(), rtol: 0.0 };
     if let Some((baseline, comparison)) = loudest(&kept, &baselines, &terms) {
@@ -130,7 +131,7 @@ fn metadata(alignment: &Alignment, precision: Option<Precision>, width: Option<u
     width.map(|width| set("logitdiff_vocabulary", width.to_string()));
     precision.map(|precision| set("candidate_precision", precision.to_string()));
     if let Some(baseline) = alignment.baselines.first() {
-        set("logitdiff_floor", json!(alignment.basis.min(Basis::Sketch)).as_str().unwrap_or_default().to_owned());
+        set("logitdiff_floor", json!(alignment.basis).as_str().unwrap_or_default().to_owned());
         for (key, value) in &baseline.provenance {
             set(&format!("baseline_{key}"), value.clone());
         }

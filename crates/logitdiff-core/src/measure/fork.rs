@@ -29,8 +29,9 @@ pub fn measure(reader: &Reader, pair: &Pair) -> Result<Option<Fork>> {
         return Ok(None);
     };
     let mut buffers = Buffers::default();
-    let reference = reader.reference(pair, parting.index - 1, &mut buffers.reference)?;
-    let candidate = reader.candidate(pair, parting.index - 1, &mut buffers.candidate)?.row;
+    let mut reference = reader.reference(pair, parting.index - 1, &mut buffers.reference)?;
+    let mut candidate = reader.candidate(pair, parting.index - 1, &mut buffers.candidate)?.row;
+    reference.difference(&mut candidate, 0.0);
     let [left, right] = parting.tokens;
     Ok(Some(Fork([choice(&reference, left, right), choice(&candidate, right, left)])))
 }

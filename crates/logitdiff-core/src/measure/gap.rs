@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::entries::{Entries, View};
-use super::kernel::{self, Difference, Mismatch, Sketcher, Summary, is_masked, is_number};
+use super::kernel::{Difference, Mismatch, Sketcher, Summary, is_masked, is_number};
 use super::reader::Counterpart;
-use super::row::Body;
 use super::{Row, sketched};
 use crate::Precision;
 use crate::limits::{FEW_CLASSES, NEGLIGIBLE_MASS};
@@ -62,8 +61,8 @@ pub struct Terms<'a> {
 
 /// Returns nothing where the rows have no value in common.
 pub fn compare(reference: &Row, other: &Counterpart, terms: &Terms) -> Option<Comparison> {
-    let mut comparison = match dense_difference(reference, &other.row, terms.rtol) {
-        Some(difference) => from_dense(reference, &other.row, &difference),
+    let mut comparison = match &other.difference {
+        Some(difference) => from_dense(reference, &other.row, difference),
         None => from_entries(reference, other, terms.rtol),
     };
     if reference.summary.broken > 0 || (reference.summary.top.is_empty() && !reference.is_partial()) {
@@ -86,22 +85,6 @@ pub fn compare(reference: &Row, other: &Counterpart, terms: &Terms) -> Option<Co
     }
     comparison.identical &= comparison.fault.is_none() && comparison.gap.error == 0.0;
     Some(comparison)
-}
-
-fn dense_difference(reference: &Row, other: &Row, rtol: f32) -> Option<Difference> {
-    let summaries = [&reference.summary, &other.summary];
-    let (Body::Dense { values: left, exact: exact_left, .. }, Body::Dense { values: right, exact: exact_right, .. }) =
-        (&reference.body, &other.body)
-    else {
-        return None;
-    };
-    if exact_left.is_none() && exact_right.is_none() {
-        return Some(kernel::difference([left, right], summaries, rtol));
-    }
-    let wide = |values: &[f32], exact: &Option<Vec<f64>>| {
-        exact.clone().unwrap_or_else(|| values.iter().map(|&value| value.into()).collect())
-    };
-    Some(kernel::difference_f64([&wide(left, exact_left), &wide(right, exact_right)], summaries, rtol))
 }
 
 fn from_dense(reference: &Row, other: &Row, difference: &Difference) -> Comparison {

@@ -133,22 +133,29 @@ pub fn measure(reader: &Reader, pair: &Pair, index: usize, buffers: &mut Buffers
 }
 
 fn measure_scores(reader: &Reader, pair: &Pair, index: usize, buffers: &mut Buffers) -> Result<Option<Position>> {
-    let reference = reader.reference(pair, index, &mut buffers.reference)?;
-    let candidate = reader.candidate(pair, index, &mut buffers.candidate)?;
+    let mut reference = reader.reference(pair, index, &mut buffers.reference)?;
+    let mut candidate = reader.candidate(pair, index, &mut buffers.candidate)?;
     let mut baselines = reader.baselines(pair, index, &mut buffers.baselines)?;
+    let rtol = reader.options.tolerance().map_or(0.0, |(_, rtol)| rtol as f32);
+    for other in baselines.iter_mut().chain([&mut candidate]) {
+        other.difference = reference.difference(&mut other.row, rtol);
+    }
     let view = match reader.basis() {
         Basis::Dense | Basis::Sketch => View::default(),
         basis => View::new(basis, [&reference, &candidate.row].into_iter().chain(baselines.iter().map(|b| &b.row))),
     };
-    let rtol = reader.options.tolerance().map_or(0.0, |(_, rtol)| rtol as f32);
+
     let terms = Terms { basis: reader.basis(), view: &view, sketcher: reader.sketcher.as_ref(), rtol };
     let Some(comparison) = gap::compare(&reference, &candidate, &terms) else { return Ok(None) };
 
     let stored = reader.stored_floor(pair, index)?;
     let stored_noise = stored.as_ref().and_then(Record::noise).filter(|_| reader.basis() == Basis::Sketch);
     if let Some(record) = stored.filter(|_| reader.basis() < Basis::Sketch) {
-        baselines
-            .push(Counterpart { row: Row::partial(&record.baseline(), pair.token(index + 1), false), same_next: true });
+        baselines.push(Counterpart {
+            row: Row::partial(&record.baseline(), pair.token(index + 1), false),
+            same_next: true,
+            difference: None,
+        });
     }
     let loudest = loudest(&reference, &baselines, &terms);
     let baseline = loudest.as_ref().map(|(baseline, comparison)| (&baseline.row, comparison));

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use super::kernel::Sketcher;
+use super::kernel::{Difference, Sketcher};
 use super::row::Request;
 use super::{Profile, Row};
 use crate::align::{Alignment, Pair, Placed};
@@ -35,6 +35,8 @@ pub struct Buffers {
 pub struct Counterpart<'a> {
     pub row: Row<'a>,
     pub same_next: bool,
+    /// From the reference, where both rows are dense.
+    pub difference: Option<Difference>,
 }
 
 impl<'a> Reader<'a> {
@@ -60,7 +62,7 @@ impl<'a> Reader<'a> {
         let own_next = pair.parting.filter(|parting| parting.index == position + 1).map(|parting| parting.tokens[1]);
         let next = own_next.or(pair.token(position + 1));
         let row = self.row(&self.alignment.candidate, pair.candidate, position, next, buffer)?;
-        Ok(Counterpart { row, same_next: own_next.is_none() })
+        Ok(Counterpart { row, same_next: own_next.is_none(), difference: None })
     }
 
     /// The rows of the baselines that share the reference's context here.
@@ -78,7 +80,11 @@ impl<'a> Reader<'a> {
             {
                 let same_next = overlap.parting.is_none_or(|parting| parting.index != position + 1);
                 let next = pair.token(position + 1).filter(|_| same_next);
-                rows.push(Counterpart { row: self.row(run, *placed, position, next, buffer)?, same_next });
+                rows.push(Counterpart {
+                    row: self.row(run, *placed, position, next, buffer)?,
+                    same_next,
+                    difference: None,
+                });
             }
         }
         Ok(rows)
@@ -99,8 +105,13 @@ impl<'a> Reader<'a> {
         next: Option<u32>,
         buffer: &'b mut Vec<f32>,
     ) -> Result<Row<'b>> {
-        let request =
-            Request { row: position - placed.first_row, next, width: self.alignment.width.unwrap_or(0), top: TOP };
+        let request = Request {
+            row: position - placed.first_row,
+            next,
+            width: self.alignment.width.unwrap_or(0),
+            top: TOP,
+            paired: self.basis() == Basis::Dense,
+        };
         Row::read(&run.sequences[placed.sequence].scores, request, buffer).map_err(|error| error.in_file(&run.name))
     }
 }

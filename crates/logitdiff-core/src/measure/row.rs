@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::kernel::{Entry, Sketcher, Summary, is_masked, is_number, summarise};
+use super::kernel::{self, Difference, Entry, Sketcher, Summary, is_masked, is_number, summarise, top_entries};
 use crate::Result;
 use crate::golden::Record;
 use crate::limits::STAND_IN_CEILING;
@@ -48,24 +48,24 @@ pub struct Request {
     pub next: Option<u32>,
     pub width: usize,
     pub top: usize,
+    /// Whether a dense row will be set against another, which completes both summaries at less cost.
+    pub paired: bool,
 }
 
 impl<'a> Row<'a> {
     pub fn read(scores: &'a Scores, request: Request, buffer: &'a mut Vec<f32>) -> Result<Self> {
-        let Request { row, next, width, top } = request;
+        let Request { row, next, width, top, paired } = request;
         Ok(match scores {
             Scores::Dense(rows) => {
                 let (values, cut) = rows.read(row, buffer)?.split_at(width);
                 let mut exact = (rows.dtype() == Dtype::F64).then(|| rows.read_f64(row)).transpose()?;
                 exact.iter_mut().for_each(|exact| exact.truncate(width));
                 let actual = next.and_then(|id| values.get(id as usize)).map(|&value| Logprob::Exact(value));
-                Self {
-                    summary: summarise(values, top),
-                    next,
-                    actual,
-                    step: 0.0,
-                    body: Body::Dense { values, exact, cut },
+                let mut summary = Summary { top: top_entries(values, top), ..Summary::default() };
+                if !paired {
+                    summarise(values, &mut summary);
                 }
+                Self { summary, next, actual, step: 0.0, body: Body::Dense { values, exact, cut } }
             }
             Scores::Sketched { records, .. } => Self::sketched(Record::read(records.as_ref(), row)?, next),
             Scores::Partial(rows) => Self::partial(&*rows.read(row)?, next, true),
@@ -92,6 +92,24 @@ impl<'a> Row<'a> {
         by_id.sort_unstable_by_key(|entry| entry.id);
         let summary = Summary { top, broken, ..Summary::default() };
         Self { summary, next, actual: row.actual, step: row.step, body: Body::Partial { by_id, likeliest } }
+    }
+
+    /// Where both rows are dense. It completes their summaries.
+    pub fn difference(&mut self, other: &mut Self, rtol: f32) -> Option<Difference> {
+        let (
+            Body::Dense { values: left, exact: exact_left, .. },
+            Body::Dense { values: right, exact: exact_right, .. },
+        ) = (&self.body, &other.body)
+        else {
+            return None;
+        };
+        let wide = |values: &[f32], exact: &Option<Vec<f64>>| {
+            exact.clone().unwrap_or_else(|| values.iter().map(|&value| value.into()).collect())
+        };
+        let exact =
+            (exact_left.is_some() || exact_right.is_some()).then(|| [wide(left, exact_left), wide(right, exact_right)]);
+        let exact = exact.as_ref().map(|rows| rows.each_ref().map(Vec::as_slice));
+        Some(kernel::difference([left, right], exact, [&mut self.summary, &mut other.summary], rtol))
     }
 
     pub fn is_partial(&self) -> bool {

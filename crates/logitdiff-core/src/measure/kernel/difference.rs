@@ -3,17 +3,22 @@
 //! With d the difference and p the reference's distribution, KL = ln(sum p e^d) - sum p d. Computed so in f32, the
 //! two terms cancel just where noise lives. Here d is taken relative to its value at the reference's best token, and
 //! e^d is split into 1 + d + g(d), so that KL = ln(1 + sum p d + sum p g) - sum p d, with g from its series.
+//! The other side's probabilities are p e^d, so its summary comes from the same pass with no second exponential.
 
 use fearless_simd::{Level, dispatch, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::{BLOCK, LOWEST_EXPONENT, Summary, WIDEST_VECTOR, exp, is_masked, is_number, pivot, polynomial, total};
+use super::summary::{RowLanes, RowSums, summarise_at};
+use super::{BLOCK, LOWEST_EXPONENT, Summary, WIDEST_VECTOR, exp, is_masked, is_number, polynomial, total};
+use crate::stats;
 
-/// The series of g is good to 1e-6 of its value for differences up to this.
-const SERIES_REACH: f32 = 1.0;
+/// g(e) / e^2, from the highest power down. Up to `SERIES_REACH` it is good to 1e-4.
+const SERIES: [f32; 5] = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5];
+const SERIES_REACH: f32 = 0.75;
 
-/// Past this exponent the sum of p e^d could overflow, and KL is so large that the plain formula is accurate.
-const HIGHEST_EXPONENT: f32 = 60.0;
+/// Where the other side's best token leads the reference's best by more than this, p e^d loses its accuracy, and KL
+/// is so large that the plain formula has it.
+const FARTHEST_BEST: f32 = 20.0;
 
 /// A logprob under this underflows to minus infinity when it is taken as the log of an f32 probability.
 const UNDERFLOW: f64 = -87.0;
@@ -60,181 +65,200 @@ impl Mismatch {
     }
 }
 
-pub fn difference(rows: [&[f32]; 2], summaries: [&Summary; 2], rtol: f32) -> Difference {
-    difference_at(Level::new(), rows, summaries, rtol)
+/// Each summary must hold its row's top entries, and is filled in. `exact` is the rows again, where they are stored in
+/// f64; they then take the scalar path.
+pub fn difference(
+    rows: [&[f32]; 2],
+    exact: Option<[&[f64]; 2]>,
+    summaries: [&mut Summary; 2],
+    rtol: f32,
+) -> Difference {
+    difference_at(Level::new(), rows, exact, summaries, rtol)
 }
 
-pub(super) fn difference_at(level: Level, rows: [&[f32]; 2], summaries: [&Summary; 2], rtol: f32) -> Difference {
-    let mut sums = Sums::new(rows, summaries, rtol);
-    let whole = rows[0].len() - rows[0].len() % WIDEST_VECTOR;
-    dispatch!(level, simd => sums.add_blocks(simd, rows.map(|row| &row[..whole])));
-    sums.add_scalars(whole, rows.map(|row| &row[whole..]));
-    sums.finish()
+pub(super) fn difference_at(
+    level: Level,
+    rows: [&[f32]; 2],
+    exact: Option<[&[f64]; 2]>,
+    [reference, other]: [&mut Summary; 2],
+    rtol: f32,
+) -> Difference {
+    let mut sums = Sums::new(rows, reference, rtol);
+    if let Some(exact) = exact {
+        sums.add_scalars(0, exact);
+    } else {
+        let whole = rows[0].len() - rows[0].len() % WIDEST_VECTOR;
+        dispatch!(level, simd => sums.add_blocks(simd, rows.map(|row| &row[..whole])));
+        sums.add_scalars(whole, rows.map(|row| &row[whole..]));
+    }
+    let far = (other.best().value - sums.anchor - reference.best().value).abs() > FARTHEST_BEST;
+    if sums.one_sided || far || sums.row.count == 0 {
+        summarise_at(level, rows[0], reference);
+        summarise_at(level, rows[1], other);
+    } else {
+        sums.row.finish(rows[0], reference);
+        sums.other_row().finish(rows[1], other);
+    }
+    sums.finish(far.then_some(other.log_sum - reference.log_sum))
 }
 
-/// The same figures in scalar f64, for runs stored in f64.
-pub fn difference_f64(rows: [&[f64]; 2], summaries: [&Summary; 2], rtol: f32) -> Difference {
-    let mut sums = Sums::new(rows, summaries, rtol);
-    sums.add_scalars(0, rows);
-    sums.finish()
-}
-
-/// In the names below r is the reference about its mean, d the difference about `pivot`, p an unnormalised
-/// probability, and e the difference about `anchor`.
+/// In the names below x and p are those of [`RowSums`] for the reference, d is the difference about `pivot`, e the
+/// difference about `anchor`, and m = p e + p g(e) what the other side's weight has more.
 #[derive(Default)]
 struct Sums {
     rtol: f32,
-    reference_mean: f32,
-    reference_best: f32,
-    other_best: f32,
-    log_sums: [f64; 2],
     pivot: f32,
     anchor: f32,
-    count: usize,
-    r: f64,
-    rr: f64,
+    row: RowSums,
     d: f64,
     dd: f64,
-    rd: f64,
-    highest: f64,
-    lowest: f64,
-    p: f64,
+    xd: f64,
     pe: f64,
     pg: f64,
+    /// The sum of m (x + e).
+    moved: f64,
+    highest: f64,
+    lowest: f64,
+    /// The other side's weight on ids that only the reference masks.
+    unmasked_weight: f64,
+    /// Whether the two rows' numbers are not at the same ids, or some are broken.
+    one_sided: bool,
     result: Difference,
 }
 
+/// What became of a block.
+enum Block {
+    Added,
+    /// Not added, as it needs the careful loop.
+    FarApart,
+    /// Not added, as it needs the scalar path.
+    NotAllNumbers,
+}
+
 impl Sums {
-    fn new<T: Copy + Into<f64>>(rows: [&[T]; 2], [reference, other]: [&Summary; 2], rtol: f32) -> Self {
+    fn new(rows: [&[f32]; 2], reference: &Summary, rtol: f32) -> Self {
+        const SAMPLES: usize = 9;
         let difference = |id: usize| {
-            let [r, c]: [f64; 2] = [(*rows[0].get(id)?).into(), rows[1][id].into()];
-            (is_number(r as f32) && is_number(c as f32)).then_some(c - r)
+            let (left, right) = (*rows[0].get(id)?, rows[1][id]);
+            (is_number(left) && is_number(right)).then_some(right - left)
         };
-        let pivot = pivot(rows[0].len(), difference);
-        let best = reference.top.first().copied().unwrap_or_default();
-        Self {
-            rtol,
-            reference_mean: reference.mean,
-            reference_best: best.value,
-            other_best: other.top.first().map_or(0.0, |best| best.value),
-            log_sums: [reference.log_sum, other.log_sum],
-            pivot,
-            anchor: difference(best.id as usize).map_or(pivot, |anchor| anchor as f32),
-            highest: f64::MIN,
-            lowest: f64::MAX,
-            ..Self::default()
-        }
+        // Squares are summed about a typical difference, so that they do not cancel.
+        let sample = (0..SAMPLES).filter_map(|index| difference((2 * index + 1) * rows[0].len() / (2 * SAMPLES)));
+        let pivot = stats::median(sample).unwrap_or(0.0);
+        let anchor = difference(reference.best().id as usize).unwrap_or(pivot);
+        let row = RowSums::about(reference.best().value);
+        Self { rtol, pivot, anchor, row, highest: f64::MIN, lowest: f64::MAX, ..Self::default() }
     }
 
     #[inline(always)]
     fn add_blocks<S: Simd>(&mut self, simd: S, [reference, other]: [&[f32]; 2]) {
+        let has_offset = self.pivot.abs() > 1000.0 * (self.anchor - self.pivot).abs();
+        let mut careful = has_offset || self.rtol > 0.0;
         for (index, (reference, other)) in reference.chunks(BLOCK).zip(other.chunks(BLOCK)).enumerate() {
-            match self.add_moments(simd, reference, other) {
-                Some(reach) if reach <= SERIES_REACH => self.add_kl::<S, false>(simd, reference, other),
-                Some(_) => self.add_kl::<S, true>(simd, reference, other),
-                None => self.add_scalars(index * BLOCK, [reference, other]),
+            let mut block = if careful { Block::FarApart } else { self.add_block::<S, false>(simd, reference, other) };
+            if let Block::FarApart = block {
+                careful = true;
+                block = self.add_block::<S, true>(simd, reference, other);
+            }
+            if let Block::NotAllNumbers = block {
+                self.add_scalars(index * BLOCK, [reference, other]);
             }
         }
     }
 
-    /// Returns the block's largest |e|. Adds nothing, and returns nothing, unless it holds only ordinary numbers.
+    /// The careful loop also allows for an offset between the rows, differences past the series' reach, and an rtol.
     #[inline(always)]
-    fn add_moments<S: Simd>(&mut self, simd: S, reference: &[f32], other: &[f32]) -> Option<f32> {
+    fn add_block<S: Simd, const CAREFUL: bool>(&mut self, simd: S, reference: &[f32], other: &[f32]) -> Block {
         let zero = S::f32s::splat(simd, 0.0);
-        let [mut r, mut rr, mut d, mut dd, mut rd, mut max_rel, mut atol_needed, mut least_value] = [zero; 8];
+        let mut row = RowLanes::new(simd);
+        let [mut d, mut dd, mut xd, mut pe, mut pg, mut moved, mut max_rel, mut atol_needed] = [zero; 8];
         let (mut highest, mut lowest) = (zero + f32::MIN, zero + f32::MAX);
         for (left, right) in reference.chunks_exact(S::f32s::LEN).zip(other.chunks_exact(S::f32s::LEN)) {
             let (left, right) = (S::f32s::from_slice(simd, left), S::f32s::from_slice(simd, right));
-            let (centred, difference) = (left - self.reference_mean, right - left);
-            let (size, magnitude, pivoted) = (difference.abs(), left.abs(), difference - self.pivot);
-            least_value = least_value.min(left.min(right));
+            let (x, difference) = (left - self.row.best, right - left);
+            let (mut pivoted, mut e) = (difference - self.pivot, difference - self.anchor);
+            if CAREFUL {
+                // Logprobs minus logits is rounded by as much as fp32's noise, so put back what the subtraction lost.
+                let right_part = difference + left;
+                let lost = (right - right_part) + ((right_part - difference) - left);
+                (pivoted, e) = (pivoted + lost, e + lost);
+                atol_needed = atol_needed.max(left.abs().mul_add(-self.rtol, difference.abs()));
+            }
             (highest, lowest) = (highest.max(difference), lowest.min(difference));
-            max_rel = max_rel.max(size / magnitude.max(SMALLEST_DIVISOR));
-            atol_needed = atol_needed.max(magnitude.mul_add(-self.rtol, size));
-            (r, d) = (r + centred, d + pivoted);
-            rr = centred.mul_add(centred, rr);
+            max_rel = max_rel.max(difference.abs() / left.abs().max(SMALLEST_DIVISOR));
+            d += pivoted;
             dd = pivoted.mul_add(pivoted, dd);
-            rd = centred.mul_add(pivoted, rd);
+            xd = x.mul_add(pivoted, xd);
+
+            let p = row.add(simd, x);
+            let (weighted, other_x) = (p * e, x + e);
+            let mut curved = weighted * e * polynomial(simd, e, SERIES);
+            if CAREFUL {
+                let q = exp(simd, other_x.max(LOWEST_EXPONENT).min(FARTHEST_BEST));
+                curved = e.abs().simd_le(SERIES_REACH).select(curved, q - p - weighted);
+            }
+            (pe, pg) = (pe + weighted, pg + curved);
+            moved = (weighted + curved).mul_add(other_x, moved);
         }
-        let (rr, dd) = (total::<S>(rr), total::<S>(dd));
-        if !(rr + dd).is_finite() || is_masked(least_value.reduce_min()) {
-            return None;
+
+        let (dd, highest, lowest) = (total::<S>(dd), highest.reduce_max(), lowest.reduce_min());
+        let ordinary = |&least: &f32| dd.is_finite() && !is_masked(least + lowest - 1.0);
+        let Some(least) = row.lowest_number(self.row.best).filter(ordinary) else { return Block::NotAllNumbers };
+        if !CAREFUL && (highest - self.anchor).max(self.anchor - lowest) > SERIES_REACH {
+            return Block::FarApart;
         }
-        let (highest, lowest) = (highest.reduce_max(), lowest.reduce_min());
-        self.count += reference.len();
-        self.r += total::<S>(r);
-        self.rr += rr;
+        self.row.add_lanes(&row, reference.len(), least);
         self.d += total::<S>(d);
         self.dd += dd;
-        self.rd += total::<S>(rd);
-        self.note_extremes(highest.into(), lowest.into(), max_rel.reduce_max(), atol_needed.reduce_max());
-        Some((highest - self.anchor).max(self.anchor - lowest))
-    }
-
-    #[inline(always)]
-    fn add_kl<S: Simd, const BEYOND_SERIES: bool>(&mut self, simd: S, reference: &[f32], other: &[f32]) {
-        const SERIES: [f32; 8] =
-            [1.0 / 362_880.0, 1.0 / 40_320.0, 1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5];
-        let [mut p, mut pe, mut pg] = [S::f32s::splat(simd, 0.0); 3];
-        for (left, right) in reference.chunks_exact(S::f32s::LEN).zip(other.chunks_exact(S::f32s::LEN)) {
-            let (left, right) = (S::f32s::from_slice(simd, left), S::f32s::from_slice(simd, right));
-            // Logprobs minus logits is rounded by as much as fp32's noise, so put back what the subtraction lost.
-            let rough = right - left;
-            let right_part = rough + left;
-            let lost = (right - right_part) + ((right_part - rough) - left);
-            let e = (rough - self.anchor) + lost;
-            let x = left - self.reference_best;
-            let weight = exp(simd, x.max(LOWEST_EXPONENT));
-            let weighted = weight * e;
-            let mut curvature = weighted * e * polynomial(simd, e, SERIES);
-            if BEYOND_SERIES {
-                let moved = exp(simd, (x + e).max(LOWEST_EXPONENT).min(HIGHEST_EXPONENT));
-                curvature = e.abs().simd_le(SERIES_REACH).select(curvature, moved - weight - weighted);
-            }
-            (p, pe, pg) = (p + weight, pe + weighted, pg + curvature);
-        }
-        self.p += total::<S>(p);
+        self.xd += total::<S>(xd);
         self.pe += total::<S>(pe);
         self.pg += total::<S>(pg);
+        self.moved += total::<S>(moved);
+        let atol_needed = if CAREFUL { atol_needed.reduce_max() } else { highest.max(-lowest) };
+        self.note_extremes(highest.into(), lowest.into(), max_rel.reduce_max(), atol_needed);
+        Block::Added
     }
 
     fn add_scalars<T: Copy + Into<f64>>(&mut self, first_id: usize, [reference, other]: [&[T]; 2]) {
-        for (offset, (&left, &right)) in reference.iter().zip(other).enumerate() {
-            let (id, left, right): (u32, f64, f64) = ((first_id + offset) as u32, left.into(), right.into());
-            let (masked, numbers) =
-                ([left, right].map(|v| is_masked(v as f32)), [left, right].map(|v| is_number(v as f32)));
-            match (numbers, masked) {
-                ([true, true], _) => self.add_scalar(left, right),
-                ([true, _], [_, true]) if left - self.log_sums[0] < UNDERFLOW => {}
-                ([true, _], _) | ([_, false], [true, false]) => Mismatch::note(&mut self.result.lost, id, right as f32),
-                ([_, true], [true, _]) => {
-                    Mismatch::note(&mut self.result.unmasked, id, right as f32);
-                    self.result.unmasked_mass += (right - self.log_sums[1]).exp() as f32;
-                    self.pg += (right - f64::from(self.reference_best) - f64::from(self.anchor)).exp();
+        for (id, (&left, &right)) in (first_id as u32..).zip(reference.iter().zip(other)) {
+            let (left, right): (f64, f64) = (left.into(), right.into());
+            let masked = [left, right].map(|value| is_masked(value as f32));
+            match ([left, right].map(|value| is_number(value as f32)), masked) {
+                ([true, true], _) => self.add_numbers(left, right),
+                (_, [true, true]) => self.row.masked += 1,
+                (numbers, _) => {
+                    self.one_sided = true;
+                    let best = f64::from(self.row.best);
+                    match (numbers, masked) {
+                        ([true, _], [_, true]) if left - best < UNDERFLOW => {}
+                        ([true, _], _) | ([_, false], [true, _]) => {
+                            Mismatch::note(&mut self.result.lost, id, right as f32)
+                        }
+                        ([_, true], [true, _]) => {
+                            Mismatch::note(&mut self.result.unmasked, id, right as f32);
+                            self.unmasked_weight += (right - best - f64::from(self.anchor)).min(700.0).exp();
+                        }
+                        _ => {}
+                    }
                 }
-                _ => {}
             }
         }
     }
 
-    fn add_scalar(&mut self, left: f64, right: f64) {
+    fn add_numbers(&mut self, left: f64, right: f64) {
         let difference = right - left;
-        let (centred, pivoted) = (left - f64::from(self.reference_mean), difference - f64::from(self.pivot));
-        self.count += 1;
-        self.r += centred;
-        self.rr += centred * centred;
-        self.d += pivoted;
-        self.dd += pivoted * pivoted;
-        self.rd += centred * pivoted;
+        let (d, e) = (difference - f64::from(self.pivot), difference - f64::from(self.anchor));
+        let (x, p) = self.row.add_number(left);
+        let curved = if e < 1.0 { p * (e.exp_m1() - e) } else { (x + e).min(700.0).exp() - p * (1.0 + e) };
+        self.d += d;
+        self.dd += d * d;
+        self.xd += x * d;
+        self.pe += p * e;
+        self.pg += curved;
+        self.moved += (p * e + curved) * (x + e);
         let relative = difference.abs() / left.abs().max(SMALLEST_DIVISOR.into());
         let atol_needed = difference.abs() - f64::from(self.rtol) * left.abs();
         self.note_extremes(difference, difference, relative as f32, atol_needed as f32);
-
-        let (x, e) = (left - f64::from(self.reference_best), difference - f64::from(self.anchor));
-        let weight = x.exp();
-        self.p += weight;
-        self.pe += weight * e;
-        self.pg += if e < 1.0 { weight * (e.exp_m1() - e) } else { (x + e).exp() - weight * (1.0 + e) };
     }
 
     fn note_extremes(&mut self, highest: f64, lowest: f64, relative: f32, atol_needed: f32) {
@@ -244,27 +268,42 @@ impl Sums {
         self.result.atol_needed = self.result.atol_needed.max(atol_needed);
     }
 
-    fn kl(&self) -> f64 {
-        let (mean, curvature) = (self.pe / self.p, self.pg / self.p);
-        let plain = self.log_sums[1] - self.log_sums[0] - f64::from(self.anchor) - mean;
-        let overflows = self.other_best - self.anchor - self.reference_best > HIGHEST_EXPONENT;
-        let kl = if overflows { plain } else { (mean + curvature).ln_1p() - mean };
-        kl.max(0.0)
+    /// The other row's sums, over x + e. Its varentropy and its lowest value are only carried over from the reference.
+    fn other_row(&self) -> RowSums {
+        let (row, count) = (&self.row, self.row.count as f64);
+        let (best, p) = (row.best + self.anchor, row.p + self.pe + self.pg);
+        // What f32 drops from the sum of the two moves every x, and the weights with them.
+        let dropped = f64::from(row.best) + f64::from(self.anchor) - f64::from(best);
+        let (shift, factor) = (f64::from(self.pivot) - f64::from(self.anchor) + dropped, dropped.exp());
+        let (x, xx) = (row.x + self.d, row.xx + 2.0 * self.xd + self.dd);
+        RowSums {
+            best,
+            x: x + count * shift,
+            xx: xx + 2.0 * shift * x + count * shift * shift,
+            p: factor * p,
+            px: factor * (row.px + self.pe + self.moved + dropped * p),
+            lowest: row.lowest + self.pivot,
+            ..*row
+        }
     }
 
-    fn finish(self) -> Difference {
-        if self.count == 0 {
+    /// `log_sum_gap` is the other's log-sum minus the reference's, where the weights may have overflowed.
+    fn finish(self, log_sum_gap: Option<f64>) -> Difference {
+        if self.row.count == 0 {
             return self.result;
         }
-        let count = self.count as f64;
-        let (r, d) = (self.r / count, self.d / count);
-        let (mean, variance) = (d + f64::from(self.pivot), self.rr / count - r * r);
+        let count = self.row.count as f64;
+        let (x, d) = (self.row.x / count, self.d / count);
+        let (mean, variance) = (d + f64::from(self.pivot), self.row.xx / count - x * x);
+        let (expected, gained) = (self.pe / self.row.p, self.pe + self.pg + self.unmasked_weight);
+        let log_ratio = log_sum_gap.map_or((gained / self.row.p).ln_1p(), |gap| gap - f64::from(self.anchor));
         Difference {
             error: (self.dd / count - d * d).max(0.0).sqrt() as f32,
             peak: (self.highest - mean).max(mean - self.lowest).max(0.0) as f32,
-            slope: if variance > 0.0 { ((self.rd / count - r * d) / variance) as f32 } else { 0.0 },
-            kl: self.kl(),
+            slope: if variance > 0.0 { ((self.xd / count - x * d) / variance) as f32 } else { 0.0 },
+            kl: (log_ratio - expected).max(0.0),
             max_abs: self.highest.abs().max(self.lowest.abs()) as f32,
+            unmasked_mass: (self.unmasked_weight / (self.row.p + gained)) as f32,
             ..self.result
         }
     }

@@ -6,7 +6,8 @@ use proptest::test_runner::RngSeed;
 
 use super::difference::difference_at;
 use super::summary::summarise_at;
-use super::{Sketcher, difference_f64, summarise};
+use super::top::top_entries_at;
+use super::{Difference, Sketcher, Summary};
 
 fn levels() -> Vec<Level> {
     let mut levels = vec![Level::new(), Level::baseline()];
@@ -14,6 +15,17 @@ fn levels() -> Vec<Level> {
     levels.extend(Level::new().as_avx2().map(Level::Avx2));
     levels.dedup_by_key(|level| format!("{level:?}"));
     levels
+}
+
+fn summary_at(level: Level, row: &[f32]) -> Summary {
+    let mut summary = Summary { top: top_entries_at(level, row, 10), ..Summary::default() };
+    summarise_at(level, row, &mut summary);
+    summary
+}
+
+fn compared(level: Level, rows: [&[f32]; 2], exact: Option<[&[f64]; 2]>) -> (Difference, [Summary; 2]) {
+    let mut summaries = rows.map(|row| Summary { top: top_entries_at(level, row, 10), ..Summary::default() });
+    (difference_at(level, rows, exact, summaries.each_mut(), 0.0), summaries)
 }
 
 fn log_softmax(row: &[f64]) -> Vec<f64> {
@@ -47,14 +59,14 @@ fn assert_close(found: impl Into<f64>, expected: f64, relative: f64, absolute: f
 prop_compose! {
     /// Logits, and others that differ by an offset and by errors of any size. Some ids are masked on both sides.
     fn rows()(
-        draws in prop::collection::vec((-1.0..1.0_f32, -1.0..1.0_f32), 2..2600),
+        draws in prop::collection::vec((-1.0..1.0_f32, -1.0..1.0_f32), 2..4500),
         spread in 0.5..20.0_f32,
         level in prop::sample::select(vec![0.0, -100.0, 8.0]),
         offset in prop::sample::select(vec![0.0, -23.7]),
         error in -6.0..2.2_f32,
         masks in any::<bool>(),
     ) -> [Vec<f32>; 2] {
-        let masked = |id: usize, value: f32| if masks && id % 1500 == 7 { f32::NEG_INFINITY } else { value };
+        let masked = |id: usize, value: f32| if masks && id % 4200 == 7 { f32::NEG_INFINITY } else { value };
         let reference: Vec<f32> = draws.iter().enumerate().map(|(id, draw)| masked(id, level + spread * draw.0)).collect();
         let other = reference.iter().zip(&draws).map(|(value, draw)| value + offset + 10_f32.powf(error) * draw.1).collect();
         [reference, other]
@@ -72,9 +84,16 @@ proptest! {
         let error = (differences.iter().map(|d| (d - mean).powi(2)).sum::<f64>() / differences.len() as f64).sqrt();
         let max_abs = differences.iter().fold(0.0, |max: f64, d| max.max(d.abs()));
         for level in levels() {
-            let summaries = [&reference, &other].map(|row| summarise_at(level, row, 10));
-            let summaries = [&summaries[0], &summaries[1]];
-            for found in [difference_at(level, [&reference, &other], summaries, 0.0), difference_f64([&left, &right], summaries, 0.0)] {
+            for exact in [None, Some([left.as_slice(), &right])] {
+                let (found, summaries) = compared(level, [&reference, &other], exact);
+                for (paired, row) in summaries.iter().zip([&reference, &other]) {
+                    let alone = summary_at(level, row);
+                    assert_close(paired.log_sum, alone.log_sum, 0.0, 1e-4);
+                    assert_close(paired.entropy, alone.entropy.into(), 1e-4, 1e-4);
+                    assert_close(paired.mean, alone.mean.into(), 1e-5, 1e-4);
+                    assert_close(paired.spread, alone.spread.into(), 1e-4, 1e-6);
+                    prop_assert_eq!(paired.masked, alone.masked);
+                }
                 assert_close(found.kl, plain_kl(&left, &right), 1e-3, 1e-18);
                 // An offset is rounded into the differences, by half of its own last place.
                 assert_close(found.error, error, 1e-4, 6e-8 * mean.abs());
@@ -93,7 +112,7 @@ proptest! {
         ids.sort_by(|&a, &b| row[b].total_cmp(&row[a]));
         ids.truncate(10);
         for level in levels() {
-            let summary = summarise_at(level, &row, 10);
+            let summary = summary_at(level, &row);
             prop_assert_eq!(summary.top.iter().map(|entry| entry.id as usize).collect::<Vec<_>>(), ids.clone());
             assert_close(summary.entropy, entropy, 1e-5, 1e-6);
             assert_close(f64::from(row[ids[0]]) - summary.log_sum, logprobs[ids[0]], 0.0, 1e-6);
@@ -107,21 +126,20 @@ fn kl_is_right_at_1e_minus_12() {
     let other: Vec<f32> = (0..).zip(&reference).map(|(id, value)| value + 2e-6 * (id as f32 * 1.7).cos()).collect();
     let expected = plain_kl(&wide(&reference), &wide(&other));
     assert!((5e-13..2e-12).contains(&expected));
-    let found =
-        difference_at(Level::new(), [&reference, &other], [&summarise(&reference, 1), &summarise(&other, 1)], 0.0);
+    let (found, _) = compared(Level::new(), [&reference, &other], None);
     assert_close(found.kl, expected, 1e-4, 0.0);
 }
 
 #[test]
 fn nan_and_masks_are_counted_wherever_they_lie() {
-    for id in [0, 1023, 1024, 2047, 2050] {
+    for id in [0, 2047, 2048, 4095, 4098] {
         for value in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, -1e9] {
-            let reference = vec![1.0; 2051];
+            let reference = vec![1.0; 4099];
             let mut other = reference.clone();
             other[id] = value;
-            let summaries = [&summarise(&reference, 1), &summarise(&other, 1)];
+            let (found, summaries) = compared(Level::new(), [&reference, &other], None);
             assert_eq!(summaries[1].broken + summaries[1].masked, 1);
-            let lost = difference_at(Level::new(), [&reference, &other], summaries, 0.0).lost.unwrap();
+            let lost = found.lost.unwrap();
             assert_eq!((lost.count, lost.first_id), (1, id as u32));
         }
     }
@@ -132,5 +150,5 @@ fn nan_and_masks_are_counted_wherever_they_lie() {
 fn the_sketchs_signs_are_fixed() {
     let row = [1.0, -1.0, 1.0, -1.0, 1.0, -1.0];
     // SplitMix64 from zero starts with 0xe220..., 0x6e78..., 0x06c4..., 0xf88b..., 0x1b39... and 0x53cb....
-    assert_eq!(Sketcher::new(6).sketch(&row, &summarise(&row, 1)), [-1.0, -1.0, 1.0, 1.0, 1.0, -1.0]);
+    assert_eq!(Sketcher::new(6).sketch(&row, &summary_at(Level::new(), &row)), [-1.0, -1.0, 1.0, 1.0, 1.0, -1.0]);
 }
