@@ -200,3 +200,17 @@ def test_a_notebook_gets_the_page_in_a_frame():
     frame = report._repr_html_()
     assert frame.count("<") == 2
     assert html.unescape(frame.split('srcdoc="')[1].split('"')[0]) == report.to_html()
+
+
+def test_a_bare_array_takes_the_other_sides_mask(tmp_path):
+    logits = 3 * np.random.default_rng(0).standard_normal((3, 16, 200), dtype=np.float32)
+    mask = np.arange(16) >= np.array([[0], [5], [9]])
+    np.savez(tmp_path / "masked.npz", logits=logits, attention_mask=mask)
+    np.save(tmp_path / "bare.npy", logits)
+    np.save(tmp_path / "last.npy", logits[:, -1])
+
+    for pair in (("masked.npz", "bare.npy"), ("bare.npy", "masked.npz")):
+        report = logitdiff.compare(*(tmp_path / name for name in pair))
+        assert (report.verdict, report.metrics["positions"]) == ("identical", mask.sum())
+    report = logitdiff.compare(tmp_path / "masked.npz", tmp_path / "last.npy")
+    assert (report.verdict, report.metrics["positions"]) == ("identical", 3)

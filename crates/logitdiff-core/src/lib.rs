@@ -64,7 +64,7 @@ pub mod internal {
     pub use crate::run::*;
     pub use crate::wording::{printable, token_text};
     pub use crate::write::*;
-    use crate::{Options, Report, Result, explain, judge, report};
+    use crate::{Options, Precision, Report, Result, explain, judge, report};
 
     pub fn compare_with(
         reference: &Run,
@@ -74,6 +74,13 @@ pub mod internal {
         control: Control,
     ) -> Result<Report> {
         conclude(measure(reference, candidate, baselines, options, control)?, options, control)
+    }
+
+    /// The precision that a comparison without a baseline would hold the candidate to.
+    pub fn infer_precision(reference: &Run, candidate: &Run) -> Result<Precision> {
+        let options = Options::default();
+        let measurements = measure(reference, candidate, &[], &options, Control::default())?;
+        Ok(judge::Judged::new(&measurements, &options).precision().0)
     }
 
     /// `options` must be those that the measurements were taken with.

@@ -8,6 +8,10 @@ use crate::Precision;
 /// Masked last ids are padding up to this share of the vocabulary. Padding to a multiple of 1,024 adds at most 3.2% to
 /// 32,000 ids, and a lost shard out of sixteen is 6%.
 pub const LARGEST_PADDING_SHARE: f32 = 0.04;
+/// Where only the candidate masks them, they are at least this many (GPT-2 is padded by 47), and lie this far under the
+/// reference's best logit.
+pub const SMALLEST_PADDING: usize = 16;
+pub const UNTRAINED_GAP: f32 = 10.0;
 /// A probability that no longer matters. llama.cpp's probabilities sum to as much as 1.0003.
 pub const NEGLIGIBLE_MASS: f32 = 1e-3;
 /// What a stand-in for minus infinity is taken to mean: a probability under fp16's smallest, about e^-16.
@@ -105,8 +109,9 @@ pub const PRIOR_WEIGHT: f32 = 6.0;
 /// at a deviation of 0.18, and 11 at 0.4.
 pub const SPIKE_DEVIATIONS: f32 = 13.0;
 pub const LEAST_SPIKE: [f32; 2] = [5.0, 12.0];
-/// Without a baseline, the least ratios to the run's own level for doubt and failure. Pythia reaches 16 in bf16.
-pub const OWN_SPIKE: [f32; 2] = [18.0, 25.0];
+/// Without a baseline, the least ratios for doubt, to the run's own level, and for failure, to that or the floor.
+/// Correct runs reach 9 in Granite and 16 in Pythia.
+pub const OWN_SPIKE: [f32; 2] = [16.0, 25.0];
 /// The further room at position 0, which is 22 times the median in SmolLM2-360M: with a baseline, and without.
 pub const FIRST_POSITION_ROOM: [f32; 2] = [2.0, 3.0];
 /// An error of this share of the logits' deviation means an unrelated row (stale rows give 0.75 to 1.1), provided
@@ -140,10 +145,14 @@ pub const ROW_MATCH: f32 = 0.25;
 /// The share of the loud rows that a shift or a swap must match.
 pub const MATCHED_ROWS: f32 = 0.7;
 pub const LONGEST_SHIFT: isize = 64;
-/// The share of the error's variance above the noise that a scale or a cap must explain. Bugs inside the zoos' models
+/// The share of the error's variance above the noise that a scale must explain. Bugs inside the zoos' models
 /// shrink the logits too, but that explains at most 0.4.
 pub const EXPLAINED_SHARE: f32 = 0.8;
+/// The share that a cap may leave beside the noise. It is fitted to a few values of each row, so it must fit well.
+pub const CAP_MISFIT: f32 = 0.05;
 /// How many times louder than the other ids a range must be: against the baseline's own profile, and without one.
 pub const RANGE_CONTRAST: [f32; 2] = [3.0, 6.0];
+/// A range this much louder is a fault of its own, even where the other ids are not clean.
+pub const SHARD_CONTRAST: f32 = 9.0;
 /// How many times louder than the clean ones the wrong sequences, or the positions after an onset, must be.
 pub const CLEAR_STEP: f32 = 2.0;

@@ -1,5 +1,6 @@
 //! Decides which rows of the runs stand for the same thing. Tokens are checked here, before any number.
 
+mod bare;
 mod pairing;
 mod placement;
 mod spelled;
@@ -46,6 +47,8 @@ pub struct Pair {
     pub parting: Option<Parting>,
     /// False where only the last rows were saved, of a sequence of unknown length.
     pub numbered: bool,
+    /// How many positions the candidate could be expected to score.
+    pub expected: usize,
 }
 
 impl Pair {
@@ -70,7 +73,8 @@ pub fn align<'a>(
         notes.extend(run.notes.iter().map(|note| format!("{}: {note}", run.name)));
     }
     spelled::reconcile(&mut runs, control.vocabulary, &mut notes)?;
-    let width = vocabulary::shared_width(&runs, &mut notes)?;
+    bare::fit(&mut runs, &mut notes);
+    let width = vocabulary::shared_width(&runs, options, &mut notes)?;
     let stored_floor = reference.floor.as_ref().filter(|_| baselines.is_empty());
     let mut basis = stored_floor.map_or(Basis::Dense, |floor| floor.basis);
     for run in &runs {
@@ -111,6 +115,11 @@ fn pair_up(
         }
         let end = overlap.positions.end.min(options.token_size.unwrap_or(usize::MAX));
         let (tokens, generated_from) = placement::shared_tokens((reference, left), (candidate, right));
+        // A generation may stop early, and a last token or a tail may be all that was meant to be saved.
+        let from_start =
+            right.first_row == left.first_row && right.numbered && candidate.sequences[partner].scores.rows() > 1;
+        let is_cut_short = from_start && overlap.parting.is_none() && generated_from.is_none();
+        let wanted = reference.sequences[index].scores.rows().min(options.token_size.unwrap_or(usize::MAX));
         pairs.push(Pair {
             reference: left,
             candidate: right,
@@ -120,6 +129,7 @@ fn pair_up(
             generated_from,
             parting: overlap.parting.filter(|parting| options.token_size.is_none_or(|size| parting.index < size)),
             numbered: left.numbered || right.numbered,
+            expected: if is_cut_short { wanted } else { end - overlap.positions.start.min(end) },
         });
     }
 

@@ -2,41 +2,47 @@
 
 use std::borrow::Cow;
 
-use crate::Result;
-use crate::limits::LARGEST_PADDING_SHARE;
+use crate::limits::{LARGEST_PADDING_SHARE, SMALLEST_PADDING, UNTRAINED_GAP};
 use crate::measure::kernel::is_masked;
-use crate::run::{DenseRows, Run, Scores};
+use crate::run::{Run, Scores};
+use crate::{Options, Result, stats};
 
-pub fn shared_width(runs: &[Cow<Run>], notes: &mut Vec<String>) -> Result<Option<usize>> {
-    let mut widths = Vec::new();
-    for run in runs {
-        for sequence in &run.sequences {
-            widths.extend(sequence.scores.width());
-        }
-        widths.extend(unpadded_width(run)?);
+/// `runs` are the reference, the candidate and the baselines.
+pub fn shared_width(runs: &[Cow<Run>], options: &Options, notes: &mut Vec<String>) -> Result<Option<usize>> {
+    let widths = || runs.iter().flat_map(|run| &run.sequences).filter_map(|sequence| sequence.scores.width());
+    let Some((stored, widest)) = widths().min().zip(widths().max()) else { return Ok(None) };
+    let width = stored - padding(&end_rows(&runs[0], stored)?, &end_rows(&runs[1], stored)?, options);
+    if width < widest {
+        notes.push(format!(
+            "Token ids {width} to {} are not scored by every run, and were left out as padding.",
+            widest - 1
+        ));
     }
-    let (narrowest, widest) = (widths.iter().min().copied(), widths.iter().max().copied());
-    if let Some((narrowest, widest)) = narrowest.zip(widest).filter(|(narrowest, widest)| narrowest != widest) {
-        notes.push(format!("Token ids {narrowest} to {} are not scored by every run, and were left out.", widest - 1));
-    }
-    Ok(narrowest)
+    Ok(Some(width))
 }
 
-/// The run's width without the few last ids that it masks in its first and last rows alike.
-fn unpadded_width(run: &Run) -> Result<Option<usize>> {
-    let mut dense = run.sequences.iter().filter_map(|sequence| match &sequence.scores {
-        Scores::Dense(rows) if rows.rows() > 0 => Some(rows.as_ref()),
-        _ => None,
-    });
-    let Some(first) = dense.next() else {
-        return Ok(run.sequences.first().and_then(|sequence| sequence.scores.width()));
+/// How many last ids the candidate masks as padding. Where the reference has numbers for them, they must be many, and
+/// as unlikely as tokens that were never trained; anything else is for the judge.
+fn padding(reference: &[Vec<f32>], candidate: &[Vec<f32>], options: &Options) -> usize {
+    let masked_tail = |row: &Vec<f32>| row.iter().rev().take_while(|&&value| is_masked(value)).count();
+    let Some((count, width)) = candidate.iter().map(|row| (masked_tail(row), row.len())).min() else { return 0 };
+    let both_mask = !reference.is_empty() && reference.iter().all(|row| masked_tail(row) >= count);
+    let is_untrained = |row: &Vec<f32>| {
+        let [tail, best] = [&row[width - count..], row].map(|values| stats::max(values.iter().copied()).unwrap_or(0.0));
+        tail - best < -UNTRAINED_GAP
     };
-    let last = dense.next_back().unwrap_or(first);
-    let padding = masked_tail(first, 0)?.min(masked_tail(last, last.rows() - 1)?);
-    let plausible = padding as f32 <= first.width() as f32 * LARGEST_PADDING_SHARE;
-    Ok(Some(first.width() - if plausible { padding } else { 0 }))
+    let unused = count >= SMALLEST_PADDING && !options.has_rules() && reference.iter().all(is_untrained);
+    if count as f32 <= width as f32 * LARGEST_PADDING_SHARE && (both_mask || unused) { count } else { 0 }
 }
 
-fn masked_tail(rows: &dyn DenseRows, row: usize) -> Result<usize> {
-    Ok(rows.read(row, &mut Vec::new())?.iter().rev().take_while(|&&value| is_masked(value)).count())
+/// The first and the last row of a dense run.
+fn end_rows(run: &Run, width: usize) -> Result<Vec<Vec<f32>>> {
+    let dense = || {
+        run.sequences.iter().filter_map(|sequence| match &sequence.scores {
+            Scores::Dense(rows) if rows.rows() > 0 => Some(rows),
+            _ => None,
+        })
+    };
+    let ends = [dense().next().map(|rows| (rows, 0)), dense().next_back().map(|rows| (rows, rows.rows() - 1))];
+    ends.into_iter().flatten().map(|(rows, row)| Ok(rows.read(row, &mut Vec::new())?[..width].to_vec())).collect()
 }

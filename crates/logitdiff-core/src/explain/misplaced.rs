@@ -11,8 +11,10 @@ use crate::stats;
 use crate::wording::{count, listed, number, percent};
 
 const SAMPLED_ROWS: usize = 12;
-/// The search for a sequence's double is quadratic, so it stops after this many that are wrong.
-const SEARCHED_SEQUENCES: usize = 512;
+/// The search for a sequence's double is quadratic, so it gives up if the first few wrong ones have none, and stops
+/// after some more.
+const FIRST_SEARCHED: usize = 16;
+const MOST_SEARCHED: usize = 256;
 
 /// How far a candidate's row is from some row of the reference, by the few values that were kept of each.
 pub fn distance(candidate: &Side, reference: &Side, basis: Basis) -> Option<f32> {
@@ -123,8 +125,10 @@ pub fn swapped(case: &Case) -> Option<Explanation> {
         let found = matching(case, loud.iter(), same_row(other))?;
         Some((loud, sequences[other].index, found))
     };
-    let wrong = case.sequences().filter_map(|points| loud_run(case, points)).take(SEARCHED_SEQUENCES);
-    let found: Vec<Found<usize>> = wrong.filter_map(find).collect();
+    let mut wrong = case.sequences().filter_map(|points| loud_run(case, points));
+    let mut found: Vec<Found<usize>> = wrong.by_ref().take(FIRST_SEARCHED).filter_map(find).collect();
+    found.first()?;
+    found.extend(wrong.by_ref().take(MOST_SEARCHED).filter_map(find));
     let pairs: Vec<String> =
         found.iter().map(|(loud, other, _)| format!("{} for {other}", case.judged.sequence(&loud[0]).index)).collect();
     let (loud, other, _) = found.first()?;
@@ -134,7 +138,12 @@ pub fn swapped(case: &Case) -> Option<Explanation> {
         format!("The candidate's sequences match other sequences of the reference: {}.", listed("pair", &pairs)),
         "the order of requests after batching or sorting, or an offset into the batch",
     );
-    explanation(case, finding, &found)
+    let mut explanation = explanation(case, finding, &found)?;
+    if let Some(unsearched) = wrong.next() {
+        explanation.finding.evidence += " Later sequences were not searched.";
+        explanation.rest.retain(|point| point.sequence < unsearched[0].sequence);
+    }
+    Some(explanation)
 }
 
 fn explanation<T>(case: &Case, mut finding: Finding, found: &[Found<T>]) -> Option<Explanation> {

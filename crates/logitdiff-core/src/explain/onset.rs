@@ -52,7 +52,7 @@ pub fn explain(case: &Case) -> Option<Explanation> {
     };
     let end = after().map(|point| point.position).max()?;
     let recovers =
-        case.mean_excess(after().filter(|point| point.position > end - (end - first) / 8))? <= case.reckoning().clean;
+        case.mean_excess(after().filter(|point| point.position >= end - (end - first) / 8))? <= case.reckoning().clean;
     let look_at = match first {
         _ if at_generation => "the decode path: the KV cache, position ids and kernels for single tokens".to_owned(),
         _ if first != last => {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Case, Explanation, left_with};
-use crate::judge::Point;
-use crate::limits::RANGE_CONTRAST;
+use crate::judge::{Point, loud_stretches};
+use crate::limits::SHARD_CONTRAST;
 use crate::measure::kernel::{Sketcher, is_number};
 use crate::measure::probe_ids;
 use crate::report::body::{Finding, Pattern};
@@ -12,11 +12,9 @@ use crate::run::Basis;
 use crate::stats;
 use crate::wording::{listed, times};
 
-const MOST_RANGES: usize = 8;
-
 pub fn explain(case: &Case) -> Option<Explanation> {
     let setup = &case.judged.measurements.setup;
-    let (stretches, contrast) = loud_stretches(case)?;
+    let (stretches, contrast) = loud_stretches(case.judged, case.sample.allowance.measured)?;
     let sketch: Option<Vec<_>> =
         (setup.basis == Basis::Sketch).then(|| Sketcher::new(setup.probe_width).ranges().collect());
     let in_ids = |cells: Range<usize>| match &sketch {
@@ -28,10 +26,11 @@ pub fn explain(case: &Case) -> Option<Explanation> {
 
     // Any bug is louder at some ids than at others, so the rest of the vocabulary must be clean, or far cleaner.
     let outside = |point: &Point| error_outside(case, point, &ranges);
-    let loud = || case.points().iter().filter(|point| case.is_loud(point));
+    let any_loud = case.points().iter().any(|point| case.is_loud(point));
+    let loud = || case.points().iter().filter(|point| !any_loud || case.is_loud(point));
     let remaining = stats::median(loud().filter_map(|point| Some(outside(point)? / point.error.noise)))?;
-    let is_shard = contrast > 3.0 * RANGE_CONTRAST[0] && 100 * widest.len() >= setup.probe_width;
-    if remaining > 2.0 * case.judgement.error().clean.exp() && !is_shard {
+    let is_shard = contrast > SHARD_CONTRAST && 100 * widest.len() >= setup.probe_width;
+    if remaining > 2.0 * case.judgement.error().clean.exp() && case.sample.allowance.judges_size && !is_shard {
         return None;
     }
 
@@ -63,39 +62,6 @@ pub fn explain(case: &Case) -> Option<Explanation> {
     };
     let rest = case.points().iter().map(|point| left_with(point, outside(point).unwrap_or(0.0))).collect();
     Some(Explanation { finding, rest, remaining: Some(remaining) })
-}
-
-/// The stretches of the profile that stand out, in order, and by what factor the loudest does.
-fn loud_stretches(case: &Case) -> Option<(Vec<Range<usize>>, f32)> {
-    let [own, baseline] = &case.judged.measurements.profiles;
-    let (mut levels, noise) = (own.logarithms(), baseline.logarithms());
-    let calibrated = case.sample.allowance.measured && noise.len() >= levels.len();
-    if calibrated {
-        levels.iter_mut().zip(noise).for_each(|(level, noise)| *level -= noise);
-    }
-    let steps = levels.windows(2).map(|pair| (pair[1] - pair[0]).abs());
-    let scatter = stats::median(steps).filter(|_| levels.len() >= 32)?;
-    let clean = stats::quantile(levels.iter().copied(), 0.1)? + 1.3 * scatter;
-    let least = RANGE_CONTRAST[usize::from(!calibrated)].log2();
-    // By chance alone, a stretch's sum over the threshold reaches about this.
-    let by_chance = scatter * scatter / least * ((levels.len() as f32).ln() + 5.0);
-    let best =
-        |levels: &[f32], threshold: f32| stats::best_stretch(levels.iter().map(|level| level - clean - threshold));
-    let contrast_of =
-        |levels: &[f32], cells: &Range<usize>| Some(stats::mean(levels[cells.clone()].iter().copied())? - clean);
-
-    let (loudest, _) = best(&levels, least).filter(|(_, sum)| *sum > by_chance)?;
-    let contrast = contrast_of(&levels, &loudest)?;
-    let mut stretches = Vec::new();
-    while let Some((cells, _)) = best(&levels, (contrast / 2.0).max(0.75 * least)).filter(|(_, sum)| *sum > by_chance) {
-        if stretches.len() == MOST_RANGES {
-            return None;
-        }
-        levels[cells.clone()].fill(clean);
-        stretches.push(cells);
-    }
-    stretches.sort_by_key(|cells| cells.start);
-    Some((stretches, contrast.exp2()))
 }
 
 /// The row's error by the values that were kept from outside the ranges.

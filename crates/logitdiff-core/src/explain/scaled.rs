@@ -8,7 +8,7 @@ use crate::stats;
 use crate::wording::percent;
 
 /// Errors are kept in f32, so what is left of one is only known to about this share of it.
-const RESOLUTION: f32 = 2e-3;
+const RESOLUTION: f32 = 6e-3;
 
 pub fn explain(case: &Case) -> Option<Explanation> {
     case.sample.allowance.slope?;

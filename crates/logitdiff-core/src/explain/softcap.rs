@@ -2,7 +2,7 @@
 
 use super::{Case, Explanation, left_with, sampled};
 use crate::judge::Point;
-use crate::limits::EXPLAINED_SHARE;
+use crate::limits::CAP_MISFIT;
 use crate::measure::Position;
 use crate::measure::kernel::is_number;
 use crate::report::body::{Finding, Pattern};
@@ -60,14 +60,16 @@ impl Model {
         let (cap, own_misfit) = minimise(CAPS, |cap| self.misfit(rows, self.predict(cap)));
         let centred = Self { centred: true, ..*self };
         let (misfit, unexplained) = (centred.misfit(rows, self.predict(cap)), centred.misfit(rows, |value| value));
-        let accounts = misfit < ((1.0 - EXPLAINED_SHARE) * unexplained + 2.0 * noise * noise).min(0.5 * unexplained);
+        let accounts = misfit < (CAP_MISFIT * unexplained + 3.0 * noise * noise).min(0.5 * unexplained);
         let beats_scale = || match misfit / centred.best_scale_misfit(rows) {
             ..0.7 => true,
             // Logits far past the cap are all but flat, and only their level shows it.
             ..1.5 => !self.centred && own_misfit < 0.1 * self.best_scale_misfit(rows),
             _ => false,
         };
-        (accounts && beats_scale()).then_some((cap, misfit))
+        let clipped = |limit: f64| move |value: f64| value.clamp(-limit, limit);
+        let is_hard_clip = || minimise(CAPS, |limit| centred.misfit(rows, clipped(limit))).1 < 0.5 * misfit;
+        (accounts && beats_scale() && !is_hard_clip()).then_some((cap, misfit))
     }
 }
 

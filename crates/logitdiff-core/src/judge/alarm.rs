@@ -13,6 +13,7 @@ pub enum Test {
     Trend,
     Spike,
     Slope,
+    Range,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -1,9 +1,10 @@
 //! Reasons why a run that did not fail cannot be passed either.
 
 use super::alarm::{Judgement, Test};
-use super::floor::{Floor, Judged, PrecisionSource};
+use super::floor::Floor;
 use super::{Doubt, Point};
-use crate::measure::Fault;
+use super::{Judged, PrecisionSource};
+use crate::measure::{Fault, Position};
 use crate::report::body::{LayersReport, PartingKind, PartingReport};
 use crate::run::Basis;
 use crate::wording::{count, listed, percent, times};
@@ -17,7 +18,13 @@ pub fn gather(
     layers: Option<&LayersReport>,
     flip_like: Option<String>,
 ) -> Vec<Doubt> {
-    let in_inputs = [broken_reference(judged), other_inputs(judged, partings), missing(judged), cut_vocabulary(judged)];
+    let in_inputs = [
+        broken_reference(judged),
+        other_inputs(judged, partings),
+        missing(judged),
+        mostly_unscored(judged),
+        cut_vocabulary(judged),
+    ];
     let flips = flip_like
         .map(|reason| (reason, "Record both runs with --layers, to judge the routers. In a dense model it is a bug."));
     let layer = layers.and_then(|layers| layers.first_divergent).map(|layer| {
@@ -38,6 +45,7 @@ pub fn gather(
         layer,
         unjudged,
         loud_baseline(floor),
+        quiet_baseline(judged, floor),
         clean_start(floor),
         too_few(judged, floor),
     ];
@@ -87,6 +95,17 @@ fn missing(judged: &Judged) -> Option<Reason> {
     ))
 }
 
+fn mostly_unscored(judged: &Judged) -> Option<Reason> {
+    let sequences = &judged.measurements.sequences;
+    let compared: usize = sequences.iter().map(|sequence| sequence.positions.len()).sum();
+    // A sequence's last row has no next token, and so no logprob.
+    let expected: usize = sequences.iter().map(|sequence| sequence.expected.saturating_sub(1)).sum();
+    (4 * compared < expected).then(|| {
+        let reason = format!("only {compared} of about {expected} positions are scored by both runs");
+        (reason, "Check that the run is whole. If only its start is meant, give --token-size.")
+    })
+}
+
 fn cut_vocabulary(judged: &Judged) -> Option<Reason> {
     let mass = stats::mean(judged.positions().map(|position| position.cut_mass))?;
     let width = judged.measurements.setup.width.filter(|_| mass > limits::NEGLIGIBLE_MASS)?;
@@ -126,6 +145,22 @@ fn loud_baseline(floor: &Floor) -> Option<Reason> {
     })
 }
 
+/// A baseline that differs from the reference, but by less than its precision would, contradicts the assumed floor.
+fn quiet_baseline(judged: &Judged, floor: &Floor) -> Option<Reason> {
+    let median = |error: fn(&Position) -> Option<f32>| stats::median(judged.positions().filter_map(error));
+    let (noise, error) =
+        (median(|position| Some(position.noise?.error))?, median(|position| Some(position.gap.error))?);
+    (floor.silent_baseline && floor.precision > Precision::Fp32 && noise > 0.0 && error > limits::FP32_ROOM * noise)
+        .then(|| {
+            let reason = format!(
+                "the error is {} the baseline's, but the baseline is too quiet for {}",
+                times(error / noise),
+                floor.precision
+            );
+            (reason, "Give a baseline in the candidate's precision, or the precision that this one has.")
+        })
+}
+
 /// A coarse precision rounds at position 0 too, so an error that spares it is not explained by one.
 fn clean_start(floor: &Floor) -> Option<Reason> {
     let errors = |first: bool| {
@@ -137,7 +172,8 @@ fn clean_start(floor: &Floor) -> Option<Reason> {
             .map(|point: &Point| point.error.error / point.scale)
     };
     let (first, rest) = (stats::max(errors(true))?, stats::median(errors(false))?);
-    let guessed = floor.source == PrecisionSource::ErrorSize && floor.precision > Precision::Fp32;
+    let guessed = matches!(floor.source, PrecisionSource::ErrorSize | PrecisionSource::Baseline)
+        && floor.precision > Precision::Fp32;
     let is_fp32 = |error: f32| error < limits::FP32_REACH * limits::typical_error(Precision::Fp32) / 4.0;
     (guessed && floor.sample.allowance.has_peaks && is_fp32(first) && rest > 100.0 * first && !is_fp32(rest)).then(
         || {

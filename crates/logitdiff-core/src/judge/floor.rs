@@ -1,28 +1,14 @@
 //! The noise to expect at each position: a baseline's, or else what the precision implies.
 
-use serde::Serialize;
+use super::inference::PrecisionSource;
+use super::judged::Judged;
 
 use super::sample::{Allowance, Point, Reading, Sample};
-use super::slopes::top_slope;
 use crate::limits::{self, typical_error};
 use crate::measure::kernel::binade;
-use crate::measure::{Gap, MeasuredSequence, Measurements, Position};
+use crate::measure::{Gap, Position};
 use crate::run::Basis;
-use crate::{Options, Precision, stats};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum PrecisionSource {
-    Given,
-    /// Stated by the golden or the candidate's file.
-    Recorded,
-    /// Inferred from the grid that the values lie on.
-    StoredValues,
-    /// Inferred from the size of the baseline's error.
-    Baseline,
-    /// Inferred from the size of the candidate's error.
-    ErrorSize,
-}
+use crate::{Precision, stats};
 
 pub struct Floor {
     pub precision: Precision,
@@ -32,49 +18,7 @@ pub struct Floor {
     pub sample: Sample,
 }
 
-/// The positions that take part in the verdict, with their indices in the measurements.
-pub struct Judged<'a> {
-    pub rows: Vec<(u32, u32, &'a Position)>,
-    pub measurements: &'a Measurements,
-    pub options: &'a Options,
-}
-
-/// Whether the user left this position out of the verdict.
-pub fn is_skipped(sequence: &MeasuredSequence, position: &Position, options: &Options) -> bool {
-    (options.skip_first_token && position.index == 0 && sequence.numbered)
-        || sequence.token(position.index as usize).is_some_and(|token| options.ignore_token_ids.contains(&token))
-}
-
-impl<'a> Judged<'a> {
-    pub fn new(measurements: &'a Measurements, options: &'a Options) -> Self {
-        let rows = (0..).zip(&measurements.sequences).flat_map(|(ordinal, sequence)| {
-            let kept = (0..).zip(&sequence.positions).filter(|(_, position)| !is_skipped(sequence, position, options));
-            kept.map(move |(row, position)| (ordinal, row, position))
-        });
-        Self { rows: rows.collect(), measurements, options }
-    }
-
-    pub fn positions(&self) -> impl Iterator<Item = &'a Position> + Clone {
-        self.rows.iter().map(|&(_, _, position)| position)
-    }
-
-    /// Those without NaN or the like.
-    fn sound(&self) -> impl Iterator<Item = &'a Position> + Clone {
-        self.positions().filter(|position| position.fault.is_none())
-    }
-
-    pub fn position(&self, point: &Point) -> &'a Position {
-        &self.sequence(point).positions[point.row as usize]
-    }
-
-    pub fn sequence(&self, point: &Point) -> &'a MeasuredSequence {
-        &self.measurements.sequences[point.sequence as usize]
-    }
-
-    pub fn basis(&self) -> Basis {
-        self.measurements.setup.basis
-    }
-
+impl Judged<'_> {
     pub fn floor(&self) -> Floor {
         let (precision, source) = self.precision();
         let measured = self.baseline_shows_noise(precision);
@@ -82,59 +26,7 @@ impl<'a> Judged<'a> {
         Floor { precision, source, silent_baseline, sample: self.sample(precision, measured) }
     }
 
-    fn precision(&self) -> (Precision, PrecisionSource) {
-        let setup = &self.measurements.setup;
-        let stated = [(&setup.reference, "candidate_precision"), (&setup.candidate, "precision")];
-        let recorded = stated.iter().find_map(|(run, key)| run.provenance.get(*key)?.parse().ok());
-        if let Some(precision) = self.options.precision {
-            return (precision, PrecisionSource::Given);
-        } else if let Some(precision) = recorded {
-            return (precision, PrecisionSource::Recorded);
-        }
-        let (by_size, source) = match self.finest_explaining(|position| Some(position.noise?.error)) {
-            Some(precision) => (precision, PrecisionSource::Baseline),
-            None => {
-                let precision = self.finest_explaining(|position| Some(position.gap.error));
-                (precision.unwrap_or(Precision::Fp32), PrecisionSource::ErrorSize)
-            }
-        };
-        match self.stored_precision() {
-            Some(Precision::Bf16) => (Precision::Bf16, PrecisionSource::StoredValues),
-            Some(stored) if source == PrecisionSource::Baseline && stored > by_size => {
-                (stored, PrecisionSource::StoredValues)
-            }
-            stored => (by_size.max(stored.unwrap_or(by_size)), source),
-        }
-    }
-
-    /// The finest unquantised precision that explains the typical error, or bf16. None where all errors are zero.
-    fn finest_explaining(&self, error: impl Fn(&Position) -> Option<f32> + Copy) -> Option<Precision> {
-        for (precision, room) in [(Precision::Fp32, limits::FP32_ROOM), (Precision::Fp16, 1.0)] {
-            if self.level(precision, error)? <= room * limits::INFERENCE_ROOM {
-                return Some(precision);
-            }
-        }
-        Some(Precision::Bf16)
-    }
-
-    /// The median ratio of the errors that are not zero to what `precision` implies.
-    pub fn level(&self, precision: Precision, error: impl Fn(&Position) -> Option<f32>) -> Option<f32> {
-        let ratio = |position| Some(error(position).filter(|&error| error > 0.0)? / self.implied(position, precision));
-        stats::median(self.sound().filter_map(ratio))
-    }
-
-    /// The coarser grid of the two sides, where nearly all rows of a side lie on one.
-    fn stored_precision(&self) -> Option<Precision> {
-        let share = |precision, reference: bool| {
-            let stored =
-                |p: &Position| if reference { p.reference.stored_precision } else { p.candidate.stored_precision };
-            stats::mean(self.sound().map(|position| f32::from(stored(position).is_some_and(|own| own >= precision))))
-        };
-        let holds = |&precision: &Precision| [false, true].iter().any(|&side| share(precision, side) > Some(0.9));
-        [Precision::Bf16, Precision::Fp16].into_iter().find(holds)
-    }
-
-    fn baseline_shows_noise(&self, precision: Precision) -> bool {
+    pub(super) fn baseline_shows_noise(&self, precision: Precision) -> bool {
         let ratios = || {
             self.sound().filter_map(|position| Some(position.noise?.error / self.output_rounding(position, precision)))
         };
@@ -174,30 +66,16 @@ impl<'a> Judged<'a> {
 
     pub fn sample(&self, precision: Precision, measured: bool) -> Sample {
         let typical = measured.then(|| self.typical_noise()).flatten();
-        let all_first = self.sound().all(|position| position.index == 0);
+        let all_first = self.all_first();
         let sound = self.rows.iter().filter(|(_, _, position)| position.fault.is_none());
         let mut points: Vec<Point> = sound
-            .map(|&(ordinal, row, position)| {
-                let sequence = &self.measurements.sequences[ordinal as usize];
+            .map(|row| {
+                let position = row.2;
                 let (error, peak) = match &typical {
                     Some(typical) => self.measured_readings(position, precision, typical),
                     None => self.assumed_readings(position, precision),
                 };
-                Point {
-                    sequence: ordinal,
-                    row,
-                    position: position.index,
-                    first: position.index == 0 && sequence.numbered && !all_first,
-                    generated: sequence.generated_from.is_some_and(|from| position.index as usize >= from),
-                    excused: false,
-                    scale: self.scale(position),
-                    spread: position.spread,
-                    entries: position.entries,
-                    slope: position.gap.slope,
-                    top: top_slope(position),
-                    error,
-                    peak,
-                }
+                Point { error, peak, ..self.point(row, all_first) }
             })
             .collect();
         self.soften(&mut points, precision);

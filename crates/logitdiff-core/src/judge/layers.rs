@@ -1,7 +1,8 @@
 //! Holds each hidden state against the baseline's error at the same depth.
 
+use super::Judged;
 use super::alarm::{Judgement, judge};
-use super::floor::{Floor, Judged, fp32_room};
+use super::floor::{Floor, fp32_room};
 use super::routing::Flips;
 use super::sample::{Allowance, Point, Reading, Sample};
 use crate::align::{StateKind, StateName};
@@ -25,7 +26,9 @@ pub struct LayerMap {
 pub fn state_sample(judged: &Judged, floor: &Floor, state: usize) -> Option<Sample> {
     let kind = judged.measurements.setup.states[state].kind;
     let errors = |point: &Point| Some(judged.position(point).states.as_ref()?.errors.get(state)?.map(f32::from));
-    let points = &floor.sample.points;
+    // Rows whose logits hold NaN count here too, since a layer is where that starts.
+    let all_first = judged.all_first();
+    let points: Vec<Point> = judged.rows.iter().map(|row| judged.point(row, all_first)).collect();
     let baseline = points.iter().filter_map(|point| Some(errors(point)?[1])).filter(|noise| noise.is_normal());
     // Router logits are about 1 in size, and the other errors are relative already.
     let assumed = typical_error(floor.precision) * if kind == StateKind::Gates { 0.25 } else { 1.0 };

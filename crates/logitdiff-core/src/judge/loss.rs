@@ -1,6 +1,6 @@
 //! The loss of a model that differs on purpose, and whether it is within what the user accepts.
 
-use super::floor::Judged;
+use super::Judged;
 use crate::measure::Position;
 use crate::report::body::{RuleKind, RuleResult};
 use crate::{Error, Result, stats};

@@ -3,11 +3,14 @@
 mod alarm;
 mod doubts;
 mod floor;
+mod inference;
+mod judged;
 mod layers;
 mod levels;
 mod loss;
 mod partings;
 mod power;
+mod ranges;
 mod routing;
 mod rules;
 mod sample;
@@ -16,10 +19,13 @@ mod slopes;
 mod spikes;
 
 pub use self::alarm::{Judgement, Reckoning, Test, judge as judge_sample};
-pub use self::floor::{Floor, Judged, PrecisionSource, is_skipped};
+pub use self::floor::Floor;
+pub use self::inference::PrecisionSource;
+pub use self::judged::{Judged, is_skipped};
 pub use self::layers::LayerMap;
 pub use self::loss::interval;
 pub use self::power::Power;
+pub use self::ranges::loud_stretches;
 use self::rules::Noise;
 pub use self::rules::{describe as describe_fault, refuse_uncheckable_rules};
 pub use self::sample::{Channel, Point, Reading, Sample};
@@ -65,12 +71,23 @@ pub fn judge(judged: &Judged) -> Result<Ruling> {
             Error::new("no position is left to compare", next_step).in_file(&judged.measurements.setup.candidate.name)
         );
     }
+    if let Some(baseline) = judged.measurements.setup.baselines.first()
+        && judged.positions().all(|position| position.noise.is_none())
+        && judged.positions().any(|position| position.fault.is_none())
+    {
+        let cause = "every row that it shares with the reference holds NaN, infinity or other masks";
+        return Err(Error::new(cause, "A baseline must be correct: compare it as a candidate to see more.")
+            .in_file(&baseline.name));
+    }
     let mut floor = judged.floor();
     let flips = routing::Flips::new(judged, &floor);
     let layers = layers::judge_layers(judged, &floor, &flips);
     flips.excuse(judged, &mut floor.sample, usize::MAX);
     let routing = flips.report(judged, &floor.sample);
-    let judgement = judge_sample(&floor.sample);
+    let mut judgement = judge_sample(&floor.sample);
+    if judged.options.accepts_loss() {
+        judgement.alarms.extend(ranges::test(judged, floor.sample.allowance.measured));
+    }
     let partings = partings::judge_partings(judged, &floor.sample, &judgement);
     let accepted_loss = loss::check(judged)?;
 

@@ -1,7 +1,7 @@
 //! What it means that two sequences part: other inputs, a near tie in a generation, or a real disagreement.
 
+use super::Judged;
 use super::alarm::Judgement;
-use super::floor::Judged;
 use super::sample::Sample;
 use crate::align::{Cause, Parting};
 use crate::limits::TIE_DEVIATIONS;
@@ -69,6 +69,13 @@ fn classify(sequence: &MeasuredSequence, parting: &Parting, tie: f32) -> (Partin
 
 /// vLLM's rule: where two generations part, each side's token is among the other's top `n`.
 pub fn check_top_n(judged: &Judged, n: usize) -> Result<RuleResult> {
+    if judged.measurements.sequences.iter().all(|sequence| sequence.tokens.is_none()) {
+        let error = Error::new(
+            "--top-n cannot be checked, because the runs name no tokens",
+            "Save `input_ids` with the logits.",
+        );
+        return Err(error.in_file(&judged.measurements.setup.candidate.name));
+    }
     let mut failures = Vec::new();
     let mut deepest = None;
     for sequence in &judged.measurements.sequences {

@@ -1,7 +1,8 @@
 //! The smallest faults that a pass would not have survived, found by planting them and asking the judge.
 
+use super::Judged;
 use super::alarm::judge;
-use super::floor::{Judged, peak_factor};
+use super::floor::peak_factor;
 use super::sample::{Point, Sample, TopSlope};
 
 use crate::run::Basis;

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::Judged;
 use super::alarm::Judgement;
-use super::floor::{Floor, Judged};
+use super::floor::Floor;
 use super::layers::state_sample;
 use super::sample::{Point, Sample};
 use crate::align::StateKind;
@@ -68,7 +69,7 @@ impl Flips {
     pub fn report(&self, judged: &Judged, sample: &Sample) -> Option<RoutingReport> {
         let routed = |side| sample.points.iter().filter_map(move |point| Some((point, routing(judged, point, side)?)));
         let flipped = |side| routed(side).filter_map(|(point, routing)| Some((point, routing.first?)));
-        routed(0).next()?;
+        routed(0).next().filter(|(_, routing)| !routing.by_order)?;
         let layer = |state: u16| judged.measurements.setup.states[usize::from(state)].layer;
         let is_wide = |point: &Point, flip: &Flip| !self.is_tie(flip) && !point.excused;
         let wide = flipped(0).filter(|(point, flip)| is_wide(point, flip)).count();

@@ -1,6 +1,7 @@
 //! Users' own rules: whether the run meets them, and how they sit against the noise.
 
-use super::floor::{Judged, peak_factor};
+use super::Judged;
+use super::floor::peak_factor;
 use super::power::{Fault, Power};
 use crate::limits::LEAST_KL_COVERAGE;
 use crate::measure::{Gap, Position, Setup};

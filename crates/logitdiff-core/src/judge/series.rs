@@ -101,5 +101,9 @@ fn own_level(items: &[Item], deviation: f32, allowance: &Allowance) -> f32 {
     let excesses = || items.iter().map(|item| item.excess);
     let from_tail = stats::quantile(excesses(), 0.2).map(|low| low + FIFTH_BELOW_CENTRE * deviation);
     let least = if allowance.measured { 0.0 } else { limits::LOWEST_OWN_LEVEL.ln() };
-    from_tail.zip(stats::median(excesses())).map_or(least, |(from_tail, median)| from_tail.min(median).max(least))
+    // A level that would fail by its size is no clean part's.
+    let most = if allowance.judges_size { (allowance.room * allowance.band.least[1]).ln() } else { f32::MAX };
+    from_tail
+        .zip(stats::median(excesses()))
+        .map_or(least, |(from_tail, median)| from_tail.min(median).max(least).min(most))
 }

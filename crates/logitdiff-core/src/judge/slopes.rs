@@ -5,7 +5,7 @@ use super::sample::{Point, Sample, TopSlope};
 use super::series::{Series, takes_part};
 use crate::measure::Position;
 use crate::measure::kernel::is_number;
-use crate::{limits, stats};
+use crate::{Precision, limits, stats};
 
 /// The best logits of the zoos lie about this many deviations above the ordinary ones.
 const LEAD_IN_DEVIATIONS: f32 = 4.0;
@@ -48,6 +48,8 @@ fn lean(sample: &Sample, series: &Series, room: f32, figures: fn(&Point) -> Opti
     let scatter =
         if rows.count() < 8 { scatter.max(unrelated.sqrt() * entries.sqrt().recip().max(0.2)) } else { scatter };
     let share = series.standard_error(series.sequences.iter().map(|items| items.len())) / series.deviation;
+    // A rounded constant comes with its precision's other noise, so an exact scale or cap gets no room for one.
+    let room = room.min(unrelated.sqrt() + Precision::Fp16.output_step());
     let limit = room + shrinking + series.margin(limits::MARGINS[1] + 1.0, MEDIAN_ERROR * scatter * share);
     Alarm::raise(Test::Slope, series, slope.abs().ln(), [limit.ln(); 2])
 }

@@ -65,7 +65,9 @@ fn limits(sample: &Sample, series: &Series, typical: f32) -> [f32; 2] {
     let centre = stats::median(series.items.iter().map(|item| item.excess)).unwrap_or(0.0);
     let (tail, skipped): (Vec<f32>, usize) = if own {
         // The run's own loudest positions are the ones on trial, so they are left out of the fit.
-        (series.items.iter().map(|item| item.excess).collect(), (series.items.len() / 100).max(2))
+        let on_trial =
+            series.items.iter().filter(|item| item.excess > series.level + limits::OWN_SPIKE[0].ln()).count();
+        (series.items.iter().map(|item| item.excess).collect(), (series.items.len() / 100).max(on_trial + 1))
     } else {
         // With the roles exchanged, the baseline shows how far noise stands out from noise.
         let points = sample.points.iter().filter(|point| takes_part(point) && !point.first);
@@ -78,12 +80,19 @@ fn limits(sample: &Sample, series: &Series, typical: f32) -> [f32; 2] {
         let [low, high] = limits::LEAST_SPIKE.map(f32::ln);
         [(limits::SPIKE_DEVIATIONS * series.deviation).clamp(low, high); 2]
     } else {
-        limits::OWN_SPIKE.map(|ratio| ratio.ln() + series.level.max(0.0))
+        [limits::OWN_SPIKE[0].ln() + series.level, limits::OWN_SPIKE[1].ln() + series.level.max(0.0)]
     };
-    let fitted = Tail::fit(tail, skipped);
+    // A tail may grow heavier further out, which only a fit to its end shows.
+    let fits = [(tail.len() / 8).clamp(8, 200), (tail.len() / 40).clamp(24, 200)];
+    let fits = fits
+        .into_iter()
+        .filter(|&fitted| fitted <= fits[0])
+        .filter_map(|fitted| Tail::fit(tail.clone(), skipped, fitted));
+    let fits: Vec<Tail> = fits.collect();
     let level = if own { 0.0 } else { centre.clamp(0.0, series.room + limits::MEASURED.least[0].ln()) };
     std::array::from_fn(|grade| {
-        let reach = fitted.as_ref().map_or(least[grade] + 2_f32.ln(), |tail| tail.reach(limits::SPIKE_CHANCES[grade]));
+        let reach = stats::max(fits.iter().map(|tail| tail.reach(limits::SPIKE_CHANCES[grade])))
+            .unwrap_or(least[grade] + 2_f32.ln());
         (reach + level).max(least[grade] + series.room)
     })
 }
@@ -98,8 +107,8 @@ struct Tail {
 }
 
 impl Tail {
-    fn fit(mut values: Vec<f32>, skipped: usize) -> Option<Self> {
-        let fitted = (values.len() / 8).clamp(8, 200).min(values.len().saturating_sub(skipped) / 2);
+    fn fit(mut values: Vec<f32>, skipped: usize, fitted: usize) -> Option<Self> {
+        let fitted = fitted.min(values.len().saturating_sub(skipped) / 2);
         if fitted < 4 {
             return None;
         }

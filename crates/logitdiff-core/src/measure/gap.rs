@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::entries::{Entries, View};
-use super::kernel::{Difference, Mismatch, Sketcher, Summary, is_masked, is_number};
+use super::grid::{rounding, shown_step};
+use super::kernel::{Difference, Mismatch, Sketcher, is_masked, is_number};
 use super::reader::Counterpart;
 use super::{Row, sketched};
-use crate::Precision;
 use crate::limits::{FEW_CLASSES, NEGLIGIBLE_MASS};
 use crate::run::Basis;
 
@@ -135,7 +135,8 @@ fn from_entries(reference: &Row, other: &Counterpart, rtol: f32) -> Comparison {
 /// Where the rows cannot be compared id by id, only their counts of broken and masked values can.
 fn lost_values(reference: &Row, other: &Row) -> Option<Mismatch> {
     let (own, theirs) = (&other.summary, &reference.summary);
-    let masks_more = !reference.is_partial() && own.masked > theirs.masked;
+    // Logits that spread over a thousand give logprobs that only look masked.
+    let masks_more = !reference.is_partial() && own.masked > theirs.masked && theirs.largest_magnitude < 500.0;
     if own.broken == 0 && !masks_more {
         return None;
     }
@@ -149,29 +150,4 @@ fn lost_values(reference: &Row, other: &Row) -> Option<Mismatch> {
         }
     }
     lost
-}
-
-/// The 16-bit type that holds all of the row's top values, as when logits were computed in it and saved as f32.
-pub fn stored_precision(summary: &Summary) -> Option<Precision> {
-    let all = |fits: fn(f32) -> bool| !summary.top.is_empty() && summary.top.iter().all(|entry| fits(entry.value));
-    if all(|value| half::bf16::from_f32(value).to_f32() == value) {
-        Some(Precision::Bf16)
-    } else {
-        all(|value| half::f16::from_f32(value).to_f32() == value).then_some(Precision::Fp16)
-    }
-}
-
-/// The RMS error of rounding a whole row to its stored precision.
-pub fn rounding(summary: &Summary) -> f32 {
-    stored_precision(summary).map_or(0.0, |precision| summary.binade * precision.output_step() / 12_f32.sqrt())
-}
-
-/// The step of the grid that the top values lie on. Logprobs keep the gaps of the logits that they came from.
-fn shown_step(row: &Row) -> f32 {
-    const FEWEST_GAPS: usize = 4;
-    let top = &row.summary.top[..row.summary.top.len().min(super::reader::TOP)];
-    let gaps = || top.windows(2).map(|pair| pair[0].value - pair[1].value).filter(|&gap| gap > 0.0);
-    let divides = |step: &f32| gaps().all(|gap| (gap / step - (gap / step).round()).abs() < 4e-3 && gap > step / 2.0);
-    let steps = (-9..=2).rev().map(|power| 2_f32.powi(power));
-    steps.filter(|_| gaps().count() >= FEWEST_GAPS).find(divides).unwrap_or(0.0).max(row.step)
 }

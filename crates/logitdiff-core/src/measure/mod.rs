@@ -4,6 +4,7 @@
 mod entries;
 mod fork;
 mod gap;
+mod grid;
 pub mod kernel;
 mod position;
 mod profile;
@@ -73,6 +74,8 @@ pub(crate) struct MeasuredSequence {
     pub tokens: Option<Vec<u32>>,
     pub generated_from: Option<usize>,
     pub numbered: bool,
+    /// How many positions the candidate could be expected to score.
+    pub expected: usize,
     pub parting: Option<Parting>,
     pub fork: Option<Fork>,
     pub positions: Vec<Position>,
@@ -115,6 +118,7 @@ pub fn measure(
             tokens: pair.tokens.clone(),
             generated_from: pair.generated_from,
             numbered: pair.numbered,
+            expected: pair.expected,
             parting: pair.parting,
             fork: fork::measure(&reader, pair)?,
             positions,

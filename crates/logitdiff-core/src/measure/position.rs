@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::entries::View;
-use super::gap::{self, Comparison, Fault, Gap, Terms, stored_precision};
+use super::gap::{self, Comparison, Fault, Gap, Terms};
+use super::grid::{spaced_as, stored_precision};
 use super::kernel::Entry;
 use super::reader::{Buffers, Counterpart, Reader, TOP};
 use super::rule_figures::{self, RuleFigures};
@@ -52,6 +53,8 @@ pub struct Side {
     pub log_sum: f32,
     pub normalised: bool,
     pub stored_precision: Option<Precision>,
+    /// The precision that the gaps between the top values show, which logprobs keep from their logits.
+    pub spaced_as: Option<Precision>,
     pub entropy: Option<f32>,
     /// The actual token's logprob.
     pub actual: Option<f32>,
@@ -98,6 +101,7 @@ impl Side {
             log_sum: row.summary.log_sum as f32,
             normalised: row.is_normalised(),
             stored_precision: stored_precision(&row.summary),
+            spaced_as: spaced_as(row),
             entropy: (!row.is_partial()).then_some(row.summary.entropy),
             actual: row.logprob(row.actual()).filter(|_| has_actual),
             probes: row.probes(probe_width),

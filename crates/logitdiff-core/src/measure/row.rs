@@ -60,6 +60,8 @@ impl<'a> Row<'a> {
                 let (values, cut) = rows.read(row, buffer)?.split_at(width);
                 let mut exact = (rows.dtype() == Dtype::F64).then(|| rows.read_f64(row)).transpose()?;
                 exact.iter_mut().for_each(|exact| exact.truncate(width));
+                // Values that were only widened lose nothing in f32, and then give the same figures as before they were.
+                exact.take_if(|exact| exact.iter().zip(values).all(|(&wide, &narrow)| wide == f64::from(narrow)));
                 let actual = next.and_then(|id| values.get(id as usize)).map(|&value| Logprob::Exact(value));
                 let mut summary = Summary { top: top_entries(values, top), ..Summary::default() };
                 if !paired {

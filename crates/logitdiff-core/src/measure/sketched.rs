@@ -2,7 +2,8 @@
 
 use super::Row;
 use super::entries::Entries;
-use super::gap::{Comparison, rounding};
+use super::gap::Comparison;
+use super::grid::rounding;
 use super::kernel::Sketcher;
 use super::row::Body;
 use crate::golden::fingerprint;
@@ -16,7 +17,7 @@ pub fn weigh(comparison: &mut Comparison, reference: &Row, other: &Row, sketcher
     let scaled =
         |sums: &mut dyn Iterator<Item = f32>| sums.zip(&scales).map(|(sum, scale)| sum * scale).collect::<Vec<_>>();
     let mut errors = scaled(&mut right.iter().zip(left.iter()).map(|(right, left)| right - left));
-    let values = scaled(&mut left.iter().copied().take(errors.len()));
+    let mut values = scaled(&mut left.iter().copied().take(errors.len()));
     let constant = scaled(&mut sketcher.balances().iter().copied().take(errors.len()));
 
     // A narrower vocabulary has another mean, so take out what a constant explains.
@@ -26,6 +27,8 @@ pub fn weigh(comparison: &mut Comparison, reference: &Row, other: &Row, sketcher
     let shift = if counts_offset { -offset } else { projection(&errors, &constant) };
     errors.iter_mut().zip(&constant).for_each(|(error, constant)| *error -= shift * constant);
     offset += shift;
+    let level = projection(&values, &constant);
+    values.iter_mut().zip(&constant).for_each(|(value, constant)| *value -= level * constant);
 
     let gap = &mut comparison.gap;
     gap.error = stats::rms(errors.iter().copied()).unwrap_or(0.0);
@@ -42,7 +45,7 @@ pub fn weigh(comparison: &mut Comparison, reference: &Row, other: &Row, sketcher
         // KL is about half the variance of the error, and the unlisted tokens have the row's error.
         gap.kl = gap.kl.map(|kl| kl + (1.0 - comparison.kl_coverage) * (gap.error * gap.error / 2.0).min(gap.error));
     }
-    comparison.spread = reference.summary.spread;
+    comparison.spread = stats::rms(values).unwrap_or(0.0);
     comparison.entries = errors.len();
     // One broken range moves the mean of all. The median over ranges finds the constant that the sound ones share.
     let ratios = errors.iter().zip(&constant).filter(|(_, constant)| constant.abs() > 0.5);

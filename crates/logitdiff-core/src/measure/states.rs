@@ -24,6 +24,8 @@ pub struct Routing {
     pub first: Option<Flip>,
     /// The first layer that used another number of experts, with the reference's number and this run's.
     pub miscount: Option<(u16, [u16; 2])>,
+    /// Whether the number of experts is not known, so that any change in the order of the best ones was counted.
+    pub by_order: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -69,8 +71,10 @@ pub fn measure(
                 let wanted =
                     chosen(reference, &gates(&name.stored), position, left, experts_per_token(reader, reference.0))?;
                 let used = chosen(other, &gates(stored), position, right, experts_per_token(reader, other.0))?;
-                if let Some((wanted, used)) = wanted.zip(used) {
-                    figures.routing[side].get_or_insert_default().add(index as u16, left, &wanted, &used);
+                let routing = figures.routing[side].get_or_insert_default();
+                match wanted.zip(used) {
+                    Some((wanted, used)) => routing.add(index as u16, left, &wanted, &used),
+                    None => routing.add_reordering(index as u16, left, right),
                 }
             }
         }
@@ -131,15 +135,26 @@ fn chosen(
     if let Some(gates) = read(run, gates, position, &mut Vec::new())?.filter(|gates| gates.len() == logits.len()) {
         return Ok(Some((0..gates.len()).filter(|&expert| gates[expert] != 0.0).collect()));
     }
-    Ok(count.map(|count| {
-        let mut experts: Vec<usize> = (0..logits.len()).collect();
-        experts.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
-        experts.truncate(count);
-        experts
-    }))
+    Ok(count.map(|count| best_experts(logits, count)))
+}
+
+fn best_experts(logits: &[f32], count: usize) -> Vec<usize> {
+    let mut experts: Vec<usize> = (0..logits.len()).collect();
+    experts.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+    experts.truncate(count);
+    experts
 }
 
 impl Routing {
+    fn add_reordering(&mut self, state: u16, logits: &[f32], other: &[f32]) {
+        /// Models choose up to about this many experts.
+        const DEEPEST: usize = 10;
+        self.by_order = true;
+        let [wanted, used] = [logits, other].map(|logits| best_experts(logits, DEEPEST.min(logits.len() / 2)));
+        if let Some(rank) = wanted.iter().zip(&used).position(|(wanted, used)| wanted != used) {
+            self.add(state, logits, &wanted[..=rank], &used[..=rank]);
+        }
+    }
     fn add(&mut self, state: u16, logits: &[f32], wanted: &[usize], used: &[usize]) {
         if wanted.len() != used.len() {
             self.miscount.get_or_insert((state, [wanted.len() as u16, used.len() as u16]));

@@ -107,5 +107,5 @@ fn mixed_units(judged: &Judged) -> Option<String> {
 fn unknown_experts(judged: &Judged, ruling: &Ruling) -> Option<String> {
     let has_routers = judged.measurements.setup.states.iter().any(|name| name.kind == StateKind::Router);
     (has_routers && ruling.routing.is_none())
-        .then(|| "Give --experts-per-token to count and judge routing flips.".to_owned())
+        .then(|| "Any near tie among a router's best experts was allowed for. Give --experts-per-token to count and judge flips.".to_owned())
 }

@@ -21,6 +21,11 @@ pub trait DenseRows: Send + Sync {
     /// which the caller reuses so that reading allocates nothing.
     fn read<'a>(&'a self, row: usize, buffer: &'a mut Vec<f32>) -> Result<&'a [f32]>;
 
+    /// Where padding was dropped: how many rows were stored, and which of them these are.
+    fn kept_rows(&self) -> Option<(usize, Vec<usize>)> {
+        None
+    }
+
     /// The same row without loss. Only a source of [`Dtype::F64`] has more to give than [`Self::read`].
     fn read_f64(&self, row: usize) -> Result<Vec<f64>> {
         Ok(self.read(row, &mut Vec::new())?.iter().map(|&value| f64::from(value)).collect())

@@ -1,6 +1,6 @@
 //! Chooses the run of the reference model that shows how much noise the candidate is allowed.
 
-use logitdiff_core::internal::{Dtype, Scores};
+use logitdiff_core::internal::infer_precision;
 use logitdiff_core::{Result, Run};
 
 use super::model::{Model, short_precision};
@@ -9,15 +9,20 @@ use super::model::{Model, short_precision};
 const MODES: [&str; 3] = ["sdpa", "eager", "chunked"];
 
 /// The baseline, unless transformers cannot compute in the candidate's precision, and a note that says what was done.
-pub fn choose(reference: &Model, candidate: &Run, stated: Option<&str>) -> Result<(Option<Model>, String)> {
+pub fn choose(
+    reference: &Model,
+    recorded: &Run,
+    candidate: &Run,
+    stated: Option<&str>,
+) -> Result<(Option<Model>, String)> {
     let (precision, guess) = match stated {
-        Some(stated) => (stated, String::new()),
+        Some(stated) => (stated.to_owned(), String::new()),
         None => {
-            let (precision, evidence) = guess_precision(candidate)?;
-            (precision, format!(" Took the candidate for {precision}, {evidence}; --precision overrides that."))
+            let precision = infer_precision(recorded, candidate)?;
+            (precision.to_string(), format!(" Took the candidate for {precision}; --precision overrides that."))
         }
     };
-    let precision = &*short_precision(precision);
+    let precision = &*short_precision(&precision);
     if !["fp32", "fp16", "bf16"].contains(&precision) {
         return Ok((None, format!("Recorded no baseline, since transformers does not compute in {precision}.{guess}")));
     }
@@ -42,26 +47,4 @@ pub fn choose(reference: &Model, candidate: &Run, stated: Option<&str>) -> Resul
     let note =
         format!("Its baseline is the reference model in {precision}, mode {mode}; --baseline gives another.{guess}");
     Ok((Some(baseline), note))
-}
-
-fn guess_precision(candidate: &Run) -> Result<(&str, &'static str)> {
-    if let Some(precision) = candidate.provenance.get("precision") {
-        return Ok((precision, "as it says of itself"));
-    }
-    let dense = candidate.sequences.iter().find_map(|sequence| match &sequence.scores {
-        Scores::Dense(rows) if rows.rows() > 0 => Some(rows),
-        _ => None,
-    });
-    let Some(rows) = dense else { return Ok(("bf16", "which servers use unless told otherwise")) };
-    let mut buffer = Vec::new();
-    let row = rows.read(rows.rows() - 1, &mut buffer)?;
-    // Widening to f32 before saving leaves the added bits of each value zero.
-    let widened_by = |bits: u32| row.iter().all(|value| value.to_bits().trailing_zeros() >= bits);
-    Ok(match rows.dtype() {
-        Dtype::Bf16 => ("bf16", "from its dtype"),
-        Dtype::F16 => ("fp16", "from its dtype"),
-        _ if widened_by(16) => ("bf16", "from its values"),
-        _ if widened_by(13) => ("fp16", "from its values"),
-        Dtype::F32 | Dtype::F64 => ("fp32", "from its dtype"),
-    })
 }

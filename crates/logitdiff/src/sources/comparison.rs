@@ -135,8 +135,10 @@ fn record_the_rest(sides: &mut Vec<Side>, input: &Input, precision: Option<&str>
             );
         }
     }
-    if let [Side { source: Source::Model(reference), .. }, Side { run: Some(candidate), .. }] = &mut sides[..] {
-        let (baseline, note) = baseline::choose(reference, candidate, precision)?;
+    if let [Side { source: Source::Model(reference), run: Some(recorded) }, Side { run: Some(candidate), .. }] =
+        &mut sides[..]
+    {
+        let (baseline, note) = baseline::choose(reference, recorded, candidate, precision)?;
         candidate.notes.push(note);
         if let Some(source) = baseline.map(Source::Model) {
             sides.push(Side { run: Some(source.open(input)?), source });

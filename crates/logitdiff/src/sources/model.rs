@@ -16,7 +16,7 @@ use crate::source_options::SourceOptions;
 
 const OPTIONS: [&str; 7] = ["precision", "mode", "layers", "revision", "device", "adapter", "top_k"];
 const INSTALL: &str =
-    "Install it with `pip install 'logitdiff[transformers]'`, or set LOGITDIFF_PYTHON to a Python that has it.";
+    "Run `pip install '.[transformers]'` in logitdiff's repository, or set LOGITDIFF_PYTHON to a Python that has it.";
 
 /// The fields are those of the job that `python/logitdiff/_record` describes.
 #[derive(Clone, Serialize)]

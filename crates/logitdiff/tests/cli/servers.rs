@@ -139,5 +139,5 @@ fn bad_usage_is_named() {
 #[test]
 fn a_model_without_python_says_what_to_install() {
     let program = Program::new().with_variable("LOGITDIFF_PYTHON", "./no-python");
-    program.run("record hf:some/model -o run").exits(2).says("pip install 'logitdiff[transformers]'");
+    program.run("record hf:some/model -o run").exits(2).says("pip install '.[transformers]'");
 }

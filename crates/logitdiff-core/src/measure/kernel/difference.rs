@@ -12,8 +12,8 @@ use super::summary::{RowLanes, RowSums, summarise_at};
 use super::{BLOCK, LOWEST_EXPONENT, Summary, WIDEST_VECTOR, exp, is_masked, is_number, polynomial, total};
 use crate::stats;
 
-/// g(e) / e^2, from the highest power down. Up to `SERIES_REACH` it is good to 1e-4.
-const SERIES: [f32; 5] = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5];
+/// g(e) / e^2, from the highest power down. The next two terms are folded in, so it is good to 1e-5 in its reach.
+const SERIES: [f32; 5] = [1.409_81e-3, 8.472_84e-3, 4.166_225e-2, 0.166_647, 0.5];
 const SERIES_REACH: f32 = 0.75;
 
 /// Where the other side's best token leads the reference's best by more than this, p e^d loses its accuracy, and KL

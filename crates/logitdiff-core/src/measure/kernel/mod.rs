@@ -20,8 +20,8 @@ const BLOCK: usize = 2048;
 /// A multiple of every vector width. What is left of a row after its last multiple takes the scalar path.
 const WIDEST_VECTOR: usize = 16;
 
-/// Engines mask a token with minus infinity, or with a stand-in: -9999, -1e4, -1e9 or their type's lowest number.
-const MASK_CEILING: f32 = -9000.0;
+/// Engines mask a token with minus infinity, or with a stand-in: -1000, -9999, -1e9 or their type's lowest number.
+const MASK_CEILING: f32 = -999.0;
 
 pub fn is_masked(value: f32) -> bool {
     value <= MASK_CEILING

@@ -14,19 +14,22 @@ struct TensorRows {
     dtype: Dtype,
     /// The matrix's rows that are left once padding is removed, where they are not consecutive.
     picked: Option<Vec<usize>>,
+    /// How many rows were stored, and which of them is the matrix's first.
+    stored: usize,
+    first: usize,
 }
 
 impl Tensor {
     /// The rows of this matrix at the rising indices `picked`.
     pub(crate) fn rows(mut self, picked: impl ExactSizeIterator<Item = usize> + Clone) -> Result<Arc<dyn DenseRows>> {
         let dtype = self.float_type()?;
-        let first = picked.clone().next().unwrap_or(0);
+        let (stored, first) = (self.shape[0], picked.clone().next().unwrap_or(0));
         if picked.clone().last().is_some_and(|last| last - first + 1 != picked.len()) {
-            return Ok(Arc::new(TensorRows { matrix: self, dtype, picked: Some(picked.collect()) }));
+            return Ok(Arc::new(TensorRows { matrix: self, dtype, picked: Some(picked.collect()), stored, first: 0 }));
         }
         self.offset = self.offset.wrapping_add_signed(first as i64 * self.strides[0]);
         self.shape[0] = picked.len();
-        Ok(Arc::new(TensorRows { matrix: self, dtype, picked: None }))
+        Ok(Arc::new(TensorRows { matrix: self, dtype, picked: None, stored, first }))
     }
 
     /// Checks that the last axis is a row of floats.
@@ -119,6 +122,10 @@ impl DenseRows for TensorRows {
             widen(self.dtype, raw, values);
         }
         Ok(&buffer[..width])
+    }
+
+    fn kept_rows(&self) -> Option<(usize, Vec<usize>)> {
+        Some((self.stored, (0..self.rows()).map(|row| self.first + self.stored_row(row)).collect()))
     }
 
     fn read_f64(&self, row: usize) -> Result<Vec<f64>> {

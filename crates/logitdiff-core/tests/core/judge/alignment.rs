@@ -116,3 +116,34 @@ fn shards_merge_into_the_report_of_the_whole() {
     merged.merge(shard(1..4)).unwrap();
     assert_eq!(conclude(merged, &options, Control::default()).unwrap().to_json(), trial.judge(&candidate).to_json());
 }
+
+#[test]
+fn masked_last_ids_are_padding_only_where_they_look_untrained() {
+    let trial = Trial::bf16();
+    let masked = |count: usize| trial.correct.with(|_, _, row| row[512 - count..].fill(f32::NEG_INFINITY));
+    assert_eq!(patterns(&trial.judge(&masked(4))), ["non-finite"]);
+
+    let untrained = |run: &Logits| run.with(|_, _, row| row[492..].fill(-1.0));
+    let trial = Trial {
+        reference: untrained(&trial.reference),
+        baseline: untrained(&trial.baseline),
+        correct: masked(20),
+        precision: trial.precision,
+    };
+    assert_verdict(&trial.judge(&trial.correct), "noise");
+    assert_verdict(&trial.judge_with(&trial.correct, &options(serde_json::json!({ "atol": 10.0 }))), "diverged");
+}
+
+#[test]
+fn a_candidate_that_is_mostly_missing_is_not_a_pass() {
+    let trial = Trial::bf16();
+    let start = |length: usize| {
+        let mut run = trial.correct.clone();
+        run.rows.iter_mut().for_each(|rows| rows.truncate(length));
+        run.tokens.iter_mut().for_each(|tokens| tokens.truncate(length));
+        run
+    };
+    assert_verdict(&trial.judge(&start(90)), "noise");
+    assert_verdict(&trial.judge(&start(4)), "inconclusive");
+    assert_verdict(&trial.judge_with(&start(4), &options(serde_json::json!({ "token_size": 4 }))), "noise");
+}

@@ -175,3 +175,47 @@ fn logits_of_zero_are_not_called_scaled() {
     let trial = Trial::bf16();
     assert_eq!(patterns(&trial.judge(&trial.correct.map(|_| 0.0))), ["uniform"]);
 }
+
+#[test]
+fn an_onset_near_the_end() {
+    assert_found(only_where(|_, position| position >= 120, 1.5), json!({ "pattern": "onset", "first_position": 120 }));
+}
+
+/// Rows that match exactly are as clean as fp32, so no coarser precision is inferred to excuse the others.
+#[test]
+fn a_fault_in_an_exact_copy_needs_no_flag() {
+    let reference = Logits::usual(3);
+    let faults = [
+        (reference.with(|sequence, position, row| row[9] += f32::from((sequence, position) == (1, 7))), "isolated"),
+        (only_where(|sequence, _| sequence == 1, 0.1)(&reference), "some-sequences"),
+        (reference.map(|value| 50.0 * (value / 50.0).tanh()), "softcapped"),
+        (reference.map(|value| 1.01 * value), "scaled"),
+    ];
+    for (candidate, pattern) in faults {
+        let report = logitdiff_core::compare(&reference.run(), &candidate.run(), &[], &options(json!({}))).unwrap();
+        assert_eq!(patterns(&report), [pattern], "{report}");
+    }
+}
+
+#[test]
+fn a_few_loud_rows_never_pass_without_a_baseline() {
+    let trial = Trial::bf16();
+    for rows in 1..6 {
+        let fault = only_where(|sequence, position| sequence == 0 && (40..40 + rows).contains(&position), 1.4);
+        assert!(!trial.judge_alone(&fault(&trial.correct)).verdict().passes(), "{rows} rows");
+    }
+}
+
+#[test]
+fn a_hard_clip_is_not_called_a_cap() {
+    let trial = Trial::bf16();
+    assert_eq!(patterns(&trial.judge(&trial.correct.map(|value| value.clamp(-5.0, 5.0)))), ["uniform"]);
+}
+
+#[test]
+fn finite_masks_do_not_raise_the_floor() {
+    let masked = |run: &Logits| run.with(|_, _, row| row[..10].fill(-1000.0));
+    let trial = Trial::bf16();
+    let trial = Trial { reference: masked(&trial.reference), ..trial };
+    assert_verdict(&trial.judge_alone(&masked(&only_where(|_, _| true, 1.0)(&trial.correct))), "diverged");
+}

@@ -69,7 +69,7 @@ fn flipped(margin: f32, experts: [usize; 2]) -> Report {
     let run = |logits: &Logits, routers: Logits, experts: usize| {
         let mut run = logits.run();
         attach(&mut run, "routers.7".to_owned(), &routers);
-        run.provenance.insert("experts_per_token".to_owned(), experts.to_string());
+        run.provenance.extend((experts > 0).then(|| ("experts_per_token".to_owned(), experts.to_string())));
         run
     };
     let echo = |sequence, position, _: &mut Random| match (sequence, position) {
@@ -98,4 +98,21 @@ fn a_wide_flip_and_too_few_experts_are_bugs() {
     let short = flipped(2e-6, [2, 1]);
     assert_verdict(&short, "diverged");
     assert!(text(&short).contains("Layer 7 uses 1 expert for a token where the reference uses 2"));
+}
+
+#[test]
+fn the_layer_where_nan_starts_is_named() {
+    let with_nan = |run: &Logits| run.with(|_, position, row| row[1] = if position >= 10 { f32::NAN } else { row[1] });
+    let mut candidate = with_layers(&with_nan(&Trial::bf16().correct), Some(2), DEPTH, 0);
+    attach(
+        &mut candidate,
+        "layers.3".to_owned(),
+        &with_nan(&Logits::new(53, &[128, 128, 96, 48], 64).with(|_, _, row| row[5] = 20_000.0)),
+    );
+    assert_eq!(json(&judge_layers(&candidate, json!({})))["layers"]["first_divergent"], 3);
+}
+
+#[test]
+fn a_near_tie_is_noise_where_the_number_of_experts_is_unknown() {
+    assert_verdict(&flipped(2e-6, [0, 0]), "noise");
 }

@@ -160,3 +160,20 @@ fn a_reference_that_both_others_disagree_with_is_suspected() {
     let trial = Trial { reference: trial.reference.noisy(7, 0.3), ..trial };
     assert!(text(&trial.judge(&trial.correct)).contains("Suspect the reference"));
 }
+
+#[test]
+fn a_quiet_baseline_is_never_replaced_by_a_lenient_floor() {
+    let reference = Logits::usual(1);
+    let trial = Trial {
+        baseline: reference.noisy(1, 1e-4),
+        correct: reference.noisy(2, 1e-2),
+        reference,
+        precision: Precision::Bf16,
+    };
+    assert_verdict(&trial.judge_with(&trial.correct, &Options::default()), "diverged");
+    assert_verdict(&trial.judge(&trial.correct), "inconclusive");
+
+    let broken = trial.baseline.map(|_| f32::NAN).run();
+    let error = compare(&trial.reference.run(), &trial.correct.run(), &[broken], &Options::default()).unwrap_err();
+    assert!(error.to_string().contains("A baseline must be correct"));
+}

@@ -97,6 +97,8 @@ fn an_accepted_loss_passes_unless_it_has_a_shape() {
     );
     assert_eq!(patterns(&accepting(&quantised.map(|value| value / 0.9), 10.0)), ["scaled"]);
 
+    assert_eq!(patterns(&accepting(&quantised.with(|_, _, row| row[384..].fill(0.0)), 10.0)), ["vocabulary-range"]);
+
     let kl = &json(&accepting(&quantised, 0.05))["metrics"]["kl"];
     assert!(
         kl["mean_interval"][0].as_f64() < kl["mean"].as_f64() && kl["mean"].as_f64() < kl["mean_interval"][1].as_f64()
