@@ -25,7 +25,7 @@ from torch import Tensor
 PROGRAM = os.environ.get("LOGITDIFF", "target/release/logitdiff")
 VOCABULARY = 128_256
 SEQUENCE = 512
-# Rows at a time for torch. Of 1 to 64, this is about its fastest.
+# Rows at a time for torch. It is fastest from 2 to 16, and half as fast at 1 or 64.
 BLOCK = 4
 CORES = len(os.sched_getaffinity(0))
 
@@ -40,6 +40,11 @@ def torch_figures(reference: Tensor, candidate: Tensor) -> list[tuple[Tensor, ..
         rms = difference.square().mean(-1).sqrt()
         figures.append((kl, difference.abs().amax(-1), rms, left.topk(10).indices, right.topk(10).indices))
     return figures
+
+
+def torch_job(reference: Path, candidate: Path) -> None:
+    """The same job as the command's: from two files to their figures."""
+    torch_figures(load_file(reference)["logits"], load_file(candidate)["logits"])
 
 
 def write_runs(folder: Path, positions: int, dtype: torch.dtype, sides: int) -> list[Path]:
@@ -99,7 +104,7 @@ def against_torch(folder: Path, positions: int) -> None:
         reference, candidate, baseline = write_runs(folder, positions, dtype, 3)
         golden = folder / "golden.safetensors"
         subprocess.run([PROGRAM, "pack", reference, "--baseline", baseline, "-o", golden], check=True)
-        in_torch = best_time(partial(torch_figures, *(load_file(p)["logits"] for p in (reference, candidate))), 3)
+        in_torch = best_time(partial(torch_job, reference, candidate), 3)
         print(f"{dtype}: torch takes {in_torch:.2f} s for two runs")
         for name, files, flags in (
             ("two runs", [reference, candidate], []),

@@ -5,6 +5,7 @@ use super::alarm::judge;
 use super::floor::peak_factor;
 use super::sample::{Point, Sample, TopSlope};
 
+use crate::control::for_each_job;
 use crate::run::Basis;
 use crate::stats;
 
@@ -54,11 +55,17 @@ pub fn power(judged: &Judged, sample: &Sample) -> Option<Power> {
     // A lossy run's logits shrink anyway, so a fault that shrinks them is the harder one to see.
     let temperature =
         if sample.allowance.lossy { |change: f32| Fault::Temperature(-change) } else { Fault::Temperature };
-    Some(Power {
-        everywhere: has_size.then(|| search(Fault::Everywhere, sizes)).flatten(),
-        one_position: search(Fault::OnePosition, sizes),
-        temperature: has_slope.then(|| search(temperature, [(noise / scale / 100.0).min(0.01), 1.0])).flatten(),
-    })
+    let mut power = Power { everywhere: None, one_position: None, temperature: None };
+    let searches = [
+        has_size.then_some((&mut power.everywhere, Fault::Everywhere as fn(f32) -> Fault, sizes)),
+        Some((&mut power.one_position, Fault::OnePosition, sizes)),
+        has_slope.then_some((&mut power.temperature, temperature, [(noise / scale / 100.0).min(0.01), 1.0])),
+    ];
+    let searched = for_each_job(searches.into_iter().flatten().collect(), |_: &mut (), (found, fault, sizes)| {
+        *found = search(fault, sizes);
+        Ok(())
+    });
+    searched.ok().map(|()| power)
 }
 
 /// The point with the median noise.

@@ -1,5 +1,6 @@
 //! Where in the vocabulary the error lies: the mean logarithm of its size for each id, or each range of a sketch.
 
+use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
 use super::gap::Comparison;
@@ -39,10 +40,10 @@ impl Profile {
     /// `quiet` keeps an error of exactly zero from counting as endlessly small.
     fn add(&mut self, errors: impl ExactSizeIterator<Item = f32>, quiet: f32) {
         self.sums.resize(errors.len(), 0);
-        for (sum, error) in self.sums.iter_mut().zip(errors) {
-            let size = if error.abs() < f32::INFINITY { error.abs() } else { 0.0 };
-            *sum += u64::from((size + quiet).to_bits() >> 16);
-        }
+        dispatch!(Level::new(), _simd => for (sum, error) in self.sums.iter_mut().zip(errors) {
+                    let size = if error.abs() < f32::INFINITY { error.abs() } else { 0.0 };
+                    *sum += u64::from((size + quiet).to_bits() >> 16);
+        });
         self.rows += 1;
     }
 
@@ -77,7 +78,7 @@ pub fn add_rows(
     reference: &Row,
     others: [Option<(&Row, &Comparison)>; 2],
 ) {
-    let stride = (pair.positions.len() / 8).clamp(1, 32);
+    let stride = (pair.positions.len() / 8).clamp(1, 64);
     let sampled = (position - pair.positions.start) % stride == stride / 2;
     if reader.basis() < Basis::Sketch || (reader.basis() == Basis::Dense && !sampled) {
         return;

@@ -92,7 +92,8 @@ pub(super) fn difference_at(
         sums.add_scalars(whole, rows.map(|row| &row[whole..]));
     }
     let far = (other.best().value - sums.anchor - reference.best().value).abs() > FARTHEST_BEST;
-    if sums.one_sided || far || sums.row.count == 0 {
+    let cancels = sums.pe.abs() + sums.pg > 8.0 * (sums.row.p + sums.pe + sums.pg);
+    if sums.one_sided || far || cancels || sums.row.count == 0 {
         summarise_at(level, rows[0], reference);
         summarise_at(level, rows[1], other);
     } else {
@@ -190,15 +191,19 @@ impl Sums {
             dd = pivoted.mul_add(pivoted, dd);
             xd = x.mul_add(pivoted, xd);
 
-            let p = row.add(simd, x);
-            let (weighted, other_x) = (p * e, x + e);
-            let mut curved = weighted * e * polynomial(simd, e, SERIES);
+            // The weight comes last into each product, because it takes the longest to compute.
+            let (p, other_x) = (row.add(simd, x), x + e);
+            let g = e * e * polynomial(simd, e, SERIES);
+            pe = p.mul_add(e, pe);
             if CAREFUL {
                 let q = exp(simd, other_x.max(LOWEST_EXPONENT).min(FARTHEST_BEST));
-                curved = e.abs().simd_le(SERIES_REACH).select(curved, q - p - weighted);
+                let curved = e.abs().simd_le(SERIES_REACH).select(p * g, q - p.mul_add(e, p));
+                pg += curved;
+                moved = p.mul_add(e, curved).mul_add(other_x, moved);
+            } else {
+                pg = p.mul_add(g, pg);
+                moved = p.mul_add((e + g) * other_x, moved);
             }
-            (pe, pg) = (pe + weighted, pg + curved);
-            moved = (weighted + curved).mul_add(other_x, moved);
         }
 
         let (dd, highest, lowest) = (total::<S>(dd), highest.reduce_max(), lowest.reduce_min());

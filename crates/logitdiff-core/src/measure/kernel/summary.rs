@@ -80,12 +80,12 @@ impl<S: Simd> RowLanes<S> {
     #[inline(always)]
     pub fn add(&mut self, simd: S, x: S::f32s) -> S::f32s {
         let p = exp(simd, x.max(LOWEST_EXPONENT));
-        let px = p * x;
+        let square = x * x;
         self.x += x;
-        self.xx = x.mul_add(x, self.xx);
+        self.xx += square;
         self.p += p;
-        self.px += px;
-        self.pxx = px.mul_add(x, self.pxx);
+        self.px = p.mul_add(x, self.px);
+        self.pxx = p.mul_add(square, self.pxx);
         self.lowest = self.lowest.min(x);
         p
     }

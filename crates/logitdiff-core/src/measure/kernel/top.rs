@@ -35,26 +35,35 @@ impl Top {
         const GROUP: usize = 64;
         let (groups, rest) = row.as_chunks::<GROUP>();
         for (index, group) in groups.iter().enumerate() {
-            let above = |lanes| S::f32s::from_slice(simd, lanes).simd_gt(self.bar);
-            let mut any = above(&group[..S::f32s::LEN]);
-            for lanes in group[S::f32s::LEN..].chunks_exact(S::f32s::LEN) {
-                any |= above(lanes);
+            let mut highest = S::f32s::splat(simd, self.bar);
+            for lanes in group.chunks_exact(S::f32s::LEN) {
+                highest = S::f32s::from_slice(simd, lanes).max(highest);
             }
-            if any.any_true() {
-                self.offer(index * GROUP, group);
+            // NaN, which some processors carry through a maximum, is not under the bar either.
+            if highest.simd_le(self.bar).all_true() {
+                continue;
+            }
+            let mut offsets = 0;
+            for (vector, lanes) in group.chunks_exact(S::f32s::LEN).enumerate() {
+                offsets |= S::f32s::from_slice(simd, lanes).simd_gt(self.bar).to_bitmask() << (vector * S::f32s::LEN);
+            }
+            while offsets != 0 {
+                let offset = offsets.trailing_zeros() as usize;
+                self.offer(index * GROUP + offset, group[offset]);
+                offsets &= offsets - 1;
             }
         }
-        self.offer(groups.len() * GROUP, rest);
+        for (id, &value) in (groups.len() * GROUP..).zip(rest) {
+            self.offer(id, value);
+        }
     }
 
-    fn offer(&mut self, first_id: usize, values: &[f32]) {
-        for (id, &value) in (first_id as u32..).zip(values) {
-            if value > self.bar && is_number(value) {
-                self.entries.truncate(self.count - 1);
-                let place = self.entries.partition_point(|entry| entry.value >= value);
-                self.entries.insert(place, Entry { id, value });
-                self.bar = self.entries.get(self.count - 1).map_or(self.bar, |last| last.value);
-            }
+    fn offer(&mut self, id: usize, value: f32) {
+        if value > self.bar && is_number(value) {
+            self.entries.truncate(self.count - 1);
+            let place = self.entries.iter().filter(|entry| entry.value >= value).count();
+            self.entries.insert(place, Entry { id: id as u32, value });
+            self.bar = self.entries.get(self.count - 1).map_or(self.bar, |last| last.value);
         }
     }
 }

@@ -9,6 +9,8 @@ use crate::read::limits;
 use crate::run::{DenseRows, Dtype};
 use crate::{Error, Result};
 
+const PIECE: usize = 1 << 15;
+
 struct TensorRows {
     matrix: Tensor,
     dtype: Dtype,
@@ -83,12 +85,15 @@ impl TensorRows {
     }
 }
 
-/// The first `length` values of `buffer`. It never shrinks, so it is only zeroed once.
+/// `length` values of `buffer` from the start of a cache line, so that no vector straddles two. It never shrinks, so
+/// it is only zeroed once.
 fn reuse(buffer: &mut Vec<f32>, length: usize) -> &mut [f32] {
-    if buffer.len() < length {
-        buffer.resize(length, 0.0);
+    const LINE: usize = 64;
+    if buffer.len() < length + LINE {
+        buffer.resize(length + LINE, 0.0);
     }
-    &mut buffer[..length]
+    let start = buffer.as_ptr().align_offset(LINE).min(LINE);
+    &mut buffer[start..start + length]
 }
 
 impl DenseRows for TensorRows {
@@ -111,17 +116,25 @@ impl DenseRows for TensorRows {
             if let (Dtype::F32, Ok(values)) = (self.dtype, bytemuck::try_cast_slice(raw)) {
                 return Ok(values);
             }
-            widen(self.dtype, raw, reuse(buffer, width));
-        } else if self.dtype == Dtype::F32 {
-            self.gather(row, start, bytemuck::cast_slice_mut(reuse(buffer, width)))?;
-        } else {
-            let raw_length = width * self.matrix.element.size();
-            let (values, spare) = reuse(buffer, width + raw_length.div_ceil(4)).split_at_mut(width);
-            let raw = &mut bytemuck::cast_slice_mut(spare)[..raw_length];
-            self.gather(row, start, raw)?;
+            let values = reuse(buffer, width);
+            widen(self.dtype, raw, values);
+            return Ok(values);
+        }
+        if self.dtype == Dtype::F32 {
+            let values = reuse(buffer, width);
+            self.gather(row, start, bytemuck::cast_slice_mut(values))?;
+            return Ok(values);
+        }
+        // Packed values are widened a piece at a time, while they are still in the cache.
+        let size = self.matrix.element.size();
+        let piece = if self.matrix.strides[1] == size as i64 { width.min(PIECE) } else { width };
+        let (spare, values) = reuse(buffer, 2 * piece + width).split_at_mut(2 * piece);
+        for (offset, values) in (start..).step_by(piece * size).zip(values.chunks_mut(piece)) {
+            let raw = &mut bytemuck::cast_slice_mut(spare)[..values.len() * size];
+            self.gather(row, offset, raw)?;
             widen(self.dtype, raw, values);
         }
-        Ok(&buffer[..width])
+        Ok(values)
     }
 
     fn kept_rows(&self) -> Option<(usize, Vec<usize>)> {
