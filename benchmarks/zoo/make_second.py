@@ -9,14 +9,12 @@ output rounding is most of the noise; Pythia is very noisy in bf16.
 
 from __future__ import annotations
 
-import json
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import torch
-from make import DTYPES, Family, Run, each, overwrite
+from make import DTYPES, Family, Run, each, main, overwrite
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -161,15 +159,5 @@ class SecondFamily(Family):
             yield name, partial(self.changed_afterwards, change, f"{precision}-split-k2"), *facts
 
 
-def main() -> None:
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(MODELS):
-        sys.exit(__doc__)
-    out = Path(sys.argv[1])
-    with torch.inference_mode():
-        for name in sys.argv[2:] or MODELS:
-            cases = list(SecondFamily(name, out).cases())
-            (out / f"{name}.json").write_text(json.dumps(cases, indent=1) + "\n")
-
-
 if __name__ == "__main__":
-    main()
+    main(SecondFamily, MODELS, __doc__)
