@@ -1,7 +1,7 @@
 //! A file that appears whole or not at all.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
@@ -38,12 +38,7 @@ impl AtomicFile {
 
     /// Like [`Write::write_all`], with an error that is ready to show.
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        unless_reader_left(self.out.write_all(bytes)).map_err(|error| self.failure(&error))
-    }
-
-    /// The message for an error that came from this file's [`Write`] or [`Seek`].
-    pub fn failure(&self, error: &io::Error) -> Error {
-        failure(&self.path, error)
+        unless_reader_left(self.out.write_all(bytes)).map_err(|error| failure(&self.path, &error))
     }
 
     pub fn commit(mut self) -> Result<()> {
@@ -54,23 +49,7 @@ impl AtomicFile {
             }
             None => Ok(()),
         });
-        finished.map_err(|error| self.failure(&error))
-    }
-}
-
-impl Write for AtomicFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.out.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
-    }
-}
-
-impl Seek for AtomicFile {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.out.seek(to)
+        finished.map_err(|error| failure(&self.path, &error))
     }
 }
 
