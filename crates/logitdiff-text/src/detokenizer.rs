@@ -23,6 +23,7 @@ pub struct Detokenizer {
 
 /// What becomes of markers such as `<s>`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SpecialTokens {
     /// They are text like any other.
     Show,

@@ -4,6 +4,7 @@ mod basis;
 mod rows;
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::sync::Arc;
 
 pub use basis::Basis;
@@ -35,6 +36,15 @@ pub struct Run {
     /// The baseline's error, where the run is a golden that was packed with one.
     #[doc(hidden)]
     pub floor: Option<StoredFloor>,
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run")
+            .field("name", &self.name)
+            .field("sequences", &self.sequences.len())
+            .finish_non_exhaustive()
+    }
 }
 
 /// A noise floor that was measured when a golden was packed.

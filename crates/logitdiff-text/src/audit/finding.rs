@@ -45,6 +45,7 @@ pub struct Finding {
 /// How much a finding weighs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Severity {
     /// A client that trusts the reply gets a wrong answer.
     Error,
