@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use logitdiff_core::internal::printable;
 use logitdiff_text::{Audit, Finding, Severity};
 use serde::Serialize;
 use serde_json::json;
@@ -82,7 +83,7 @@ impl AuditReport {
         if !self.notes.is_empty() {
             text.push('\n');
         }
-        text.extend(self.notes.iter().map(|note| format!("  \x1b[2m{note}\x1b[0m\n")));
+        text.extend(self.notes.iter().map(|note| format!("  \x1b[2m{}\x1b[0m\n", printable(note))));
         text
     }
 

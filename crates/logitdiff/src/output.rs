@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use logitdiff_core::internal::printable;
 use logitdiff_core::{Error, Result};
 
 /// Writes to standard output, with colour only on a terminal. A reader that has gone is no error, so that
@@ -19,15 +20,20 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
+/// An error's lines, safe to show: they quote the names of files and what is in them.
+pub fn error_text(error: &Error) -> String {
+    error.to_string().split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
 pub fn print_error(error: &Error) {
     // With standard error gone, the exit code is all that is left to say it.
-    let _ = writeln!(anstream::stderr(), "\x1b[1;31merror:\x1b[0m {error}");
+    let _ = writeln!(anstream::stderr(), "\x1b[1;31merror:\x1b[0m {}", error_text(error));
 }
 
 /// Tells what is going on, on standard error, so that standard output stays the report.
 pub fn print_note(note: &str) {
     // On a terminal, the first code clears a progress bar from the line.
-    let _ = writeln!(anstream::stderr(), "\x1b[2K\x1b[G\x1b[1mnote:\x1b[0m {note}");
+    let _ = writeln!(anstream::stderr(), "\x1b[2K\x1b[G\x1b[1mnote:\x1b[0m {}", printable(note));
 }
 
 /// Runs `work` with a callback for its progress. The bar appears once the work has proved to be long.

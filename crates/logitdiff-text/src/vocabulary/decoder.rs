@@ -56,7 +56,8 @@ impl Decoder {
 
     fn add(&mut self, config: &Json) -> Result<()> {
         let kind = config.at("type").text().unwrap_or("unnamed");
-        let unsupported = || Error::Tokenizer(format!("its {kind} decoder cannot be followed token by token"));
+        let name = kind.escape_debug();
+        let unsupported = || Error::Tokenizer(format!("its {name} decoder cannot be followed token by token"));
         let text = |key| config.at(key).text().map(str::to_owned).ok_or_else(unsupported);
         let step = match kind {
             _ if self.steps.len() == MAX_STEPS => return Err(unsupported()),
