@@ -126,3 +126,20 @@ def test_a_bad_waiver_stops_the_run(suite):
     result = suite.runpytest("--logitdiff-waivers=waivers.txt")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*waivers.txt: line 1: a waiver needs a reason and a bound*"])
+
+
+def test_a_failure_from_another_process_is_an_ordinary_failure(suite):
+    suite.makepyfile(
+        """
+        import pickle, logitdiff, numpy as np
+
+        def test_port():
+            try:
+                logitdiff.assert_parity("reference.npy", -np.load("reference.npy"))
+            except logitdiff.ParityError as error:
+                raise pickle.loads(pickle.dumps(error)) from None
+        """
+    )
+    result = suite.runpytest()
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*ParityError: DIVERGED*"])

@@ -95,10 +95,12 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     outcome = yield
-    if outcome.failed and call.excinfo and isinstance(call.excinfo.value, ParityError):
+    failure = call.excinfo.value if outcome.failed and call.excinfo else None
+    # An error that came from another process has its message and no report.
+    if isinstance(failure, ParityError) and hasattr(failure, "report"):
         try:
             page = _reports_folder(item.config) / f"{_file_name(item.nodeid)}.html"
-            page.write_text(call.excinfo.value.report.to_html(), encoding="utf-8")
+            page.write_text(failure.report.to_html(), encoding="utf-8")
             text = f"Report: {page}"
         except OSError as error:
             text = f"The report could not be written: {error}"
