@@ -145,6 +145,8 @@ def test_a_golden_never_replaces_its_input(tmp_path):
     logitdiff.save(tmp_path / "run", REFERENCE)
     with pytest.raises(logitdiff.InputError, match="would destroy it"):
         logitdiff.pack(tmp_path / "run", CORRECT, baselines=[str(tmp_path / "run")])
+    with pytest.raises(logitdiff.InputError, match="would destroy it"):
+        logitdiff.pack(tmp_path / "run", tmp_path / "run#logits")
     assert logitdiff.compare(tmp_path / "run", REFERENCE).metrics["estimated"] == []
 
 

@@ -100,7 +100,11 @@ def pack(
 def _is_file(source: Any, path: str | os.PathLike[str]) -> bool:
     if isinstance(source, list | tuple):
         return any(_is_file(part, path) for part in source)
-    return isinstance(source, str | os.PathLike) and os.path.realpath(source) == os.path.realpath(path)
+    if not isinstance(source, str | os.PathLike):
+        return False
+    name = os.fspath(source)
+    file = name if os.path.exists(name) else name.rsplit("#", 1)[0]
+    return os.path.realpath(file) == os.path.realpath(path)
 
 
 def open_runs(

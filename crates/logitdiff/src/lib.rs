@@ -4,6 +4,7 @@ mod audit_report;
 mod commands;
 mod http;
 mod output;
+mod overwriting;
 mod prompts;
 mod servers;
 mod source_options;

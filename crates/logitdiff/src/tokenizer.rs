@@ -1,10 +1,10 @@
 //! Finds what `--tokenizer` names: a `tokenizer.json`, a model's folder, or a model on the Hugging Face hub.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
+use logitdiff_core::internal::write_file;
 use logitdiff_core::{Error, Result};
 use logitdiff_text::Vocabulary;
 use ureq::config::RedirectAuthHeaders;
@@ -22,14 +22,17 @@ const WHAT_TO_GIVE: &str = "Give a tokenizer.json, a folder that holds one, or a
 /// The bytes of every token id of the tokenizer `name`.
 pub fn load(name: &str) -> Result<Vocabulary> {
     let name = name.strip_prefix("hf:").unwrap_or(name);
-    let path = Path::new(name);
-    if path.is_dir() {
-        read(&path.join(FILE))
-    } else if path.exists() || !is_model_name(name) {
-        read(path)
+    if Path::new(name).exists() || !is_model_name(name) {
+        read(&local_file(name))
     } else {
         from_hub(name).map_err(|error| error.in_file(name))
     }
+}
+
+/// The file that `name` stands for, if it is a path.
+pub fn local_file(name: &str) -> PathBuf {
+    let path = Path::new(name);
+    if path.is_dir() { path.join(FILE) } else { path.to_owned() }
 }
 
 /// The bytes of each id, as the core takes them.
@@ -57,7 +60,8 @@ fn is_model_name(name: &str) -> bool {
 
 fn from_hub(model: &str) -> Result<Vocabulary> {
     // The hub's own cache is only read: a snapshot with one file in it would hide the user's complete one.
-    let kept = hub_home().join("assets").join("logitdiff").join(model.replace('/', "--")).join(FILE);
+    let folder = hub_home().join("assets").join("logitdiff").join(model.replace('/', "--"));
+    let kept = folder.join(FILE);
     if let Some(path) = in_hub_cache(model).into_iter().chain([kept.clone()]).find(|path| path.is_file()) {
         return read(&path);
     }
@@ -71,7 +75,8 @@ fn from_hub(model: &str) -> Result<Vocabulary> {
     let vocabulary =
         Vocabulary::from_tokenizer_json(&contents).map_err(|error| Error::new(error.to_string(), WHAT_TO_GIVE))?;
     // A cache that cannot be written costs only another download.
-    let _ = keep(&contents, &kept);
+    let _ = fs::create_dir_all(folder);
+    let _ = write_file(kept, &contents);
     Ok(vocabulary)
 }
 
@@ -109,13 +114,4 @@ fn download(model: &str) -> Result<Vec<u8>> {
         )),
         status => Err(Error::new(format!("this is no file, and the hub gave no {FILE} (HTTP {status})"), WHAT_TO_GIVE)),
     }
-}
-
-fn keep(contents: &[u8], path: &Path) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(contents)?;
-    file.persist(path)?;
-    Ok(())
 }

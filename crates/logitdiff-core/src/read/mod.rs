@@ -26,6 +26,7 @@ pub use contents::append;
 pub use inspect::{Inspection, inspect};
 pub use partial::spelled_token;
 pub(crate) use partial::{FLOOR, is_floor};
+pub use path::files_of;
 pub use storage::Storage;
 pub use tensor::{Element, Tensor};
 

@@ -44,6 +44,12 @@ pub fn open(given: &Path) -> Result<Run> {
     run.map_err(|error| error.in_file(&name))
 }
 
+/// The files that hold the run `given`.
+pub fn files_of(given: &Path) -> Vec<PathBuf> {
+    let (path, _) = split_choice(given);
+    list_folder(path).map_or_else(|_| vec![path.to_owned()], |(runs, _)| runs)
+}
+
 /// Splits `FILE#NAME`, unless the whole of it is a path that exists.
 pub fn split_choice(given: &Path) -> (&Path, ReadOptions) {
     let text = given.to_str().filter(|_| !given.exists()).unwrap_or_default();

@@ -10,7 +10,7 @@ use logitdiff_text::{Reply, Vocabulary};
 
 use crate::audit_report::AuditReport;
 use crate::servers::{Address, Server};
-use crate::{output, tokenizer};
+use crate::{output, overwriting, tokenizer};
 
 /// A reply is held in memory, as a tree several times its size.
 const MAX_BYTES: u64 = 1 << 30;
@@ -38,6 +38,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
+        self.refuse_overwriting()?;
         let vocabulary = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
         let url = self.reply.to_str().filter(|source| Address::matches(source)).map(Address::parse).transpose()?;
         let report = match (url, &self.request) {
@@ -59,6 +60,12 @@ impl Arguments {
             None => output::print(&report.to_terminal())?,
         }
         Ok(report.exit_code())
+    }
+
+    fn refuse_overwriting(&self) -> Result<()> {
+        let (beside, tokenizer) = (request_beside(&self.reply), self.tokenizer.as_deref().map(tokenizer::local_file));
+        let inputs = [&self.request, &beside, &tokenizer].into_iter().flatten().chain([&self.reply]);
+        overwriting::refuse(self.repair.iter().chain(&self.json), inputs)
     }
 
     fn check_saved(&self, vocabulary: Option<&Vocabulary>) -> Result<AuditReport> {

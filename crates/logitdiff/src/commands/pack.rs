@@ -3,8 +3,7 @@ use std::path::PathBuf;
 use logitdiff_core::internal::{Control, pack_with};
 use logitdiff_core::{Precision, Result, Run};
 
-use super::compare::refuse_overwriting;
-use crate::output;
+use crate::{output, overwriting};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,7 +22,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
-        refuse_overwriting(&self.output, [&self.run].into_iter().chain(&self.baseline))?;
+        overwriting::refuse([&self.output], [&self.run].into_iter().chain(&self.baseline))?;
         let reference = Run::open(&self.run)?;
         let baselines = self.baseline.iter().map(Run::open).collect::<Result<Vec<_>>>()?;
         output::with_progress("packing", |progress| {

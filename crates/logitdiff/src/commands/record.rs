@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use logitdiff_core::{Error, Precision, Result, Run};
 
-use crate::output;
 use crate::sources::{Input, Model, Source, SourceArguments};
+use crate::{output, overwriting};
 
 /// What a model keeps when its output is named like JSON Lines: as much as a server gives.
 const TOP_K_OF_LINES: usize = 20;
@@ -35,6 +35,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
+        overwriting::refuse([&self.output], [&self.source].into_iter().chain(&self.like).chain(&self.sources.prompts))?;
         let mut source = Source::parse(&self.source, &self.sources)?;
         match &mut source {
             Source::Model(model) => self.configure(model)?,

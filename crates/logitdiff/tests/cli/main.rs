@@ -2,6 +2,7 @@
 
 mod audit;
 mod compare;
+mod guards;
 mod inspect;
 mod program;
 mod server_faults;

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use logitdiff_core::internal::{Control, compare_with};
 use logitdiff_core::{Options, Precision, Result};
 
-pub use self::outputs::refuse_overwriting;
 use crate::sources::{SourceArguments, open_comparison};
 use crate::{output, tokenizer};
 
@@ -46,8 +45,10 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<i32> {
         let options = self.options();
-        let inputs = [&self.reference, &self.candidate].into_iter().chain(&self.baseline);
-        let outputs = self.outputs.open(inputs)?;
+        let tokenizer_file = self.tokenizer.as_deref().map(tokenizer::local_file);
+        let sides = [&self.reference, &self.candidate].into_iter().chain(&self.baseline);
+        let others = [&tokenizer_file, &self.sources.prompts, &self.waiver.waivers];
+        let outputs = self.outputs.open(sides.chain(others.into_iter().flatten()))?;
         let exit_code = self.waiver.open()?;
         let given = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
         let precision = self.precision.map(|precision| precision.to_string());

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use logitdiff_core::internal::AtomicFile;
-use logitdiff_core::{Error, Report, Result};
+use logitdiff_core::{Report, Result};
 
-use crate::output;
+use crate::{output, overwriting};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -37,7 +37,7 @@ pub struct Outputs {
 
 impl Arguments {
     /// Called before the work, so that a bad path fails at once.
-    pub fn open<'a>(&self, inputs: impl Iterator<Item = &'a PathBuf> + Clone) -> Result<Outputs> {
+    pub fn open<'a>(&'a self, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Outputs> {
         let forms: [(&Option<PathBuf>, Render); 5] = [
             (&self.json, Report::to_json),
             (&self.html, Report::to_html),
@@ -45,19 +45,12 @@ impl Arguments {
             (&self.junit, Report::to_junit),
             (&self.positions, |report| report.position_lines().map(|line| line + "\n").collect()),
         ];
+        overwriting::refuse(forms.iter().filter_map(|(path, _)| path.as_ref()), inputs)?;
         let mut outputs = Outputs { files: Vec::new(), standard: Report::to_coloured_text };
-        let mut taken = Vec::new();
         for (path, render) in forms.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render))) {
-            if taken.contains(&path) {
-                return Err(
-                    Error::new("two reports would be written there", "Give each its own path.").in_file(path.display())
-                );
-            }
-            taken.push(path);
             if path == Path::new("-") {
                 outputs.standard = render;
             } else {
-                refuse_overwriting(path, inputs.clone())?;
                 outputs.files.push((AtomicFile::create(path)?, render));
             }
         }
@@ -72,14 +65,5 @@ impl Outputs {
         }
         self.files.into_iter().try_for_each(|(file, _)| file.commit())?;
         output::print(&(self.standard)(report))
-    }
-}
-
-pub fn refuse_overwriting<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
-    let target = output.canonicalize().ok().filter(|target| target.is_file());
-    match target.is_some() && inputs.any(|input| input.canonicalize().ok() == target) {
-        true => Err(Error::new("it is an input, and writing there would destroy it", "Give another path.")
-            .in_file(output.display())),
-        false => Ok(()),
     }
 }

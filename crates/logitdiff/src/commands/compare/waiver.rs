@@ -13,7 +13,7 @@ use crate::waivers::Waivers;
 pub struct Arguments {
     /// Known failures, a line each: TEST WAIVE (reason) mean-kl=0.01 [until=YYYY-MM-DD]
     #[arg(long, value_name = "FILE", requires = "test")]
-    waivers: Option<PathBuf>,
+    pub waivers: Option<PathBuf>,
     /// This comparison's name in that file
     #[arg(long, value_name = "ID", requires = "waivers")]
     test: Option<String>,
