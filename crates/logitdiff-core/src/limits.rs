@@ -109,6 +109,8 @@ pub const PRIOR_WEIGHT: f32 = 6.0;
 /// at a deviation of 0.18, and 11 at 0.4.
 pub const SPIKE_DEVIATIONS: f32 = 13.0;
 pub const LEAST_SPIKE: [f32; 2] = [5.0, 12.0];
+/// Nor does it fail within this factor of the baseline's own loudest position.
+pub const SPIKE_OVER_LOUDEST: f32 = 2.0;
 /// Without a baseline, the least ratios for doubt, to the run's own level, and for failure, to that or the floor.
 /// Correct runs reach 9 in Granite and 16 in Pythia.
 pub const OWN_SPIKE: [f32; 2] = [16.0, 25.0];
@@ -135,6 +137,12 @@ pub const FEWEST_LOGPROBS: usize = 4;
 /// positions by at least `FLIP_TAIL` times less.
 pub const FLIP_SIZE: [f32; 2] = [0.001, 0.2];
 pub const FLIP_TAIL: f32 = 4.0;
+/// With fp16's mantissa, Granite's flips are 7 to 40 times its other noise, and few stretches of 50 positions have none.
+/// A baseline this long and without such a burst is of a dense model.
+pub const FLIP_BURST: f32 = 6.0;
+pub const POSITIONS_TO_A_FLIP: usize = 150;
+/// The deviation of the log ratio above which error comes in bursts. Bugs inside dense models stay under 0.4.
+pub const BURSTY_DEVIATION: f32 = 0.4;
 /// Two scores are tied within this many deviations of the noise in their gap.
 pub const TIE_DEVIATIONS: f32 = 8.0;
 

@@ -17,6 +17,7 @@ mod sample;
 mod series;
 mod slopes;
 mod spikes;
+mod unseen_flips;
 
 pub use self::alarm::{Judgement, Reckoning, Test, judge as judge_sample};
 pub use self::floor::Floor;
@@ -91,8 +92,9 @@ pub fn judge(judged: &Judged) -> Result<Ruling> {
     let partings = partings::judge_partings(judged, &floor.sample, &judgement);
     let accepted_loss = loss::check(judged)?;
 
-    let may_be_flips = judgement.fails() && routing.is_none() && floor.precision < Precision::Bf16;
-    let flip_like = may_be_flips.then(|| routing::resembles_flips(&floor.sample, &judgement)).flatten();
+    let may_be_flips = judgement.fails() && routing.is_none();
+    let flip_like =
+        may_be_flips.then(|| unseen_flips::resembles_flips(&floor.sample, &judgement, floor.precision)).flatten();
     let lost = judged
         .positions()
         .any(|position| matches!(position.fault.as_deref(), Some(Fault::Lost(_) | Fault::Unmasked(_))));

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use super::Judged;
-use super::alarm::Judgement;
 use super::floor::Floor;
 use super::layers::state_sample;
 use super::sample::{Point, Sample};
@@ -11,7 +10,7 @@ use crate::align::StateKind;
 use crate::limits::{self, typical_error};
 use crate::measure::{Flip, Routing};
 use crate::report::body::{FlipReport, RoutingReport};
-use crate::wording::{count, number, percent, times};
+use crate::wording::{count, number, percent};
 use crate::{Precision, stats};
 
 const LISTED_FLIPS: usize = 5;
@@ -132,41 +131,4 @@ impl Flips {
             loudest: loudest.iter().take(LISTED_FLIPS).map(describe).collect(),
         })
     }
-}
-
-/// Without router logits, a flip in fp32 or fp16 shows as one loud position and a far fainter tail after it, in a
-/// few sequences. A fault in one position's cache looks the same, so this can only turn a failure into a doubt.
-pub fn resembles_flips(sample: &Sample, judgement: &Judgement) -> Option<String> {
-    let reckoning = judgement.error();
-    let (mut rest, mut starts, mut sequences) = (Vec::new(), Vec::new(), 0);
-    for points in sample.points.chunk_by(|a, b| a.sequence == b.sequence) {
-        sequences += 1;
-        let is_flip = |point: &Point| {
-            point.ratio() > limits::LEAST_SPIKE[1] && point.error.error > limits::FLIP_SIZE[0] * point.scale
-        };
-        let Some(start) = points.iter().position(is_flip) else {
-            rest.extend_from_slice(points);
-            continue;
-        };
-        let (spike, tail) = (&points[start], &points[start + 1..]);
-        let echo = stats::median(tail.iter().map(|point| point.error.error))?;
-        let audible = stats::median(tail.iter().take(16).map(|point| point.error.excess()))?
-            > reckoning.level + limits::CLEAR_STEP.ln();
-        let small = points.iter().all(|point| point.error.error <= limits::FLIP_SIZE[1] * point.scale);
-        if !(audible && small && echo * limits::FLIP_TAIL < spike.error.error)
-            || starts.iter().any(|other: &&Point| other.position == spike.position)
-        {
-            return None;
-        }
-        rest.extend_from_slice(&points[..start]);
-        starts.push(spike);
-    }
-    let first = starts.first().filter(|_| starts.len() <= (sequences / 2).max(1) || rest.len() > 64 * starts.len())?;
-    (!super::alarm::judge(&sample.with_points(rest)).fails()).then(|| {
-        format!(
-            "position {} is {} the noise and fades after, as a routing flip in a mixture of experts does",
-            first.position,
-            times(first.ratio())
-        )
-    })
 }

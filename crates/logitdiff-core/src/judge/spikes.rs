@@ -42,6 +42,9 @@ pub fn test(sample: &Sample, series: &Series) -> Spikes {
     let alarm_at = |point: &Point| {
         let (error, expected) = (point.reading(channel).net_error(), expected(point));
         let mut limits = limits.map(|limit| limit + if point.first { first_room } else { 0.0 });
+        if allowance.measured {
+            limits = limits.map(|limit| limit.max((limits::SPIKE_OVER_LOUDEST * loudest_noise[1] / expected).ln()));
+        }
         if channel == Channel::Error && !allowance.lossy {
             for (limit, loudest) in limits.iter_mut().zip(loudest_noise) {
                 *limit =

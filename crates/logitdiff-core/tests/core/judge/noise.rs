@@ -177,3 +177,15 @@ fn a_quiet_baseline_is_never_replaced_by_a_lenient_floor() {
     let error = compare(&trial.reference.run(), &trial.correct.run(), &[broken], &Options::default()).unwrap_err();
     assert!(error.to_string().contains("A baseline must be correct"));
 }
+
+#[test]
+fn bursts_in_fp16_are_not_called_a_bug_unless_the_baseline_shows_a_dense_model() {
+    let reference = Logits::usual(1);
+    let bursts =
+        |seed| reference.noisy(seed, 0.006).plus(seed, |_, _, random| if random.uniform() < 0.03 { 0.25 } else { 0.0 });
+    let trial =
+        Trial { baseline: bursts(1), correct: bursts(2), reference: reference.clone(), precision: Precision::Fp16 };
+    assert_verdict(&trial.judge(&trial.correct), "noise");
+    assert_ne!(trial.judge_alone(&trial.correct).verdict().to_string(), "diverged");
+    assert_verdict(&Trial { baseline: reference.noisy(1, 0.006), ..trial }.judge(&bursts(2)), "diverged");
+}
