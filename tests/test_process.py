@@ -21,6 +21,8 @@ def run(code: str) -> str:
 
 def test_another_thread_runs_and_can_interrupt_hours_of_work():
     code = """
+        # A job that a shell starts in the background ignores Ctrl-C, and its children with it.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         endless = np.broadcast_to(np.resize(row, 4_000_000), (1, 100_000, 4_000_000))
         logitdiff.compare(row, row)
         threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
