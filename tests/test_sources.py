@@ -37,7 +37,7 @@ def test_a_file_gives_the_model_its_tokens_its_precision_and_its_layers(tiny_lla
     result = report("compare", f"hf:{tiny_llama}", bare)
     assert (result["verdict"], result["metrics"]["positions"]) == ("noise", 125)
     assert result["layers"]["first_divergent"] is None
-    assert "Took the candidate for bf16" in " ".join(result["notes"])
+    assert "The precision is taken as bf16" in " ".join(result["notes"])
 
 
 def test_a_mode_is_never_its_own_baseline(tiny_llama: Path, prompts: Path) -> None:

@@ -54,9 +54,11 @@ def compare_shards(
         if isinstance(error.cause, InputError):
             raise InputError(str(error.cause)) from None
         raise
-    finally:
+    except KeyboardInterrupt:
+        # Only here: cancelling a task just as it finishes can trip a fatal check in Ray, which ends the process.
         for task in tasks:
             ray.cancel(task, recursive=False)
+        raise
     return Report(_native.conclude(measurements, settings.judging, settings.tokenizer))
 
 

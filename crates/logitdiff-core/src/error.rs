@@ -1,5 +1,7 @@
 use std::fmt;
 
+use crate::wording::printable;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -43,9 +45,12 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for part in [&self.0.file, &self.0.place].into_iter().flatten() {
-            write!(f, "{part}: ")?;
+            write!(f, "{}: ", printable(part))?;
         }
-        write!(f, "{}.\n{}", self.0.cause, self.0.next_step)
+        // A cause may list choices, a line each.
+        let [cause, next_step] = [&self.0.cause, &self.0.next_step]
+            .map(|text| text.split('\n').map(printable).collect::<Vec<_>>().join("\n"));
+        write!(f, "{cause}.\n{next_step}")
     }
 }
 

@@ -55,6 +55,9 @@ pub const QUIETEST_FP32: f32 = 0.4;
 pub const ROUNDING_DISCOUNT: f32 = 0.7;
 /// A baseline this far from the reference, as a share of the logits' deviation, would hide almost any bug.
 pub const USELESS_BASELINE: f32 = 0.6;
+/// The candidate agrees with the baseline when it is at most this share as far from it as from the reference.
+/// Independent noise gives 1.4.
+pub const AGREEMENT: f32 = 0.3;
 /// A precision is inferred where the error is at most this many times its typical one.
 pub const INFERENCE_ROOM: f32 = 1.4;
 
@@ -70,7 +73,7 @@ pub struct Band {
 /// Correct 16-bit runs of the zoos reach 1.12 against their baseline, and 1.27 against the quietest correct run.
 pub const MEASURED: Band = Band { room: [1.2, 1.2], least: [1.3, 1.3] };
 /// Correct runs of the zoos lie at 0.5 to 1.2 times the assumed floor. Larger mixtures of experts are louder.
-pub const ASSUMED: Band = Band { room: [2.0, 4.0], least: [2.2, 4.5] };
+pub const ASSUMED: Band = Band { room: [1.5, 4.0], least: [2.2, 4.5] };
 /// Where values are stored more coarsely than they were computed, the floor is their rounding, which is known rather
 /// than assumed. Top logprobs show only their finest step, and the best of them may have twice that.
 pub const STORAGE: Band = Band { room: [1.3, 1.7], least: [1.5, 1.9] };

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 pyo3::import_exception!(logitdiff._errors, InputError);
 
 fn input_error(error: logitdiff_core::Error) -> PyErr {
-    InputError::new_err(logitdiff::internal::error_text(&error))
+    InputError::new_err(error.to_string())
 }
 
 #[pyfunction]

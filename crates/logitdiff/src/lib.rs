@@ -19,7 +19,7 @@ use clap::Parser;
 /// What the Python package needs. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::output::error_text;
+
     pub use crate::sources::{Given, SourceArguments, open_sides};
     pub use crate::tokenizer::{load as load_tokenizer, token_bytes};
     pub use crate::waivers::Waivers;

@@ -20,14 +20,9 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-/// An error's lines, safe to show: they quote the names of files and what is in them.
-pub fn error_text(error: &Error) -> String {
-    error.to_string().split('\n').map(printable).collect::<Vec<_>>().join("\n")
-}
-
 pub fn print_error(error: &Error) {
     // With standard error gone, the exit code is all that is left to say it.
-    let _ = writeln!(anstream::stderr(), "\x1b[1;31merror:\x1b[0m {}", error_text(error));
+    let _ = writeln!(anstream::stderr(), "\x1b[1;31merror:\x1b[0m {error}");
 }
 
 /// Tells what is going on, on standard error, so that standard output stays the report.

@@ -62,7 +62,8 @@ fn fit(case: &Case, points: &[Point]) -> Option<f32> {
         || median(&|point| change.abs() * point.spread / point.error.noise)? > 2.0;
     let accounts = left <= (1.0 - EXPLAINED_SHARE) * above_noise.max(0.0) || !case.sample.allowance.judges_size;
     // Logits that are flat or unrelated also have a slope near -1, but do not follow the reference.
-    let follows = median(&|point| residual(point, change) / point.spread)? < 0.3 * (1.0 + change);
+    let follows = median(&|point| residual(point, change) / point.spread)? < 0.3 * (1.0 + change)
+        && 1.0 + change > 2.0 * RESOLUTION;
     (is_clear && follows && is_constant && accounts).then_some(change)
 }
 

@@ -45,6 +45,7 @@ pub fn gather(
         layer,
         unjudged,
         loud_baseline(floor),
+        odd_reference(judged, floor),
         quiet_baseline(judged, floor),
         clean_start(floor),
         too_few(judged, floor),
@@ -130,7 +131,7 @@ fn borderline(floor: &Floor, judgement: &Judgement) -> Option<Reason> {
         )
     } else {
         let reason = format!(
-            "{what} is {ratio} what {} usually gives, but under {limit} a noisy model could explain it",
+            "{what} is {ratio} what {} usually gives, which a noisy model could explain up to {limit}",
             floor.precision
         );
         (reason, "Measure this model's noise with --baseline.")
@@ -142,6 +143,15 @@ fn loud_baseline(floor: &Floor) -> Option<Reason> {
     (floor.sample.allowance.measured && share > limits::USELESS_BASELINE).then(|| {
         let reason = "the baseline is so far from the reference that it would hide almost any bug".to_owned();
         (reason, "Check the baseline and the reference against each other first.")
+    })
+}
+
+/// Two runs that agree far from the reference either share a fault, or show the reference's.
+fn odd_reference(judged: &Judged, floor: &Floor) -> Option<Reason> {
+    let (level, agrees) = judged.loud_baseline(floor.precision)?;
+    (agrees && level > limits::ASSUMED.room[1] * floor.sample.allowance.room).then(|| {
+        let reason = "the baseline shares the candidate's error, which is too large for noise".to_owned();
+        (reason, "Check the reference, and then the baseline, against a third run.")
     })
 }
 

@@ -72,9 +72,18 @@ impl Judged<'_> {
     }
 
     /// The median ratio of the errors that are not zero to what `precision` implies.
-    pub fn level(&self, precision: Precision, error: impl Fn(&Position) -> Option<f32>) -> Option<f32> {
+    fn level(&self, precision: Precision, error: impl Fn(&Position) -> Option<f32>) -> Option<f32> {
         let ratio = |position| Some(error(position).filter(|&error| error > 0.0)? / self.implied(position, precision));
         stats::median(self.sound().filter_map(ratio))
+    }
+
+    /// Where the baseline's error is beyond what `precision` usually gives: by what factor, and whether the candidate
+    /// lies close to it.
+    pub fn loud_baseline(&self, precision: Precision) -> Option<(f32, bool)> {
+        let level = self.level(precision, |position| Some(position.noise?.error))?;
+        let room = if precision == Precision::Fp32 { limits::FP32_ROOM } else { 1.0 };
+        let share = stats::median(self.positions().filter_map(|position| position.from_baseline));
+        (level > room * limits::ASSUMED.least[0]).then(|| (level, share.is_some_and(|share| share < limits::AGREEMENT)))
     }
 
     /// The coarser grid of the two sides, where most rows of a side lie on one.

@@ -8,7 +8,7 @@ use crate::measure::RunInfo;
 use crate::wording::{capitalised, count, either, number, times};
 
 /// All but the worst positions, which come from the trace.
-pub fn body(judged: &Judged, ruling: &Ruling, findings: Vec<Finding>) -> Body {
+pub fn body(judged: &Judged, ruling: &Ruling, mut findings: Vec<Finding>) -> Body {
     let setup = &judged.measurements.setup;
     let input = |run: &RunInfo| Input { name: run.name.clone(), holds: run.basis, provenance: run.provenance.clone() };
     let metrics = metrics::metrics(judged);
@@ -40,7 +40,7 @@ pub fn body(judged: &Judged, ruling: &Ruling, findings: Vec<Finding>) -> Body {
         basis: setup.basis,
         floor: metrics::floor(judged, &ruling.floor),
         metrics,
-        notes: notes::notes(judged, ruling, &findings),
+        notes: notes::notes(judged, ruling, &mut findings),
         findings,
         rules: ruling.rules.iter().chain(&ruling.accepted_loss).cloned().collect(),
         suggested_limits: ruling.suggested_limits.clone(),
@@ -110,7 +110,7 @@ fn power_report(power: &Power, coverage: &str) -> PowerReport {
         false => format!("It would have caught {}", either(&faults)),
     };
     PowerReport {
-        summary: format!("The check covered {coverage}. {caught}."),
+        summary: format!("The calibrated check covered {coverage}. {caught}."),
         extra_error: power.everywhere,
         one_position: power.one_position,
         temperature: power.temperature,

@@ -3,14 +3,25 @@
 use super::body::{Finding, PartingKind, Pattern};
 use crate::align::StateKind;
 use crate::judge::{Judged, PrecisionSource, Ruling, Test, judge_sample};
+use crate::measure::Side;
 use crate::run::Basis;
 use crate::wording::times;
-use crate::{Precision, limits, stats};
+use crate::{Precision, limits};
 
-pub fn notes(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> Vec<String> {
+/// Where a coarser precision would explain the error, the first finding is made to point at that too.
+pub fn notes(judged: &Judged, ruling: &Ruling, findings: &mut [Finding]) -> Vec<String> {
+    let coarser = coarser_precision(judged, ruling, findings);
+    if let Some(((precision, _), finding)) = coarser.as_ref().zip(findings.first_mut())
+        && !precision.is_quantised()
+    {
+        finding.look_at =
+            format!("the precision first, as the error is the size of {precision}. Otherwise {}", finding.look_at);
+    }
     let hints = [
-        coarser_precision(judged, ruling, findings),
-        odd_reference(judged, ruling),
+        coarser.map(|(_, note)| note),
+        probabilities(judged),
+        maybe_last_tokens(judged, ruling),
+        lenient_baseline(judged, ruling),
         precision_guess(ruling),
         assumed_floor(judged, ruling),
         generations(ruling),
@@ -20,7 +31,7 @@ pub fn notes(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> Vec<Stri
     hints.into_iter().flatten().chain(judged.measurements.notes.iter().cloned()).collect()
 }
 
-fn coarser_precision(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> Option<String> {
+fn coarser_precision(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> Option<(Precision, String)> {
     let shapeless = |finding: &Finding| matches!(finding.pattern, Pattern::Uniform | Pattern::PositionDependent);
     if !findings.iter().all(shapeless) || !ruling.judgement.alarms.iter().any(|alarm| alarm.test == Test::Size) {
         return None;
@@ -37,26 +48,47 @@ fn coarser_precision(judged: &Judged, ruling: &Ruling, findings: &[Finding]) -> 
     let (precision, name) = choices.into_iter().find(|&(precision, _)| explains(precision))?;
     // Long contexts make a coarser cache louder too, but quantised weights are as loud at the start.
     let grows = findings.iter().any(|finding| finding.pattern == Pattern::PositionDependent);
-    (precision == Precision::Fp16 || !grows).then(|| match precision {
+    let note = match precision {
         Precision::Fp16 => format!(
             "{name} would explain the error, as would an f16 KV cache or TF32. If that is meant, give --precision fp16."
         ),
         Precision::Bf16 => format!("{name} would explain the error. If that is meant, give --precision bf16."),
         _ => format!("The error is the size that {name} would give. If the candidate is quantised, give --accept-kl."),
+    };
+    (precision == Precision::Fp16 || !grows).then_some((precision, note))
+}
+
+fn lenient_baseline(judged: &Judged, ruling: &Ruling) -> Option<String> {
+    let (level, agrees) = judged.loud_baseline(ruling.floor.precision)?;
+    let size = format!("{} what {} usually gives", times(level), ruling.floor.precision);
+    Some(match agrees {
+        true => format!(
+            "The baseline and the candidate agree with each other against the reference, by {size}. Suspect the reference, unless those two share code."
+        ),
+        false => format!("The baseline's own error is {size}, which makes this check lenient."),
     })
 }
 
-fn odd_reference(judged: &Judged, ruling: &Ruling) -> Option<String> {
-    const AGREEMENT: f32 = 0.3;
-    let share = stats::median(judged.positions().filter_map(|position| position.from_baseline))?;
-    let level = judged.level(ruling.floor.precision, |position| Some(position.noise?.error))?;
-    let room = if ruling.floor.precision == Precision::Fp32 { limits::FP32_ROOM } else { 1.0 };
-    (level > room * limits::ASSUMED.least[0]).then(|| {
-        let size = format!("{} what {} usually gives", times(level), ruling.floor.precision);
-        match share < AGREEMENT {
-            true => format!("The baseline and the candidate agree with each other against the reference, by {size}. Suspect the reference."),
-            false => format!("The baseline's own error is {size}, which makes this check lenient."),
-        }
+fn probabilities(judged: &Judged) -> Option<String> {
+    let position = judged.positions().next().filter(|position| position.entries as usize > limits::FEW_CLASSES)?;
+    let holds_them = |side: &Side| {
+        let values = || side.top().iter().map(|entry| entry.value).chain(side.probes);
+        values().all(|value| value >= 0.0)
+            && (0.001..1.001).contains(&side.top().iter().map(|entry| entry.value).sum::<f32>())
+    };
+    let (name, _) = [("reference", &position.reference), ("candidate", &position.candidate)]
+        .into_iter()
+        .find(|(_, side)| holds_them(side))?;
+    Some(format!("The {name}'s values look like probabilities. Give the logits, or take their logarithm."))
+}
+
+/// [batch, vocabulary] cannot be told from [position, vocabulary].
+fn maybe_last_tokens(judged: &Judged, ruling: &Ruling) -> Option<String> {
+    const LARGEST_BATCH: usize = 64;
+    let [only] = &judged.measurements.sequences[..] else { return None };
+    let is_bare = only.tokens.is_none() && only.numbered && judged.basis() >= Basis::Sketch;
+    (is_bare && (2..=LARGEST_BATCH).contains(&only.positions.len()) && !ruling.opinion.passes()).then(|| {
+        "The rows were read as one sequence. If they are a batch's last tokens, save them as [batch, 1, vocabulary].".to_owned()
     })
 }
 

@@ -19,7 +19,10 @@ pub fn explanation(body: &Body) -> Vec<Paragraph> {
             finding.remaining.map_or_else(String::new, |ratio| format!(" What is left is {} the noise.", times(ratio)));
         paragraphs.push(vec![format!("{opening}{}{left}", finding.evidence), format!("Look at: {}.", finding.look_at)]);
     }
-    paragraphs.push(body.opinion.doubts.clone());
+    let headline = format!("{}. ", capitalised(&body.summary));
+    paragraphs.push(
+        body.opinion.doubts.iter().map(|doubt| doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned()).collect(),
+    );
     paragraphs.push(partings(body));
     let routing = body.routing.iter().flat_map(|routing| {
         [&routing.summary].into_iter().chain(routing.loudest.first().map(|flip| &flip.description))

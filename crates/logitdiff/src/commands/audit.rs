@@ -39,6 +39,9 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<i32> {
         self.refuse_overwriting()?;
+        if self.reply.to_str().is_some_and(|source| source.contains(':') && !Address::matches(source)) {
+            crate::sources::refuse_missing_prefix(&self.reply)?;
+        }
         let vocabulary = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
         let url = self.reply.to_str().filter(|source| Address::matches(source)).map(Address::parse).transpose()?;
         let report = match (url, &self.request) {

@@ -15,16 +15,14 @@ pub fn choose(
     candidate: &Run,
     stated: Option<&str>,
 ) -> Result<(Option<Model>, String)> {
-    let (precision, guess) = match stated {
-        Some(stated) => (stated.to_owned(), String::new()),
-        None => {
-            let precision = infer_precision(recorded, candidate)?;
-            (precision.to_string(), format!(" Took the candidate for {precision}; --precision overrides that."))
-        }
+    // The report says so where the precision is inferred.
+    let precision = match stated {
+        Some(stated) => stated.to_owned(),
+        None => infer_precision(recorded, candidate)?.to_string(),
     };
     let precision = &*short_precision(&precision);
     if !["fp32", "fp16", "bf16"].contains(&precision) {
-        return Ok((None, format!("Recorded no baseline, since transformers does not compute in {precision}.{guess}")));
+        return Ok((None, format!("Recorded no baseline, since transformers does not compute in {precision}.")));
     }
     // A reference of low precision is there because fp32 does not fit, and its own noise is then the floor.
     let precision =
@@ -44,7 +42,8 @@ pub fn choose(
     let mut baseline = reference.clone();
     baseline.precision = Some(precision.into());
     baseline.mode = Some(mode.into());
-    let note =
-        format!("Its baseline is the reference model in {precision}, mode {mode}; --baseline gives another.{guess}");
+    let note = format!(
+        "The baseline recorded for it is the reference model in {precision}, mode {mode}; --baseline gives another."
+    );
     Ok((Some(baseline), note))
 }

@@ -44,6 +44,20 @@ pub enum Input<'a> {
     Like(Vec<Task>),
 }
 
+/// A server's address or a model's name without its prefix would only be reported as a missing file.
+pub fn refuse_missing_prefix(source: &Path) -> Result<()> {
+    let Some(text) = source.to_str().filter(|text| !source.exists() && !text.contains('#')) else { return Ok(()) };
+    let first = text.split('/').next().unwrap_or_default();
+    let next_step = if first.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) {
+        format!("For a server, write http://{text}.")
+    } else if text.matches('/').count() == 1 && !first.is_empty() && !Path::new(first).exists() {
+        format!("Check the path. For a model, write hf:{text}.")
+    } else {
+        return Ok(());
+    };
+    Err(Error::new("there is no such file", next_step).in_file(text))
+}
+
 impl Source {
     pub fn parse(source: &Path, arguments: &SourceArguments) -> Result<Self> {
         let text = source.to_str().unwrap_or_default();
@@ -52,7 +66,7 @@ impl Source {
         } else if Address::matches(text) {
             Address::parse(text).map(Self::Server)
         } else {
-            Ok(Self::File(source.to_owned()))
+            refuse_missing_prefix(source).map(|()| Self::File(source.to_owned()))
         }
     }
 

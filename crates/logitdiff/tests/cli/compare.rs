@@ -62,6 +62,8 @@ fn bad_usage_writes_nothing() {
     program.run("compare reference bug --json out --atol -1").exits(2).says("--atol is -1");
     program.run("compare reference bug --json out --precision fp7").exits(2).says("Give fp32");
     program.run("compare reference bug --json - --html -").exits(2).says("two reports");
+    program.run("compare some/model bug").exits(2).says("write hf:some/model");
+    program.run("compare reference 127.0.0.1:1/v1").exits(2).says("write http://127.0.0.1:1/v1");
     assert!(!program.has("out"));
     program.run("compare reference bug --json bug").exits(2).says("would destroy it");
 }

@@ -219,3 +219,11 @@ fn finite_masks_do_not_raise_the_floor() {
     let trial = Trial { reference: masked(&trial.reference), ..trial };
     assert_verdict(&trial.judge_alone(&masked(&only_where(|_, _| true, 1.0)(&trial.correct))), "diverged");
 }
+
+#[test]
+fn probabilities_are_named_and_not_called_scaled() {
+    let trial = Trial::bf16();
+    let report = trial.judge(&trial.correct.with(|_, _, row| *row = log_softmax(row)).map(f32::exp));
+    assert_eq!(patterns(&report), ["uniform"]);
+    assert!(text(&report).contains("look like probabilities"));
+}

@@ -158,7 +158,9 @@ fn what_looks_like_a_routing_flip_in_fp32_is_not_called_a_bug() {
 fn a_reference_that_both_others_disagree_with_is_suspected() {
     let trial = Trial::new(1, Precision::Fp32);
     let trial = Trial { reference: trial.reference.noisy(7, 0.3), ..trial };
-    assert!(text(&trial.judge(&trial.correct)).contains("Suspect the reference"));
+    let report = trial.judge(&trial.correct);
+    assert_verdict(&report, "inconclusive");
+    assert!(text(&report).contains("Suspect the reference"));
 }
 
 #[test]
