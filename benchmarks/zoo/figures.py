@@ -18,7 +18,7 @@ from score import PROGRAM
 from torch import Tensor
 
 # Under this, float64's own rounding is most of its KL.
-SMALLEST = 1e-14
+SMALLEST = 1e-20
 
 
 def rows(path: Path) -> Tensor:
@@ -30,7 +30,8 @@ def expected(reference: Tensor, candidate: Tensor) -> dict[str, Tensor]:
     candidate = candidate[:, : reference.shape[1]]
     p, q, difference = reference.log_softmax(-1), candidate.log_softmax(-1), candidate - reference
     return {
-        "kl": (p.exp() * (p - q)).sum(-1),
+        # The plain sum of p (log p - log q) is off by 1e-14 even in float64. Here every term is positive.
+        "kl": (p.exp() * ((q - p).expm1() - (q - p))).sum(-1),
         "error": difference.std(-1, correction=0),
         "max_abs_diff": difference.abs().amax(-1),
         "max_rel_diff": (difference.abs() / reference.abs().clamp_min(1e-8)).amax(-1),
