@@ -1,7 +1,7 @@
 //! What a row's values show of the type that they were computed in.
 
 use super::Row;
-use super::kernel::Summary;
+use super::kernel::{Summary, TOP};
 use crate::Precision;
 
 /// The 16-bit type that holds all of the row's top values, as when logits were computed in it and saved as f32.
@@ -22,7 +22,7 @@ pub fn rounding(summary: &Summary) -> f32 {
 /// The step of the grid that the top values lie on. Logprobs keep the gaps of the logits that they came from.
 pub fn shown_step(row: &Row) -> f32 {
     const FEWEST_GAPS: usize = 4;
-    let top = &row.summary.top[..row.summary.top.len().min(super::reader::TOP)];
+    let top = &row.summary.top[..row.summary.top.len().min(TOP)];
     let gaps = || top.windows(2).map(|pair| pair[0].value - pair[1].value).filter(|&gap| gap > 0.0);
     let divides = |step: &f32| gaps().all(|gap| (gap / step - (gap / step).round()).abs() < 4e-3 && gap > step / 2.0);
     let steps = (-9..=2).rev().map(|power| 2_f32.powi(power));

@@ -2,16 +2,13 @@
 
 use std::sync::Mutex;
 
-use super::kernel::{Difference, Sketcher};
+use super::kernel::{Difference, Sketcher, TOP};
 use super::row::Request;
 use super::{Profile, Row};
 use crate::align::{Alignment, Pair, Placed};
 use crate::golden::Record;
 use crate::run::{Basis, Run, Scores};
 use crate::{Options, Result};
-
-/// How many top tokens of a dense row are found, and compared for overlap and rank.
-pub const TOP: usize = 10;
 
 pub struct Reader<'a> {
     pub alignment: &'a Alignment<'a>,
@@ -105,13 +102,10 @@ impl<'a> Reader<'a> {
         next: Option<u32>,
         buffer: &'b mut Vec<f32>,
     ) -> Result<Row<'b>> {
-        let request = Request {
-            row: position - placed.first_row,
-            next,
-            width: self.alignment.width.unwrap_or(0),
-            top: TOP,
-            paired: self.basis() == Basis::Dense,
-        };
+        let paired = self.basis() == Basis::Dense;
+        let top = if paired && !std::ptr::eq(run, &*self.alignment.reference) { 0 } else { TOP };
+        let request =
+            Request { row: position - placed.first_row, next, width: self.alignment.width.unwrap_or(0), top, paired };
         Row::read(&run.sequences[placed.sequence].scores, request, buffer).map_err(|error| error.in_file(&run.name))
     }
 }

@@ -47,6 +47,7 @@ pub struct Request {
     pub row: usize,
     pub next: Option<u32>,
     pub width: usize,
+    /// How many top entries to find now.
     pub top: usize,
     /// Whether a dense row will be set against another, which completes both summaries at less cost.
     pub paired: bool,
@@ -63,7 +64,8 @@ impl<'a> Row<'a> {
                 // Values that were only widened lose nothing in f32, and then give the same figures as before they were.
                 exact.take_if(|exact| exact.iter().zip(values).all(|(&wide, &narrow)| wide == f64::from(narrow)));
                 let actual = next.and_then(|id| values.get(id as usize)).map(|&value| Logprob::Exact(value));
-                let mut summary = Summary { top: top_entries(values, top), ..Summary::default() };
+                let mut summary =
+                    Summary { top: if top > 0 { top_entries(values, top) } else { Vec::new() }, ..Summary::default() };
                 if !paired {
                     summarise(values, &mut summary);
                 }

@@ -9,6 +9,7 @@ use fearless_simd::{Level, dispatch, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use super::summary::{RowLanes, RowSums, summarise_at};
+use super::top::{TOP, Top};
 use super::{BLOCK, LOWEST_EXPONENT, Summary, WIDEST_VECTOR, exp, is_masked, is_number, polynomial, total};
 use crate::stats;
 
@@ -65,8 +66,8 @@ impl Mismatch {
     }
 }
 
-/// Each summary must hold its row's top entries, and is filled in. `exact` is the rows again, where they are stored in
-/// f64; they then take the scalar path.
+/// The reference's summary must hold its top entries. The rest of both summaries is filled in. `exact` is the rows
+/// again, where they are stored in f64; they then take the scalar path.
 pub fn difference(
     rows: [&[f32]; 2],
     exact: Option<[&[f64]; 2]>,
@@ -84,13 +85,17 @@ pub(super) fn difference_at(
     rtol: f32,
 ) -> Difference {
     let mut sums = Sums::new(rows, reference, rtol);
-    if let Some(exact) = exact {
-        sums.add_scalars(0, exact);
-    } else {
-        let whole = rows[0].len() - rows[0].len() % WIDEST_VECTOR;
-        dispatch!(level, simd => sums.add_blocks(simd, rows.map(|row| &row[..whole])));
-        sums.add_scalars(whole, rows.map(|row| &row[whole..]));
+    let mut top = Top::new(TOP);
+    let whole = if exact.is_some() { 0 } else { rows[0].len() - rows[0].len() % WIDEST_VECTOR };
+    dispatch!(level, simd => {
+        sums.add_blocks(simd, rows.map(|row| &row[..whole]), &mut top);
+        top.scan(simd, whole, &rows[1][whole..]);
+    });
+    match exact {
+        Some(exact) => sums.add_scalars(0, exact),
+        None => sums.add_scalars(whole, rows.map(|row| &row[whole..])),
     }
+    other.top = top.entries;
     let far = (other.best().value - sums.anchor - reference.best().value).abs() > FARTHEST_BEST;
     let cancels = sums.pe.abs() + sums.pg > 8.0 * (sums.row.p + sums.pe + sums.pg);
     if sums.one_sided || far || cancels || sums.row.count == 0 {
@@ -152,7 +157,7 @@ impl Sums {
     }
 
     #[inline(always)]
-    fn add_blocks<S: Simd>(&mut self, simd: S, [reference, other]: [&[f32]; 2]) {
+    fn add_blocks<S: Simd>(&mut self, simd: S, [reference, other]: [&[f32]; 2], top: &mut Top) {
         let has_offset = self.pivot.abs() > 1000.0 * (self.anchor - self.pivot).abs();
         let mut careful = has_offset || self.rtol > 0.0;
         for (index, (reference, other)) in reference.chunks(BLOCK).zip(other.chunks(BLOCK)).enumerate() {
@@ -164,6 +169,8 @@ impl Sums {
             if let Block::NotAllNumbers = block {
                 self.add_scalars(index * BLOCK, [reference, other]);
             }
+            // The block is still in the cache, and the arithmetic above hid the wait for it.
+            top.scan(simd, index * BLOCK, other);
         }
     }
 

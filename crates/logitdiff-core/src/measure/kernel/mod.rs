@@ -13,7 +13,7 @@ use fearless_simd::prelude::*;
 pub use difference::{Difference, Mismatch, difference};
 pub use sketch::{SKETCH_RANGES, Sketcher};
 pub use summary::{Summary, summarise};
-pub use top::{Entry, top_entries};
+pub use top::{Entry, TOP, top_entries};
 
 const BLOCK: usize = 2048;
 

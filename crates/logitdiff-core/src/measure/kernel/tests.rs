@@ -92,7 +92,7 @@ proptest! {
                     assert_close(paired.entropy, alone.entropy.into(), 1e-4, 1e-4);
                     assert_close(paired.mean, alone.mean.into(), 1e-5, 1e-4);
                     assert_close(paired.spread, alone.spread.into(), 1e-4, 1e-6);
-                    prop_assert_eq!(paired.masked, alone.masked);
+                    prop_assert_eq!((paired.masked, &paired.top), (alone.masked, &alone.top));
                 }
                 assert_close(found.kl, plain_kl(&left, &right), 1e-3, 1e-18);
                 // An offset is rounded into the differences, by half of its own last place.

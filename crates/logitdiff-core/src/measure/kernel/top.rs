@@ -1,9 +1,12 @@
-//! The highest values of a dense row. This pass comes first, since the others work relative to the best value.
+//! The highest values of a dense row. A reference's come first, since the other passes work relative to its best value.
 
 use fearless_simd::{Level, dispatch, prelude::*};
 use serde::{Deserialize, Serialize};
 
 use super::{MASK_CEILING, is_number};
+
+/// How many top tokens of a compared row are found, for overlap and rank.
+pub const TOP: usize = 10;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -17,21 +20,25 @@ pub fn top_entries(row: &[f32], count: usize) -> Vec<Entry> {
 }
 
 pub(super) fn top_entries_at(level: Level, row: &[f32], count: usize) -> Vec<Entry> {
-    let mut top = Top { count: count.max(1), entries: Vec::with_capacity(count), bar: MASK_CEILING };
-    dispatch!(level, simd => top.scan(simd, row));
+    let mut top = Top::new(count);
+    dispatch!(level, simd => top.scan(simd, 0, row));
     top.entries
 }
 
-struct Top {
+pub(super) struct Top {
     count: usize,
-    entries: Vec<Entry>,
+    pub entries: Vec<Entry>,
     /// What a value must exceed to enter.
     bar: f32,
 }
 
 impl Top {
+    pub fn new(count: usize) -> Self {
+        Self { count: count.max(1), entries: Vec::with_capacity(count), bar: MASK_CEILING }
+    }
+
     #[inline(always)]
-    fn scan<S: Simd>(&mut self, simd: S, row: &[f32]) {
+    pub fn scan<S: Simd>(&mut self, simd: S, first_id: usize, row: &[f32]) {
         const GROUP: usize = 64;
         let (groups, rest) = row.as_chunks::<GROUP>();
         for (index, group) in groups.iter().enumerate() {
@@ -49,11 +56,11 @@ impl Top {
             }
             while offsets != 0 {
                 let offset = offsets.trailing_zeros() as usize;
-                self.offer(index * GROUP + offset, group[offset]);
+                self.offer(first_id + index * GROUP + offset, group[offset]);
                 offsets &= offsets - 1;
             }
         }
-        for (id, &value) in (groups.len() * GROUP..).zip(rest) {
+        for (id, &value) in (first_id + groups.len() * GROUP..).zip(rest) {
             self.offer(id, value);
         }
     }
