@@ -38,7 +38,8 @@ def folder(tmp_path_factory):
         ("fp32", "bf16_seq", "--baseline bf16", "noise"),
         ("fp32", "bf16_seq", "", "noise"),
         ("bf16", "bf16_seq", "--precision bf16", "noise"),
-        ("fp32", "bf16_seq", "--precision fp32", "diverged"),
+        # The values are rounded to bf16, and 66 rows do not rule out that this is all of their error.
+        ("fp32", "bf16_seq", "--precision fp32", "inconclusive"),
         ("too-cold", "bf16_seq", "--precision bf16", "diverged"),
     ],
 )
