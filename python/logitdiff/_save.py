@@ -10,11 +10,10 @@ import numpy as np
 
 from . import _native
 from ._arrays import HostArray
-from ._atomic import replacing
 from ._batches import Batches
 from ._errors import InputError
 from ._remote import local_stand_in
-from ._tensor_file import TensorFile
+from ._writing import put_counts, replacing
 
 
 def save(
@@ -44,31 +43,33 @@ def save(
     batches = Batches(run, name, {"input_ids": input_ids, "attention_mask": attention_mask})
     facts = batches.metadata | {str(key): str(value) for key, value in (metadata or {}).items()}
     with local_stand_in(name) as local, replacing(local) as file:
-        tensors = TensorFile(file, name, [*batches.names, "sequence_lengths"], facts)
+        tensors = _native.TensorWriter(file, [*batches.names, "sequence_lengths"], facts)
         if batches.is_list:
             _put_end_to_end(tensors, batches)
         else:
             for field in batches.names:
-                tensors.put(field, batches[field][0])
+                array = batches[field][0]
+                tensors.append(field, array, array.values.shape)
         tensors.finish()
         # Arrays that do not fit together should fail now, and not on the day when the file is needed.
+        unfinished = os.fspath(file.unfinished_path())
         try:
-            _native.Run.open(file.name)
+            _native.Run.open(unfinished)
         except InputError as error:
-            raise InputError(str(error).replace(file.name, name)) from None
+            raise InputError(str(error).replace(unfinished, name)) from None
 
 
-def _put_end_to_end(tensors: TensorFile, batches: Batches) -> None:
+def _put_end_to_end(tensors: _native.TensorWriter, batches: Batches) -> None:
     """Stores batches of different shapes without their padding."""
     if "attention_mask" in batches.names:
         masks = [mask.values != 0 for mask in batches["attention_mask"]]
     else:
         masks = [np.ones(logits.values.shape[:-1], dtype=bool) for logits in batches.logits]
     lengths = [int(length) for mask in masks for length in mask.sum(-1).flat]
-    tensors.put_counts("sequence_lengths", lengths)
+    put_counts(tensors, "sequence_lengths", lengths)
     for field in batches.names:
         if field == "prompt_lengths":
-            tensors.put_counts(field, [length for counts in batches[field] for length in counts.values.flat])
+            put_counts(tensors, field, [length for counts in batches[field] for length in counts.values.flat])
         elif field != "attention_mask":
             for index, (array, mask) in enumerate(zip(batches[field], masks, strict=True)):
                 rows = _rows(array, mask, f"{batches.name}: {field}, entry {index}", has_width=field != "input_ids")

@@ -1,6 +1,8 @@
+//! What goes wrong before there is a verdict.
+
 use std::fmt;
 
-use crate::wording::printable;
+use crate::printing::printable;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -9,8 +11,27 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone)]
 pub struct Error(Box<Parts>);
 
+/// What an [`Error`] is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An option is out of range, or asks for something that these runs cannot show.
+    Usage,
+    /// A file cannot be opened, read or written.
+    Io,
+    /// What a file or an array holds is damaged, or is no run.
+    Format,
+    /// Each run is sound, but they have too little in common to be compared.
+    Mismatch,
+    /// A model or a server did not give its scores.
+    Source,
+    /// The caller stopped the work.
+    Interrupted,
+}
+
 #[derive(Debug, Clone)]
 struct Parts {
+    kind: ErrorKind,
     file: Option<String>,
     place: Option<String>,
     cause: String,
@@ -18,10 +39,46 @@ struct Parts {
 }
 
 impl Error {
-    /// `cause` is a clause without a full stop; `next_step` is a sentence.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// An error of the kind [`ErrorKind::Format`]. `cause` is a clause without a full stop; `next_step` is a sentence.
     #[doc(hidden)]
     pub fn new(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
-        Self(Box::new(Parts { file: None, place: None, cause: cause.into(), next_step: next_step.into() }))
+        let (cause, next_step) = (cause.into(), next_step.into());
+        Self(Box::new(Parts { kind: ErrorKind::Format, file: None, place: None, cause, next_step }))
+    }
+
+    #[doc(hidden)]
+    pub fn usage(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
+        Self::new(cause, next_step).of_kind(ErrorKind::Usage)
+    }
+
+    #[doc(hidden)]
+    pub fn io(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
+        Self::new(cause, next_step).of_kind(ErrorKind::Io)
+    }
+
+    #[doc(hidden)]
+    pub fn mismatch(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
+        Self::new(cause, next_step).of_kind(ErrorKind::Mismatch)
+    }
+
+    #[doc(hidden)]
+    pub fn of_source(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
+        Self::new(cause, next_step).of_kind(ErrorKind::Source)
+    }
+
+    #[doc(hidden)]
+    pub fn interrupted() -> Self {
+        Self::new("interrupted", "Nothing was judged.").of_kind(ErrorKind::Interrupted)
+    }
+
+    #[doc(hidden)]
+    pub fn of_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
     }
 
     /// Names the file, unless a more exact name was given further in.

@@ -15,80 +15,77 @@
 //! # Ok::<(), logitdiff_core::Error>(())
 //! ```
 
+// The stages, in the order of the flow, which `compare` shows. Each imports only from those above it.
+mod files;
+
+mod run;
+
+mod read;
+
 mod align;
+
+mod measure;
+
+mod judge;
+
+mod selection;
+
+mod floor;
+
+mod verdict;
+
+mod explain;
+
+mod report;
+
+mod render;
+
+// The entry points.
+mod compare;
+mod outcome;
+mod pack;
+mod waivers;
+
+// What every stage may use.
 mod control;
 mod error;
-mod explain;
-mod golden;
-mod judge;
 mod limits;
-mod measure;
 mod options;
+mod parallel;
 mod precision;
-mod read;
-mod report;
-mod run;
+mod printing;
 mod stats;
 mod wording;
-mod write;
 
-use std::path::Path;
-
-pub use error::{Error, Result};
+pub use compare::compare;
+pub use error::{Error, ErrorKind, Result};
+pub use explain::Pattern;
 pub use options::Options;
+pub use outcome::Report;
+pub use pack::pack;
 pub use precision::Precision;
-pub use report::{Report, Verdict};
+pub use report::body::{ActualToken, Distribution, Finding, Metrics, TopK, TopOne};
 pub use run::Run;
+pub use verdict::Verdict;
 
-use self::control::Control;
-
-/// Judges `candidate` against `reference`. `baselines` are runs known to be correct, whose distance from the reference
-/// is the noise floor. Without any, the floor is a golden's own, or else assumed from the precision.
-pub fn compare(reference: &Run, candidate: &Run, baselines: &[Run], options: &Options) -> Result<Report> {
-    internal::compare_with(reference, candidate, baselines, options, Control::default())
-}
-
-/// Writes a golden: a small file that stands for `reference` and for the noise floor of `baselines`. `precision` is the
-/// arithmetic that its candidates are meant to use.
-pub fn pack(reference: &Run, baselines: &[Run], precision: Option<Precision>, path: impl AsRef<Path>) -> Result<()> {
-    golden::pack_with(reference, baselines, precision, path.as_ref(), Control::default())
-}
-
-/// What the command line and the Python package need beyond the public API. It may change in any release.
+/// What logitdiff's other crates need beyond the public API. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::compare::{compare_with, conclude, infer_precision, measure};
     pub use crate::control::Control;
-    pub use crate::golden::pack_with;
-    pub use crate::measure::{Measurements, measure};
-    pub use crate::read::*;
-    pub use crate::run::*;
-    pub use crate::wording::{printable, token_text};
-    pub use crate::write::*;
-    use crate::{Options, Precision, Report, Result, explain, judge, report};
-
-    pub fn compare_with(
-        reference: &Run,
-        candidate: &Run,
-        baselines: &[Run],
-        options: &Options,
-        control: Control,
-    ) -> Result<Report> {
-        conclude(measure(reference, candidate, baselines, options, control)?, options, control)
-    }
-
-    /// The precision that a comparison without a baseline would hold the candidate to.
-    pub fn infer_precision(reference: &Run, candidate: &Run) -> Result<Precision> {
-        let options = Options::default();
-        let measurements = measure(reference, candidate, &[], &options, Control::default())?;
-        Ok(judge::Judged::new(&measurements, &options).precision().0)
-    }
-
-    /// `options` must be those that the measurements were taken with.
-    pub fn conclude(measurements: Measurements, options: &Options, control: Control) -> Result<Report> {
-        let judged = judge::Judged::new(&measurements, options);
-        let ruling = judge::judge(&judged)?;
-        let findings = explain::explain(&judged, &ruling);
-        let body = report::build_body(&judged, &ruling, findings);
-        Ok(Report::new(body, ruling, measurements, control.vocabulary))
-    }
+    pub use crate::files::atomic::{AtomicFile, write_file};
+    pub use crate::files::formats::TensorWriter;
+    pub use crate::files::storage::Storage;
+    pub use crate::files::tensor::{Element, Tensor, Tensors};
+    pub use crate::judge::{Evidence, Place};
+    pub use crate::measure::Measurements;
+    pub use crate::pack::pack_with;
+    pub use crate::parallel::for_each_job;
+    pub use crate::printing::{printable, token_text};
+    pub use crate::read::{
+        Inspection, ReadOptions, append, files_of, inspect, json_line, open_storage, parse_reply, run_from_tensors,
+        run_metadata, spelled_token,
+    };
+    pub use crate::run::{Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN};
+    pub use crate::waivers::Waivers;
 }

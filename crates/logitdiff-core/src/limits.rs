@@ -1,7 +1,43 @@
-//! Every limit that a verdict or a finding depends on, with its evidence. "The zoos" are the five models of
-//! benchmarks/zoo, and a ratio is the candidate's error over the noise at the same position.
+//! Every number that a verdict or a finding depends on, with its evidence. docs/method.md tells how they are used, and
+//! docs/glossary.md defines the words. "The zoos" are the five models of benchmarks/zoo, and a ratio is the candidate's
+//! error over the noise at the same position.
+//!
+//! Constants elsewhere are facts of a format or of arithmetic, bounds on work, or choices of what to print.
 
-use crate::Precision;
+use std::ops::RangeInclusive;
+
+use crate::precision::Precision;
+
+/// One limit past which a run is in doubt, and one past which it fails.
+#[derive(Debug, Clone, Copy)]
+pub struct Grades {
+    pub doubt: f32,
+    pub fail: f32,
+}
+
+impl Grades {
+    /// For a test that knows no doubt.
+    pub const fn both(limit: f32) -> Self {
+        Self { doubt: limit, fail: limit }
+    }
+
+    pub fn map(self, change: impl Fn(f32) -> f32) -> Self {
+        Self { doubt: change(self.doubt), fail: change(self.fail) }
+    }
+
+    /// Combines doubt with doubt, and failure with failure.
+    pub fn with(self, other: Self, combine: impl Fn(f32, f32) -> f32) -> Self {
+        Self { doubt: combine(self.doubt, other.doubt), fail: combine(self.fail, other.fail) }
+    }
+}
+
+/// The ratios allowed to a run's overall error. A margin for chance is added to the room. The least limit holds however
+/// many positions there are.
+#[derive(Debug, Clone, Copy)]
+pub struct SizeLimits {
+    pub room: Grades,
+    pub least: Grades,
+}
 
 // What is compared.
 
@@ -16,12 +52,49 @@ pub const UNTRAINED_GAP: f32 = 10.0;
 pub const NEGLIGIBLE_MASS: f32 = 1e-3;
 /// What a stand-in for minus infinity is taken to mean: a probability under fp16's smallest, about e^-16.
 pub const STAND_IN_CEILING: f32 = -16.0;
+/// Logits wider than this give logprobs under -999, which only look masked.
+pub const WIDEST_UNMASKED_LOGIT: f32 = 500.0;
+/// A row holds logprobs where the log of its sum is this near 0. bf16 rounds a logprob of -8 by up to 0.03.
+pub const NORMALISED_SLACK: f64 = 0.05;
 /// A near-certain token's logprob hardly moves, so its error is magnified, but by no more than one over this.
 pub const LEAST_DOUBT: f32 = 0.05;
 /// Rows up to this wide are an encoder's classes or scores, not a vocabulary.
 pub const FEW_CLASSES: usize = 10;
+/// A row's error is taken about its mean, so with fewer top logprobs than this only the actual token is compared.
+pub const FEWEST_TOP_ENTRIES: usize = 3;
+/// An error from fewer values than this may be zero by chance, and has no slope or peak.
+pub const FEW_VALUES: u32 = 4;
+/// From this many values on, a row's deviation and rounding are those of a whole vocabulary.
+pub const MANY_VALUES: u32 = 256;
+/// Fewer positions than this do not show their own typical noise or scatter.
+pub const FEW_POSITIONS: usize = 8;
 /// `--max-kl` is refused where the listed tokens hold less than this of a row's probability.
 pub const LEAST_KL_COVERAGE: f32 = 0.99;
+/// A run that scores less than one in this many of the positions that it could is in doubt.
+pub const MOST_EXPECTED_PER_SCORED: usize = 4;
+
+// The precision.
+
+/// Top values lie on a grid where this many gaps between them are multiples of one step, to within this share of it.
+/// By chance that happens to one row in 200 million.
+pub const FEWEST_GRID_GAPS: usize = 4;
+pub const GRID_SLACK: f32 = 4e-3;
+/// The steps that are tried, as powers of two: from fp16's at logits of 2 to bf16's at 512.
+pub const GRID_POWERS: RangeInclusive<i32> = -9..=2;
+/// Top logits from 4 to 64 have steps of at least this in bf16, and finer ones in fp16.
+pub const FINEST_BF16_STEP: f32 = 1.0 / 32.0;
+/// A side is stored in a precision where more than this share of its rows lie on that grid.
+pub const ROWS_ON_GRID: f32 = 0.75;
+/// A precision is inferred where the error is at most this many times its typical one.
+pub const INFERENCE_ROOM: f32 = 1.4;
+/// A run of which this share matches as only fp32 does is held to fp32. A near-certain token's logprob is all but exact
+/// in any precision, so of lone logprobs more must.
+pub const FP32_SHARE: f32 = 0.25;
+pub const FP32_SHARE_OF_LOGPROBS: f32 = 0.75;
+/// An error that is this many times position 0's, where that is as small as in fp32, is no coarser precision's.
+pub const CLEAN_START_CONTRAST: f32 = 100.0;
+/// "As small as in fp32" is under this many times fp32's typical error.
+pub const CLEAN_START_REACH: f32 = FP32_REACH / 4.0;
 
 // The noise floor.
 
@@ -45,38 +118,42 @@ pub const ANGLE_ERROR_POSITION: f32 = 256.0;
 /// models have a deviation of 3.2 to 3.5.
 pub const USUAL_SPREAD: f32 = 3.0;
 pub const USUAL_TOP_BINADE: f32 = 16.0;
-/// A baseline with less than this share of its precision's output rounding did not use that precision.
+/// A baseline with less than this share of its precision's output rounding did not use that precision. It shows the
+/// noise if it has more at one position in `MOST_POSITIONS_PER_AUDIBLE`.
 pub const SILENT_BASELINE: f32 = 0.25;
+pub const MOST_POSITIONS_PER_AUDIBLE: usize = 10;
 /// At a position where a baseline is under this share of its median, it ran the reference's own arithmetic.
 pub const SILENT_POSITION: f32 = 0.1;
 /// The fp32 floor stays above this share of the typical error. The zoos' quietest fp32 baseline is at 0.58.
 pub const QUIETEST_FP32: f32 = 0.4;
 /// This share of the output rounding that both runs have is taken out of both errors. The rest is left as room.
 pub const ROUNDING_DISCOUNT: f32 = 0.7;
+/// An error from n values is softened by this share of the typical noise, over n - 1.
+pub const SOFTENING: f32 = 0.5;
 /// A baseline this far from the reference, as a share of the logits' deviation, would hide almost any bug.
 pub const USELESS_BASELINE: f32 = 0.6;
 /// The candidate agrees with the baseline when it is at most this share as far from it as from the reference.
 /// Independent noise gives 1.4.
 pub const AGREEMENT: f32 = 0.3;
-/// A precision is inferred where the error is at most this many times its typical one.
-pub const INFERENCE_ROOM: f32 = 1.4;
+/// A hidden state's floor stays above this share of a rounding step, and in fp32 of the typical error.
+pub const QUIETEST_STATE: f32 = 0.1;
+/// Gates are probabilities, which move by at most a quarter of their logits' error, and are often small.
+pub const GATE_ERROR: f32 = 0.25;
+pub const QUIETEST_GATE: f32 = 0.01;
 
 // The tests. Each has a room, for honest differences between kernels, and a margin, for chance.
 
-/// Ratios at which a run's overall error is in doubt, and fails. A margin for chance is added to the room; the least
-/// limit holds however many positions there are.
-#[derive(Debug, Clone, Copy)]
-pub struct Band {
-    pub room: [f32; 2],
-    pub least: [f32; 2],
-}
 /// Correct 16-bit runs of the zoos reach 1.12 against their baseline, and 1.27 against the quietest correct run.
-pub const MEASURED: Band = Band { room: [1.2, 1.2], least: [1.3, 1.3] };
+pub const MEASURED: SizeLimits = SizeLimits { room: Grades::both(MEASURED_ROOM), least: Grades::both(MEASURED_LEAST) };
+const MEASURED_ROOM: f32 = 1.2;
+const MEASURED_LEAST: f32 = 1.3;
 /// Correct runs of the zoos lie at 0.5 to 1.2 times the assumed floor. Larger mixtures of experts are louder.
-pub const ASSUMED: Band = Band { room: [1.5, 4.0], least: [2.2, 4.5] };
+pub const ASSUMED: SizeLimits =
+    SizeLimits { room: Grades { doubt: 1.5, fail: 4.0 }, least: Grades { doubt: 2.2, fail: 4.5 } };
 /// Where values are stored more coarsely than they were computed, the floor is their rounding, which is known rather
 /// than assumed. Top logprobs show only their finest step, and the best of them may have twice that.
-pub const STORAGE: Band = Band { room: [1.3, 1.7], least: [1.5, 1.9] };
+pub const STORAGE: SizeLimits =
+    SizeLimits { room: Grades { doubt: 1.3, fail: 1.7 }, least: Grades { doubt: 1.5, fail: 1.9 } };
 /// The first layers have seen few roundings, so fusing some of them counts for more than it does in the logits.
 pub const LAYER_ROOM: f32 = 1.15;
 /// The largest single difference is cruder than the RMS, so its limits are this much wider.
@@ -85,21 +162,10 @@ pub const PEAK_ROOM: f32 = 1.3;
 /// zoo's faintest bug at 135. The widening fades as the floor rises to `FP32_REACH` times fp32's typical error.
 pub const FP32_ROOM: f32 = 7.0;
 pub const FP32_REACH: f32 = 120.0;
-/// The room for a stretch of one sequence: against a baseline, where correct sequences reach 1.38, and against the
-/// run's own level, where text alone makes one sequence 1.9 times as loud as another.
-pub const STRETCH_ROOM: f32 = 1.35;
-pub const OWN_STRETCH_ROOM: f32 = 2.8;
-/// A run's own level counts as at least this share of the assumed floor, so that a quiet part does not turn ordinary
-/// noise elsewhere into a step.
-pub const LOWEST_OWN_LEVEL: f32 = 0.5;
-/// The rise from the first position to the last that correct kernels may show against a baseline.
-pub const TREND_ROOM: f32 = 1.1;
-/// Normal quantiles for doubt and for failure: one-sided chances of 1% and 0.05%.
-pub const MARGINS: [f32; 2] = [2.3, 3.3];
-/// The chances, for a whole run, that noise alone puts one position in doubt or fails it.
-pub const SPIKE_CHANCES: [f32; 2] = [0.01, 0.001];
+/// Normal quantiles: one-sided chances of 1% and 0.05%.
+pub const MARGINS: Grades = Grades { doubt: 2.3, fail: 3.3 };
 /// However few the positions, chance explains no more than these factors.
-pub const WIDEST_MARGINS: [f32; 2] = [2.5, 8.0];
+pub const WIDEST_MARGINS: Grades = Grades { doubt: 2.5, fail: 8.0 };
 /// This many neighbouring positions count as one independent observation, and this share of the ratio's variance is
 /// common to a whole sequence. Both are rounded up from the zoos.
 pub const CORRELATED_POSITIONS: f32 = 3.0;
@@ -108,62 +174,219 @@ pub const SEQUENCE_SHARE: f32 = 0.03;
 /// 0.15 to 0.2 for dense models and 0.45 for a mixture of experts.
 pub const PRIOR_DEVIATION: f32 = 0.3;
 pub const PRIOR_WEIGHT: f32 = 6.0;
-/// One position never fails under e^(`SPIKE_DEVIATIONS` deviations), kept within these ratios. Correct runs reach 3.6
-/// at a deviation of 0.18, and 11 at 0.4.
-pub const SPIKE_DEVIATIONS: f32 = 13.0;
-pub const LEAST_SPIKE: [f32; 2] = [5.0, 12.0];
-/// Nor does it fail within this factor of the baseline's own loudest position.
-pub const SPIKE_OVER_LOUDEST: f32 = 2.0;
-/// Without a baseline, the least ratios for doubt, to the run's own level, and for failure, to that or the floor.
-/// Correct runs reach 9 in Granite and 16 in Pythia.
-pub const OWN_SPIKE: [f32; 2] = [16.0, 25.0];
-/// The further room at position 0, which is 22 times the median in SmolLM2-360M: with a baseline, and without.
-pub const FIRST_POSITION_ROOM: [f32; 2] = [2.0, 3.0];
-/// An error of this share of the logits' deviation means an unrelated row (stale rows give 0.75 to 1.1), provided
-/// that it is `UNRELATED_LEAD` times the loudest noise. For a lone logprob the error is in nats.
-pub const UNRELATED_ROW: f32 = 0.5;
-pub const UNRELATED_NATS: f32 = 5.0;
-pub const UNRELATED_LEAD: f32 = 5.0;
-/// A slope fails past this many output steps, since a rounded constant can scale all logits by one.
-pub const SLOPE_STEPS: f32 = 1.0;
-/// The room is this much wider for the slope of the best tokens alone.
-pub const TOP_SLOPE_ROOM: f32 = 2.0;
-/// The slope that unrelated error may bring, downward and upward, over that error's share of the logits' variance.
-/// The zoo's int8 and int4 weights give -1.5 and -0.9.
-pub const SHRINKING: [f32; 2] = [2.0, 0.3];
+/// In the deviation, a step between neighbours counts as at most this many times the step at this quantile. Normal
+/// steps never get so far.
+pub const WILDEST_STEP: f32 = 4.0;
+pub const USUAL_STEP_QUANTILE: f32 = 0.7;
+/// A run's own level is found from this quantile, which lies this many deviations under the centre of normal noise.
+pub const OWN_LEVEL_QUANTILE: f32 = 0.2;
+pub const OWN_LEVEL_DEVIATIONS: f32 = 0.84;
+/// It counts as at least this share of the assumed floor, so that a quiet part does not turn ordinary noise elsewhere
+/// into a step.
+pub const LOWEST_OWN_LEVEL: f32 = 0.5;
+/// Fewer positions than this, or fewer than this many times that for a trend, make no stretch.
+pub const SHORTEST_STRETCH: usize = 8;
+pub const STRETCHES_TO_A_TREND: f32 = 4.0;
+/// The room for a stretch of one sequence: against a baseline, where correct sequences reach 1.38, and against the
+/// run's own level, where text alone makes one sequence 1.9 times as loud as another.
+pub const STRETCH_ROOM: f32 = 1.35;
+pub const OWN_STRETCH_ROOM: f32 = 2.8;
+/// In a stretch, one position counts as at most e times the room, and this many deviations more.
+pub const STRETCH_CEILING_DEVIATIONS: f32 = 4.0;
+/// Where this many quiet stretches scatter more than chance explains, margins widen with them, by this at the most.
+pub const FEWEST_QUIET_STRETCHES: usize = 6;
+pub const WIDEST_WANDER: f32 = 4.0;
+/// Bands are the positions past these quantiles. Several are tested, so each gets this many more standard errors.
+pub const BAND_STARTS: [f32; 3] = [0.5, 0.75, 0.875];
+pub const BAND_EXTRA_MARGIN: f32 = 0.7;
+/// A column is one position in at least this many sequences, of which no more than `WORTHIEST_COLUMN` count as
+/// independent. Sequences that start alike have the same rows there, so its room is near a single position's.
+pub const FEWEST_COLUMN_SEQUENCES: usize = 4;
+pub const WORTHIEST_COLUMN: usize = 8;
+pub const COLUMN_ROOM: f32 = 3.0;
+/// The rise from the first position to the last that correct kernels may show against a baseline.
+pub const TREND_ROOM: f32 = 1.1;
 /// With fewer lone logprobs than this, a pass in 16 bits would mean nothing.
 pub const FEWEST_LOGPROBS: usize = 4;
 
+// Single positions.
+
+/// The chances, for a whole run, that noise alone puts one position past its limit.
+pub const SPIKE_CHANCES: Grades = Grades { doubt: 0.01, fail: 0.001 };
+/// The noise's tail is fitted to one in this many positions, and again to its far end, within these numbers of them.
+pub const TAIL_ONE_IN: usize = 8;
+pub const FAR_TAIL_ONE_IN: usize = 40;
+pub const SHORTEST_TAIL: usize = 8;
+pub const SHORTEST_FAR_TAIL: usize = 24;
+pub const LONGEST_TAIL: usize = 200;
+/// With fewer values than this no tail is fitted, and the least limit is widened by this factor instead.
+pub const FEWEST_TAIL_VALUES: usize = 4;
+pub const UNFITTED_TAIL_ROOM: f32 = 2.0;
+/// Where a run's own tail is fitted, its loudest position in this many is on trial, and is left out.
+pub const ON_TRIAL_ONE_IN: usize = 100;
+/// One position never fails under e^(`SPIKE_DEVIATIONS` deviations), kept between the two ratios. Correct runs reach
+/// 3.6 at a deviation of 0.18, and 11 at 0.4.
+pub const SPIKE_DEVIATIONS: f32 = 13.0;
+pub const SPIKE_IN_STEADY_NOISE: f32 = 5.0;
+pub const SPIKE_IN_BURSTY_NOISE: f32 = 12.0;
+/// Nor does it fail within this factor of the baseline's own loudest position, or of the typical one.
+pub const SPIKE_OVER_LOUDEST: f32 = 2.0;
+/// Without a baseline, the least ratios for doubt, to the run's own level, and for failure, to that or the floor.
+/// Correct runs reach 9 in Granite and 16 in Pythia.
+pub const OWN_SPIKE: Grades = Grades { doubt: 16.0, fail: 25.0 };
+/// The further room at position 0, which is 22 times the median in SmolLM2-360M: with a baseline, and without.
+pub const FIRST_POSITION_ROOM: f32 = 2.0;
+pub const OWN_FIRST_POSITION_ROOM: f32 = 3.0;
+/// An error of this share of the logits' deviation means an unrelated row (stale rows give 0.75 to 1.1), provided
+/// that it is `UNRELATED_LEAD` times the loudest noise. Top logprobs need twice that, and a lone logprob so many nats.
+pub const UNRELATED_ROW: f32 = 0.5;
+pub const UNRELATED_TOP_LOGPROBS: f32 = 2.0 * UNRELATED_ROW;
+pub const UNRELATED_NATS: f32 = 5.0;
+pub const UNRELATED_LEAD: f32 = 5.0;
+pub const UNRELATED_FIRST_ROOM: f32 = 1.5;
+/// Without a baseline, these quantiles of the run's other errors stand for the loudest noise.
+pub const OWN_LOUDEST_QUANTILES: Grades = Grades { doubt: 0.75, fail: 0.99 };
+
+// Slopes.
+
+/// A rounded constant can scale all logits by one output step, so that is a slope's room. An assumed floor adds this
+/// share of it, where a baseline would add its own slope.
+pub const ASSUMED_SLOPE: f32 = 0.5;
+/// The room is never finer than fp16's step, and is no wider where the logits have no other error.
+pub const FINEST_SLOPE_ROOM: f32 = 1.0 / 1024.0;
+/// The room is this much wider for the slope of the best tokens alone, which in the zoos lie about this many
+/// deviations above the ordinary ones.
+pub const TOP_SLOPE_ROOM: f32 = 2.0;
+pub const TOP_LEAD_DEVIATIONS: f32 = 4.0;
+/// The slope that unrelated error may bring, over that error's share of the logits' variance. The zoo's int8 and int4
+/// weights give -1.5 and -0.9.
+pub const SHRINKING: f32 = 2.0;
+pub const STRETCHING: f32 = 0.3;
+/// The errors of a row's values are not independent, so its slope scatters by at least this share of them.
+pub const LEAST_SLOPE_SCATTER: f32 = 0.2;
+/// Rows' slopes have heavy tails, so their median gets this many more standard errors.
+pub const SLOPE_EXTRA_MARGIN: f32 = 1.0;
+
 // Near ties.
 
-/// One routing flip moves its position by this share of the logits' deviation (0.03 to 0.1 in Granite), and later
-/// positions by at least `FLIP_TAIL` times less.
-pub const FLIP_SIZE: [f32; 2] = [0.001, 0.2];
+/// Two scores are tied within this many deviations of the noise in their gap. A router's noise is taken at this
+/// quantile of the positions.
+pub const TIE_DEVIATIONS: f32 = 8.0;
+pub const ROUTER_NOISE_QUANTILE: f32 = 0.9;
+/// Models choose up to about this many experts for a token.
+pub const MOST_CHOSEN_EXPERTS: usize = 10;
+/// Routing is faulty where more tokens flip by a wide margin than this many times the baseline's, and one in this many.
+pub const WIDE_FLIP_ROOM: usize = 3;
+pub const TOKENS_TO_A_WIDE_FLIP: usize = 1000;
+/// One routing flip moves its position by a share of the logits' deviation between these (0.03 to 0.1 in Granite), and
+/// a few in a row by twice that.
+pub const SMALLEST_FLIP: f32 = 0.001;
+pub const LARGEST_FLIP: f32 = 0.2;
+pub const LARGEST_FLIPS: f32 = 2.0 * LARGEST_FLIP;
+/// It moves the positions after it by at least this many times less, which shows in the next `ECHO_POSITIONS`.
 pub const FLIP_TAIL: f32 = 4.0;
+pub const ECHO_POSITIONS: usize = 16;
+/// In fp32, flips strike at most half of the sequences, or leave this many clean positions for each.
+pub const CLEAN_POSITIONS_TO_A_FLIP: usize = 64;
 /// With fp16's mantissa, Granite's flips are 7 to 40 times its other noise, and few stretches of 50 positions have none.
 /// A baseline this long and without such a burst is of a dense model.
 pub const FLIP_BURST: f32 = 6.0;
 pub const POSITIONS_TO_A_FLIP: usize = 150;
 /// The deviation of the log ratio above which error comes in bursts. Bugs inside dense models stay under 0.4.
 pub const BURSTY_DEVIATION: f32 = 0.4;
-/// Two scores are tied within this many deviations of the noise in their gap.
-pub const TIE_DEVIATIONS: f32 = 8.0;
+/// Between bursts, at least this share of the positions is clean.
+pub const CLEAN_BETWEEN_BURSTS: f32 = 0.15;
 
-// Findings.
+// Ranges of the vocabulary.
 
-/// A row matches another position's when it is at most this share as far from that one as from its own.
-pub const ROW_MATCH: f32 = 0.25;
-/// The share of the loud rows that a shift or a swap must match.
-pub const MATCHED_ROWS: f32 = 0.7;
-pub const LONGEST_SHIFT: isize = 64;
-/// The share of the error's variance above the noise that a scale must explain. Bugs inside the zoos' models
-/// shrink the logits too, but that explains at most 0.4.
-pub const EXPLAINED_SHARE: f32 = 0.8;
-/// The share that a cap may leave beside the noise. It is fitted to a few values of each row, so it must fit well.
-pub const CAP_MISFIT: f32 = 0.05;
 /// How many times louder than the other ids a range must be: against the baseline's own profile, and without one.
-pub const RANGE_CONTRAST: [f32; 2] = [3.0, 6.0];
-/// A range this much louder is a fault of its own, even where the other ids are not clean.
+pub const RANGE_CONTRAST: f32 = 3.0;
+pub const OWN_RANGE_CONTRAST: f32 = 6.0;
+/// A range this much louder, and at least one id in this many, is a fault even where the other ids are not clean.
 pub const SHARD_CONTRAST: f32 = 9.0;
+pub const MOST_SHARDS: usize = 100;
+/// In a profile, an id's error counts as at least this share of the row's typical one.
+pub const QUIETEST_PROFILE_SHARE: f32 = 0.3;
+/// A profile has at least this many cells. Its clean level is found from this quantile, which lies this many deviations
+/// under the centre of normal noise.
+pub const FEWEST_PROFILE_CELLS: usize = 16;
+pub const CLEAN_IDS_QUANTILE: f32 = 0.1;
+pub const CLEAN_IDS_DEVIATIONS: f32 = 1.3;
+/// Chance makes a range once in about e to this many profiles.
+pub const RANGE_LOG_ODDS: f32 = 5.0;
+/// Beside the loudest range, others need this share of the least contrast's logarithm. More than `MOST_RANGES` of them
+/// are no shape.
+pub const FURTHER_RANGE_SHARE: f32 = 0.75;
+pub const MOST_RANGES: usize = 8;
+
+// Findings. These choose the explanation of a failure, and never the verdict.
+
 /// How many times louder than the clean ones the wrong sequences, or the positions after an onset, must be.
 pub const CLEAR_STEP: f32 = 2.0;
+/// One position is loud this many deviations above a clean level, and counts as no quieter than as many under it.
+pub const LOUD_DEVIATIONS: f32 = 2.0;
+/// What an explanation leaves is estimated from a few values, so up to this many times the noise counts as noise.
+pub const ROUGH_REMAINDER: f32 = 4.0;
+/// A row matches another position's when it is at most this share as far from that one as from its own.
+pub const ROW_MATCH: f32 = 0.25;
+/// The share and the number of loud rows that a shift or a swap must match. One logprob can match by chance.
+pub const MATCHED_ROWS: f32 = 0.7;
+pub const FEWEST_MATCHED_ROWS: usize = 3;
+pub const FEWEST_MATCHED_LOGPROBS: usize = 6;
+pub const LONGEST_SHIFT: i64 = 64;
+/// The share of the error's variance above the noise, given this room, that a scale must explain. Bugs inside the zoos'
+/// models shrink the logits too, but that explains at most 0.4.
+pub const EXPLAINED_SHARE: f32 = 0.8;
+pub const SCALED_NOISE_ROOM: f32 = 1.2;
+/// The rows' slopes scatter about a true scale by their unrelated error times the first of these, over the root of their
+/// values or at least the second. A drift of the third, as a share of the scale's change, is allowed, and never more
+/// than the fourth in all.
+pub const SCALE_SCATTER: f32 = 1.2;
+pub const LEAST_SCALE_SCATTER: f32 = 0.35;
+pub const SCALE_DRIFT: f32 = 0.03;
+pub const WIDEST_SCALE_SCATTER: f32 = 0.4;
+/// Scaled logits follow the reference to within this share of their deviation. Flat or unrelated ones do not.
+pub const SCALE_FOLLOWS: f32 = 0.3;
+/// The caps that are tried. Models use 15 to 50.
+pub const CAPS: RangeInclusive<f64> = 1.0..=2000.0;
+/// A cap may leave this share of the squared error, and this many times the squared noise, but never over half. It is
+/// fitted to a few values of each row, without the worst row in `CAP_OUTLIERS_ONE_IN`, so it must fit well.
+pub const CAP_MISFIT: f32 = 0.05;
+pub const CAP_NOISE_ROOM: f32 = 3.0;
+pub const CAP_OUTLIERS_ONE_IN: usize = 10;
+/// A cap's misfit is under the first of these times a scale's. Logits far past the cap are all but flat, so up to the
+/// second will do, if their level fits to within the third.
+pub const CAP_OVER_SCALE: f32 = 0.7;
+pub const FLAT_CAP_OVER_SCALE: f32 = 1.5;
+pub const FLAT_CAP_LEVEL: f32 = 0.1;
+/// A single wrong position stands this far above this quantile of so many neighbours on either side.
+pub const STANDOUT: f32 = 1.5 * CLEAR_STEP;
+pub const NEIGHBOUR_QUANTILE: f32 = 0.4;
+pub const NEIGHBOURS: usize = 5;
+/// Beside another fault, it stands out by this many deviations.
+pub const STANDOUT_DEVIATIONS: f32 = 8.0;
+/// Without a period, single positions are no more than one in this many, or lie at no more than so many places.
+pub const ISOLATED_ONE_IN: usize = 16;
+pub const MOST_ISOLATED_PLACES: usize = 4;
+/// Under this many positions from the start, a step could be the steep start of a growing error.
+pub const EARLY_ONSET: usize = 16;
+/// Sequences whose onsets deviate by more than this many positions each have their own.
+pub const ONSET_SCATTER: f32 = 4.0;
+/// An onset lies where the log ratio first rises by this many deviations, and at least by this much.
+pub const ONSET_DEVIATIONS: f32 = 1.5;
+pub const LEAST_ONSET_RISE: f32 = 0.4;
+/// A step is sharp where it is clear within this many positions. Near the start it must be twice as high and twice as
+/// quick. A faint one, from `FAINTEST_ONSET` up, may take twice as long to make `FAINT_ONSET_SHARE` of its rise. After
+/// a loud start it must be twice as high, and make `LOUD_ONSET_SHARE` of its rise.
+pub const ONSET_WIDTH: usize = 4;
+pub const FAINTEST_ONSET: f32 = 1.5;
+pub const FAINT_ONSET_SHARE: f32 = 0.75;
+pub const LOUD_ONSET_SHARE: f32 = 0.6;
+/// Where the error is patchy, some split always looks like a step, so one must be this many standard errors high.
+pub const ONSET_MARGIN: f32 = 4.0;
+/// This share of the wrong sequences must be wrong in their first `SHORTEST_STRETCH` positions.
+pub const WRONG_FROM_THE_START: f32 = 2.0 / 3.0;
+/// An error grows where the positions past the second quantile are this much louder than those up to the first.
+pub const EARLY_QUANTILE: f32 = 0.15;
+pub const LATE_QUANTILE: f32 = 0.6;
+pub const LEAST_GROWTH: f32 = 1.15;

@@ -1,8 +1,11 @@
+//! What a user may ask of a comparison.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Precision, Result};
+use crate::error::{Error, Result};
+use crate::precision::Precision;
 
 /// How to compare. The defaults suit most runs; the fields are named after the command's flags.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,17 +41,23 @@ pub struct Options {
     pub layer_map: BTreeMap<String, String>,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Tolerance {
+    pub atol: f64,
+    pub rtol: f64,
+}
+
 /// MaxText's default for either tolerance.
 const DEFAULT_TOLERANCE: f64 = 1e-5;
 /// TensorRT-LLM's tolerance in the second tier.
 const TWO_TIER_TOLERANCE: f64 = 0.4;
 
 impl Options {
-    /// `(atol, rtol)`, where a rule uses them.
-    pub(crate) fn tolerance(&self) -> Option<(f64, f64)> {
+    /// Where a rule uses one.
+    pub(crate) fn tolerance(&self) -> Option<Tolerance> {
         let default = if self.two_tier { TWO_TIER_TOLERANCE } else { DEFAULT_TOLERANCE };
         (self.two_tier || self.atol.is_some() || self.rtol.is_some())
-            .then(|| (self.atol.unwrap_or(default), self.rtol.unwrap_or(default)))
+            .then(|| Tolerance { atol: self.atol.unwrap_or(default), rtol: self.rtol.unwrap_or(default) })
     }
 
     pub(crate) fn accepts_loss(&self) -> bool {
@@ -70,12 +79,12 @@ impl Options {
         ];
         for (flag, limit) in limits {
             if let Some(limit) = limit.filter(|limit| !(0.0..f64::INFINITY).contains(limit)) {
-                return Err(Error::new(format!("{flag} is {limit}"), "Give a finite number that is not negative."));
+                return Err(Error::usage(format!("{flag} is {limit}"), "Give a finite number that is not negative."));
             }
         }
         if let Some(epsilon) = self.clip_logits_epsilon.filter(|&epsilon| epsilon >= 1.0) {
             let cause = format!("--clip-logits-epsilon is {epsilon}, which would make every token equally likely");
-            return Err(Error::new(cause, "Give a small probability, such as 1e-6."));
+            return Err(Error::usage(cause, "Give a small probability, such as 1e-6."));
         }
         let counts = [
             ("--token-size", self.token_size),
@@ -83,11 +92,11 @@ impl Options {
             ("--experts-per-token", self.experts_per_token),
         ];
         if let Some((flag, _)) = counts.iter().find(|(_, count)| *count == Some(0)) {
-            return Err(Error::new(format!("{flag} is 0"), "Give 1 or more."));
+            return Err(Error::usage(format!("{flag} is 0"), "Give 1 or more."));
         }
         if self.accepts_loss() && self.has_rules() {
             let cause = "an accepted loss and a fixed rule cannot both decide the verdict";
-            return Err(Error::new(cause, "Give either --accept-kl and --accept-perplexity, or the rules."));
+            return Err(Error::usage(cause, "Give either --accept-kl and --accept-perplexity, or the rules."));
         }
         Ok(())
     }

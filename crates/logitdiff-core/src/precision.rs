@@ -1,9 +1,11 @@
+//! The kinds of arithmetic that a run may use.
+
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The arithmetic that a run is meant to use, from the finest to the coarsest. The last three are for quantised
 /// weights.
@@ -36,6 +38,11 @@ impl Precision {
     }
 }
 
+/// The RMS error of rounding to values that lie `step` apart.
+pub(crate) fn rounding_error(step: f32) -> f32 {
+    step / 12_f32.sqrt()
+}
+
 impl fmt::Display for Precision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
@@ -56,7 +63,7 @@ impl FromStr for Precision {
             "int4" | "fp4" | "q4_0" => Self::Int4,
             _ => {
                 let cause = format!("{name:?} is not a known precision");
-                return Err(Error::new(cause, "Give fp32, tf32, fp16, bf16, int8, fp8 or int4."));
+                return Err(Error::usage(cause, "Give fp32, tf32, fp16, bf16, int8, fp8 or int4."));
             }
         })
     }

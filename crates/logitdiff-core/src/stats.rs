@@ -58,6 +58,28 @@ pub fn best_stretch(values: impl IntoIterator<Item = f32>) -> Option<(std::ops::
     best
 }
 
+/// A running mean.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub sum: f32,
+    pub count: usize,
+}
+
+impl Tally {
+    pub fn add(&mut self, value: f32) {
+        self.sum += value;
+        self.count += 1;
+    }
+
+    pub fn of(tallies: &[Self]) -> Self {
+        Self { sum: tallies.iter().map(|tally| tally.sum).sum(), count: tallies.iter().map(|tally| tally.count).sum() }
+    }
+
+    pub fn mean(self) -> f32 {
+        self.sum / self.count as f32
+    }
+}
+
 /// Student's quantile for the normal quantile `z`, by the first terms of its expansion in 1 / `freedom`.
 pub fn student(z: f32, freedom: f32) -> f32 {
     z + (z.powi(3) + z) / (4.0 * freedom) + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom)

@@ -1,6 +1,9 @@
-//! Numbers, lists and users' text as they appear in sentences.
+//! Numbers and lists as they appear in sentences.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
+
+/// A longer list is cut short.
+pub const LISTED_ITEMS: usize = 6;
 
 /// About three significant digits, with an exponent for very small and very large values.
 pub fn number(value: impl Into<f64>) -> String {
@@ -50,13 +53,12 @@ pub fn count(count: usize, noun: &str) -> String {
 
 /// "sequence 2", "sequences 0 and 1", or the first few and how many more.
 pub fn listed<T: Display>(noun: &str, items: &[T]) -> String {
-    const SHOWN: usize = 6;
     let joined = |items: &[T]| items.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
     match items {
         [] => format!("no {noun}"),
         [only] => format!("{noun} {only}"),
-        [first @ .., last] if items.len() <= SHOWN => format!("{noun}s {} and {last}", joined(first)),
-        _ => format!("{noun}s {} and {} more", joined(&items[..SHOWN]), items.len() - SHOWN),
+        [first @ .., last] if items.len() <= LISTED_ITEMS => format!("{noun}s {} and {last}", joined(first)),
+        _ => format!("{noun}s {} and {} more", joined(&items[..LISTED_ITEMS]), items.len() - LISTED_ITEMS),
     }
 }
 
@@ -65,42 +67,9 @@ pub fn capitalised(text: &str) -> String {
     characters.next().map_or_else(String::new, |first| first.to_uppercase().chain(characters).collect())
 }
 
-/// `text` with control characters and direction overrides spelled out, so that it cannot act on what shows it.
-pub fn printable(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for character in text.chars() {
-        let acts = character.is_control()
-            || matches!(character, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-            || matches!(character, '\u{fffe}' | '\u{ffff}');
-        if acts {
-            out.extend(character.escape_default());
-        } else {
-            out.push(character);
-        }
-    }
-    out
-}
-
-/// A token's bytes as text. A fragment of a character is shown as its bytes.
-pub fn token_text(bytes: &[u8]) -> String {
-    let mut out = String::new();
-    for chunk in bytes.utf8_chunks() {
-        out.push_str(&printable(chunk.valid()));
-        for byte in chunk.invalid() {
-            let _ = write!(out, "\\x{byte:02x}");
-        }
-    }
-    out
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn tokens_cannot_act_on_a_terminal() {
-        assert_eq!(token_text(b"\x1b[2J\n\xe2\x80\xae \xe2"), r"\u{1b}[2J\n\u{202e} \xe2");
-    }
 
     #[test]
     fn long_lists_are_cut() {

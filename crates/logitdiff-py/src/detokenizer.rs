@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyString;
 
-use crate::{InputError, input_error};
+use crate::error::{InputError, input_error};
 
 fn text_error(error: text::Error) -> PyErr {
     InputError::new_err(error.to_string())
@@ -39,7 +39,7 @@ impl Vocabulary {
     /// Reads a tokenizer.json, a folder that holds one, or that of a model on the Hugging Face hub.
     #[staticmethod]
     fn load(py: Python<'_>, name: std::path::PathBuf) -> PyResult<Self> {
-        py.detach(|| logitdiff::internal::load_tokenizer(&name.to_string_lossy()))
+        py.detach(|| logitdiff_sources::tokenizer::load(&name.to_string_lossy()))
             .map(|table| Self::new(py, table))
             .map_err(input_error)
     }

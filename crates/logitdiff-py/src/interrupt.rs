@@ -10,7 +10,7 @@ use logitdiff_core::Result;
 use logitdiff_core::internal::Control;
 use pyo3::prelude::*;
 
-use crate::input_error;
+use crate::error::input_error;
 
 const BETWEEN_CHECKS: Duration = Duration::from_millis(50);
 /// Time for interrupted work to remove its unfinished files. Work that waits on a server is left to end by itself.

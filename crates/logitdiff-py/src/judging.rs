@@ -1,10 +1,12 @@
 //! Comparing and packing. Options come as JSON, and a list of runs is the reference, the candidate, then baselines.
 
+use std::io::{Write, stderr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use logitdiff::internal::{Given, SourceArguments, load_tokenizer, token_bytes};
-use logitdiff_core::internal::{self, Control, Measurements};
+use logitdiff_core::internal::{self, Control, Measurements, printable};
 use logitdiff_core::{Error, Options, Result, Run};
+use logitdiff_sources::{Given, Observer, Settings, open_comparison, tokenizer};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -16,6 +18,15 @@ use crate::run::PyRun;
 pub enum Side {
     Open(PyRun),
     Named(PathBuf),
+}
+
+struct NotesToStandardError;
+
+impl Observer for NotesToStandardError {
+    fn note(&self, note: &str) {
+        // A note that cannot be shown is no reason to stop.
+        let _ = writeln!(stderr(), "logitdiff: {}", printable(note));
+    }
 }
 
 #[pyfunction]
@@ -31,9 +42,9 @@ pub fn open_sides(
         Side::Named(name) => Given::Named(name),
     });
     interruptible(py, move |_| {
-        let precision = parse(&options)?.precision.map(|precision| precision.to_string());
-        let arguments = SourceArguments { prompts, trust_remote_code };
-        let runs = logitdiff::internal::open_sides(given.collect(), precision.as_deref(), &arguments)?;
+        let precision = parse(&options)?.precision;
+        let settings = Settings { prompts, precision, trust_remote_code, observer: Arc::new(NotesToStandardError) };
+        let runs = open_comparison(given.collect(), &settings)?;
         Ok(([runs.reference, runs.candidate].into_iter().chain(runs.baselines).map(PyRun).collect(), runs.model))
     })
 }
@@ -96,7 +107,7 @@ fn parse(options: &str) -> Result<Options> {
     let bad = |error: serde_json::Error| {
         let message = error.to_string();
         let (cause, next_step) = message.split_once(".\n").unwrap_or((&message, "See help(logitdiff.compare)."));
-        Error::new(cause, next_step)
+        Error::usage(cause, next_step)
     };
     let fields: serde_json::Map<_, _> = serde_json::from_str(options).map_err(bad)?;
     for (name, value) in &fields {
@@ -105,8 +116,6 @@ fn parse(options: &str) -> Result<Options> {
     serde_json::from_value(fields.into()).map_err(bad)
 }
 
-/// A model without a tokenizer.json can still be compared, with ids in place of text.
-fn vocabulary(tokenizer: Option<String>, model: Option<String>) -> Result<Option<Vec<Vec<u8>>>> {
-    let given = tokenizer.as_deref().map(load_tokenizer).transpose()?;
-    Ok(given.or_else(|| load_tokenizer(&model?).ok()).as_ref().map(token_bytes))
+fn vocabulary(given: Option<String>, model: Option<String>) -> Result<Option<Vec<Vec<u8>>>> {
+    Ok(tokenizer::token_bytes(given.as_deref().map(tokenizer::load).transpose()?, model.as_deref()))
 }

@@ -1,20 +1,16 @@
 //! `logitdiff._native`: converts between Python's objects and the library's. It computes nothing.
 
 mod detokenizer;
+mod error;
 mod interrupt;
 mod judging;
 mod report;
 mod run;
+mod writing;
 
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
-
-pyo3::import_exception!(logitdiff._errors, InputError);
-
-fn input_error(error: logitdiff_core::Error) -> PyErr {
-    InputError::new_err(error.to_string())
-}
 
 #[pyfunction]
 fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> i32 {
@@ -33,6 +29,8 @@ mod _native {
     use crate::judging::{compare, conclude, measure, open_sides, pack};
     #[pymodule_export]
     use crate::report::{PyReport, PyWaivers};
+    #[pymodule_export]
+    use crate::writing::{PyAtomicFile, PyTensorWriter};
     #[pymodule_export]
     use crate::{run::PyRun, run_command};
 }

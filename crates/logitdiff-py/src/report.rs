@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use logitdiff::internal::Waivers;
 use logitdiff_core::Report;
+use logitdiff_core::internal::Waivers;
 use pyo3::prelude::*;
 
-use crate::input_error;
+use crate::error::input_error;
 
 #[pyclass(frozen, name = "Report")]
 pub struct PyReport(pub Report);

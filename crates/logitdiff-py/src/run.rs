@@ -12,7 +12,7 @@ use logitdiff_core::{Error, Run};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::input_error;
+use crate::error::input_error;
 use crate::interrupt::interruptible;
 
 #[pyclass(frozen, from_py_object, name = "Run")]
@@ -57,7 +57,7 @@ impl PyRun {
 }
 
 /// Borrows the memory of a numpy array whose elements are of the type `dtype`.
-fn view(name: &str, array: &Bound<'_, PyAny>, dtype: &str) -> PyResult<Tensor> {
+pub fn view(name: &str, array: &Bound<'_, PyAny>, dtype: &str) -> PyResult<Tensor> {
     let element = Element::from_name(dtype);
     assert_eq!(element.size(), array.getattr("itemsize")?.extract::<usize>()?, "the size of {dtype}");
     let (address, _read_only): (usize, bool) = array.getattr("__array_interface__")?.get_item("data")?.extract()?;

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
+use crate::error::{Error, Result};
 use crate::utf8::Pending;
+use crate::vocabulary::Vocabulary;
 use crate::vocabulary::{Content, Place};
-use crate::{Error, Result, Vocabulary};
 
 /// The state of one sequence: a few bytes that an engine keeps with the request, from chunk to chunk.
 ///

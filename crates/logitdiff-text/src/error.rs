@@ -1,3 +1,5 @@
+//! What can go wrong with a reply, a request or a tokenizer.
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

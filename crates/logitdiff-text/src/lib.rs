@@ -17,8 +17,13 @@
 
 mod audit;
 mod detokenizer;
+mod encoding;
 mod error;
-mod json;
+// These two serve logitdiff's other crates, and may change in any release.
+#[doc(hidden)]
+pub mod json;
+#[doc(hidden)]
+pub mod reply;
 mod utf8;
 mod vocabulary;
 

@@ -1,3 +1,5 @@
+//! The `logitdiff` binary.
+
 use std::process::ExitCode;
 
 fn main() -> ExitCode {

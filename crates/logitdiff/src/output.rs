@@ -1,12 +1,13 @@
 //! Everything that the commands write: standard output, standard error and progress.
 
 use std::io::{ErrorKind, Write};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use logitdiff_core::internal::printable;
 use logitdiff_core::{Error, Result};
+use logitdiff_sources::Observer;
 
 /// Writes to standard output, with colour only on a terminal. A reader that has gone is no error, so that
 /// `compare a b | head` keeps the verdict's exit code.
@@ -14,7 +15,7 @@ pub fn print(text: &str) -> Result<()> {
     let mut out = anstream::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::new(error.to_string(), "Check where the output is sent.").in_file("standard output"))
+            Err(Error::io(error.to_string(), "Check where the output is sent.").in_file("standard output"))
         }
         _ => Ok(()),
     }
@@ -42,8 +43,26 @@ pub fn with_progress<T>(task: &str, work: impl FnOnce(&(dyn Fn(u64, u64) -> bool
     })
 }
 
+/// Shows what models and servers are doing.
+pub fn observer() -> Arc<dyn Observer> {
+    Arc::new(Terminal)
+}
+
+struct Terminal;
+
+impl Observer for Terminal {
+    fn note(&self, note: &str) {
+        print_note(note);
+    }
+
+    fn start(&self, task: &str, steps: usize) -> Box<dyn Fn(usize) + Sync> {
+        let bar = progress_bar(task, steps as u64);
+        Box::new(move |steps| bar.inc(steps as u64))
+    }
+}
+
 /// A bar on standard error, drawn only on a terminal and cleared when dropped.
-pub fn progress_bar(task: &str, length: u64) -> ProgressBar {
+fn progress_bar(task: &str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}, {eta} left").expect("a valid template");
     let bar = ProgressBar::new(length).with_style(style).with_message(task.to_owned());
     bar.enable_steady_tick(Duration::from_millis(200));

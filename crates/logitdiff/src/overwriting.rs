@@ -16,11 +16,11 @@ pub fn refuse<'a>(
     for output in outputs {
         let target = resolved(output);
         if target.is_file() && inputs.contains(&target) {
-            let error = Error::new("it is an input, and writing there would destroy it", "Give another path.");
+            let error = Error::usage("it is an input, and writing there would destroy it", "Give another path.");
             return Err(error.in_file(output.display()));
         }
         if taken.contains(&target) {
-            let error = Error::new("two reports would be written there", "Give each its own path.");
+            let error = Error::usage("two reports would be written there", "Give each its own path.");
             return Err(error.in_file(output.display()));
         }
         taken.push(target);

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from typing import Any, BinaryIO
+from typing import Any
 
 from tqdm import tqdm
 
-from .._atomic import replacing, reporting_write_errors
-from .._tensor_file import TensorFile
+from .._native import AtomicFile, TensorWriter
+from .._writing import replacing
 from .job import Job
 from .model import explaining, load_model, load_tokens, longest_sequence, provenance
 
@@ -18,7 +18,8 @@ def run(job: Job) -> None:
     with replacing(job.output) as file:
         sequences = load_tokens(job)
         if job.tokenize_only:
-            file.writelines(json.dumps({"tokens": tokens}).encode() + b"\n" for tokens in sequences)
+            for tokens in sequences:
+                file.write(json.dumps({"tokens": tokens}).encode() + b"\n")
             return
         model = load_model(job)
         _check_tokens(job, sequences, model.get_input_embeddings().weight.shape[0])
@@ -37,7 +38,7 @@ def _check_tokens(job: Job, sequences: list[list[int]], vocabulary: int) -> None
                 )
 
 
-def _record(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO) -> None:
+def _record(job: Job, model: Any, sequences: list[list[int]], file: AtomicFile) -> None:
     # torch takes seconds to import, and tokenising does without it.
     import torch
 
@@ -50,8 +51,7 @@ def _record(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO) ->
     with tqdm(desc=task, total=sum(map(len, sequences)), unit=" tokens", leave=False, disable=None) as progress:
 
         def sink(name: str, rows: torch.Tensor) -> None:
-            with reporting_write_errors(job.output):
-                writer.append(name, rows)
+            writer.append(name, rows)
             progress.update(len(rows) if name == "logits" else 0)
 
         execution = Execution(job, model, sink)
@@ -61,7 +61,7 @@ def _record(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO) ->
     writer.finish()
 
 
-def _writer(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO, blocks: int) -> Any:
+def _writer(job: Job, model: Any, sequences: list[list[int]], file: AtomicFile, blocks: int) -> Any:
     from .._hooks import state_names
     from .writers import DenseWriter, TopWriter
 
@@ -70,7 +70,7 @@ def _writer(job: Job, model: Any, sequences: list[list[int]], file: BinaryIO, bl
     prompt_lengths = None
     if job.prompt_lengths and any(job.prompt_lengths):
         prompt_lengths = [length or len(tokens) for length, tokens in zip(job.prompt_lengths, sequences, strict=True)]
-    tensors = TensorFile(file, job.output, [*DenseWriter.NAMES, *state_names(blocks)], provenance(job, model))
+    tensors = TensorWriter(file, [*DenseWriter.NAMES, *state_names(blocks)], provenance(job, model))
     return DenseWriter(tensors, sequences, prompt_lengths)
 
 

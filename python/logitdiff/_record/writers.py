@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any
 
 from torch import Tensor
 
 from .._arrays import to_host
-from .._tensor_file import TensorFile
+from .._native import AtomicFile, TensorWriter
+from .._writing import put_counts
 from .job import Job
 
 
@@ -18,7 +19,7 @@ class DenseWriter:
 
     NAMES = ("input_ids", "sequence_lengths", "prompt_lengths", "logits")
 
-    def __init__(self, tensors: TensorFile, sequences: list[list[int]], prompt_lengths: list[int] | None) -> None:
+    def __init__(self, tensors: TensorWriter, sequences: list[list[int]], prompt_lengths: list[int] | None) -> None:
         counts = {
             "input_ids": list(chain.from_iterable(sequences)),
             "sequence_lengths": [len(tokens) for tokens in sequences],
@@ -28,7 +29,7 @@ class DenseWriter:
         self._tensors = tensors
         for name, values in counts.items():
             if values:
-                self._tensors.put_counts(name, values)
+                put_counts(tensors, name, values)
 
     def append(self, name: str, rows: Tensor) -> None:
         self._tensors.append(name, to_host(rows, name), (self._rows, rows.shape[1]))
@@ -40,7 +41,7 @@ class DenseWriter:
 class TopWriter:
     """JSON Lines with the likeliest tokens of each position, a sequence a line."""
 
-    def __init__(self, file: BinaryIO, job: Job, sequences: list[list[int]], provenance: dict[str, str]) -> None:
+    def __init__(self, file: AtomicFile, job: Job, sequences: list[list[int]], provenance: dict[str, str]) -> None:
         self._file, self._sequences, self._provenance = file, sequences, provenance
         self._prompt_lengths, self._k = job.prompt_lengths, job.top_k or 0
         self._finished = 0

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::Result;
-use crate::run::{DenseRows, Dtype, Run, Scores, Sequence, Start};
+use crate::error::Result;
+use crate::files::tensor::{DenseRows, Dtype};
+use crate::run::{Run, Scores, Sequence, Start};
 
 pub fn fit(runs: &mut [Cow<Run>], notes: &mut Vec<String>) {
     for index in 0..runs.len() {

@@ -15,9 +15,10 @@ pub use states::{StateKind, StateName, StatePair};
 
 use self::placement::Overlap;
 use crate::control::Control;
-use crate::run::{Basis, Run, UNKNOWN_TOKEN};
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::run::{Basis, Run, Scores, StoredFloor, UNKNOWN_TOKEN};
 use crate::wording::{count, listed};
-use crate::{Error, Options, Result};
 
 pub struct Alignment<'a> {
     pub reference: Cow<'a, Run>,
@@ -49,6 +50,27 @@ pub struct Pair {
     pub numbered: bool,
     /// How many positions the candidate could be expected to score.
     pub expected: usize,
+}
+
+impl Alignment<'_> {
+    /// A golden's own noise floor, unless baselines were given in its place.
+    pub fn stored_floor(&self) -> Option<&StoredFloor> {
+        self.reference.floor.as_ref().filter(|_| self.baselines.is_empty())
+    }
+
+    /// The vocabulary of the first golden among the runs.
+    pub fn golden_width(&self) -> Option<usize> {
+        let runs = [&self.reference, &self.candidate].into_iter().chain(&self.baselines);
+        runs.flat_map(|run| run.sequences.first()).find_map(|sequence| match sequence.scores {
+            Scores::Sketched { vocabulary, .. } => Some(vocabulary),
+            _ => None,
+        })
+    }
+
+    /// The vocabulary that probes and sketches are spread over: a golden's own, or else the shared one.
+    pub fn probe_width(&self) -> usize {
+        self.golden_width().or(self.width).unwrap_or(0)
+    }
 }
 
 impl Pair {
@@ -151,12 +173,12 @@ fn pair_up(
 fn check_overlap(pairs: &[Pair], candidate: &Run, baselines: &[Cow<Run>]) -> Result<()> {
     let refuse = |run: &Run, parting: Option<(&Pair, &Parting)>| {
         let error = match parting {
-            Some((pair, parting)) => Error::new(
+            Some((pair, parting)) => Error::mismatch(
                 format!("no row has the reference's context, because {}", parting.describe()),
                 "Give both runs the same token ids: `logitdiff record SOURCE --like RUN` does that.",
             )
             .at(format!("sequence {}", pair.reference.sequence)),
-            None => Error::new(
+            None => Error::mismatch(
                 "it scores none of the positions that the reference scores",
                 "See what each file holds with `logitdiff inspect FILE`.",
             ),

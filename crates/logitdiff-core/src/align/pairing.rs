@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
+use crate::error::{Error, Result};
 use crate::run::{Run, UNKNOWN_TOKEN};
 use crate::wording::count;
-use crate::{Error, Result};
 
 /// For each sequence of `reference`, its index in `other`: by tokens where both runs name them, or else by order.
 pub fn partners(reference: &Run, other: &Run) -> Result<Vec<Option<usize>>> {
@@ -19,7 +19,7 @@ pub fn partners(reference: &Run, other: &Run) -> Result<Vec<Option<usize>>> {
             reference.name
         );
         let next_step = "Save `input_ids` with the logits, or give both runs the same sequences in the same order.";
-        return Err(Error::new(cause, next_step).in_file(&other.name));
+        return Err(Error::mismatch(cause, next_step).in_file(&other.name));
     }
     Ok((0..wanted).map(Some).collect())
 }

@@ -26,8 +26,8 @@ pub struct Overlap {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Parting {
     pub index: usize,
-    /// The reference's token and the other side's.
-    pub tokens: [u32; 2],
+    pub reference_token: u32,
+    pub other_token: u32,
     pub cause: Cause,
 }
 
@@ -42,8 +42,9 @@ pub enum Cause {
 }
 
 impl Parting {
+    /// A clause, for an error or a report.
     pub fn describe(&self) -> String {
-        let Self { index, tokens: [left, right], cause } = *self;
+        let Self { index, reference_token: left, other_token: right, cause } = *self;
         let Cause::ExtraToken { in_reference, repeats_previous } = cause else {
             return format!(
                 "the tokens part at position {index}, where the reference has id {left} and the other side {right} \
@@ -150,5 +151,5 @@ fn parting(left: &[u32], right: &[u32]) -> Option<Parting> {
         (rest.peek().is_some() && !rest.any(differ)).then_some(Cause::ExtraToken { in_reference, repeats_previous })
     };
     let cause = extra(right, left, false).or_else(|| extra(left, right, true)).unwrap_or(Cause::Unknown);
-    Some(Parting { index, tokens: [left[index], right[index]], cause })
+    Some(Parting { index, reference_token: left[index], other_token: right[index], cause })
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::Result;
+use crate::error::Result;
 use crate::run::{PartialRow, Run, SPELLED_TOKEN_BIT, Scores, UNKNOWN_TOKEN};
 
 pub fn reconcile(runs: &mut [Cow<Run>], vocabulary: Option<&[Vec<u8>]>, notes: &mut Vec<String>) -> Result<()> {

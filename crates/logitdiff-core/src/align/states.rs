@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
+use crate::options::Options;
 use crate::run::Run;
 use crate::wording::listed;
-use crate::{Error, Options, Result};
 
 /// In the order in which a block computes them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,7 +82,7 @@ fn check_map(names: &[StateName], reference: &Run, candidate: &Run, options: &Op
     for (from, to) in &options.layer_map {
         let refuse = |run: &Run, name: &str| {
             let cause = format!("--layer-map names {name:?}, which is not among its layers");
-            Err(Error::new(cause, "List them with `logitdiff inspect FILE`.").in_file(&run.name))
+            Err(Error::usage(cause, "List them with `logitdiff inspect FILE`.").in_file(&run.name))
         };
         let is_meant = |name: &&StateName| {
             let number = name.layer.to_string();

@@ -2,135 +2,148 @@
 
 use std::collections::BTreeMap;
 
-use super::landmarks::is_round;
-use super::{Case, Explanation};
-use crate::judge::Point;
-use crate::limits::CLEAR_STEP;
-use crate::report::body::{Finding, Pattern};
-use crate::stats;
-use crate::wording::{count, listed, times};
+use super::case::{Case, Found};
+use super::finding::{Onset, Shape};
+use crate::judge::{ChannelSummary, Point};
+use crate::limits::{self, EARLY_ONSET, ONSET_WIDTH};
+use crate::stats::{self, Tally};
 
-/// Under this many positions from the start, a step could be the steep start of a growing error.
-const EARLY: usize = 16;
+/// Engines differ by a position or two in which row is the first of the decode path.
+const GENERATION_SLACK: usize = 2;
+/// An error has faded if the last of so many parts of it is clean.
+const PARTS: u32 = 8;
 
-pub fn explain(case: &Case) -> Option<Explanation> {
-    let wrong: Vec<&[Point]> = case.wrong_sequences();
-    let own: Vec<(u32, u32)> =
-        wrong.iter().filter_map(|points| Some((points[0].sequence, step(case, &[points])?))).collect();
-    let starts = || own.iter().map(|&(_, start)| start as f32);
-    let scattered = 2 * own.len() > wrong.len() && stats::deviation(starts()) > Some(EARLY as f32 / 4.0);
-    let onsets: BTreeMap<u32, u32> = match step(case, &wrong).filter(|_| !scattered) {
-        Some(start) => wrong.iter().map(|points| (points[0].sequence, start)).collect(),
-        None if scattered => own.into_iter().collect(),
-        None => return None,
-    };
-    let is_after = |point: &&Point| onsets.get(&point.sequence).is_some_and(|&start| point.position >= start);
-    let after = || case.points().iter().filter(is_after);
-    let rest: Vec<Point> = case.points().iter().filter(|point| !is_after(point)).copied().collect();
+pub fn find(case: &Case) -> Option<Found> {
+    let onsets = onsets(case)?;
+    let (after, rest): (Vec<Point>, Vec<Point>) = case
+        .points()
+        .iter()
+        .partition(|point| onsets.get(&point.sequence).is_some_and(|&onset| point.position >= onset));
     let (first, last) = (*onsets.values().min()?, *onsets.values().max()?);
-    let sequences = case.sequence_numbers(after());
-    let ratio = times(stats::median(
-        after().map(|point| case.excess(point).exp()).filter(|&ratio| ratio.ln() > case.reckoning().clean),
-    )?);
+    let clean = case.summary().clean;
 
-    let reaching = case.sequences().filter(|points| points.last().is_some_and(|point| point.position >= first)).count();
-    let at_generation = after().next().is_some()
-        && wrong.iter().filter(|points| onsets.contains_key(&points[0].sequence)).all(|points| {
-            let generated_from = case.judged.sequence(&points[0]).generated_from;
-            generated_from.is_some_and(|from| from.abs_diff(onsets[&points[0].sequence] as usize) <= 2)
-        });
-    let place = match (at_generation, first == last) {
-        (true, _) => "where generation starts".to_owned(),
-        (_, true) => format!("at position {first}"),
-        _ => format!("at positions from {first} to {last}"),
-    };
-    let who = match sequences.len() {
-        2 if reaching == 2 => "Both sequences that get so far break".to_owned(),
-        all if all == reaching && all > 1 => format!("All {} that get so far break", count(all, "sequence")),
-        1 => format!("Sequence {} breaks", sequences[0]),
-        _ => format!("Of {reaching} that get so far, {} break", listed("sequence", &sequences)),
-    };
-    let end = after().map(|point| point.position).max()?;
-    let recovers =
-        case.mean_excess(after().filter(|point| point.position >= end - (end - first) / 8))? <= case.reckoning().clean;
-    let look_at = match first {
-        _ if at_generation => "the decode path: the KV cache, position ids and kernels for single tokens".to_owned(),
-        _ if first != last => {
-            "what changes there in each sequence: the start of decoding, a cache hit or a special token".to_owned()
-        }
-        size if is_round(size) => format!("a sliding window, a prefill chunk or a cache block of {size} tokens"),
-        size => format!("a sliding window, a prefill chunk or a cache block that ends at {size}, or the token there"),
-    };
-    let was_clean =
-        case.mean_excess(rest.iter().filter(|point| !point.first)).is_none_or(|mean| mean <= case.reckoning().clean);
-    let finding = Finding {
-        first_position: Some(first),
-        sequences,
-        ..Finding::new(
-            Pattern::Onset,
-            format!(
-                "{} up to position {}, then {ratio} {}",
-                if was_clean { "clean" } else { "quieter" },
-                first - 1,
-                case.noise()
-            ),
-            format!("{who} {place}, and the error {}.", if recovers { "fades again later" } else { "stays" }),
-            look_at,
-        )
-    };
-    Some(Explanation { finding, rest, remaining: None })
+    let ratios = after.iter().map(|point| case.log_ratio(point).exp());
+    let end = after.iter().map(|point| point.position).max()?;
+    let last_part = after.iter().filter(|point| point.position >= end - (end - first) / PARTS);
+    let is_at_generation = onsets.iter().all(|(&sequence, &onset)| {
+        let generated_from = case.selection.measurements.sequences[sequence as usize].generated_from;
+        generated_from.is_some_and(|from| from.abs_diff(onset as usize) <= GENERATION_SLACK)
+    });
+    let shape = Shape::Onset(Onset {
+        first,
+        last,
+        ratio: stats::median(ratios.filter(|ratio| ratio.ln() > clean))?,
+        sequences: case.sequence_numbers(&after),
+        reaching: case
+            .sample
+            .sequences()
+            .filter(|points| points.last().is_some_and(|point| point.position >= first))
+            .count(),
+        is_at_generation,
+        was_clean: case.mean_log_ratio(rest.iter().filter(|point| !point.is_first)).is_none_or(|mean| mean <= clean),
+        recovers: case.mean_log_ratio(last_part)? <= clean,
+    });
+    Some(Found { shape, rest, remaining: None })
+}
+
+/// The first wrong position of each wrong sequence: one that all share, unless their own lie far apart.
+fn onsets(case: &Case) -> Option<BTreeMap<u32, u32>> {
+    let wrong = case.wrong_sequences();
+    let own: BTreeMap<u32, u32> =
+        wrong.iter().filter_map(|points| Some((points[0].sequence, step(case, &[points])?))).collect();
+    let scatter = stats::deviation(own.values().map(|&onset| onset as f32));
+    if 2 * own.len() > wrong.len() && scatter > Some(limits::ONSET_SCATTER) {
+        return Some(own);
+    }
+    let shared = step(case, &wrong)?;
+    Some(wrong.iter().map(|points| (points[0].sequence, shared)).collect())
 }
 
 /// The first position after a sharp step up in these sequences, taken together.
 fn step(case: &Case, sequences: &[&[Point]]) -> Option<u32> {
-    let mut columns: BTreeMap<u32, (f32, f32)> = BTreeMap::new();
-    for point in sequences.iter().copied().flatten().filter(|point| !point.first) {
-        let (sum, count) = columns.entry(point.position).or_default();
-        (*sum, *count) = (*sum + case.excess(point), *count + 1.0);
+    let mut by_position: BTreeMap<u32, Tally> = BTreeMap::new();
+    for point in sequences.iter().copied().flatten().filter(|point| !point.is_first) {
+        by_position.entry(point.position).or_default().add(case.log_ratio(point));
     }
-    let (positions, columns): (Vec<u32>, Vec<(f32, f32)>) = columns.into_iter().unzip();
-    let mean = |columns: &[(f32, f32)]| {
-        columns.iter().map(|column| column.0).sum::<f32>() / columns.iter().map(|column| column.1).sum::<f32>()
-    };
+    let (positions, columns): (Vec<u32>, Vec<Tally>) = by_position.into_iter().unzip();
+    let summary = case.summary();
 
     let rough = best_split(&columns)?;
-    let (before, after) = (mean(&columns[..rough]), mean(&columns[rough..]));
+    let level_before = Tally::of(&columns[..rough]).mean();
+    let rise = Tally::of(&columns[rough..]).mean() - level_before;
     // The error often starts faintly, so look for where it first leaves the level before.
-    let threshold = before + (1.5 * case.reckoning().deviation).max(0.4).min((after - before) / 2.0);
-    let mut sum = 0.0;
-    let sums = (1..columns.len().min(rough + 4)).rev().map(|index| {
-        sum += columns[index].0 - threshold * columns[index].1;
-        (index, sum)
-    });
-    let (split, _) = sums.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let threshold =
+        level_before + (limits::ONSET_DEVIATIONS * summary.deviation).max(limits::LEAST_ONSET_RISE).min(rise / 2.0);
+    let split = start_above(&columns[..columns.len().min(rough + ONSET_WIDTH)], threshold)?;
 
-    let jump = |width: usize| {
-        mean(&columns[split..columns.len().min(split + width)]) - mean(&columns[split.saturating_sub(width)..split])
-    };
-    let is_clean = mean(&columns[..split]) <= case.reckoning().clean;
-    let sharp = match (is_clean, split >= EARLY) {
-        (true, true) => {
-            jump(4) > CLEAR_STEP.ln() || (jump(8) > 0.75 * (after - before) && after - before > 1.5_f32.ln())
-        }
-        (true, false) => split >= 2 && jump(2) > 2.0 * CLEAR_STEP.ln(),
-        (false, true) => jump(4) > 2.0 * CLEAR_STEP.ln() && jump(4) > 0.6 * (after - before),
-        (false, false) => false,
-    };
-    // Where the error is patchy, some split always looks like a step.
-    let counts = [&columns[split.saturating_sub(EARLY)..split], &columns[split..columns.len().min(split + EARLY)]];
-    let variance: f32 = counts.iter().map(|side| side.iter().map(|column| column.1).sum::<f32>().recip()).sum();
-    (sharp && jump(EARLY) > 4.0 * case.reckoning().deviation * variance.sqrt()).then_some(positions[split])
+    let step = Step { before: &columns[..split], after: &columns[split..] };
+    (step.is_sharp(summary, rise) && step.is_beyond_chance(summary)).then_some(positions[split])
 }
 
 /// The split into a quieter start and a louder end that explains the most variance.
-fn best_split(columns: &[(f32, f32)]) -> Option<usize> {
-    let (total, count) = columns
-        .iter()
-        .fold((0.0, 0.0), |(sum, count), column| (sum + f64::from(column.0), count + f64::from(column.1)));
-    let (mut sum, mut seen) = (0.0, 0.0);
-    let gains = (1..columns.len()).map(|split| {
-        (sum, seen) = (sum + f64::from(columns[split - 1].0), seen + f64::from(columns[split - 1].1));
-        (split, ((total - sum) / (count - seen) - sum / seen) * (seen * (count - seen)).sqrt())
+fn best_split(columns: &[Tally]) -> Option<usize> {
+    let total: f64 = columns.iter().map(|column| f64::from(column.sum)).sum();
+    let count: f64 = columns.iter().map(|column| column.count as f64).sum();
+    let (mut sum_before, mut count_before) = (0.0, 0.0);
+    let mut best = (None, 0.0);
+    for split in 1..columns.len() {
+        sum_before += f64::from(columns[split - 1].sum);
+        count_before += columns[split - 1].count as f64;
+        let rise = (total - sum_before) / (count - count_before) - sum_before / count_before;
+        let gain = rise * (count_before * (count - count_before)).sqrt();
+        if gain > 0.0 && gain >= best.1 {
+            best = (Some(split), gain);
+        }
+    }
+    best.0
+}
+
+/// The index, past 0, from which the columns to the end lie furthest above `threshold` in sum.
+fn start_above(columns: &[Tally], threshold: f32) -> Option<usize> {
+    let mut sum = 0.0;
+    let sums = (1..columns.len()).rev().map(|index| {
+        sum += columns[index].sum - threshold * columns[index].count as f32;
+        (index, sum)
     });
-    gains.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, gain)| *gain > 0.0).map(|(split, _)| split)
+    sums.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(index, _)| index)
+}
+
+struct Step<'a> {
+    before: &'a [Tally],
+    after: &'a [Tally],
+}
+
+impl Step<'_> {
+    /// The columns just before it and just after.
+    fn sides(&self, width: usize) -> (Tally, Tally) {
+        let before = &self.before[self.before.len().saturating_sub(width)..];
+        (Tally::of(before), Tally::of(&self.after[..self.after.len().min(width)]))
+    }
+
+    fn height(&self, width: usize) -> f32 {
+        let (before, after) = self.sides(width);
+        after.mean() - before.mean()
+    }
+
+    /// `rise` is from the whole start to the whole end.
+    fn is_sharp(&self, summary: &ChannelSummary, rise: f32) -> bool {
+        let clear = limits::CLEAR_STEP.ln();
+        let was_clean = Tally::of(self.before).mean() <= summary.clean;
+        if self.before.len() < EARLY_ONSET {
+            let width = ONSET_WIDTH / 2;
+            was_clean && self.before.len() >= width && self.height(width) > 2.0 * clear
+        } else if was_clean {
+            let is_faint_step =
+                rise > limits::FAINTEST_ONSET.ln() && self.height(2 * ONSET_WIDTH) > limits::FAINT_ONSET_SHARE * rise;
+            self.height(ONSET_WIDTH) > clear || is_faint_step
+        } else {
+            self.height(ONSET_WIDTH) > (2.0 * clear).max(limits::LOUD_ONSET_SHARE * rise)
+        }
+    }
+
+    fn is_beyond_chance(&self, summary: &ChannelSummary) -> bool {
+        let (before, after) = self.sides(EARLY_ONSET);
+        let averaging = ((before.count as f32).recip() + (after.count as f32).recip()).sqrt();
+        self.height(EARLY_ONSET) > limits::ONSET_MARGIN * summary.deviation * averaging
+    }
 }

@@ -1,196 +1,134 @@
-//! Tests of the mean excess: over the whole run, over stretches and bands of it, and along the positions.
+//! Tests of the mean log ratio over all sequences together: overall, in bands, in columns, and along the positions.
+//!
+//! `wander` widens every standard error by what the run's quiet stretches show.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use super::alarm::{Alarm, Test};
-use super::series::{Item, Series};
-use crate::{limits, stats};
+use super::evidence::{Evidence, Place, Test};
+use super::series::{Item, Series, z_among};
+use crate::limits::{self, Grades};
+use crate::stats::{self, Tally};
 
-const SHORTEST_STRETCH: usize = 8;
-
-/// The mean excess of the whole run, and the limits for doubt and failure.
+/// The mean of some items, and its limits.
 pub struct Size {
-    pub excess: f32,
-    pub limits: [f32; 2],
+    pub log_ratio: f32,
+    pub log_limits: Grades,
 }
 
-pub struct Levels {
-    pub size: Size,
-    pub alarms: Vec<Alarm>,
+struct Mean {
+    log_ratio: f32,
+    standard_error: f32,
 }
 
-pub fn test(series: &Series) -> Levels {
-    let stretches = Stretches::new(series);
-    let wander = stretches.wander();
-    let size = size(series, series.items.iter(), wander, 0.0);
-    let overall = series.allowance.judges_size.then(|| Alarm::raise(Test::Size, series, size.excess, size.limits));
-    let alarms =
-        [overall.flatten(), stretches.test(wander), bands(series, wander), columns(series), trend(series, wander)];
-    Levels { size, alarms: alarms.into_iter().flatten().collect() }
+pub fn overall(series: &Series, wander: f32) -> Size {
+    let mean = mean_of(series, &series.items);
+    Size { log_ratio: mean.log_ratio, log_limits: size_limits(series, limits::MARGINS, wander * mean.standard_error) }
 }
 
-/// `wander` widens the standard error, and `extra_z` the margins.
-fn size<'a>(series: &Series, items: impl Iterator<Item = &'a Item>, wander: f32, extra_z: f32) -> Size {
-    let (excess, error) = mean_and_error(series, items);
-    let band = series.allowance.band;
-    let limit = |grade: usize| {
-        let margin = series.margin(limits::MARGINS[grade] + extra_z, wander * error);
-        series.room
-            + (band.room[grade].ln() + margin.min(limits::WIDEST_MARGINS[grade].ln())).max(band.least[grade].ln())
-    };
-    Size { excess, limits: [limit(0), limit(1)] }
-}
-
-fn mean_and_error<'a>(series: &Series, items: impl Iterator<Item = &'a Item>) -> (f32, f32) {
-    let (mut lengths, mut sequence) = (Vec::new(), None);
-    let counted = items.inspect(|item| match lengths.last_mut().filter(|_| sequence == Some(item.sequence)) {
-        Some(length) => *length += 1,
-        None => {
-            sequence = Some(item.sequence);
-            lengths.push(1);
-        }
-    });
-    let mean = stats::mean(counted.map(|item| item.excess)).unwrap_or(f32::NEG_INFINITY);
-    (mean, series.standard_error(lengths.into_iter()))
-}
-
-/// The normal quantile at which the worst of `tests` tests is as unlikely as one test at the margin for failure.
-fn z_among(tests: usize) -> f32 {
-    (limits::MARGINS[1].powi(2) + 2.0 * (tests.max(1) as f32).ln()).sqrt()
-}
-
-/// Windows of each sequence, of doubling lengths and overlapping by half.
-struct Stretches<'a> {
-    series: &'a Series,
-    /// Running sums of the excess, cut off so that one loud position does not make its window loud.
-    sums: Vec<f64>,
-}
-
-impl<'a> Stretches<'a> {
-    fn new(series: &'a Series) -> Self {
-        let ceiling = series.stretch_room() + 1.0 + 4.0 * series.deviation;
-        let mut sums = vec![0.0];
-        sums.extend(series.items.iter().scan(0.0, |sum, item| {
-            *sum += f64::from(item.excess.min(ceiling));
-            Some(*sum)
-        }));
-        Self { series, sums }
+pub fn test_size(series: &Series, size: &Size) -> Option<Evidence> {
+    if !series.allowance.judges_size {
+        return None;
     }
+    Evidence::weigh(Test::Size, series.channel, Place::Everywhere, size.log_ratio, size.log_limits)
+}
 
-    fn mean(&self, window: &Range<usize>) -> f32 {
-        ((self.sums[window.end] - self.sums[window.start]) / window.len() as f64) as f32
-    }
+/// As logarithms. `margins` are normal quantiles.
+fn size_limits(series: &Series, margins: Grades, standard_error: f32) -> Grades {
+    let size = series.allowance.size;
+    let by_chance = margins.with(limits::WIDEST_MARGINS, |z, widest| series.margin(z, standard_error).min(widest.ln()));
+    let allowed = size.room.with(by_chance, |room, by_chance| room.ln() + by_chance);
+    allowed.with(size.least, |allowed, least| series.log_room + allowed.max(least.ln()))
+}
 
-    fn windows(&self, length: usize) -> impl Iterator<Item = Range<usize>> {
-        self.series.sequences.iter().filter(move |sequence| sequence.len() >= length).flat_map(move |sequence| {
-            let last = sequence.end - length;
-            (sequence.start..last).step_by(length / 2).chain([last]).map(move |start| start..start + length)
-        })
-    }
-
-    fn lengths(&self) -> impl Iterator<Item = usize> + use<> {
-        let longest = self.series.sequences.iter().map(Range::len).max().unwrap_or(0);
-        std::iter::successors(Some(SHORTEST_STRETCH), |length| Some(length * 2))
-            .take_while(move |&length| length <= longest)
-    }
-
-    /// How much more the windows' means scatter than the standard error says. Only windows on the quiet side are
-    /// asked, since a fault cannot have put them there.
-    fn wander(&self) -> f32 {
-        const FEWEST_WINDOWS: usize = 6;
-        const WIDEST: f32 = 4.0;
-        let at_length = |length| {
-            let means: Vec<f32> = self.windows(length).map(|window| self.mean(&window)).collect();
-            let centre = stats::median(means.iter().copied())?.min(self.series.level);
-            let below = || means.iter().filter(|&&mean| mean < centre).map(|mean| centre - mean);
-            let scatter = stats::rms(below()).filter(|_| below().count() >= FEWEST_WINDOWS)?;
-            Some(scatter / self.series.standard_error([length].into_iter()))
-        };
-        stats::max(self.lengths().filter_map(at_length)).unwrap_or(1.0).clamp(1.0, WIDEST)
-    }
-
-    fn test(&self, wander: f32) -> Option<Alarm> {
-        let series = self.series;
-        let whole = series.sequences.iter().filter(|sequence| sequence.len() > 2).cloned();
-        let z = z_among(series.items.len() / 2);
-        let limit =
-            |length| series.stretch_room() + series.margin(z, wander * series.standard_error([length].into_iter()));
-        let loudest = |length| self.windows(length).max_by(|a, b| self.mean(a).total_cmp(&self.mean(b)));
-        let windows = self.lengths().filter_map(loudest).chain(whole);
-        Alarm::worst(
-            windows.map(|window| Alarm::raise(Test::Stretch, series, self.mean(&window), [limit(window.len()); 2])),
-        )
+fn mean_of(series: &Series, items: &[Item]) -> Mean {
+    let lengths = items.chunk_by(|a, b| a.sequence == b.sequence).map(<[Item]>::len);
+    Mean {
+        log_ratio: stats::mean(items.iter().map(|item| item.log_ratio)).unwrap_or(f32::NEG_INFINITY),
+        standard_error: series.standard_error(lengths),
     }
 }
 
 /// The later positions of all sequences together, and the generated ones.
-fn bands(series: &Series, wander: f32) -> Option<Alarm> {
-    const EXTRA_Z: f32 = 0.7;
-    let start = |share| stats::quantile(series.items.iter().map(|item| item.position as f32), share).unwrap_or(0.0);
-    let band = |belongs: &dyn Fn(&Item) -> bool| {
-        let items = || series.items.iter().filter(|item| belongs(item));
-        items().nth(SHORTEST_STRETCH - 1)?;
-        if series.allowance.uses_own_level() {
-            let (excess, error) = mean_and_error(series, items());
-            let limit = series.stretch_room() + series.margin(limits::MARGINS[1] + EXTRA_Z, wander * error);
-            return Alarm::raise(Test::Band, series, excess, [limit; 2]);
-        }
-        let Size { excess, limits: [_, limit] } = size(series, items(), wander, EXTRA_Z);
-        Alarm::raise(Test::Band, series, excess, [limit.max(series.stretch_room()); 2])
+pub fn test_bands(series: &Series, wander: f32) -> Option<Evidence> {
+    let items = || series.items.iter().copied();
+    let mut found = Vec::new();
+    for share in limits::BAND_STARTS {
+        let position = stats::quantile(items().map(|item| item.position as f32), share)? as u32;
+        let band: Vec<Item> = items().filter(|item| item.position > position).collect();
+        found.extend(test_band(series, &band, Place::Past { position }, wander));
+    }
+    let generated: Vec<Item> = items().filter(|item| item.is_generated).collect();
+    found.extend(test_band(series, &generated, Place::Generated, wander));
+    Evidence::strongest(found)
+}
+
+fn test_band(series: &Series, band: &[Item], place: Place, wander: f32) -> Option<Evidence> {
+    if band.len() < limits::SHORTEST_STRETCH {
+        return None;
+    }
+    let mean = mean_of(series, band);
+    let margins = limits::MARGINS.map(|z| z + limits::BAND_EXTRA_MARGIN);
+    let limit = if series.allowance.uses_own_level() {
+        series.stretch_room() + series.margin(margins.fail, wander * mean.standard_error)
+    } else {
+        size_limits(series, margins, wander * mean.standard_error).fail.max(series.stretch_room())
     };
-    let late = [0.5, 0.75, 0.875].map(start).map(|start| band(&|item| item.position as f32 > start));
-    Alarm::worst(late.into_iter().chain([band(&|item| item.generated)]))
+    series.weigh(Test::Band, place, mean.log_ratio, limit)
 }
 
 /// One position in every sequence, as at the edge of a chunk.
-fn columns(series: &Series) -> Option<Alarm> {
-    const FEWEST_SEQUENCES: usize = 4;
-    if series.sequences.len() < FEWEST_SEQUENCES {
+pub fn test_columns(series: &Series) -> Option<Evidence> {
+    if series.sequences.len() < limits::FEWEST_COLUMN_SEQUENCES {
         return None;
     }
-    let mut columns: BTreeMap<u32, (f32, usize)> = BTreeMap::new();
+    let mut columns: BTreeMap<u32, Tally> = BTreeMap::new();
     for item in &series.items {
-        let (sum, count) = columns.entry(item.position).or_default();
-        (*sum, *count) = (*sum + item.excess, *count + 1);
+        columns.entry(item.position).or_default().add(item.log_ratio);
     }
-    // Sequences that start alike have the same rows there, so a column may be worth only one position.
-    let room = series.stretch_room().max(series.level + series.room + (limits::LEAST_SPIKE[0] * 0.6).ln());
+    let room = series.stretch_room().max(series.level + series.log_room + limits::COLUMN_ROOM.ln());
     let z = z_among(columns.len());
-    let full = columns.values().filter(|(_, count)| *count >= FEWEST_SEQUENCES);
-    Alarm::worst(full.map(|&(sum, count)| {
-        let limit = room + series.margin(z, series.deviation / (count.min(8) as f32).sqrt());
-        Alarm::raise(Test::Column, series, sum / count as f32, [limit; 2])
+    let full = columns.iter().filter(|(_, column)| column.count >= limits::FEWEST_COLUMN_SEQUENCES);
+    Evidence::strongest(full.filter_map(|(&position, column)| {
+        let standard_error = series.deviation / (column.count.min(limits::WORTHIEST_COLUMN) as f32).sqrt();
+        series.weigh(Test::Column, Place::Column { position }, column.mean(), room + series.margin(z, standard_error))
     }))
 }
 
 /// A rise along the positions, within each sequence, that ends above the limit for the whole run.
-fn trend(series: &Series, wander: f32) -> Option<Alarm> {
+pub fn test_trend(series: &Series, wander: f32) -> Option<Evidence> {
     let (mut covariance, mut variance) = (0.0_f64, 0.0_f64);
     for sequence in &series.sequences {
         let items = &series.items[sequence.clone()];
         let centre = stats::mean(items.iter().map(|item| item.position as f32))?;
         for item in items {
             let distance = f64::from(item.position as f32 - centre);
-            (covariance, variance) = (covariance + distance * f64::from(item.excess), variance + distance * distance);
+            covariance += distance * f64::from(item.log_ratio);
+            variance += distance * distance;
         }
     }
     let positions = || series.items.iter().map(|item| item.position as f32);
-    let (last, centre) = (stats::max(positions())?, stats::mean(positions())?);
+    let last = stats::max(positions())?;
     let span = last - positions().fold(last, f32::min);
-    if span < 4.0 * SHORTEST_STRETCH as f32 || variance == 0.0 {
+    if span < limits::STRETCHES_TO_A_TREND * limits::SHORTEST_STRETCH as f32 || variance == 0.0 {
         return None;
     }
     let slope = (covariance / variance) as f32;
     let slope_error = wander * series.deviation * (limits::CORRELATED_POSITIONS / variance as f32).sqrt();
-    let own = series.allowance.uses_own_level();
-    let rise_room = if own { limits::OWN_STRETCH_ROOM } else { limits::TREND_ROOM };
-    if span * (slope - series.margin(limits::MARGINS[1], slope_error)) <= rise_room.ln() {
+    let least_rise = span * (slope - series.margin(limits::MARGINS.fail, slope_error));
+    let uses_own_level = series.allowance.uses_own_level();
+    let rise_room = if uses_own_level { limits::OWN_STRETCH_ROOM } else { limits::TREND_ROOM };
+    if least_rise <= rise_room.ln() {
         return None;
     }
-    let (mean, error) = mean_and_error(series, series.items.iter());
-    let margin = series.margin(limits::MARGINS[0], (wander * error).hypot((last - centre) * slope_error));
-    let (room, least) = (limits::MEASURED.room[1].ln(), limits::MEASURED.least[1].ln());
-    let limit = if own { series.stretch_room() + margin } else { series.room + (room + margin).max(least) };
-    Alarm::raise(Test::Trend, series, mean + slope * (last - centre), [limit; 2])
+
+    let mean = mean_of(series, &series.items);
+    let to_the_end = last - stats::mean(positions())?;
+    let margin = series.margin(limits::MARGINS.doubt, (wander * mean.standard_error).hypot(to_the_end * slope_error));
+    let limit = if uses_own_level {
+        series.stretch_room() + margin
+    } else {
+        let size = series.allowance.size;
+        series.log_room + (size.room.fail.ln() + margin).max(size.least.fail.ln())
+    };
+    series.weigh(Test::Trend, Place::Everywhere, mean.log_ratio + slope * to_the_end, limit)
 }

@@ -1,103 +1,146 @@
 //! The test of single positions. Its limit follows the tail of the noise, and so grows with the number of positions.
 
-use super::alarm::{Alarm, Test};
+use super::evidence::{Evidence, Place, Test};
 use super::sample::{Channel, Point, Sample};
-use super::series::{Series, takes_part};
-use crate::{limits, stats};
+use super::series::Series;
+use crate::limits::{self, Grades};
+use crate::stats;
 
 pub struct Spikes {
-    /// The excess at which an ordinary position is in doubt.
-    pub limit: f32,
+    /// The log ratio at which an ordinary position is in doubt.
+    pub log_limit: f32,
     /// Indices of the points in doubt or failing.
     pub points: Vec<usize>,
-    pub alarm: Option<Alarm>,
+    pub evidence: Option<Evidence>,
 }
 
 pub fn test(sample: &Sample, series: &Series) -> Spikes {
-    let (allowance, channel) = (&sample.allowance, series.channel);
-    let noises = |first: bool| {
-        sample
-            .points
-            .iter()
-            .filter(move |point| point.first == first)
-            .map(move |point| point.reading(channel).net_noise())
-    };
-    // A baseline that is quiet at one position is so by chance, and position 0 is as loud as it is in any sequence.
-    let typical = stats::median(noises(false)).unwrap_or(0.0);
-    let loudest_first = stats::max(noises(true)).unwrap_or(0.0).max(typical);
-    let expected =
-        |point: &Point| point.reading(channel).net_noise().max(if point.first { loudest_first } else { typical });
-
-    let limits = limits(sample, series, typical);
-    let unrelated = |point: &Point| allowance.unrelated * point.scale * if point.first { 1.5 } else { 1.0 };
-    // For doubt and for failure. Without a baseline, rows that come close to unrelated may be the model's own tail.
-    let loudest_noise = if allowance.measured {
-        [stats::max(noises(false)).unwrap_or(0.0); 2]
-    } else {
-        let errors = sample.points.iter().filter(|point| !point.first).map(|point| (point, point.error.net_error()));
-        let related = errors.filter(|(point, error)| *error < unrelated(point)).map(|(_, error)| error);
-        [0.75, 0.99].map(|share| stats::quantile(related.clone(), share).unwrap_or(0.0).max(typical))
-    };
-    let first_room = limits::FIRST_POSITION_ROOM[usize::from(!allowance.measured)].ln();
-    let alarm_at = |point: &Point| {
-        let (error, expected) = (point.reading(channel).net_error(), expected(point));
-        let mut limits = limits.map(|limit| limit + if point.first { first_room } else { 0.0 });
-        if allowance.measured {
-            limits = limits.map(|limit| limit.max((limits::SPIKE_OVER_LOUDEST * loudest_noise[1] / expected).ln()));
+    let bounds = Bounds::new(sample, series);
+    let (mut points, mut found) = (Vec::new(), Vec::new());
+    for (index, point) in sample.points.iter().enumerate() {
+        if let Some(evidence) = bounds.weigh(point) {
+            points.push(index);
+            found.push(evidence);
         }
-        if channel == Channel::Error && !allowance.lossy {
-            for (limit, loudest) in limits.iter_mut().zip(loudest_noise) {
-                *limit =
-                    limit.min((unrelated(point).max(limits::UNRELATED_LEAD * loudest.max(expected)) / expected).ln());
-            }
-        }
-        Alarm::raise(Test::Spike, series, error.ln() - expected.ln(), limits)
-    };
-    // No limit is under this, and most points need no closer look.
-    let is_loud =
-        |point: &Point| point.reading(channel).net_error() > 2.0 * typical && !(point.excused && point.is_flip_sized());
-    let loud = sample.points.iter().enumerate().filter(|(_, point)| is_loud(point));
-    let (points, alarms): (Vec<usize>, Vec<_>) =
-        loud.filter_map(|(index, point)| Some((index, Some(alarm_at(point)?)))).unzip();
-    Spikes { limit: limits[0], points, alarm: Alarm::worst(alarms) }
+    }
+    Spikes { log_limit: bounds.log_limits.doubt, points, evidence: Evidence::strongest(found) }
 }
 
-/// For doubt and for failure.
-fn limits(sample: &Sample, series: &Series, typical: f32) -> [f32; 2] {
-    let own = series.allowance.uses_own_level();
-    let centre = stats::median(series.items.iter().map(|item| item.excess)).unwrap_or(0.0);
-    let (tail, skipped): (Vec<f32>, usize) = if own {
+/// What one position is held to.
+struct Bounds<'a> {
+    series: &'a Series,
+    /// The least noise to expect. A baseline that is quiet at one position is so by chance, and position 0 is as loud
+    /// as it is in any sequence.
+    typical_noise: f32,
+    first_noise: f32,
+    loudest_noise: Grades,
+    log_limits: Grades,
+}
+
+impl<'a> Bounds<'a> {
+    fn new(sample: &Sample, series: &'a Series) -> Self {
+        let noise = |point: &Point| point.reading(series.channel).net_noise();
+        let typical_noise = stats::median(sample.later_points().map(noise)).unwrap_or(0.0);
+        let first_noise = stats::max(sample.first_points().map(noise)).unwrap_or(0.0).max(typical_noise);
+        let loudest_noise = if series.allowance.measured {
+            Grades::both(stats::max(sample.later_points().map(noise)).unwrap_or(0.0))
+        } else {
+            // Rows that come close to unrelated may be the model's own tail.
+            let related = sample.later_points().filter(|point| point.rms.net_error() < unrelated_error(series, point));
+            let errors = related.map(|point| point.rms.net_error());
+            limits::OWN_LOUDEST_QUANTILES
+                .map(|share| stats::quantile(errors.clone(), share).unwrap_or(0.0).max(typical_noise))
+        };
+        Self {
+            series,
+            typical_noise,
+            first_noise,
+            loudest_noise,
+            log_limits: log_limits(sample, series, typical_noise),
+        }
+    }
+
+    fn weigh(&self, point: &Point) -> Option<Evidence> {
+        let (allowance, channel) = (&self.series.allowance, self.series.channel);
+        let error = point.reading(channel).net_error();
+        // No limit is under this, and most points need no closer look.
+        let is_loud = error > limits::SPIKE_OVER_LOUDEST * self.typical_noise;
+        if !is_loud || point.excused_up_to.is_some_and(|excused| point.rms.error <= excused) {
+            return None;
+        }
+        let least_noise = if point.is_first { self.first_noise } else { self.typical_noise };
+        let expected = point.reading(channel).net_noise().max(least_noise);
+
+        let mut log_limits = self.log_limits;
+        if point.is_first {
+            let room = if allowance.measured { limits::FIRST_POSITION_ROOM } else { limits::OWN_FIRST_POSITION_ROOM };
+            log_limits = log_limits.map(|limit| limit + room.ln());
+        }
+        if allowance.measured {
+            let over_loudest = limits::SPIKE_OVER_LOUDEST * self.loudest_noise.fail / expected;
+            log_limits = log_limits.map(|limit| limit.max(over_loudest.ln()));
+        }
+        // However heavy the tail, a row that has nothing to do with the reference's is no noise.
+        if channel == Channel::Rms && !allowance.lossy {
+            log_limits = log_limits.with(self.loudest_noise, |limit, loudest| {
+                let unrelated = unrelated_error(self.series, point).max(limits::UNRELATED_LEAD * loudest.max(expected));
+                limit.min((unrelated / expected).ln())
+            });
+        }
+        let place = Place::Point { sequence: point.sequence, position: point.position };
+        Evidence::weigh(Test::Spike, channel, place, error.ln() - expected.ln(), log_limits)
+    }
+}
+
+fn unrelated_error(series: &Series, point: &Point) -> f32 {
+    series.allowance.unrelated * point.scale * if point.is_first { limits::UNRELATED_FIRST_ROOM } else { 1.0 }
+}
+
+/// How far the noise's tail reaches in a run of this length, and no less than the least limits.
+fn log_limits(sample: &Sample, series: &Series, typical_noise: f32) -> Grades {
+    let log_ratios = || series.items.iter().map(|item| item.log_ratio);
+    let (tails, level) = if series.allowance.uses_own_level() {
         // The run's own loudest positions are the ones on trial, so they are left out of the fit.
-        let on_trial =
-            series.items.iter().filter(|item| item.excess > series.level + limits::OWN_SPIKE[0].ln()).count();
-        (series.items.iter().map(|item| item.excess).collect(), (series.items.len() / 100).max(on_trial + 1))
+        let in_doubt = log_ratios().filter(|&ratio| ratio > series.level + limits::OWN_SPIKE.doubt.ln()).count();
+        let on_trial = (series.items.len() / limits::ON_TRIAL_ONE_IN).max(in_doubt + 1);
+        (fit_tails(log_ratios().collect(), on_trial), 0.0)
     } else {
         // With the roles exchanged, the baseline shows how far noise stands out from noise.
-        let points = sample.points.iter().filter(|point| takes_part(point) && !point.first);
-        let mirrored = points
-            .map(|point| point.reading(series.channel))
-            .map(|reading| reading.net_noise().ln() - (reading.net_error() / centre.exp()).max(typical).ln());
-        (mirrored.collect(), 0)
+        let centre = stats::median(log_ratios()).unwrap_or(0.0);
+        let mirrored = sample.telling_points().map(|point| {
+            let reading = point.reading(series.channel);
+            reading.net_noise().ln() - (reading.net_error() / centre.exp()).max(typical_noise).ln()
+        });
+        let highest_level = series.log_room + series.allowance.size.least.doubt.ln();
+        (fit_tails(mirrored.collect(), 0), centre.clamp(0.0, highest_level))
     };
-    let least = if series.allowance.measured && !series.allowance.lossy {
-        let [low, high] = limits::LEAST_SPIKE.map(f32::ln);
-        [(limits::SPIKE_DEVIATIONS * series.deviation).clamp(low, high); 2]
-    } else {
-        [limits::OWN_SPIKE[0].ln() + series.level, limits::OWN_SPIKE[1].ln() + series.level.max(0.0)]
-    };
-    // A tail may grow heavier further out, which only a fit to its end shows.
-    let fits = [(tail.len() / 8).clamp(8, 200), (tail.len() / 40).clamp(24, 200)];
-    let fits = fits
-        .into_iter()
-        .filter(|&fitted| fitted <= fits[0])
-        .filter_map(|fitted| Tail::fit(tail.clone(), skipped, fitted));
-    let fits: Vec<Tail> = fits.collect();
-    let level = if own { 0.0 } else { centre.clamp(0.0, series.room + limits::MEASURED.least[0].ln()) };
-    std::array::from_fn(|grade| {
-        let reach = stats::max(fits.iter().map(|tail| tail.reach(limits::SPIKE_CHANCES[grade])))
-            .unwrap_or(least[grade] + 2_f32.ln());
-        (reach + level).max(least[grade] + series.room)
+    least_log_limits(series).with(limits::SPIKE_CHANCES, |least, chance| {
+        let fitted = stats::max(tails.iter().map(|tail| tail.reach(chance)));
+        let reach = fitted.unwrap_or(least + limits::UNFITTED_TAIL_ROOM.ln());
+        (reach + level).max(least + series.log_room)
     })
+}
+
+fn least_log_limits(series: &Series) -> Grades {
+    if series.allowance.measured && !series.allowance.lossy {
+        let limit = limits::SPIKE_DEVIATIONS * series.deviation;
+        return Grades::both(limit.clamp(limits::SPIKE_IN_STEADY_NOISE.ln(), limits::SPIKE_IN_BURSTY_NOISE.ln()));
+    }
+    Grades {
+        doubt: limits::OWN_SPIKE.doubt.ln() + series.level,
+        fail: limits::OWN_SPIKE.fail.ln() + series.level.max(0.0),
+    }
+}
+
+/// A tail may grow heavier further out, which only a second fit, to its end, shows.
+fn fit_tails(mut values: Vec<f32>, skipped: usize) -> Vec<Tail> {
+    let length = (values.len() / limits::TAIL_ONE_IN).clamp(limits::SHORTEST_TAIL, limits::LONGEST_TAIL);
+    let far_length = (values.len() / limits::FAR_TAIL_ONE_IN).clamp(limits::SHORTEST_FAR_TAIL, limits::LONGEST_TAIL);
+    let mut tails = Vec::from_iter(Tail::fit(&mut values, skipped, length));
+    if far_length < length {
+        tails.extend(Tail::fit(&mut values, skipped, far_length));
+    }
+    tails
 }
 
 /// An exponential tail of log ratios, which is a power law of the ratios: heavier than real noise, so on the safe side.
@@ -110,9 +153,10 @@ struct Tail {
 }
 
 impl Tail {
-    fn fit(mut values: Vec<f32>, skipped: usize, fitted: usize) -> Option<Self> {
-        let fitted = fitted.min(values.len().saturating_sub(skipped) / 2);
-        if fitted < 4 {
+    /// Fits the `length` largest values after the `skipped` largest. It reorders `values`.
+    fn fit(values: &mut [f32], skipped: usize, length: usize) -> Option<Self> {
+        let fitted = length.min(values.len().saturating_sub(skipped) / 2);
+        if fitted < limits::FEWEST_TAIL_VALUES {
             return None;
         }
         let above = skipped + fitted;

@@ -1,10 +1,14 @@
 //! Compares rows token by token, where one of them holds only some tokens.
 
-use super::Row;
-use super::gap::Comparison;
+use super::figures::{Comparison, Extremes};
+use super::kernel::SMALLEST_DIVISOR;
+use super::row::Row;
 use crate::limits::{LEAST_DOUBT, NEGLIGIBLE_MASS};
 use crate::run::{Basis, Logprob};
 use crate::stats;
+
+/// The exponential of more than about this overflows an f64.
+const LARGEST_EXPONENT: f64 = 700.0;
 
 /// The tokens on which every run at a position is weighed, so that a baseline's error is like the candidate's.
 #[derive(Default)]
@@ -45,7 +49,8 @@ struct Paired {
 pub struct Entries {
     pairs: Vec<Paired>,
     /// What turns each side's logprobs back into stored values, where both store whole rows.
-    offsets: [f64; 2],
+    reference_offset: f64,
+    other_offset: f64,
 }
 
 impl Entries {
@@ -60,7 +65,6 @@ impl Entries {
     }
 
     fn gather(reference: &Row, other: &Row, same_next: bool, ids: &[u32]) -> Self {
-        let log_sums = [reference.summary.log_sum, other.summary.log_sum];
         let mut values: Vec<_> =
             ids.iter().filter_map(|&id| Some((reference.value(id)?, other.value(id)?, true))).collect();
         if let Some((left, right)) = reference.actual().zip(other.actual())
@@ -70,8 +74,8 @@ impl Entries {
             values.push((left, right, false));
         }
         let pair = |left: f32, right: f32, exact, listed| Paired {
-            reference: f64::from(left) - log_sums[0],
-            other: f64::from(right) - log_sums[1],
+            reference: f64::from(left) - reference.summary.log_sum,
+            other: f64::from(right) - other.summary.log_sum,
             exact,
             listed,
         };
@@ -90,7 +94,9 @@ impl Entries {
             }
             _ => None,
         }));
-        Self { pairs, offsets: if reference.is_partial() || other.is_partial() { [0.0; 2] } else { log_sums } }
+        let offset_of =
+            |row: &Row| if reference.is_partial() || other.is_partial() { 0.0 } else { row.summary.log_sum };
+        Self { pairs, reference_offset: offset_of(reference), other_offset: offset_of(other) }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -99,7 +105,7 @@ impl Entries {
 
     /// The largest distance of a difference from `centre`, which is in stored units.
     pub fn peak_about(&self, centre: f32) -> f32 {
-        let shift = self.offsets[1] - self.offsets[0] - f64::from(centre);
+        let shift = self.other_offset - self.reference_offset - f64::from(centre);
         stats::max(self.pairs.iter().map(|pair| (pair.other - pair.reference + shift).abs() as f32)).unwrap_or(0.0)
     }
 
@@ -123,13 +129,17 @@ impl Entries {
         }
     }
 
-    /// The largest absolute and relative differences, and the atol that would be needed, over exact values.
-    pub fn extremes(&self, rtol: f32) -> (f32, f32, f32) {
-        self.pairs.iter().filter(|pair| pair.exact).fold((0.0, 0.0, 0.0), |(abs, rel, atol), pair| {
-            let stored = [pair.reference + self.offsets[0], pair.other + self.offsets[1]].map(|value| value as f32);
-            let (size, magnitude) = ((stored[1] - stored[0]).abs(), stored[0].abs());
-            (size.max(abs), (size / magnitude.max(1e-8)).max(rel), (size - rtol * magnitude).max(atol))
-        })
+    /// Over the values that both rows give exactly.
+    pub fn extremes(&self, rtol: f32) -> Extremes {
+        let mut extremes = Extremes::default();
+        for pair in self.pairs.iter().filter(|pair| pair.exact) {
+            let reference = (pair.reference + self.reference_offset) as f32;
+            let size = ((pair.other + self.other_offset) as f32 - reference).abs();
+            extremes.max_abs = size.max(extremes.max_abs);
+            extremes.max_rel = (size / reference.abs().max(SMALLEST_DIVISOR)).max(extremes.max_rel);
+            extremes.atol_needed = (size - rtol * reference.abs()).max(extremes.atol_needed);
+        }
+        extremes
     }
 
     /// KL with all unlisted tokens taken as one, which is at most the true KL, and the reference's probability on the
@@ -137,15 +147,15 @@ impl Entries {
     /// exactly, and that alone would outweigh fp32's noise.
     pub fn kl(&self) -> (Option<f32>, f32) {
         let listed = || self.pairs.iter().filter(|pair| pair.listed);
-        let [mass, other_mass]: [f64; 2] =
-            [listed().map(|pair| pair.reference.exp()).sum(), listed().map(|pair| pair.other.exp()).sum()];
+        let mass: f64 = listed().map(|pair| pair.reference.exp()).sum();
+        let other_mass: f64 = listed().map(|pair| pair.other.exp()).sum();
         if listed().count() < 2 || !mass.is_normal() || !other_mass.is_normal() {
             return (None, 0.0);
         }
         let shift = (other_mass / mass).ln();
         let term = |pair: &Paired| {
             let difference = pair.other - pair.reference - shift;
-            pair.reference.exp() / mass * (difference.min(700.0).exp_m1() - difference)
+            pair.reference.exp() / mass * (difference.min(LARGEST_EXPONENT).exp_m1() - difference)
         };
         let mut kl = listed().map(term).sum::<f64>() * mass.min(1.0);
         if mass.max(other_mass) < 1.0 && (mass - other_mass).abs() > NEGLIGIBLE_MASS.into() {

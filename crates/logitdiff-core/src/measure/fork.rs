@@ -2,14 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Buffers, Reader, Row};
-use crate::Result;
+use super::reader::{Buffers, Reader};
+use super::row::Row;
 use crate::align::Pair;
+use crate::error::Result;
 use crate::run::Logprob;
 
-/// The reference's choice and the candidate's.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Fork(pub [Choice; 2]);
+pub struct Fork {
+    pub reference: Choice,
+    pub candidate: Choice,
+}
 
 /// How one side sees its own token and its rival, the other side's.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -32,8 +35,10 @@ pub fn measure(reader: &Reader, pair: &Pair) -> Result<Option<Fork>> {
     let mut reference = reader.reference(pair, parting.index - 1, &mut buffers.reference)?;
     let mut candidate = reader.candidate(pair, parting.index - 1, &mut buffers.candidate)?.row;
     reference.difference(&mut candidate, 0.0);
-    let [left, right] = parting.tokens;
-    Ok(Some(Fork([choice(&reference, left, right), choice(&candidate, right, left)])))
+    Ok(Some(Fork {
+        reference: choice(&reference, parting.reference_token, parting.other_token),
+        candidate: choice(&candidate, parting.other_token, parting.reference_token),
+    }))
 }
 
 fn choice(row: &Row, own: u32, rival: u32) -> Choice {

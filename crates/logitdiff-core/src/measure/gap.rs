@@ -1,55 +1,15 @@
 //! How far one row lies from the reference's, in the same terms for every kind of run.
 
-use serde::{Deserialize, Serialize};
-
 use super::entries::{Entries, View};
+use super::figures::{Comparison, Extremes, Fault, Gap};
 use super::grid::{rounding, shown_step};
-use super::kernel::{Difference, Mismatch, Sketcher, is_masked, is_number};
+use super::kernel::{Difference, Mismatch, Sketcher};
 use super::reader::Counterpart;
-use super::{Row, sketched};
-use crate::limits::{FEW_CLASSES, NEGLIGIBLE_MASS};
-use crate::run::Basis;
-
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Gap {
-    /// The RMS of the difference about its mean, on the comparison's basis. This is what the judge weighs.
-    pub error: f32,
-    /// The largest distance of the difference from its mean.
-    pub peak: f32,
-    /// Of the difference against the reference: 0.1 where the row is 1.1 times the reference.
-    pub slope: f32,
-    /// The error that comes from rounding this row's values, where they visibly are rounded.
-    pub rounding: f32,
-    pub kl: Option<f32>,
-    pub max_abs: f32,
-    pub max_rel: f32,
-    /// The smallest atol that the row would meet at the user's rtol.
-    pub atol_needed: f32,
-}
-
-/// Something that no noise explains.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub enum Fault {
-    /// NaN or infinity where the reference has a number.
-    Lost(Mismatch),
-    /// Probability on ids that the reference masks.
-    Unmasked(Mismatch),
-    /// The reference's own row holds NaN or infinity, or no number.
-    BrokenReference,
-}
-
-pub struct Comparison {
-    pub gap: Gap,
-    pub fault: Option<Fault>,
-    pub identical: bool,
-    /// The reference's standard deviation over the values that the error was taken from, and their number.
-    pub spread: f32,
-    pub entries: usize,
-    /// The reference's probability on the tokens that KL was taken from.
-    pub kl_coverage: f32,
-    /// The error in each range of ids, on the basis of sketches.
-    pub range_errors: Vec<f32>,
-}
+use super::row::Row;
+use super::sketched;
+use crate::limits::{FEW_CLASSES, NEGLIGIBLE_MASS, WIDEST_UNMASKED_LOGIT};
+use crate::precision::rounding_error;
+use crate::run::{Basis, UNKNOWN_TOKEN, is_masked, is_number};
 
 /// What all comparisons at one position share.
 pub struct Terms<'a> {
@@ -80,11 +40,21 @@ pub fn compare(reference: &Row, other: &Counterpart, terms: &Terms) -> Option<Co
                 return None;
             }
             entries.weigh(&mut comparison, terms.basis);
-            comparison.gap.rounding = shown_step(&other.row).max(reference.step) / 12_f32.sqrt();
+            comparison.gap.rounding = rounding_error(shown_step(&other.row).max(reference.step));
         }
     }
     comparison.identical &= comparison.fault.is_none() && comparison.gap.error == 0.0;
     Some(comparison)
+}
+
+/// Every baseline is correct, so the noise at a position is the largest of theirs.
+pub fn loudest<'a>(
+    reference: &Row,
+    baselines: &'a [Counterpart<'a>],
+    terms: &Terms,
+) -> Option<(&'a Counterpart<'a>, Comparison)> {
+    let compared = baselines.iter().filter_map(|baseline| Some((baseline, compare(reference, baseline, terms)?)));
+    compared.filter(|(_, found)| found.fault.is_none()).max_by(|(_, a), (_, b)| a.gap.error.total_cmp(&b.gap.error))
 }
 
 fn from_dense(reference: &Row, other: &Row, difference: &Difference) -> Comparison {
@@ -120,7 +90,7 @@ fn from_dense(reference: &Row, other: &Row, difference: &Difference) -> Comparis
 fn from_entries(reference: &Row, other: &Counterpart, rtol: f32) -> Comparison {
     let entries = Entries::listed(reference, &other.row, other.same_next);
     let (kl, kl_coverage) = entries.kl();
-    let (max_abs, max_rel, atol_needed) = entries.extremes(rtol);
+    let Extremes { max_abs, max_rel, atol_needed } = entries.extremes(rtol);
     Comparison {
         gap: Gap { kl, max_abs, max_rel, atol_needed, ..Gap::default() },
         fault: lost_values(reference, &other.row).map(Fault::Lost),
@@ -135,13 +105,18 @@ fn from_entries(reference: &Row, other: &Counterpart, rtol: f32) -> Comparison {
 /// Where the rows cannot be compared id by id, only their counts of broken and masked values can.
 fn lost_values(reference: &Row, other: &Row) -> Option<Mismatch> {
     let (own, theirs) = (&other.summary, &reference.summary);
-    // Logits that spread over a thousand give logprobs that only look masked.
-    let masks_more = !reference.is_partial() && own.masked > theirs.masked && theirs.largest_magnitude < 500.0;
+    let masks_more =
+        !reference.is_partial() && own.masked > theirs.masked && theirs.largest_magnitude < WIDEST_UNMASKED_LOGIT;
     if own.broken == 0 && !masks_more {
         return None;
     }
     let Some(values) = other.values() else {
-        return Some(Mismatch { count: own.broken.max(1), first_id: u32::MAX, last_id: u32::MAX, value: f32::NAN });
+        return Some(Mismatch {
+            count: own.broken.max(1),
+            first_id: UNKNOWN_TOKEN,
+            last_id: UNKNOWN_TOKEN,
+            value: f32::NAN,
+        });
     };
     let mut lost = None;
     for (id, &value) in values.iter().enumerate() {

@@ -1,19 +1,26 @@
 //! The figures that are kept for one position.
 
+use std::sync::Mutex;
+
 use serde::{Deserialize, Serialize};
 
 use super::entries::View;
-use super::gap::{self, Comparison, Fault, Gap, Terms};
+use super::figures::{ByRole, Fault, Gap};
+use super::gap::{self, Terms};
 use super::grid::{spaced_as, stored_precision};
 use super::kernel::{Entry, TOP};
+use super::profile::{Profile, is_profiled};
 use super::reader::{Buffers, Counterpart, Reader};
+use super::row::{Row, probe_ids};
 use super::rule_figures::{self, RuleFigures};
 use super::states::{self, StateFigures};
-use super::{PROBES, Row, profile};
+use super::stored;
 use crate::align::Pair;
-use crate::golden::Record;
-use crate::run::{Basis, Logprob};
-use crate::{Precision, Result, stats};
+use crate::error::Result;
+use crate::precision::Precision;
+use crate::run::golden::PROBES;
+use crate::run::{Basis, Logprob, is_number};
+use crate::stats;
 
 /// How many of each side's top tokens are kept.
 const KEPT: usize = 5;
@@ -65,9 +72,28 @@ pub struct Side {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Shape {
     pub spread: f32,
+    /// The power of two that the logits' rounding step is proportional to.
     pub binade: f32,
     pub largest_magnitude: f32,
     pub varentropy: f32,
+}
+
+/// One token's values as stored.
+#[derive(Debug, Clone, Copy)]
+pub struct KeptValue {
+    pub id: u32,
+    pub reference: f32,
+    pub candidate: f32,
+}
+
+impl KeptValue {
+    fn new(id: u32, reference: f32, candidate: f32) -> Option<Self> {
+        (is_number(reference) && is_number(candidate)).then_some(Self { id, reference, candidate })
+    }
+
+    pub fn difference(self) -> f32 {
+        self.candidate - self.reference
+    }
 }
 
 /// Of the two sides' `depth` likeliest tokens, how many they share, and how many stand in the same rank.
@@ -128,19 +154,43 @@ impl Position {
     pub fn actual_difference(&self) -> Option<f32> {
         Some(self.candidate.actual? - self.reference.actual?)
     }
+
+    /// Both sides' values for the reference's top tokens, where both are numbers.
+    pub fn top_values(&self) -> impl Iterator<Item = KeptValue> + Clone {
+        let values = self.reference.top().iter().zip(self.at_reference_top);
+        values.filter_map(|(entry, candidate)| KeptValue::new(entry.id, entry.value, candidate))
+    }
+
+    /// The same for the probes, which are spread over `width` ids.
+    pub fn probe_values(&self, width: usize) -> impl Iterator<Item = KeptValue> + Clone {
+        let values = self.reference.probes.into_iter().zip(self.candidate.probes);
+        probe_ids(width).into_iter().zip(values).filter_map(|(id, (left, right))| KeptValue::new(id, left, right))
+    }
 }
 
-pub fn measure(reader: &Reader, pair: &Pair, index: usize, buffers: &mut Buffers) -> Result<Option<Position>> {
-    let Some(mut position) = measure_scores(reader, pair, index, buffers)? else { return Ok(None) };
+pub fn measure(
+    reader: &Reader,
+    pair: &Pair,
+    index: usize,
+    buffers: &mut Buffers,
+    profiles: &Mutex<ByRole<Profile>>,
+) -> Result<Option<Position>> {
+    let Some(mut position) = measure_scores(reader, pair, index, buffers, profiles)? else { return Ok(None) };
     position.states = states::measure(reader, pair, index, buffers)?;
     Ok(Some(position))
 }
 
-fn measure_scores(reader: &Reader, pair: &Pair, index: usize, buffers: &mut Buffers) -> Result<Option<Position>> {
+fn measure_scores(
+    reader: &Reader,
+    pair: &Pair,
+    index: usize,
+    buffers: &mut Buffers,
+    profiles: &Mutex<ByRole<Profile>>,
+) -> Result<Option<Position>> {
     let mut reference = reader.reference(pair, index, &mut buffers.reference)?;
     let mut candidate = reader.candidate(pair, index, &mut buffers.candidate)?;
     let mut baselines = reader.baselines(pair, index, &mut buffers.baselines)?;
-    let rtol = reader.options.tolerance().map_or(0.0, |(_, rtol)| rtol as f32);
+    let rtol = reader.options.tolerance().map_or(0.0, |tolerance| tolerance.rtol as f32);
     for other in baselines.iter_mut().chain([&mut candidate]) {
         other.difference = reference.difference(&mut other.row, rtol);
     }
@@ -152,18 +202,25 @@ fn measure_scores(reader: &Reader, pair: &Pair, index: usize, buffers: &mut Buff
     let terms = Terms { basis: reader.basis(), view: &view, sketcher: reader.sketcher.as_ref(), rtol };
     let Some(comparison) = gap::compare(&reference, &candidate, &terms) else { return Ok(None) };
 
-    let stored = reader.stored_floor(pair, index)?;
-    let stored_noise = stored.as_ref().and_then(Record::noise).filter(|_| reader.basis() == Basis::Sketch);
-    if let Some(record) = stored.filter(|_| reader.basis() < Basis::Sketch) {
+    let floor = reader.stored_floor(pair, index)?;
+    let stored_noise = floor.as_ref().and_then(stored::noise).filter(|_| reader.basis() == Basis::Sketch);
+    if let Some(record) = floor.filter(|_| reader.basis() < Basis::Sketch) {
         baselines.push(Counterpart {
             row: Row::partial(&record.baseline(), pair.token(index + 1), false),
             same_next: true,
             difference: None,
         });
     }
-    let loudest = loudest(&reference, &baselines, &terms);
+    let loudest = gap::loudest(&reference, &baselines, &terms);
     let baseline = loudest.as_ref().map(|(baseline, comparison)| (&baseline.row, comparison));
-    profile::add_rows(reader, pair, index, &reference, [Some((&candidate.row, &comparison)), baseline]);
+    if is_profiled(reader.basis(), &pair.positions, index)
+        && let Ok(mut profiles) = profiles.lock()
+    {
+        profiles.candidate.add_row(reader.basis(), &reference, &candidate.row, &comparison);
+        if let Some((row, comparison)) = baseline {
+            profiles.baseline.add_row(reader.basis(), &reference, row, comparison);
+        }
+    }
 
     let stored_value = |entry: &Entry| candidate.row.value(entry.id)?.exact();
     let summary = &reference.summary;
@@ -186,16 +243,6 @@ fn measure_scores(reader: &Reader, pair: &Pair, index: usize, buffers: &mut Buff
         rule_figures: rule_figures::measure(&reference, &candidate.row, baseline.map(|(row, _)| row), reader.options),
         states: None,
     }))
-}
-
-/// Every baseline is correct, so the noise at a position is the largest of theirs.
-pub fn loudest<'a>(
-    reference: &Row,
-    baselines: &'a [Counterpart<'a>],
-    terms: &Terms,
-) -> Option<(&'a Counterpart<'a>, Comparison)> {
-    let compared = baselines.iter().filter_map(|baseline| Some((baseline, gap::compare(reference, baseline, terms)?)));
-    compared.filter(|(_, found)| found.fault.is_none()).max_by(|(_, a), (_, b)| a.gap.error.total_cmp(&b.gap.error))
 }
 
 fn shape(row: &Row) -> Option<Shape> {

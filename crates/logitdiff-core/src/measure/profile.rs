@@ -1,17 +1,19 @@
 //! Where in the vocabulary the error lies: the mean logarithm of its size for each id, or each range of a sketch.
 
+use std::ops::Range;
+
 use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
-use super::gap::Comparison;
-use super::kernel::is_number;
-use super::{Reader, Row};
-use crate::align::Pair;
-use crate::run::Basis;
+use super::figures::Comparison;
+use super::row::Row;
+use crate::limits::QUIETEST_PROFILE_SHARE;
+use crate::run::{Basis, is_number};
 use crate::stats;
 
-/// The upper half of a positive f32's bits is close to 128 times its base-2 logarithm, plus this.
-const LEVEL_OF_ONE: f32 = 127.0 * 128.0;
+/// The upper half of a positive f32's bits is close to its base-2 logarithm times the first of these, plus the second.
+const LEVELS_AN_OCTAVE: f32 = 128.0;
+const LEVEL_OF_ONE: f32 = 127.0 * LEVELS_AN_OCTAVE;
 
 /// Sums of integers, so that the order of threads and shards cannot change them.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -22,13 +24,17 @@ pub struct Profile {
 
 impl Profile {
     pub fn from_logarithms(logarithms: &[f32]) -> Self {
-        let sums: Vec<u64> = logarithms.iter().map(|log| (log * 128.0 + LEVEL_OF_ONE).round() as u64).collect();
+        let sums: Vec<u64> =
+            logarithms.iter().map(|log| (log * LEVELS_AN_OCTAVE + LEVEL_OF_ONE).round() as u64).collect();
         Self { rows: u64::from(!sums.is_empty()), sums }
     }
 
     /// The base-2 logarithm of the typical error at each id or range.
     pub fn logarithms(&self) -> Vec<f32> {
-        self.sums.iter().map(|&sum| ((sum as f64 / self.rows as f64) as f32 - LEVEL_OF_ONE) / 128.0).collect()
+        self.sums
+            .iter()
+            .map(|&sum| ((sum as f64 / self.rows as f64) as f32 - LEVEL_OF_ONE) / LEVELS_AN_OCTAVE)
+            .collect()
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -47,9 +53,18 @@ impl Profile {
         self.rows += 1;
     }
 
+    pub fn add_row(&mut self, basis: Basis, reference: &Row, other: &Row, comparison: &Comparison) {
+        match basis {
+            Basis::Dense => self.add_dense(reference, other),
+            _ => self.add_ranges(reference, &comparison.range_errors),
+        }
+    }
+
     pub fn add_ranges(&mut self, reference: &Row, errors: &[f32]) {
         let typical = stats::median(errors.iter().map(|error| error.abs()));
-        typical.inspect(|&typical| self.add(errors.iter().copied(), quiet(reference, typical)));
+        if let Some(typical) = typical {
+            self.add(errors.iter().copied(), quiet(reference, typical));
+        }
     }
 
     fn add_dense(&mut self, reference: &Row, other: &Row) {
@@ -67,27 +82,14 @@ impl Profile {
 }
 
 fn quiet(reference: &Row, typical_error: f32) -> f32 {
-    (0.3 * typical_error).max(reference.summary.binade.max(1.0) * f32::EPSILON)
+    (QUIETEST_PROFILE_SHARE * typical_error).max(reference.summary.binade.max(1.0) * f32::EPSILON)
 }
 
-/// Adds the candidate's row and the baseline's. Of dense rows a sample is enough, and keeps this off the hot path.
-pub fn add_rows(
-    reader: &Reader,
-    pair: &Pair,
-    position: usize,
-    reference: &Row,
-    others: [Option<(&Row, &Comparison)>; 2],
-) {
-    let stride = (pair.positions.len() / 8).clamp(1, 64);
-    let sampled = (position - pair.positions.start) % stride == stride / 2;
-    if reader.basis() < Basis::Sketch || (reader.basis() == Basis::Dense && !sampled) {
-        return;
-    }
-    let Ok(mut profiles) = reader.profiles.lock() else { return };
-    for (profile, (row, comparison)) in profiles.iter_mut().zip(others).filter_map(|(p, other)| Some((p, other?))) {
-        match reader.basis() {
-            Basis::Dense => profile.add_dense(reference, row),
-            _ => profile.add_ranges(reference, &comparison.range_errors),
-        }
-    }
+/// Whether the row at `position` goes into the profiles. Of dense rows a sample is enough, which keeps this off the hot
+/// path.
+pub fn is_profiled(basis: Basis, positions: &Range<usize>, position: usize) -> bool {
+    const ROWS_OF_A_SHORT_SEQUENCE: usize = 8;
+    const WIDEST_STRIDE: usize = 64;
+    let stride = (positions.len() / ROWS_OF_A_SHORT_SEQUENCE).clamp(1, WIDEST_STRIDE);
+    basis == Basis::Sketch || (basis == Basis::Dense && (position - positions.start) % stride == stride / 2)
 }

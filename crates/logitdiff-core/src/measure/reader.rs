@@ -1,23 +1,19 @@
 //! Fetches the rows of one position from every run.
 
-use std::sync::Mutex;
-
 use super::kernel::{Difference, Sketcher, TOP};
-use super::row::Request;
-use super::{Profile, Row};
+use super::row::{Request, Row};
 use crate::align::{Alignment, Pair, Placed};
-use crate::golden::Record;
-use crate::run::{Basis, Run, Scores};
-use crate::{Options, Result};
+use crate::error::Result;
+use crate::options::Options;
+use crate::run::golden::Record;
+use crate::run::{Basis, Run};
 
 pub struct Reader<'a> {
     pub alignment: &'a Alignment<'a>,
     pub options: &'a Options,
     /// Where a run is a golden.
     pub sketcher: Option<Sketcher>,
-    /// The vocabulary that the probes are spread over: a golden's own, or else the shared one.
     pub probe_width: usize,
-    pub profiles: &'a Mutex<[Profile; 2]>,
 }
 
 /// A thread's rows, kept from one position to the next.
@@ -37,14 +33,9 @@ pub struct Counterpart<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(alignment: &'a Alignment, options: &'a Options, profiles: &'a Mutex<[Profile; 2]>) -> Self {
-        let runs = [&alignment.reference, &alignment.candidate].into_iter().chain(&alignment.baselines);
-        let golden_width = runs.flat_map(|run| run.sequences.first()).find_map(|sequence| match sequence.scores {
-            Scores::Sketched { vocabulary, .. } => Some(vocabulary),
-            _ => None,
-        });
-        let probe_width = golden_width.or(alignment.width).unwrap_or(0);
-        Self { alignment, options, sketcher: golden_width.map(Sketcher::new), probe_width, profiles }
+    pub fn new(alignment: &'a Alignment, options: &'a Options) -> Self {
+        let sketcher = alignment.golden_width().map(Sketcher::new);
+        Self { alignment, options, sketcher, probe_width: alignment.probe_width() }
     }
 
     pub fn basis(&self) -> Basis {
@@ -52,13 +43,13 @@ impl<'a> Reader<'a> {
     }
 
     pub fn reference<'b>(&'b self, pair: &Pair, position: usize, buffer: &'b mut Vec<f32>) -> Result<Row<'b>> {
-        self.row(&self.alignment.reference, pair.reference, position, pair.token(position + 1), buffer)
+        self.row(&self.alignment.reference, pair.reference, position, pair.token(position + 1), TOP, buffer)
     }
 
     pub fn candidate<'b>(&'b self, pair: &Pair, position: usize, buffer: &'b mut Vec<f32>) -> Result<Counterpart<'b>> {
-        let own_next = pair.parting.filter(|parting| parting.index == position + 1).map(|parting| parting.tokens[1]);
+        let own_next = pair.parting.filter(|parting| parting.index == position + 1).map(|parting| parting.other_token);
         let next = own_next.or(pair.token(position + 1));
-        let row = self.row(&self.alignment.candidate, pair.candidate, position, next, buffer)?;
+        let row = self.row(&self.alignment.candidate, pair.candidate, position, next, self.others_top(), buffer)?;
         Ok(Counterpart { row, same_next: own_next.is_none(), difference: None })
     }
 
@@ -78,7 +69,7 @@ impl<'a> Reader<'a> {
                 let same_next = overlap.parting.is_none_or(|parting| parting.index != position + 1);
                 let next = pair.token(position + 1).filter(|_| same_next);
                 rows.push(Counterpart {
-                    row: self.row(run, *placed, position, next, buffer)?,
+                    row: self.row(run, *placed, position, next, self.others_top(), buffer)?,
                     same_next,
                     difference: None,
                 });
@@ -89,9 +80,13 @@ impl<'a> Reader<'a> {
 
     /// The record that holds a golden's own noise floor, unless baselines were given in its place.
     pub fn stored_floor(&self, pair: &Pair, position: usize) -> Result<Option<Record>> {
-        let floor = self.alignment.reference.floor.as_ref().filter(|_| self.alignment.baselines.is_empty());
-        let records = floor.map(|floor| floor.records[pair.reference.sequence].as_ref());
+        let records = self.alignment.stored_floor().map(|floor| floor.records[pair.reference.sequence].as_ref());
         records.map(|records| Record::read(records, position - pair.reference.first_row)).transpose()
+    }
+
+    /// A dense row's top entries are found while it is set against the reference's, at less cost.
+    fn others_top(&self) -> usize {
+        if self.basis() == Basis::Dense { 0 } else { TOP }
     }
 
     fn row<'b>(
@@ -100,10 +95,10 @@ impl<'a> Reader<'a> {
         placed: Placed,
         position: usize,
         next: Option<u32>,
+        top: usize,
         buffer: &'b mut Vec<f32>,
     ) -> Result<Row<'b>> {
         let paired = self.basis() == Basis::Dense;
-        let top = if paired && !std::ptr::eq(run, &*self.alignment.reference) { 0 } else { TOP };
         let request =
             Request { row: position - placed.first_row, next, width: self.alignment.width.unwrap_or(0), top, paired };
         Row::read(&run.sequences[placed.sequence].scores, request, buffer).map_err(|error| error.in_file(&run.name))

@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::kernel::{self, Difference, Entry, Sketcher, Summary, is_masked, is_number, summarise, top_entries};
-use crate::Result;
-use crate::golden::Record;
-use crate::limits::STAND_IN_CEILING;
-use crate::run::{Dtype, Logprob, PartialRow, Scores};
-
-/// How many values are kept from fixed ids across the vocabulary, to test an explanation away from the top tokens.
-pub const PROBES: usize = 8;
+use super::kernel::{self, Difference, Entry, Sketcher, Summary, summarise, top_entries};
+use super::stored;
+use crate::error::Result;
+use crate::files::tensor::Dtype;
+use crate::limits::{NORMALISED_SLACK, STAND_IN_CEILING};
+use crate::run::golden::{PROBES, Record};
+use crate::run::{Logprob, PartialRow, Scores, is_masked, is_number};
 
 pub fn probe_ids(width: usize) -> [u32; PROBES] {
     std::array::from_fn(|index| ((2 * index + 1) * width / (2 * PROBES)) as u32)
@@ -78,7 +77,7 @@ impl<'a> Row<'a> {
 
     pub fn sketched(record: Record, next: Option<u32>) -> Self {
         Self {
-            summary: record.summary(),
+            summary: stored::summary(&record),
             next,
             actual: record.actual(),
             step: 0.0,
@@ -145,7 +144,7 @@ impl<'a> Row<'a> {
 
     /// Whether the values are logprobs already.
     pub fn is_normalised(&self) -> bool {
-        self.summary.log_sum.abs() < 0.05 && self.summary.top.first().is_none_or(|best| best.value <= 0.0)
+        self.summary.log_sum.abs() < NORMALISED_SLACK && self.summary.top.first().is_none_or(|best| best.value <= 0.0)
     }
 
     /// The actual token's value as stored.

@@ -2,19 +2,19 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Row;
-use crate::Options;
+use super::figures::ByRole;
+use super::row::Row;
+use crate::options::Options;
 
 /// The depth of the two-tier check, and how many of those ids both sides must share.
-const TIER_DEPTH: usize = 5;
+pub const TIER_DEPTH: usize = 5;
 const TIER_OVERLAP: usize = 3;
 
-/// Each pair is the candidate's figure and the baseline's.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RuleFigures {
-    pub clipped_kl: [Option<f32>; 2],
+    pub clipped_kl: ByRole<Option<f32>>,
     /// The atol that the second tier needs, or infinity where the first tier fails.
-    pub two_tier_atol: [Option<f32>; 2],
+    pub two_tier_atol: ByRole<Option<f32>>,
 }
 
 pub fn measure(
@@ -23,8 +23,8 @@ pub fn measure(
     baseline: Option<&Row>,
     options: &Options,
 ) -> Option<Box<RuleFigures>> {
-    let sides = [Some(candidate), baseline];
-    let rtol = options.tolerance().filter(|_| options.two_tier).map(|(_, rtol)| rtol as f32);
+    let sides = ByRole { candidate: Some(candidate), baseline };
+    let rtol = options.tolerance().filter(|_| options.two_tier).map(|tolerance| tolerance.rtol as f32);
     (rtol.is_some() || options.clip_logits_epsilon.is_some()).then(|| {
         Box::new(RuleFigures {
             clipped_kl: sides.map(|other| clipped_kl(reference, other?, options.clip_logits_epsilon?)),

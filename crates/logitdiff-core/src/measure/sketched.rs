@@ -1,14 +1,16 @@
 //! Estimates a row's error over the whole vocabulary from two sketches.
 
-use super::Row;
 use super::entries::Entries;
-use super::gap::Comparison;
+use super::figures::Comparison;
 use super::grid::rounding;
 use super::kernel::Sketcher;
-use super::row::Body;
-use crate::golden::fingerprint;
+use super::row::{Body, Row};
+use super::stored::fingerprint;
 use crate::limits::FEW_CLASSES;
 use crate::stats;
+
+/// A range whose signs nearly cancel says too little of a constant.
+const LEAST_RANGE_BALANCE: f32 = 0.5;
 
 pub fn weigh(comparison: &mut Comparison, reference: &Row, other: &Row, sketcher: &Sketcher) {
     let Some((left, right)) = reference.sketch(sketcher).zip(other.sketch(sketcher)) else { return };
@@ -48,7 +50,7 @@ pub fn weigh(comparison: &mut Comparison, reference: &Row, other: &Row, sketcher
     comparison.spread = stats::rms(values).unwrap_or(0.0);
     comparison.entries = errors.len();
     // One broken range moves the mean of all. The median over ranges finds the constant that the sound ones share.
-    let ratios = errors.iter().zip(&constant).filter(|(_, constant)| constant.abs() > 0.5);
+    let ratios = errors.iter().zip(&constant).filter(|(_, constant)| constant.abs() > LEAST_RANGE_BALANCE);
     let shared = stats::median(ratios.map(|(error, constant)| error / constant)).unwrap_or(0.0);
     comparison.range_errors = errors.iter().zip(&constant).map(|(error, constant)| error - shared * constant).collect();
 }

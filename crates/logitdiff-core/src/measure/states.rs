@@ -3,17 +3,19 @@
 use half::bf16;
 use serde::{Deserialize, Serialize};
 
-use super::{Buffers, Reader};
+use super::figures::{ByRole, Role};
+use super::reader::{Buffers, Reader};
 use crate::align::{Pair, Placed, StateKind, StatePair};
+use crate::error::Result;
+use crate::limits::MOST_CHOSEN_EXPERTS;
 use crate::run::Run;
-use crate::{Result, stats};
+use crate::stats;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct StateFigures {
-    /// For each paired state, the candidate's error and the baseline's, or NaN. Two bytes each keep deep models small.
-    pub errors: Vec<[bf16; 2]>,
-    /// The candidate's routing and the baseline's.
-    pub routing: [Option<Routing>; 2],
+    /// For each paired state its error, or NaN. Two bytes each keep deep models small.
+    pub errors: Vec<ByRole<bf16>>,
+    pub routing: ByRole<Option<Routing>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -22,12 +24,20 @@ pub struct Routing {
     pub flips: u16,
     /// The earliest. Later ones follow from it, so only this one can be judged by its margin.
     pub first: Option<Flip>,
-    /// The first layer that used another number of experts, with the reference's number and this run's.
-    pub miscount: Option<(u16, [u16; 2])>,
+    pub miscount: Option<Miscount>,
     /// Whether the number of experts is not known, so that any change in the order of the best ones was counted.
     pub by_order: bool,
 }
 
+/// The first router that used another number of experts than the reference's.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Miscount {
+    pub state: u16,
+    pub wanted: u16,
+    pub used: u16,
+}
+
+/// A token that went to another expert than in the reference.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Flip {
     /// The router's index among the paired states.
@@ -56,22 +66,24 @@ pub fn measure(
     for (index, StatePair { name, in_candidate }) in alignment.states.iter().enumerate() {
         let reference = (alignment.reference.as_ref(), pair.reference);
         let left = read(reference, &name.stored, position, &mut buffers.reference)?.unwrap_or_default();
-        let candidate = (0, (alignment.candidate.as_ref(), pair.candidate), in_candidate);
-        let mut errors = [f32::NAN; 2];
-        let others = [candidate].into_iter().chain(baselines.clone().map(|baseline| (1, baseline, &name.stored)));
-        for (order, (side, other, stored)) in others.enumerate() {
+        let candidate = (Role::Candidate, (alignment.candidate.as_ref(), pair.candidate), in_candidate);
+        let mut errors = ByRole { candidate: f32::NAN, baseline: f32::NAN };
+        let others =
+            [candidate].into_iter().chain(baselines.clone().map(|baseline| (Role::Baseline, baseline, &name.stored)));
+        for (order, (role, other, stored)) in others.enumerate() {
             let Some(right) = read(other, stored, position, &mut buffers.candidate)? else { continue };
             if left.len() != right.len() {
                 continue;
             }
-            errors[side] = errors[side].max(error(name.kind, left, right));
+            let loudest = errors.get_mut(role);
+            *loudest = loudest.max(error(name.kind, left, right));
             // Of several baselines, the first one's routing is counted.
-            if name.kind == StateKind::Router && order == side {
+            if name.kind == StateKind::Router && order <= 1 {
                 let gates = |stored: &str| stored.replacen("routers", "gates", 1);
                 let wanted =
                     chosen(reference, &gates(&name.stored), position, left, experts_per_token(reader, reference.0))?;
                 let used = chosen(other, &gates(stored), position, right, experts_per_token(reader, other.0))?;
-                let routing = figures.routing[side].get_or_insert_default();
+                let routing = figures.routing.get_mut(role).get_or_insert_default();
                 match wanted.zip(used) {
                     Some((wanted, used)) => routing.add(index as u16, left, &wanted, &used),
                     None => routing.add_reordering(index as u16, left, right),
@@ -114,7 +126,8 @@ fn error(kind: StateKind, reference: &[f32], other: &[f32]) -> f32 {
 
 /// The upper quartile of a sample, which is still above zero for sparse activations.
 fn typical_magnitude(values: &[f32]) -> f32 {
-    let sample = values.iter().step_by(values.len().div_ceil(256).max(1)).map(|value| value.abs());
+    const SAMPLES: usize = 256;
+    let sample = values.iter().step_by(values.len().div_ceil(SAMPLES).max(1)).map(|value| value.abs());
     stats::quantile(sample.filter(|&size| size > 0.0 && size.is_finite()), 0.75).unwrap_or(0.0)
 }
 
@@ -147,17 +160,17 @@ fn best_experts(logits: &[f32], count: usize) -> Vec<usize> {
 
 impl Routing {
     fn add_reordering(&mut self, state: u16, logits: &[f32], other: &[f32]) {
-        /// Models choose up to about this many experts.
-        const DEEPEST: usize = 10;
         self.by_order = true;
-        let [wanted, used] = [logits, other].map(|logits| best_experts(logits, DEEPEST.min(logits.len() / 2)));
+        let [wanted, used] =
+            [logits, other].map(|logits| best_experts(logits, MOST_CHOSEN_EXPERTS.min(logits.len() / 2)));
         if let Some(rank) = wanted.iter().zip(&used).position(|(wanted, used)| wanted != used) {
             self.add(state, logits, &wanted[..=rank], &used[..=rank]);
         }
     }
+
     fn add(&mut self, state: u16, logits: &[f32], wanted: &[usize], used: &[usize]) {
         if wanted.len() != used.len() {
-            self.miscount.get_or_insert((state, [wanted.len() as u16, used.len() as u16]));
+            self.miscount.get_or_insert(Miscount { state, wanted: wanted.len() as u16, used: used.len() as u16 });
         }
         let by_logit = |a: &&usize, b: &&usize| logits[**a].total_cmp(&logits[**b]);
         let dropped = wanted.iter().filter(|expert| !used.contains(expert)).max_by(by_logit);

@@ -1,11 +1,14 @@
 //! What a parser found in a file, before any choice is made among its tensors.
 
-use super::assemble::{Tensors, run_from_tensors};
-use super::json::line_at;
-use super::storage::Source;
-use super::{ReadOptions, limits};
+use super::assemble::run_from_tensors;
+use super::joining::append;
+use super::options::ReadOptions;
+use crate::error::{Error, Result};
+use crate::files::json::line_at;
+use crate::files::limits;
+use crate::files::storage::Source;
+use crate::files::tensor::Tensors;
 use crate::run::Run;
-use crate::{Error, Result};
 
 pub struct Contents {
     pub format: &'static str,
@@ -43,22 +46,24 @@ impl Contents {
         Self { format, parts: Vec::new(), notes: Vec::new(), took_choice: false }
     }
 
-    pub fn of_tensors(format: &'static str, tensors: Tensors) -> Self {
-        Self { parts: vec![Part::Tensors(Place::Whole, tensors)], ..Self::new(format) }
+    pub fn of_records(format: &'static str, records: Vec<Tensors>) -> Result<Self> {
+        let mut contents = Self::new(format);
+        let is_alone = records.len() == 1;
+        for (index, tensors) in records.into_iter().enumerate() {
+            contents.push_tensors(if is_alone { Place::Whole } else { Place::Record(index) }, tensors)?;
+        }
+        Ok(contents)
     }
 
     pub fn of_run(format: &'static str, run: Run) -> Self {
         Self { parts: vec![Part::Run(run)], ..Self::new(format) }
     }
 
-    pub fn push_records(&mut self, records: Vec<Tensors>) -> Result<()> {
-        let is_alone = self.parts.is_empty() && records.len() == 1;
-        records.into_iter().try_for_each(|tensors| {
-            self.push_tensors(if is_alone { Place::Whole } else { Place::Record(self.parts.len()) }, tensors)
-        })
-    }
-
-    pub fn push_tensors(&mut self, place: Place, tensors: Tensors) -> Result<()> {
+    /// An array that was saved without a name is taken as the logits.
+    pub fn push_tensors(&mut self, place: Place, mut tensors: Tensors) -> Result<()> {
+        if let Some(logits) = tensors.views.remove(Tensors::UNNAMED) {
+            tensors.views.insert("logits".to_owned(), logits);
+        }
         self.parts.push(Part::Tensors(place, tensors));
         limits::check("records", self.parts.len() as u64, limits::SEQUENCES)
     }
@@ -90,29 +95,5 @@ impl Contents {
             return Err(Error::new("it holds no sequences", "Check that the program that wrote it finished."));
         }
         Ok(whole)
-    }
-}
-
-/// Puts the sequences of `part` after those of `whole`. Where their provenance differs, the first stands.
-pub fn append(whole: &mut Run, part: Run) -> Result<()> {
-    if whole.sequences.is_empty() {
-        whole.floor = part.floor;
-    } else if whole.floor.is_some() || part.floor.is_some() {
-        return Err(Error::new("a golden cannot be joined with other runs", "Compare each golden on its own."));
-    }
-    whole.sequences.extend(part.sequences);
-    whole.spellings.extend(part.spellings);
-    part.notes.into_iter().for_each(|note| add_note(whole, note));
-    for (key, value) in part.provenance {
-        whole.provenance.entry(key).or_insert(value);
-    }
-    limits::check("sequences", whole.sequences.len() as u64, limits::SEQUENCES)
-}
-
-/// The same guess is often made for every record, and is told once.
-pub fn add_note(run: &mut Run, note: impl Into<String>) {
-    let note = note.into();
-    if !run.notes.contains(&note) {
-        run.notes.push(note);
     }
 }

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use super::contents::Contents;
-use super::formats::{archive, gguf, llama_debug, llama_kl, npy, pickle, safetensors, torch, wrappers};
+use super::options::ReadOptions;
 use super::replies::Prompts;
-use super::storage::Source;
-use super::{ReadOptions, json};
-use crate::{Error, Result, golden};
-
-const HEAD_BYTES: u64 = 4096;
+use super::{golden, llama, llama_kl, records};
+use crate::error::{Error, Result};
+use crate::files::formats::{self, Format, Unwrapped};
+use crate::files::json;
+use crate::files::storage::Source;
+use crate::files::tensor::Tensors;
 
 pub struct Context<'a> {
     pub options: &'a ReadOptions,
@@ -18,38 +19,37 @@ pub struct Context<'a> {
 }
 
 pub fn parse(source: &Source, context: &Context) -> Result<Contents> {
-    let head_of = |source: &Source| source.bytes(0, source.size().min(HEAD_BYTES));
-    let source = &wrappers::remove(source, &head_of(source)?)?;
-    let head = &head_of(source)?;
+    let file = Unwrapped::new(source)?;
+    let Unwrapped { source, head } = &file;
     let prompts = || context.path.map(Prompts::beside).unwrap_or_default();
-    if safetensors::matches(head) {
-        let tensors = safetensors::parse(source)?;
-        if golden::is_golden(&tensors) {
-            return Ok(Contents::of_run("logitdiff golden", golden::open(&source.name, tensors)?));
-        }
-        Ok(Contents::of_tensors("safetensors", tensors))
-    } else if npy::matches(head) {
-        npy::parse(source, context.options)
-    } else if archive::matches(head) {
-        archive::parse(source, context.options)
-    } else if gguf::matches(head) {
-        Ok(Contents::of_tensors("llama-results GGUF", gguf::parse(source)?))
-    } else if llama_kl::matches(head) {
+    if llama_kl::matches(head) {
         llama_kl::parse(source, context.options)
-    } else if torch::matches_legacy(head) {
-        torch::parse_legacy(source, context.options)
-    // Bare floats can start with any byte, so they go before the formats that a byte or two gives away.
-    } else if llama_debug::matches(head) {
-        llama_debug::parse(source, context.path)
-    } else if pickle::matches(head) {
-        pickle::parse(source, context.options)
+    } else if let Some((format, records)) = formats::records(&file, context.options.lists())? {
+        from_container(&source.name, format, records, context)
     } else if json::matches(head) {
-        json::parse(source, context.options, &prompts())
+        records::parse(source, context.options, &prompts())
     } else if json::matches_events(head) {
-        json::parse_events(source, &prompts())
+        records::parse_events(source, &prompts())
     } else {
         Err(not_a_run(head))
     }
+}
+
+fn from_container(file: &str, format: Format, mut records: Vec<Tensors>, context: &Context) -> Result<Contents> {
+    let name = match format {
+        Format::Safetensors if golden::is_golden(&records[0]) => {
+            return Ok(Contents::of_run("logitdiff golden", golden::open(file, records.remove(0))?));
+        }
+        Format::Gguf => return llama::results(records.remove(0)),
+        Format::BareFloats => return llama::debug_dump(records.remove(0), context.path),
+        Format::Safetensors => "safetensors",
+        Format::Npy => "numpy array",
+        Format::Npz => "numpy archive",
+        Format::Torch => "torch file",
+        Format::LegacyTorch => "torch file in the older format",
+        Format::Pickle => "pickle",
+    };
+    Contents::of_records(name, records)
 }
 
 fn not_a_run(head: &[u8]) -> Error {

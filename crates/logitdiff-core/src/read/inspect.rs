@@ -6,7 +6,7 @@ use std::path::Path;
 use super::assemble::names;
 use super::contents::Part;
 use super::path;
-use crate::Result;
+use crate::error::Result;
 use crate::run::Run;
 
 pub struct Inspection {

@@ -1,16 +1,16 @@
-//! From a path to bytes: files, folders, pipes and `FILE#NAME`.
+//! From a path to a run: files, folders, pipes and `FILE#NAME`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::ReadOptions;
-use super::contents::{Contents, append};
+use super::contents::Contents;
 use super::detect::{self, Context};
-use super::spool::spool;
-use super::storage::{ClosedFile, OpenFile, Source, Storage, read_failure};
+use super::joining::append;
+use super::options::ReadOptions;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::files::storage::read_failure;
 use crate::run::Run;
-use crate::{Error, Result};
 
 /// Up to this many files of a folder are kept open.
 const OPEN_FILES: usize = 32;
@@ -61,30 +61,7 @@ pub fn split_choice(given: &Path) -> (&Path, ReadOptions) {
 }
 
 pub fn parse_file(path: &Path, options: &ReadOptions, keep_open: bool) -> Result<Contents> {
-    let source = Source::new(&path.display().to_string(), storage(path, keep_open)?);
-    detect::parse(&source, &Context { options, path: Some(path) })
-}
-
-pub fn storage(path: &Path, keep_open: bool) -> Result<Arc<dyn Storage>> {
-    let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
-    let (metadata, file) = opened.map_err(|error| read_failure(&error))?;
-    let size = metadata.len();
-    match (metadata.is_file(), keep_open) {
-        (true, true) => Ok(Arc::new(OpenFile { file, size })),
-        (true, false) => Ok(Arc::new(ClosedFile { path: std::path::absolute(path).unwrap_or(path.into()), size })),
-        (false, _) if is_endless(&metadata) => Err(Error::new("this is a device", "Give a file, a folder or a pipe.")),
-        (false, _) => spool(file, u64::MAX, read_failure),
-    }
-}
-
-#[cfg(unix)]
-fn is_endless(metadata: &fs::Metadata) -> bool {
-    std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type())
-}
-
-#[cfg(not(unix))]
-fn is_endless(_: &fs::Metadata) -> bool {
-    false
+    detect::parse(&files::open(path, keep_open)?, &Context { options, path: Some(path) })
 }
 
 fn open_folder(name: &str, folder: &Path, options: &ReadOptions) -> Result<Run> {

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::judge::PrecisionSource;
+use crate::explain::Pattern;
+use crate::floor::PrecisionSource;
+use crate::precision::Precision;
 use crate::run::Basis;
-use crate::{Precision, Verdict};
+use crate::verdict::{LayerResult, PartingKind, Place, RuleKind, Verdict};
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -84,7 +86,8 @@ pub struct FloorReport {
 }
 
 /// Over the positions that were judged. A figure that the runs cannot give is null.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Metrics {
     pub sequences: usize,
     pub positions: usize,
@@ -109,7 +112,8 @@ pub struct Metrics {
     pub lower_bounds: Vec<&'static str>,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Distribution {
     pub mean: f32,
     /// 95%, with sequences as the independent units.
@@ -120,7 +124,8 @@ pub struct Distribution {
     pub max: f32,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct TopOne {
     pub agreement: f32,
     pub agreement_interval: Option<[f32; 2]>,
@@ -129,7 +134,8 @@ pub struct TopOne {
 }
 
 /// Means over positions, each from 0 to 1.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct TopK {
     pub k: u8,
     pub overlap: f32,
@@ -138,7 +144,8 @@ pub struct TopK {
 }
 
 /// With r the candidate's logprob of the actual token minus the reference's.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ActualToken {
     pub positions: usize,
     pub mean_abs_diff: f32,
@@ -153,23 +160,8 @@ pub struct ActualToken {
     pub perplexity_change_interval: Option<[f32; 2]>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Pattern {
-    NonFinite,
-    Shifted,
-    SequencesSwapped,
-    Scaled,
-    Softcapped,
-    VocabularyRange,
-    Isolated,
-    Onset,
-    SomeSequences,
-    PositionDependent,
-    Uniform,
-}
-
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Finding {
     pub pattern: Pattern,
     pub summary: String,
@@ -201,7 +193,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(pattern: Pattern, summary: String, evidence: String, look_at: impl Into<String>) -> Self {
+    pub(super) fn new(pattern: Pattern, summary: String, evidence: String, look_at: impl Into<String>) -> Self {
         Self {
             pattern,
             summary,
@@ -223,27 +215,10 @@ impl Finding {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum RuleKind {
-    Tolerance,
-    TwoTier,
-    MaxKl,
-    TopN,
-    AcceptKl,
-    AcceptPerplexity,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
 pub enum FaultKind {
     ExtraError,
     OnePosition,
     Temperature,
-}
-
-#[derive(Clone, Copy, Serialize, JsonSchema)]
-pub struct Place {
-    pub sequence: usize,
-    pub position: u32,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -262,24 +237,6 @@ pub struct RuleResult {
     /// The faults of `power` that the rule would pass, by estimate.
     pub lets_through: Vec<FaultKind>,
     pub remark: Option<String>,
-}
-
-impl RuleResult {
-    pub fn new(rule: RuleKind, flags: String, passed: bool) -> Self {
-        let (observed, worst, noise, tighter_than_noise, remark) = (None, None, None, None, None);
-        Self {
-            rule,
-            flags,
-            passed,
-            failures: 0,
-            observed,
-            worst,
-            noise,
-            tighter_than_noise,
-            lets_through: Vec::new(),
-            remark,
-        }
-    }
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -312,16 +269,6 @@ pub struct Skipped {
     pub non_finite_positions: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum PartingKind {
-    DifferentInputs,
-    NearTie,
-    Disagreement,
-    Sampled,
-    Unjudged,
-}
-
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct PartingReport {
     pub sequence: usize,
@@ -344,17 +291,6 @@ pub struct LayersReport {
     pub positions: Vec<u32>,
     /// In the order of computation.
     pub states: Vec<LayerResult>,
-}
-
-#[derive(Clone, Serialize, JsonSchema)]
-pub struct LayerResult {
-    pub name: String,
-    pub layer: usize,
-    /// Medians over positions: relative for hidden states, and absolute for routers and gates.
-    pub error: f32,
-    pub noise: f32,
-    pub ratio: f32,
-    pub diverged: bool,
 }
 
 #[derive(Clone, Serialize, JsonSchema)]

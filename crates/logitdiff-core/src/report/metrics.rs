@@ -1,40 +1,47 @@
 //! The figures that people expect beside a verdict.
 
 use super::body::{ActualToken, Distribution, FloorReport, Metrics, Skipped, TopK, TopOne};
-use crate::judge::{Floor, Judged, interval, is_skipped};
+use crate::floor::Floor;
 use crate::measure::{Agreement, Position};
 use crate::run::Basis;
+use crate::selection::{Estimate, Selection};
 use crate::stats;
 use crate::wording::{count, number};
 
-pub fn metrics(judged: &Judged) -> Metrics {
-    let setup = &judged.measurements.setup;
-    let positions = || judged.positions();
-    let (estimated, lower_bounds) = match setup.reference.basis.min(setup.candidate.basis) {
+/// Listed tokens that hold this much of the probability leave nothing for the figures to miss.
+const WHOLE_COVERAGE: f32 = 0.99999;
+
+pub fn metrics(selection: &Selection) -> Metrics {
+    let setup = selection.setup();
+    let positions = || selection.positions();
+    let (estimated, lower_bounds) = match setup.poorer_side().basis {
         Basis::Dense | Basis::ActualToken => (vec![], vec![]),
         Basis::Sketch => (vec!["error", "kl"], vec!["max_abs_diff", "max_rel_diff"]),
-        Basis::TopK if positions().all(|position| position.kl_coverage > 0.99999) => (vec![], vec![]),
+        Basis::TopK if positions().all(|position| position.kl_coverage > WHOLE_COVERAGE) => (vec![], vec![]),
         Basis::TopK => (vec![], vec!["kl", "max_abs_diff", "max_rel_diff"]),
     };
-    let entropies = || positions().filter_map(|position| position.reference.entropy.zip(position.candidate.entropy));
     Metrics {
-        sequences: judged.rows.chunk_by(|a, b| a.0 == b.0).count(),
-        positions: judged.rows.len(),
+        sequences: selection.sequences().count(),
+        positions: selection.rows.len(),
         longest_position: positions().map(|position| position.index).max().unwrap_or(0),
         non_finite_positions: positions().filter(|position| position.fault.is_some()).count(),
         max_abs_diff: largest(positions().map(|position| position.gap.max_abs)),
         max_rel_diff: largest(positions().map(|position| position.gap.max_rel)),
-        error: distribution(judged, |position| Some(position.gap.error)),
-        kl: distribution(judged, |position| position.gap.kl),
-        top1: top_one(judged),
-        top_k: top_k(judged),
-        entropy: stats::mean(entropies().map(|pair| pair.0))
-            .zip(stats::mean(entropies().map(|pair| pair.1)))
-            .map(Into::into),
-        actual_token: actual_token(judged),
+        error: distribution(selection, |position| Some(position.gap.error)),
+        kl: distribution(selection, |position| position.gap.kl),
+        top1: top_one(selection),
+        top_k: top_k(selection),
+        entropy: entropy(selection),
+        actual_token: actual_token(selection),
         estimated,
         lower_bounds,
     }
+}
+
+fn entropy(selection: &Selection) -> Option<[f32; 2]> {
+    let both = selection.positions().filter_map(|position| position.reference.entropy.zip(position.candidate.entropy));
+    let (reference, candidate): (Vec<f32>, Vec<f32>) = both.unzip();
+    Some([stats::mean(reference)?, stats::mean(candidate)?])
 }
 
 /// Finite, since JSON has no infinity.
@@ -42,27 +49,28 @@ fn largest(values: impl Iterator<Item = f32>) -> f32 {
     values.fold(0.0, f32::max).min(f32::MAX)
 }
 
-fn distribution(judged: &Judged, figure: fn(&Position) -> Option<f32>) -> Option<Distribution> {
+fn distribution(selection: &Selection, figure: fn(&Position) -> Option<f32>) -> Option<Distribution> {
     let figure = |position: &Position| figure(position).filter(|value| value.is_finite());
-    let values: Vec<f32> = judged.positions().filter_map(figure).collect();
+    let values: Vec<f32> = selection.positions().filter_map(figure).collect();
     let at = |share| stats::quantile(values.iter().copied(), share);
-    let (mean, mean_interval) = interval(judged, figure)?;
-    let mean_interval = mean_interval.map(|ends| ends.map(|end| end.clamp(0.0, f32::MAX)));
+    let Estimate { mean, interval } = selection.estimate(figure)?;
+    let mean_interval = interval.map(|ends| ends.map(|end| end.clamp(0.0, f32::MAX)));
     Some(Distribution { mean, mean_interval, median: at(0.5)?, p90: at(0.9)?, p99: at(0.99)?, max: at(1.0)? })
 }
 
-fn top_one(judged: &Judged) -> Option<TopOne> {
-    let (agreement, ends) = interval(judged, |position| position.top_agrees().map(f32::from))?;
-    let flipped = judged.positions().filter(|position| position.top_agrees() == Some(false));
+fn top_one(selection: &Selection) -> Option<TopOne> {
+    let Estimate { mean: agreement, interval } = selection.estimate(|position| position.top_agrees().map(f32::from))?;
+    let flipped = selection.positions().filter(|position| position.top_agrees() == Some(false));
     Some(TopOne {
         agreement,
-        agreement_interval: ends.map(|ends| ends.map(|end| end.clamp(0.0, 1.0))),
+        agreement_interval: interval.map(|ends| ends.map(|end| end.clamp(0.0, 1.0))),
         widest_flipped_margin: stats::max(flipped.filter_map(|position| position.reference.margin())),
     })
 }
 
-fn top_k(judged: &Judged) -> Option<TopK> {
-    let agreements = || judged.positions().map(|position| position.agreement).filter(|agreement| agreement.depth > 0);
+fn top_k(selection: &Selection) -> Option<TopK> {
+    let agreements =
+        || selection.positions().map(|position| position.agreement).filter(|agreement| agreement.depth > 0);
     Some(TopK {
         k: agreements().map(|agreement| agreement.depth).max()?,
         overlap: stats::mean(agreements().map(Agreement::overlap))?,
@@ -71,13 +79,13 @@ fn top_k(judged: &Judged) -> Option<TopK> {
     })
 }
 
-fn actual_token(judged: &Judged) -> Option<ActualToken> {
-    let scored = || judged.positions().filter(|position| position.actual_difference().is_some());
+fn actual_token(selection: &Selection) -> Option<ActualToken> {
+    let scored = || selection.positions().filter(|position| position.actual_difference().is_some());
     let differences = || scored().filter_map(Position::actual_difference);
     let finite = |value: f32| value.min(f32::MAX);
     let perplexity =
         |logprob: fn(&Position) -> Option<f32>| Some(finite((-stats::mean(scored().filter_map(logprob))?).exp()));
-    let (mean, ends) = interval(judged, Position::actual_difference)?;
+    let Estimate { mean, interval } = selection.estimate(Position::actual_difference)?;
     let change = |mean: f32| finite((-mean).exp_m1());
     Some(ActualToken {
         positions: scored().count(),
@@ -90,30 +98,29 @@ fn actual_token(judged: &Judged) -> Option<ActualToken> {
             perplexity(|position| position.candidate.actual)?,
         ],
         perplexity_change: change(mean),
-        perplexity_change_interval: ends.map(|[low, high]| [change(high), change(low)]),
+        perplexity_change_interval: interval.map(|[low, high]| [change(high), change(low)]),
     })
 }
 
-pub fn floor(judged: &Judged, floor: &Floor) -> FloorReport {
-    let measured = floor.sample.allowance.measured;
-    let gaps = || judged.positions().filter_map(|position| position.noise).filter(|_| measured);
+pub fn floor(selection: &Selection, floor: &Floor) -> FloorReport {
+    let measured = floor.is_measured();
+    let gaps = || selection.positions().filter_map(|position| position.noise).filter(|_| measured);
     FloorReport {
         measured,
         precision: floor.precision,
         precision_source: floor.source,
-        error: stats::median(floor.sample.points.iter().map(|point| point.error.noise)),
+        error: stats::median(floor.sample.points.iter().map(|point| point.rms.noise)),
         kl_mean: stats::mean(gaps().filter_map(|gap| gap.kl)),
         kl_max: stats::max(gaps().filter_map(|gap| gap.kl)),
         max_abs_diff: stats::max(gaps().map(|gap| gap.max_abs)),
     }
 }
 
-pub fn skipped(judged: &Judged) -> Option<Skipped> {
-    let sequences = &judged.measurements.sequences;
-    let all = sequences.iter().flat_map(|sequence| sequence.positions.iter().map(move |position| (sequence, position)));
-    let skipped: Vec<&Position> =
-        all.filter(|(sequence, position)| is_skipped(sequence, position, judged.options)).map(|pair| pair.1).collect();
-    skipped.first()?;
+pub fn skipped(selection: &Selection) -> Option<Skipped> {
+    let skipped: Vec<&Position> = selection.skipped().collect();
+    if skipped.is_empty() {
+        return None;
+    }
     let max_kl = stats::max(skipped.iter().filter_map(|position| position.gap.kl));
     let max_abs_diff = largest(skipped.iter().map(|position| position.gap.max_abs));
     let non_finite_positions = skipped.iter().filter(|position| position.fault.is_some()).count();

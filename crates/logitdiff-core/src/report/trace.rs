@@ -6,10 +6,11 @@ use serde_json::json;
 
 use super::body::{Token, WorstPosition};
 use crate::judge::Sample;
+use crate::measure::kernel::Entry;
 use crate::measure::{MeasuredSequence, Measurements, Position, Side};
+use crate::printing::token_text;
 use crate::run::SPELLED_TOKEN_BIT;
 use crate::stats;
-use crate::wording::token_text;
 
 const WORST_POSITIONS: usize = 10;
 
@@ -42,15 +43,12 @@ impl Trace {
     pub fn new(measurements: Measurements, sample: &Sample, vocabulary: Option<&[Vec<u8>]>) -> Self {
         let Measurements { sequences, spellings: mut texts, .. } = measurements;
         let mut levels: Vec<Vec<_>> = sequences.iter().map(|sequence| vec![None; sequence.positions.len()]).collect();
-        let typical = stats::median(sample.points.iter().map(|point| point.error.net_noise())).unwrap_or(0.0);
+        let typical = stats::median(sample.points.iter().map(|point| point.rms.net_noise())).unwrap_or(0.0);
         for point in &sample.points {
-            let ratio = if point.error.error > 0.0 {
-                point.error.net_error() / point.error.net_noise().max(typical)
-            } else {
-                0.0
-            };
+            let ratio =
+                if point.rms.error > 0.0 { point.rms.net_error() / point.rms.net_noise().max(typical) } else { 0.0 };
             levels[point.sequence as usize][point.row as usize] =
-                Some(Level { noise: point.error.noise, ratio: ratio.min(f32::MAX) });
+                Some(Level { noise: point.rms.noise, ratio: ratio.min(f32::MAX) });
         }
         for sequence in sequences.iter().filter(|_| vocabulary.is_some()) {
             let top = sequence
@@ -115,7 +113,7 @@ impl Trace {
     }
 
     fn tokens(&self, side: &Side) -> Vec<Token> {
-        let token = |entry: &crate::measure::kernel::Entry| Token {
+        let token = |entry: &Entry| Token {
             id: (entry.id & SPELLED_TOKEN_BIT == 0).then_some(entry.id),
             text: self.bytes(entry.id).map(token_text),
             logprob: entry.value - side.log_sum,

@@ -1,111 +1,12 @@
-//! What every format is read into: sequences of rows, fetched on demand.
+//! A run: the scores that one implementation gave to some sequences of tokens, whichever file they came from.
 
 mod basis;
-mod rows;
-
-use std::collections::{BTreeMap, HashMap};
-use std::fmt;
-use std::sync::Arc;
+pub mod golden;
+mod masks;
+mod partial;
+mod sequence;
 
 pub use basis::Basis;
-pub use rows::{DenseRows, Dtype, Logprob, PartialRow, PartialRows};
-
-/// A token that the run does not name, such as the prompt of a chat reply. It matches any token.
-pub const UNKNOWN_TOKEN: u32 = u32::MAX;
-
-/// Tokens known only by their text get a hash of its bytes as their id, with this bit set.
-pub const SPELLED_TOKEN_BIT: u32 = 1 << 31;
-
-/// The scores that one implementation gave to some token sequences.
-#[derive(Clone, Default)]
-pub struct Run {
-    /// What the user called it: a path, a model or a URL.
-    #[doc(hidden)]
-    pub name: String,
-    #[doc(hidden)]
-    pub sequences: Vec<Sequence>,
-    /// Guesses made while reading, each a sentence that names the way to override it.
-    #[doc(hidden)]
-    pub notes: Vec<String>,
-    /// What the file says of its making: `model`, `precision`, `mode`, `experts_per_token` and so on.
-    #[doc(hidden)]
-    pub provenance: BTreeMap<String, String>,
-    /// The bytes of every token whose id has [`SPELLED_TOKEN_BIT`].
-    #[doc(hidden)]
-    pub spellings: HashMap<u32, Vec<u8>>,
-    /// The baseline's error, where the run is a golden that was packed with one.
-    #[doc(hidden)]
-    pub floor: Option<StoredFloor>,
-}
-
-impl fmt::Debug for Run {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run")
-            .field("name", &self.name)
-            .field("sequences", &self.sequences.len())
-            .finish_non_exhaustive()
-    }
-}
-
-/// A noise floor that was measured when a golden was packed.
-#[derive(Clone)]
-pub struct StoredFloor {
-    /// For each sequence, a golden's record for each row of its scores.
-    pub records: Vec<Arc<dyn DenseRows>>,
-    /// What the baseline held.
-    pub basis: Basis,
-    /// The baseline's typical error in each range of the sketch, as a base-2 logarithm.
-    pub profile: Vec<f32>,
-}
-
-/// One sequence, with its padding already removed.
-#[derive(Clone)]
-pub struct Sequence {
-    /// All tokens from the start. The row at position t has read `tokens[..=t]` and scores `tokens[t + 1]`.
-    pub tokens: Option<Vec<u32>>,
-    /// Where row 0 of `scores` lies. Rows are consecutive positions.
-    pub start: Start,
-    /// The index in `tokens` of the first generated token. Where a reply hides its prompt, one [`UNKNOWN_TOKEN`]
-    /// stands for all of it, and this is 1.
-    pub generated_from: Option<usize>,
-    pub scores: Scores,
-    /// Hidden states and router logits by their stored name (`layers.3`, `routers.3`), row for row with `scores`.
-    pub states: BTreeMap<String, Arc<dyn DenseRows>>,
-}
-
-/// The position of a sequence's first row.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Start {
-    At(usize),
-    /// The rows are the last ones of a sequence whose length the file does not give.
-    FromEnd,
-}
-
-/// How much of each row a run holds.
-#[derive(Clone)]
-pub enum Scores {
-    /// A logit or logprob for every token id.
-    Dense(Arc<dyn DenseRows>),
-    /// Logprobs of the likeliest tokens, of the actual token, or both.
-    Partial(Arc<dyn PartialRows>),
-    /// A golden's records, each of which stands for a dense row of `vocabulary` values.
-    Sketched { records: Arc<dyn DenseRows>, vocabulary: usize },
-}
-
-impl Scores {
-    /// The size of the vocabulary, where the scores cover all of it.
-    pub fn width(&self) -> Option<usize> {
-        match self {
-            Self::Dense(rows) => Some(rows.width()),
-            Self::Sketched { vocabulary, .. } => Some(*vocabulary),
-            Self::Partial(_) => None,
-        }
-    }
-
-    pub fn rows(&self) -> usize {
-        match self {
-            Self::Dense(rows) | Self::Sketched { records: rows, .. } => rows.rows(),
-            Self::Partial(rows) => rows.rows(),
-        }
-    }
-}
+pub use masks::{MASK_CEILING, is_masked, is_number};
+pub use partial::{Logprob, PartialRow, PartialRows};
+pub use sequence::{Run, SPELLED_TOKEN_BIT, Scores, Sequence, Start, StoredFloor, UNKNOWN_TOKEN};

@@ -1,16 +1,15 @@
 //! Compares two replies that should hold the same entries.
 
-use super::Reply;
 use super::finding::{Finding, name, value};
-use super::model::{Choice, Row, Score};
+use crate::reply::{Answer, Choice, Row, Score};
 
 /// Batching and caching change a likely token's logprob by up to about this much in bf16.
 const NOISE: f64 = 0.3;
 /// No choice of kernel moves a likely token this far.
 const BEYOND_NOISE: f64 = 1.0;
 
-pub fn between(first: &Reply, second: &Reply) -> Vec<Finding> {
-    let greedy = [first, second].iter().all(|reply| reply.request.as_ref().is_none_or(|request| request.greedy));
+/// `greedy` says that both requests must have led to the same tokens.
+pub fn between(first: &[Answer], second: &[Answer], greedy: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (one, other) in choices(first).zip(choices(second)) {
         for (part, list) in one.lists() {
@@ -24,8 +23,8 @@ pub fn between(first: &Reply, second: &Reply) -> Vec<Finding> {
     findings
 }
 
-fn choices(reply: &Reply) -> impl Iterator<Item = &Choice> {
-    reply.answers.iter().flat_map(|answer| &answer.choices)
+fn choices(answers: &[Answer]) -> impl Iterator<Item = &Choice> {
+    answers.iter().flat_map(|answer| &answer.choices)
 }
 
 fn is_same(one: &Score, other: &Score) -> bool {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use super::model::Score;
+use crate::reply::Score;
 
 /// The result of checking a reply.
 #[derive(Debug, Clone, Default, Serialize)]

@@ -1,6 +1,7 @@
 //! Works out whether a reply echoes its prompt, and gives its entries the ids that it or its request holds elsewhere.
 
-use super::model::{Answer, Choice, List, Prompt, Request, Row, Score, Shape, Usage};
+use super::request::Request;
+use crate::reply::{Answer, Choice, List, PLACEHOLDER_ID, Prompt, Row, Score, Shape, Usage};
 
 pub fn tokens(answers: &mut [Answer], request: Option<&Request>) {
     for answer in answers {
@@ -10,6 +11,8 @@ pub fn tokens(answers: &mut [Answer], request: Option<&Request>) {
                 Some(Prompt::Ids(ids)) => Some(ids.clone()),
                 _ => None,
             };
+            // No tokenizer knows what a placeholder stands for.
+            choice.prompt_ids.take_if(|ids| ids.contains(&PLACEHOLDER_ID));
             let ids = choice.prompt_ids.clone().or(sent);
             identify_prompt(choice, ids.as_deref());
             identify_output(choice, ids);

@@ -1,19 +1,22 @@
 //! Checks that the logprobs in a server's reply carry the right text.
 
+mod answers;
 mod checks;
 mod differences;
 mod finding;
+mod frames;
 mod identify;
-mod model;
-mod parse;
 mod repair;
+mod request;
 mod spelling;
 
 pub use finding::{Audit, Finding, Severity};
-use model::{Answer, Request};
-use parse::Frames;
 
-use crate::{Result, Vocabulary};
+use self::frames::Frames;
+use self::request::Request;
+use crate::error::Result;
+use crate::reply::Answer;
+use crate::vocabulary::Vocabulary;
 
 /// What a server sent: a reply, a stream of events, or several replies in a row. It may be in the dialect of OpenAI
 /// (completions or chat), vLLM, SGLang, llama.cpp or Ollama.
@@ -35,7 +38,7 @@ impl Reply {
     /// Reads the body of a reply.
     pub fn parse(body: &[u8]) -> Result<Self> {
         let frames = Frames::split(body)?;
-        let mut answers = parse::answers(&frames)?;
+        let mut answers = answers::answers(&frames)?;
         identify::tokens(&mut answers, None);
         Ok(Self { frames, answers, request: None })
     }
@@ -43,7 +46,7 @@ impl Reply {
     /// Adds the request that was sent, so that the audit can tell what the server ignored. `request` is the JSON
     /// body, or an object that holds it under `body`.
     pub fn with_request(mut self, request: &[u8]) -> Result<Self> {
-        let request = parse::request(request)?;
+        let request = request::read(request)?;
         identify::tokens(&mut self.answers, Some(&request));
         Ok(Self { request: Some(request), ..self })
     }
@@ -56,11 +59,12 @@ impl Reply {
     /// Where `other` departs from this reply, when the two requests should have given the same entries: streamed
     /// and whole, say, or before and after the prompt was cached.
     pub fn differences(&self, other: &Self) -> Vec<Finding> {
-        differences::between(self, other)
+        let greedy = [self, other].iter().all(|reply| reply.request.as_ref().is_none_or(|request| request.greedy));
+        differences::between(&self.answers, &other.answers, greedy)
     }
 
     /// The reply in its own layout, with every string, `bytes` and offset that has an id written again from that id.
     pub fn repair(&self, vocabulary: &Vocabulary) -> Result<Vec<u8>> {
-        repair::rewrite(self, vocabulary)
+        repair::rewrite(self.frames.clone(), &self.answers, vocabulary)
     }
 }

@@ -1,19 +1,18 @@
 //! Writes a reply's strings, bytes and offsets again from its ids.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use super::Reply;
-use super::model::{Choice, List, Part, Row, Score, Shape};
+use super::frames::Frames;
 use super::spelling::{bytes_of, escaped};
-use crate::json::{Json, Lookup};
-use crate::{Detokenizer, Entry, Error, Piece, Result, SpecialTokens, Vocabulary};
+use crate::detokenizer::{Detokenizer, Entry, Piece, SpecialTokens};
+use crate::error::{Error, Result};
+use crate::json::Json;
+use crate::reply::{Answer, Choice, List, Part, Row, Score, Shape};
+use crate::vocabulary::Vocabulary;
 
-pub fn rewrite(reply: &Reply, vocabulary: &Vocabulary) -> Result<Vec<u8>> {
-    let mut frames = reply.frames.clone();
+pub fn rewrite(mut frames: Frames, answers: &[Answer], vocabulary: &Vocabulary) -> Result<Vec<u8>> {
     let mut any_ids = false;
-    for choice in reply.answers.iter().flat_map(|answer| &answer.choices) {
+    for choice in answers.iter().flat_map(|answer| &answer.choices) {
         for (part, list) in choice.lists() {
             let mut writer = Writer::new(choice, part, list, vocabulary)?;
             for (index, row) in list.rows.iter().enumerate() {
@@ -30,7 +29,7 @@ pub fn rewrite(reply: &Reply, vocabulary: &Vocabulary) -> Result<Vec<u8>> {
 /// The choice, or the bare reply, that a row was read from.
 fn holder<'a>(frames: &'a mut [Json], row: &Row) -> Option<&'a mut Json> {
     let frame = frames.get_mut(row.origin.frame)?;
-    let body = if frame.at("response").at("body").is_null() { frame } else { at(frame, "response.body")? };
+    let body = if frame["response"]["body"].is_null() { frame } else { at(frame, "response.body")? };
     match row.origin.slot {
         Some(slot) => nth(at(body, "choices")?, slot),
         None => Some(body),
@@ -107,7 +106,7 @@ impl<'a> Writer<'a> {
             at(logprobs, column).and_then(|column| nth(column, row.origin.position)).map(|slot| *slot = value)
         };
         if !map.is_empty() {
-            set("top_logprobs", Json::Object(map.into()));
+            set("top_logprobs", Json::Map(map));
         }
         if row.offset.is_some() {
             set("text_offset", Json::Int(self.offset));
@@ -118,7 +117,7 @@ impl<'a> Writer<'a> {
         });
         let length = own.map_or_else(|| token.chars().count(), |own| own.text.chars().count());
         self.offset = self.offset.saturating_add(if shown { length as i64 } else { 0 });
-        set("tokens", Json::Str(token.into()))
+        set("tokens", Json::Text(token))
     }
 }
 
@@ -128,12 +127,7 @@ fn key(piece: Option<&Piece>, score: &Score) -> String {
 }
 
 /// The actual token keeps a key that two tokens share. The other is spelled by its id, or dropped if it has none.
-fn keyed_alternatives(
-    row: &Row,
-    own: Option<&Piece>,
-    top: &[Score],
-    pieces: &[Option<Piece>],
-) -> Vec<(Cow<'static, str>, Json)> {
+fn keyed_alternatives(row: &Row, own: Option<&Piece>, top: &[Score], pieces: &[Option<Piece>]) -> Vec<(String, Json)> {
     let own_key = key(own, &row.own);
     let mut taken = HashSet::from([own_key.clone()]);
     let entries = top.iter().zip(pieces).filter_map(|(score, piece)| {
@@ -144,7 +138,7 @@ fn keyed_alternatives(
         let is_free = taken.insert(key.clone());
         Some((if is_free { key } else { format!("token_id:{}", score.id?) }, score.logprob))
     });
-    entries.map(|(key, logprob)| (key.into(), number(logprob))).collect()
+    entries.map(|(key, logprob)| (key, number(logprob))).collect()
 }
 
 fn write_record(record: &mut Json, row: &Row, own: Option<&Piece>, pieces: &[Option<Piece>]) -> Option<()> {
@@ -155,7 +149,7 @@ fn write_record(record: &mut Json, row: &Row, own: Option<&Piece>, pieces: &[Opt
     if let Some(own) = own.filter(|own| !merged(own)) {
         respell(record, own);
     }
-    let top = at(record, if record.at("top_logprobs").is_null() { "top_probs" } else { "top_logprobs" })?;
+    let top = at(record, if record["top_logprobs"].is_null() { "top_probs" } else { "top_logprobs" })?;
     for (place, (piece, score)) in pieces.iter().zip(&row.top).enumerate() {
         let is_own = score.id.is_none() && score.logprob == row.own.logprob && score.token == row.own.token;
         if let Some(piece) = piece.as_ref().or(own.filter(|_| is_own)) {
@@ -167,7 +161,7 @@ fn write_record(record: &mut Json, row: &Row, own: Option<&Piece>, pieces: &[Opt
 
 fn respell(record: &mut Json, piece: &Piece) {
     let bytes = piece.bytes.iter().map(|&byte| Json::Int(byte.into())).collect::<Vec<_>>();
-    for (key, value) in [("token", Json::Str(escaped(piece.bytes, "").into())), ("bytes", Json::Array(bytes.into()))] {
+    for (key, value) in [("token", Json::Text(escaped(piece.bytes, ""))), ("bytes", Json::List(bytes))] {
         if let Some(slot) = at(record, key) {
             *slot = value;
         }
@@ -175,8 +169,8 @@ fn respell(record: &mut Json, piece: &Piece) {
 }
 
 fn write_id_map(map: &mut Json, pieces: &[Option<Piece>]) -> Option<()> {
-    let Json::Object(entries) = map else { return None };
-    for ((_, entry), piece) in Arc::make_mut(entries).iter_mut().zip(pieces) {
+    let Json::Map(entries) = map else { return None };
+    for ((_, entry), piece) in entries.iter_mut().zip(pieces) {
         *at(entry, "decoded_token")? = text(piece.as_ref()?);
     }
     Some(())
@@ -198,7 +192,7 @@ fn write_triples(
 }
 
 fn text(piece: &Piece) -> Json {
-    Json::Str(piece.text.to_string().into())
+    Json::Text(piece.text.to_string())
 }
 
 fn number(logprob: Option<f64>) -> Json {
@@ -207,12 +201,9 @@ fn number(logprob: Option<f64>) -> Json {
 
 /// The value at a path of keys joined by dots.
 fn at<'a>(value: &'a mut Json, path: &str) -> Option<&'a mut Json> {
-    path.split('.').try_fold(value, |value, key| match value {
-        Json::Object(fields) => Arc::make_mut(fields).iter_mut().find(|(name, _)| name == key).map(|(_, value)| value),
-        _ => None,
-    })
+    path.split('.').try_fold(value, Json::get_mut)
 }
 
 fn nth(value: &mut Json, index: usize) -> Option<&mut Json> {
-    if let Json::Array(items) = value { Arc::make_mut(items).get_mut(index) } else { None }
+    if let Json::List(items) = value { items.get_mut(index) } else { None }
 }

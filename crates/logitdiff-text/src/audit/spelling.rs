@@ -8,11 +8,6 @@ use crate::vocabulary::{byte_of_letter, fallback_byte};
 
 pub const REPLACEMENT: char = char::REPLACEMENT_CHARACTER;
 
-/// The id in vLLM's `token_id:504`.
-pub fn spelled_id(token: &str) -> Option<u32> {
-    token.strip_prefix("token_id:")?.parse().ok()
-}
-
 /// The bytes that a string stands for, reading OpenAI's `bytes:\xe2` and `\xe2`.
 pub fn bytes_of(token: &str) -> Cow<'_, [u8]> {
     let mut parts = token.strip_prefix("bytes:").unwrap_or(token).split("\\x");

@@ -1,7 +1,7 @@
 //! The `decoder` of a `tokenizer.json`, applied to one token at a time.
 
-use crate::json::{Json, Lookup};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::json::Json;
 
 /// Real decoders have at most four steps, and none makes a token longer by more than a space.
 const MAX_STEPS: usize = 16;
@@ -55,13 +55,13 @@ impl Decoder {
     }
 
     fn add(&mut self, config: &Json) -> Result<()> {
-        let kind = config.at("type").text().unwrap_or("unnamed");
+        let kind = config["type"].text().unwrap_or("unnamed");
         let name = kind.escape_debug();
         let unsupported = || Error::Tokenizer(format!("its {name} decoder cannot be followed token by token"));
-        let text = |key| config.at(key).text().map(str::to_owned).ok_or_else(unsupported);
+        let text = |key: &str| config[key].text().map(str::to_owned).ok_or_else(unsupported);
         let step = match kind {
             _ if self.steps.len() == MAX_STEPS => return Err(unsupported()),
-            "Sequence" => return config.at("decoders").items().iter().try_for_each(|inner| self.add(inner)),
+            "Sequence" => return config["decoders"].items().iter().try_for_each(|inner| self.add(inner)),
             "Fuse" => {
                 self.fused = true;
                 return Ok(());
@@ -71,18 +71,18 @@ impl Decoder {
                 Step::ByteLevel
             }
             "ByteFallback" => Step::ByteFallback,
-            "Replace" => match (config.at("pattern").at("String").text(), text("content")?) {
+            "Replace" => match (config["pattern"]["String"].text(), text("content")?) {
                 (Some(from), to) if to.len() <= from.len() => Step::Replace { from: from.into(), to },
                 _ => return Err(unsupported()),
             },
             "BPEDecoder" if !text("suffix")?.is_empty() => Step::Replace { from: text("suffix")?, to: " ".into() },
             "Metaspace" if !text("replacement")?.is_empty() => Step::Metaspace {
                 marker: text("replacement")?,
-                prepended: config.at("prepend_scheme").text() != Some("never")
-                    && *config.at("add_prefix_space") != Json::Bool(false),
+                prepended: config["prepend_scheme"].text() != Some("never")
+                    && config["add_prefix_space"] != Json::Bool(false),
             },
-            "WordPiece" => Step::WordPiece { prefix: text("prefix")?, cleanup: config.at("cleanup").is_true() },
-            "Strip" => match (config.at("start").integer::<u8>(), config.at("stop").integer::<u8>()) {
+            "WordPiece" => Step::WordPiece { prefix: text("prefix")?, cleanup: config["cleanup"].is_true() },
+            "Strip" => match (config["start"].integer::<u8>(), config["stop"].integer::<u8>()) {
                 (Some(0), Some(0)) => return Ok(()),
                 (Some(1), Some(0)) if self.fused => Step::StripOpening(text("content")?),
                 _ => return Err(unsupported()),

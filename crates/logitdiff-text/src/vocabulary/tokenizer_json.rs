@@ -1,16 +1,24 @@
 //! Hugging Face's `tokenizer.json`, of which decoding needs the vocabulary, the added tokens and the decoder.
 
-use super::Vocabulary;
 use super::decoder::{Decoder, Place};
-use crate::json::{self, Json, Lookup};
-use crate::{Error, Result};
+use super::table::Vocabulary;
+use crate::encoding::json_file;
+use crate::error::{Error, Result};
+use crate::json::Json;
 
 /// The table has a slot for every id. The largest vocabularies in use have about a million.
 const MAX_ID: usize = 1 << 23;
 
-pub fn read(contents: &[u8]) -> Result<Vocabulary> {
-    let file = json::parse(contents)?;
-    let decoder = Decoder::read(file.at("decoder"))?;
+impl Vocabulary {
+    /// Reads the contents of a Hugging Face `tokenizer.json`.
+    pub fn from_tokenizer_json(contents: &[u8]) -> Result<Self> {
+        read(contents)
+    }
+}
+
+fn read(contents: &[u8]) -> Result<Vocabulary> {
+    let file = json_file(contents)?;
+    let decoder = Decoder::read(&file["decoder"])?;
     let mut vocabulary = Vocabulary::default();
     let mut add = |spelling: Option<&str>, id: Option<usize>, added: Option<&Json>| {
         let (Some(spelling), Some(id @ ..MAX_ID)) = (spelling, id) else {
@@ -24,11 +32,11 @@ pub fn read(contents: &[u8]) -> Result<Vocabulary> {
         } else {
             (&inside[..], &opening[..])
         };
-        vocabulary.insert(id, inside, opening, added.is_some_and(|token| token.at("special").is_true()));
+        vocabulary.insert(id, inside, opening, added.is_some_and(|token| token["special"].is_true()));
         Ok(())
     };
 
-    let table = file.at("model").at("vocab");
+    let table = &file["model"]["vocab"];
     if table.fields().is_empty() && table.items().is_empty() {
         return Err(Error::Tokenizer("this is not a tokenizer.json, since it has no `model.vocab`".into()));
     }
@@ -37,10 +45,10 @@ pub fn read(contents: &[u8]) -> Result<Vocabulary> {
     }
     // A Unigram model lists [spelling, score] in the order of the ids.
     for (id, pair) in table.items().iter().enumerate() {
-        add(pair.nth(0).text(), Some(id), None)?;
+        add(pair[0].text(), Some(id), None)?;
     }
-    for token in file.at("added_tokens").items() {
-        add(token.at("content").text(), token.at("id").integer(), Some(token))?;
+    for token in file["added_tokens"].items() {
+        add(token["content"].text(), token["id"].integer(), Some(token))?;
     }
     Ok(vocabulary)
 }

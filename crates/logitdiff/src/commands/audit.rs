@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use logitdiff_core::internal::write_file;
 use logitdiff_core::{Error, Result};
+use logitdiff_sources::{Address, ProbeOutcome, Server, refuse_missing_prefix, tokenizer};
 use logitdiff_text::{Reply, Vocabulary};
 
 use crate::audit_report::AuditReport;
-use crate::servers::{Address, Server};
-use crate::{output, overwriting, tokenizer};
+use crate::{output, overwriting};
 
 /// A reply is held in memory, as a tree several times its size.
 const MAX_BYTES: u64 = 1 << 30;
@@ -40,7 +40,7 @@ impl Arguments {
     pub fn run(self) -> Result<i32> {
         self.refuse_overwriting()?;
         if self.reply.to_str().is_some_and(|source| source.contains(':') && !Address::matches(source)) {
-            crate::sources::refuse_missing_prefix(&self.reply)?;
+            refuse_missing_prefix(&self.reply)?;
         }
         let vocabulary = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
         let url = self.reply.to_str().filter(|source| Address::matches(source)).map(Address::parse).transpose()?;
@@ -51,7 +51,7 @@ impl Arguments {
                     "Add --request FILE.",
                 ));
             }
-            (Some(address), None) => Server::connect(&address)?.probe(vocabulary.as_ref())?,
+            (Some(address), None) => probe(&address, vocabulary.as_ref())?,
             (Some(address), Some(request)) => self.check(&send(&address, request)?, vocabulary.as_ref())?,
             (None, _) => self.check_saved(vocabulary.as_ref())?,
         };
@@ -102,11 +102,24 @@ impl Arguments {
     }
 }
 
+fn probe(address: &Address, vocabulary: Option<&Vocabulary>) -> Result<AuditReport> {
+    let mut report = AuditReport::default();
+    for outcome in Server::connect(address, &output::observer())?.probe(vocabulary)? {
+        match outcome {
+            ProbeOutcome::Audited { probe, audit } => report.add(Some(probe), audit),
+            ProbeOutcome::Refused { probe, complaint } => {
+                report.note(format!("The probe {probe} was refused with {complaint}."))
+            }
+        }
+    }
+    Ok(report)
+}
+
 fn send(address: &Address, request: &Path) -> Result<Reply> {
     let request = read(request, SAVE_A_REQUEST, |bytes| {
         serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))
     })?;
-    Server::connect(address)?.replay(&request)
+    Server::connect(address, &output::observer())?.replay(&request)
 }
 
 /// `NAME.request.json`, if it lies beside `NAME.reply.json` or `NAME.reply.sse`.

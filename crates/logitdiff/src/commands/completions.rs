@@ -1,4 +1,5 @@
-use clap::CommandFactory;
+//! `logitdiff completions`
+
 use clap_complete::Shell;
 use logitdiff_core::Result;
 
@@ -10,9 +11,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<i32> {
+    pub fn run(self, mut program: clap::Command) -> Result<i32> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Arguments::command(), "logitdiff", &mut script);
+        clap_complete::generate(self.shell, &mut program, "logitdiff", &mut script);
         output::print(&String::from_utf8_lossy(&script))?;
         Ok(0)
     }

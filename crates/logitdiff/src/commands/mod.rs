@@ -7,11 +7,19 @@ mod inspect;
 mod pack;
 mod record;
 
-use clap::Subcommand;
+use clap::{CommandFactory, Parser, Subcommand};
 use logitdiff_core::Result;
 
+/// Is this difference in logits numeric noise or a bug, and where is the bug?
+#[derive(Parser)]
+#[command(name = "logitdiff", bin_name = "logitdiff", version, max_term_width = 110)]
+pub struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
 #[derive(Subcommand)]
-pub enum Command {
+enum Command {
     /// Judge whether a candidate differs from a reference by noise or by a bug, and say where the bug is
     Compare(Box<compare::Arguments>),
     /// Store a reference and its noise floor as a golden that fits in git
@@ -26,15 +34,15 @@ pub enum Command {
     Completions(completions::Arguments),
 }
 
-impl Command {
+impl CommandLine {
     pub fn run(self) -> Result<i32> {
-        match self {
-            Self::Compare(arguments) => arguments.run(),
-            Self::Completions(arguments) => arguments.run(),
-            Self::Pack(arguments) => arguments.run(),
-            Self::Record(arguments) => arguments.run(),
-            Self::Audit(arguments) => arguments.run(),
-            Self::Inspect(arguments) => arguments.run(),
+        match self.command {
+            Command::Compare(arguments) => arguments.run(),
+            Command::Completions(arguments) => arguments.run(CommandLine::command()),
+            Command::Pack(arguments) => arguments.run(),
+            Command::Record(arguments) => arguments.run(),
+            Command::Audit(arguments) => arguments.run(),
+            Command::Inspect(arguments) => arguments.run(),
         }
     }
 }

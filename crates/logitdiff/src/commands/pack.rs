@@ -1,3 +1,5 @@
+//! `logitdiff pack`
+
 use std::path::PathBuf;
 
 use logitdiff_core::internal::{Control, pack_with};

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use logitdiff_core::{Error, Precision, Result, Run};
+use logitdiff_sources::{Input, Model, Source};
 
-use crate::sources::{Input, Model, Source, SourceArguments};
+use crate::source_flags::SourceFlags;
 use crate::{output, overwriting};
 
 /// What a model keeps when its output is named like JSON Lines: as much as a server gives.
@@ -30,13 +31,13 @@ pub struct Arguments {
     #[arg(long)]
     mode: Option<String>,
     #[command(flatten)]
-    sources: SourceArguments,
+    sources: SourceFlags,
 }
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
         overwriting::refuse([&self.output], [&self.source].into_iter().chain(&self.like).chain(&self.sources.prompts))?;
-        let mut source = Source::parse(&self.source, &self.sources)?;
+        let mut source = Source::parse(&self.source, self.sources.trust_remote_code)?;
         match &mut source {
             Source::Model(model) => self.configure(model)?,
             Source::Server(_) => {
@@ -57,7 +58,7 @@ impl Arguments {
             Some(run) => Input::like(&Run::open(run)?)?,
             None => Input::Prompts(self.sources.prompts.as_deref()),
         };
-        let notes = source.record(&input, self.precision.as_deref(), &self.output)?;
+        let notes = source.record(&input, self.precision.as_deref(), &self.output, &output::observer())?;
         notes.iter().for_each(|note| output::print_note(note));
         Ok(0)
     }
@@ -70,7 +71,7 @@ impl Arguments {
         ];
         for (name, option, flag) in options {
             if option.as_ref().zip(flag.as_ref()).is_some_and(|(option, flag)| option != flag) {
-                return Err(Error::new(
+                return Err(Error::usage(
                     format!("--{name} and the source's own {name} differ"),
                     "Give only one of them.",
                 ));
@@ -90,7 +91,7 @@ fn precision(name: &str) -> Result<String> {
 
 fn refuse(flags: &[(&str, bool)], source: &str) -> Result<()> {
     match flags.iter().find(|(_, given)| *given) {
-        Some((flag, _)) => Err(Error::new(
+        Some((flag, _)) => Err(Error::usage(
             format!("{flag} means nothing for {source}"),
             "Leave it out, or record a model with hf:MODEL.",
         )),

@@ -8,9 +8,10 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::summary::{RowLanes, RowSums, summarise_at};
+use super::lanes::{BLOCK, LOWEST_EXPONENT, WIDEST_VECTOR, exp, polynomial, total};
+use super::summary::{RowLanes, RowSums, Summary, summarise_at};
 use super::top::{TOP, Top};
-use super::{BLOCK, LOWEST_EXPONENT, Summary, WIDEST_VECTOR, exp, is_masked, is_number, polynomial, total};
+use crate::run::{is_masked, is_number};
 use crate::stats;
 
 /// g(e) / e^2, from the highest power down. The next two terms are folded in, so it is good to 1e-5 in its reach.
@@ -25,7 +26,7 @@ const FARTHEST_BEST: f32 = 20.0;
 const UNDERFLOW: f64 = -87.0;
 
 /// Stands for a reference value of zero in a relative difference, as in MaxText's checker.
-const SMALLEST_DIVISOR: f32 = 1e-8;
+pub const SMALLEST_DIVISOR: f32 = 1e-8;
 
 /// All figures are over the ids where both sides have a number.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use super::{Summary, is_number};
-
-pub const SKETCH_RANGES: usize = 256;
+use super::summary::Summary;
+use crate::run::golden::SKETCH_RANGES;
+use crate::run::is_number;
 
 pub struct Sketcher {
     signs: Vec<f32>,

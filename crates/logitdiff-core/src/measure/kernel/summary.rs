@@ -2,7 +2,9 @@
 
 use fearless_simd::{Level, dispatch, prelude::*};
 
-use super::{BLOCK, Entry, LOWEST_EXPONENT, WIDEST_VECTOR, binade, exp, is_masked, is_number, total};
+use super::lanes::{BLOCK, LOWEST_EXPONENT, WIDEST_VECTOR, binade, exp, total};
+use super::top::Entry;
+use crate::run::{is_masked, is_number};
 use crate::stats;
 
 /// Masked and broken values are counted, and otherwise left out.

@@ -3,7 +3,7 @@
 use fearless_simd::{Level, dispatch, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::{MASK_CEILING, is_number};
+use crate::run::{MASK_CEILING, is_number};
 
 /// How many top tokens of a compared row are found, for overlap and rank.
 pub const TOP: usize = 10;

@@ -2,10 +2,10 @@
 
 use super::inputs::Inputs;
 use super::names;
-use crate::Result;
-use crate::read::limits;
-use crate::read::partial::{Entry, Naming, Token, push_sequence};
-use crate::read::tensor::Tensor;
+use crate::error::Result;
+use crate::files::limits;
+use crate::files::tensor::Tensor;
+use crate::read::logprobs::{Entry, Naming, Token, push_sequence};
 use crate::run::Run;
 
 /// How far from 1 the mass of a whole row of logprobs can be, in bf16.

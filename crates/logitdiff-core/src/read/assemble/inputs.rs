@@ -1,8 +1,8 @@
 //! What the model was given: token ids and the padding mask.
 
-use crate::read::tensor::Tensor;
+use crate::error::{Error, Result};
+use crate::files::tensor::Tensor;
 use crate::run::{SPELLED_TOKEN_BIT, UNKNOWN_TOKEN};
-use crate::{Error, Result};
 
 /// Token ids and a mask, both [batch, length], of which at least one is there.
 pub struct Inputs {
@@ -59,7 +59,7 @@ fn grid<T>((name, tensor): (&str, &Tensor), convert: fn(f64) -> Result<T>) -> Re
 }
 
 /// A negative id is a placeholder, for padding or an image.
-pub fn token_id(value: f64) -> Result<u32> {
+fn token_id(value: f64) -> Result<u32> {
     if value.fract() != 0.0 || value >= f64::from(SPELLED_TOKEN_BIT) {
         return Err(Error::new(format!("{value} is not a token id"), "Save token ids as whole numbers."));
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::inputs::Inputs;
 use super::names::{self, Views};
-use crate::read::limits;
-use crate::read::tensor::{Element, Tensor};
-use crate::run::{DenseRows, Dtype, Scores, Sequence, Start};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::files::limits;
+use crate::files::tensor::{DenseRows, Dtype, Element, Tensor};
+use crate::run::{Scores, Sequence, Start};
 
 /// The items of the list called `name`, if they are all floats with rows of one width.
 fn float_items<'a>(views: &'a Views, name: &str) -> Option<Vec<&'a Tensor>> {

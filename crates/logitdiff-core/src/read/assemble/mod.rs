@@ -7,32 +7,14 @@ pub(super) mod names;
 mod padded;
 mod ragged;
 
-use std::collections::BTreeMap;
-
-pub(super) use self::inputs::token_id;
 use self::inputs::{Inputs, counts};
 use self::names::Views;
-use super::ReadOptions;
-use super::contents::append;
-use super::tensor::Tensor;
+use super::joining::append;
+use super::options::ReadOptions;
+use super::version::take_format;
+use crate::error::{Error, Result};
+use crate::files::tensor::Tensors;
 use crate::run::{Run, Sequence};
-use crate::{Error, Result};
-
-/// The newest version of our own run layouts that this release reads.
-pub(crate) const RUN_VERSION: u64 = 1;
-
-/// The tensors of one file or one batch of arrays, and the texts stored beside them.
-#[derive(Clone, Default)]
-pub struct Tensors {
-    pub views: BTreeMap<String, Tensor>,
-    pub metadata: BTreeMap<String, String>,
-}
-
-impl Tensors {
-    pub(super) fn only_logits(logits: Tensor) -> Self {
-        Self { views: [("logits".to_owned(), logits)].into(), metadata: BTreeMap::new() }
-    }
-}
 
 /// Makes a run from `logits` and, where they are there, `input_ids`, `attention_mask`, `sequence_lengths`,
 /// `prompt_lengths` (without padding), `layers.*`, `routers.*` and `gates.*`.
@@ -57,26 +39,6 @@ fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
     items.try_for_each(|(index, item)| {
         append(run, batch(item, scores).map_err(|error| error.at(format!("item {index}")))?)
     })
-}
-
-fn take_format(metadata: &mut BTreeMap<String, String>) -> Result<()> {
-    if let Some(format) = metadata.remove("logitdiff_format").filter(|format| format != "run") {
-        return Err(Error::new(format!("this release does not know the layout {format:?}"), "Upgrade logitdiff."));
-    }
-    metadata.remove("logitdiff_version").map_or(Ok(()), |version| check_version(&version))
-}
-
-pub(super) fn check_version(version: &str) -> Result<()> {
-    if version.parse().is_ok_and(|version| (1..=RUN_VERSION).contains(&version)) {
-        return Ok(());
-    }
-    Err(Error::new(
-        format!(
-            "the run is in version {} of its format, and this release reads up to {RUN_VERSION}",
-            version.escape_debug()
-        ),
-        "Upgrade logitdiff.",
-    ))
 }
 
 /// The sequences of the tensor called `scores` and of those beside it.

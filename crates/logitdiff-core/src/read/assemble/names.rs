@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::read::tensor::{Element, Tensor};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::files::tensor::{Element, Tensor};
 
 pub const TOKEN_IDS: &[&str] = &["input_ids", "tokens", "token_ids", "ids"];
 pub const MASK: &[&str] = &["attention_mask", "mask"];

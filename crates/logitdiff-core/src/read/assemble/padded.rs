@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::inputs::Inputs;
-use crate::read::limits;
-use crate::read::tensor::Tensor;
-use crate::run::{DenseRows, Scores, Sequence, Start};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
+use crate::files::limits;
+use crate::files::tensor::{DenseRows, Tensor};
+use crate::run::{Scores, Sequence, Start};
 
 /// Which of the inputs' columns a tensor has rows for.
 #[derive(Clone, Copy)]

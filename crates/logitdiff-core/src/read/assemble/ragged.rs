@@ -1,10 +1,10 @@
 //! Sequences laid end to end without padding, as `logitdiff record` writes them.
 
 use super::inputs::Inputs;
-use crate::read::limits;
-use crate::read::tensor::Tensor;
+use crate::error::{Error, Result};
+use crate::files::limits;
+use crate::files::tensor::Tensor;
 use crate::run::{Scores, Sequence, Start};
-use crate::{Error, Result};
 
 pub fn sequences(
     logits: &Tensor,

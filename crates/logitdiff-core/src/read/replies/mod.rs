@@ -1,114 +1,100 @@
-//! The replies of OpenAI, vLLM, SGLang and llama.cpp as runs.
+//! The replies of OpenAI, vLLM, SGLang and llama.cpp as runs. `logitdiff_text::reply` knows their dialects.
 
-mod choice;
-mod dialects;
+mod completion;
+mod entries;
+mod refusals;
 mod request;
 
-use std::collections::BTreeMap;
+use logitdiff_text::json::Json;
+use logitdiff_text::reply::{Answer, Choice, add_event, error_message, frame_body, read_frame};
 
-use self::choice::Choice;
+use self::completion::Completion;
+use self::refusals::server_error;
+pub use self::refusals::{bad_layout, cut_off};
 pub use self::request::Prompts;
-use super::contents::add_note;
-use super::json::Json;
-use super::limits;
-use super::storage::cut_short;
+use super::joining::add_note;
+use crate::error::{Error, Result};
+use crate::files::limits;
 use crate::run::Run;
-use crate::{Error, Result};
 
 pub fn matches(record: &Json) -> bool {
-    let reply = unwrap_batch(record);
-    let marks = ["choices", "meta_info", "completion_probabilities", "tokens_evaluated", "done"];
-    let is_line =
-        reply["logprobs"].list().is_ok_and(|values| matches!(values.first(), Some(Json::Null | Json::Number(_))));
-    let is_marked = marks.iter().any(|&key| !reply[key].is_null()) || reply["object"].text() == Some("response");
-    !is_line && (is_marked || error_in(reply).is_some())
-}
-
-/// OpenAI's and vLLM's batch jobs wrap each reply.
-fn unwrap_batch(record: &Json) -> &Json {
-    record["response"]["body"].or(record)
-}
-
-fn error_in(reply: &Json) -> Option<&Json> {
-    let is_bare = reply["object"].text() == Some("error") || (reply.fields().len() == 1 && !reply["detail"].is_null());
-    if is_bare { Some(reply) } else { reply.get("error").filter(|error| !error.is_null()) }
-}
-
-pub fn refusal(error: &Json) -> Error {
-    let message = error["message"].or(&error["detail"]).or(error).text().unwrap_or("no reason given");
-    let message: String = message.chars().take(500).collect();
-    Error::new(format!("this is a server's error reply: {message:?}"), "Mend the request and ask again.")
-}
-
-pub fn cut_off() -> Error {
-    cut_short("the stream ends before its last event")
+    const MARKS: [&str; 5] = ["choices", "meta_info", "completion_probabilities", "tokens_evaluated", "done"];
+    let reply = frame_body(record);
+    let first_logprob = reply["logprobs"].items().first();
+    let is_our_own_line = first_logprob.is_some_and(|first| first.is_null() || first.number().is_some());
+    let is_marked = !reply.any_of(&MARKS).is_null() || reply["object"].text() == Some("response");
+    !is_our_own_line && (is_marked || error_message(reply).is_some())
 }
 
 /// Gathers whole replies and streamed events, in the order they came, into a run.
 pub struct Replies<'a> {
     prompts: &'a Prompts,
     run: Option<Run>,
-    /// The reply being gathered: its id, its choices, and its counts of prompt and generated tokens.
-    id: Json,
-    choices: BTreeMap<usize, Choice>,
-    usage: [Option<usize>; 2],
+    /// The reply that is being gathered.
+    answer: Answer,
 }
 
 impl<'a> Replies<'a> {
     pub fn new(prompts: &'a Prompts) -> Self {
-        Self { prompts, run: None, id: Json::Null, choices: BTreeMap::new(), usage: [None; 2] }
+        Self { prompts, run: None, answer: Answer::default() }
     }
 
     /// Adds a reply or a part of one. `is_event` says that it came in a stream.
-    pub fn push(&mut self, record: &Json, is_event: bool) -> Result<()> {
-        let reply = unwrap_batch(record);
-        if let Some(error) = error_in(reply) {
-            return Err(refusal(error));
+    pub fn push(&mut self, frame: &Json, is_event: bool) -> Result<()> {
+        // Made first, so that a reply with nothing in it is refused for that.
+        self.run.get_or_insert_default();
+        let next = read_frame(frame, 0, is_event).map_err(bad_layout)?;
+        let aborted = next.choices.iter().find_map(|choice| choice.aborted.as_ref());
+        if let Some(message) = next.error.as_ref().or(aborted) {
+            return Err(server_error(message));
         }
-        let choices = dialects::choices(reply, is_event)?;
-        let id = reply["id"].or(&reply["meta_info"]["id"]);
-        let restarts = |(index, choice): &(usize, Choice)| {
-            choice.has_scores() && self.choices.get(index).is_some_and(|earlier| earlier.is_finished)
-        };
-        let all_finished = self.choices.values().all(|choice| choice.is_finished);
-        if (*id != self.id && all_finished && !choices.is_empty()) || choices.iter().any(restarts) {
+        if self.is_another_reply(&next) {
             self.close()?;
         }
-        self.id = id.clone();
-        for (index, choice) in choices {
-            self.choices.entry(index).or_default().extend(choice);
+        if let Some(model) = &next.model {
+            self.run.get_or_insert_default().provenance.entry("model".to_owned()).or_insert_with(|| model.clone());
         }
-        let generated = reply["usage"]["completion_tokens"].or(&reply["timings"]["predicted_n"]);
-        self.usage = [reply["usage"]["prompt_tokens"].count().or(self.usage[0]), generated.count().or(self.usage[1])];
-        if let Some(model) = reply["model"].text() {
-            self.run.get_or_insert_default().provenance.entry("model".to_owned()).or_insert_with(|| model.to_owned());
-        }
+        add_event(&mut self.answer, next);
         Ok(())
+    }
+
+    /// Another reply has another id, or scores for a choice that has finished.
+    fn is_another_reply(&self, next: &Answer) -> bool {
+        let earlier = &self.answer.choices;
+        let has_finished = |index| earlier.iter().any(|choice| choice.index == index && !choice.goes_on);
+        let restarts = next.choices.iter().any(|choice| has_finished(choice.index) && has_scores(choice));
+        let all_finished = earlier.iter().all(|choice| !choice.goes_on);
+        restarts || (next.id != self.answer.id && all_finished && !next.choices.is_empty())
     }
 
     /// The stream has said that it is done.
     pub fn end_stream(&mut self) -> Result<()> {
-        self.choices.values_mut().for_each(|choice| choice.is_finished = true);
+        for choice in &mut self.answer.choices {
+            choice.goes_on = false;
+        }
         self.close()
     }
 
     /// Ends the reply being gathered.
     fn close(&mut self) -> Result<()> {
-        let (choices, usage) = (std::mem::take(&mut self.choices), std::mem::take(&mut self.usage));
-        let total = choices.len();
-        for (order, mut choice) in choices.into_values().enumerate() {
-            let run = self.run.get_or_insert_default();
-            // Usage is summed over a reply's choices.
-            if total == 1 {
-                choice.prompt_count = choice.prompt_count.or(usage[0]);
-                choice.generated_count = choice.generated_count.or(usage[1]);
+        let Answer { choices, usage, .. } = std::mem::take(&mut self.answer);
+        let first_prompt = choices.first().and_then(|choice| choice.prompt.as_ref());
+        let shared_prompt = first_prompt.filter(|list| list.rows.iter().all(|row| row.origin.slot.is_none()));
+        for (order, choice) in choices.iter().enumerate() {
+            if choice.goes_on {
+                return Err(cut_off());
             }
-            if let Some(ids) = self.prompts.of_choice(order, total).filter(|_| choice.prompt_ids.is_empty()) {
-                choice.prompt_ids = ids.to_vec();
+            // A reply's usage is summed over its choices.
+            let usage = if choices.len() == 1 { usage } else { choice.usage };
+            let mut completion = Completion::new(choice, shared_prompt, usage)?;
+            let run = self.run.get_or_insert_default();
+            if let Some(ids) = self.prompts.of_choice(order, choices.len())
+                && completion.prompt_ids.is_empty()
+            {
+                completion.prompt_ids = ids.to_vec();
                 self.prompts.note.iter().for_each(|note| add_note(run, note));
             }
-            check(&choice)?;
-            choice.push_to(run)?;
+            completion.push_to(run)?;
             limits::check("sequences", run.sequences.len() as u64, limits::SEQUENCES)?;
         }
         Ok(())
@@ -127,15 +113,7 @@ impl<'a> Replies<'a> {
     }
 }
 
-fn check(choice: &Choice) -> Result<()> {
-    if !choice.is_finished {
-        return Err(cut_off());
-    }
-    if choice.prompt_ids.is_empty() && dialects::has_lost_key_order(&choice.prompt) {
-        return Err(Error::new(
-            "the keys of `prompt_logprobs` were reordered, and nothing else says which token was the actual one",
-            "Save the reply as it came, or ask for `return_token_ids`.",
-        ));
-    }
-    Ok(())
+fn has_scores(choice: &Choice) -> bool {
+    let mut rows = choice.lists().flat_map(|(_, list)| &list.rows);
+    rows.any(|row| row.own.logprob.is_some() || !row.top.is_empty())
 }

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use crate::read::json::{Json, significant};
-use crate::read::limits;
-use crate::read::partial::Token;
+use logitdiff_text::json::Json;
+use logitdiff_text::reply::{Prompt, prompts, request_body};
+
+use crate::files::json::significant;
+use crate::files::limits;
 
 #[derive(Default)]
 pub struct Prompts {
@@ -24,14 +26,10 @@ impl Prompts {
         let name = [".reply", ".response"].iter().find_map(|ending| stem.strip_suffix(ending)).unwrap_or(stem);
         let path = reply.with_file_name(format!("{name}.request.json"));
         std::fs::metadata(&path).ok().filter(|metadata| metadata.is_file() && metadata.len() <= limits::JSON_BYTES)?;
-        let saved = Json::parse(significant(&std::fs::read(&path).ok()?)).ok()?;
-        let body = saved["body"].or(&saved);
-        let prompt = body["input_ids"].or(&body["prompt"]);
-        let prompts =
-            if matches!(prompt[0], Json::List(_)) { prompt.list().ok()? } else { std::slice::from_ref(prompt) };
-        let ids = |prompt: &Json| prompt.list().ok()?.iter().map(|id| Token::from_json(id).ok()?.id).collect();
+        let saved = Json::parse(&String::from_utf8_lossy(significant(&std::fs::read(&path).ok()?))).ok()?;
+        let ids = |prompt| if let Prompt::Ids(ids) = prompt { Some(ids) } else { None };
         let note = format!("Took the prompt's token ids from {}; move that file away to do without.", path.display());
-        Some(Self { ids: prompts.iter().map(ids).collect::<Option<_>>()?, note: Some(note) })
+        Some(Self { ids: prompts(request_body(&saved)).into_iter().map(ids).collect::<Option<_>>()?, note: Some(note) })
     }
 
     /// The prompt of choice `order` among `total`. Each prompt has the same number of choices, in turn.

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::Subject;
+use super::subject::Subject;
 use crate::audit::finding::{Finding, name, quoted, value};
-use crate::audit::model::{Part, Row, Score, Shape};
 use crate::audit::spelling::is_ambiguous;
+use crate::reply::{Part, Row, Score, Shape};
 
 /// Both copies of a value come from one computation, but may be printed with different numbers of digits.
 pub const TOLERANCE: f64 = 1e-3;

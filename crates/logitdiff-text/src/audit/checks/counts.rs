@@ -1,9 +1,10 @@
 //! Is there an entry for every token, and is everything there that was asked for?
 
-use super::Subject;
+use super::subject::Subject;
 use crate::audit::finding::{Finding, quoted};
-use crate::audit::model::{Answer, Choice, Part, Prompt, Request, Shape};
+use crate::audit::request::Request;
 use crate::audit::spelling::REPLACEMENT;
+use crate::reply::{Answer, Choice, Part, Prompt, Shape};
 
 /// A character that the length limit cuts has at most this many tokens, which llama.cpp leaves out.
 const TOKENS_OF_A_CUT_CHARACTER: usize = 3;
@@ -138,5 +139,5 @@ fn allowed_shortfall(subject: &Subject) -> (usize, usize) {
         Shape::Records => TOKENS_OF_A_CUT_CHARACTER,
         _ => usize::from(may_hide_bos(subject)),
     };
-    ((merged + end_token + cut_character).saturating_add(subject.answer.usage.reasoning), doubtful)
+    ((merged + end_token + cut_character).saturating_add(subject.answer.usage.reasoning.unwrap_or(0)), doubtful)
 }

@@ -1,12 +1,13 @@
 //! Do the entries have the ids that were sent, and do their strings say what those ids say?
 
+use super::counts;
 use super::strings::spells_fragment;
-use super::{Subject, counts};
-use crate::Vocabulary;
+use super::subject::{Subject, claimed_bytes};
 use crate::audit::finding::{Finding, quoted};
-use crate::audit::model::{Prompt, Row, Score, Shape};
 use crate::audit::spelling::{REPLACEMENT, bytes_of, escaped, is_ambiguous, looks_special, misspelled};
+use crate::reply::{Prompt, Row, Score, Shape};
 use crate::utf8::Pending;
+use crate::vocabulary::Vocabulary;
 use crate::vocabulary::{Content, Place};
 
 pub fn against_prompt(subject: &Subject, findings: &mut Vec<Finding>) {
@@ -86,7 +87,7 @@ struct Context<'a> {
 impl Context<'_> {
     fn mismatch(&self, index: usize, score: &Score) -> Option<Finding> {
         let id = score.id?;
-        let claimed = super::claimed_bytes(score)?;
+        let claimed = claimed_bytes(score)?;
         let shown = escaped(&claimed, "");
         let Some(own) = self.vocabulary.bytes(id) else {
             // Models pad their vocabularies with ids that have no text.

@@ -1,9 +1,10 @@
 //! Do the entries join to the text?
 
-use super::{Subject, counts};
+use super::counts;
+use super::subject::Subject;
 use crate::audit::finding::{Finding, quoted};
-use crate::audit::model::{Part, Prompt, Shape};
 use crate::audit::spelling::{REPLACEMENT, looks_special, misspelled, unraw};
+use crate::reply::{Part, Prompt, Shape};
 
 /// How far to look for the place where the entries and the text agree again.
 const LOOKAHEAD: usize = 512;

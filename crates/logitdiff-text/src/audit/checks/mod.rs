@@ -6,15 +6,14 @@ mod ids;
 mod join;
 mod offsets;
 mod strings;
+mod subject;
 mod values;
 
-use std::borrow::Cow;
-
+use self::subject::{Subject, texts};
 use super::finding::{Audit, Finding, quoted};
-use super::model::{Answer, Choice, List, Part, Prompt, Request, Score};
-use super::spelling::bytes_of;
-use crate::Vocabulary;
-use crate::utf8::Pending;
+use super::request::Request;
+use crate::reply::{Answer, Choice};
+use crate::vocabulary::Vocabulary;
 
 type Check = fn(&Subject, &mut Vec<Finding>);
 
@@ -31,33 +30,6 @@ const CHECKS: [Check; 10] = [
     alternatives::check,
     offsets::check,
 ];
-
-/// One list of entries, with all that is known around it.
-pub struct Subject<'a> {
-    answer: &'a Answer,
-    choice: &'a Choice,
-    part: Part,
-    list: &'a List,
-    request: Option<&'a Request>,
-    vocabulary: Option<&'a Vocabulary>,
-    /// The characters that each entry completes, unless some entry has only an id and there is no vocabulary.
-    texts: Option<Vec<String>>,
-}
-
-impl Subject<'_> {
-    fn starts_at_prompt(&self) -> bool {
-        self.part == Part::Prompt || self.choice.echoed
-    }
-
-    fn has_stop_strings(&self) -> bool {
-        self.choice.finish_reason.as_deref() == Some("word")
-            || self.request.is_some_and(|request| request.has_stop_strings)
-    }
-
-    fn sent_prompt(&self) -> Option<&Prompt> {
-        self.request?.prompt_of(self.choice)
-    }
-}
 
 pub fn run(answers: &[Answer], request: Option<&Request>, vocabulary: Option<&Vocabulary>) -> Audit {
     let mut audit = Audit::default();
@@ -122,23 +94,4 @@ fn limits(subject: &Subject) -> impl Iterator<Item = &'static str> {
         (subject.choice.diverted, "Some tokens went to reasoning or a tool call, so they were not joined to the text."),
     ];
     limits.into_iter().filter_map(|(applies, note)| applies.then_some(note))
-}
-
-fn texts(list: &List, vocabulary: Option<&Vocabulary>) -> Option<Vec<String>> {
-    let mut pending = Pending::default();
-    let texts = list.rows.iter().map(|row| {
-        let bytes = claimed_bytes(&row.own).or_else(|| Some(vocabulary?.bytes(row.own.id?)?.into()))?;
-        let (text, rest) = pending.then(&bytes);
-        pending = rest;
-        Some(text.into_owned())
-    });
-    texts.collect()
-}
-
-/// The bytes that the reply itself gives a token.
-fn claimed_bytes(score: &Score) -> Option<Cow<'_, [u8]>> {
-    match (&score.bytes, &score.token) {
-        (Some(bytes), token) if !bytes.is_empty() || token.is_none() => Some(bytes.into()),
-        (_, token) => token.as_deref().map(bytes_of),
-    }
 }

@@ -1,9 +1,10 @@
 //! Does `text_offset` step by the length of each token?
 
-use super::{Subject, counts};
+use super::counts;
+use super::subject::Subject;
 use crate::audit::finding::Finding;
-use crate::audit::model::{Prompt, Row};
 use crate::audit::spelling::{REPLACEMENT, looks_special};
+use crate::reply::{Prompt, Row};
 
 pub fn check(subject: &Subject, findings: &mut Vec<Finding>) {
     let rows = &subject.list.rows;

@@ -1,9 +1,9 @@
 //! Does each token's string agree with its `bytes`, and is it text rather than a vocabulary's spelling?
 
-use super::Subject;
+use super::subject::Subject;
 use crate::audit::finding::{Finding, quoted};
-use crate::audit::model::Score;
 use crate::audit::spelling::{self, REPLACEMENT, bytes_of, escaped, is_ambiguous, looks_special, misspelled, unraw};
+use crate::reply::Score;
 use crate::vocabulary::fallback_byte;
 
 pub fn against_bytes(subject: &Subject, findings: &mut Vec<Finding>) {

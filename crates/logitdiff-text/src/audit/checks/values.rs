@@ -1,8 +1,9 @@
 //! Could these numbers be logprobs?
 
-use super::{Subject, counts};
+use super::counts;
+use super::subject::Subject;
 use crate::audit::finding::{Finding, value};
-use crate::audit::model::{Row, Shape};
+use crate::reply::{Row, Shape};
 
 /// A certain token's logprob can round to just above 0.
 const MAX_LOGPROB: f64 = 1e-4;

@@ -1,3 +1,5 @@
+//! `logitdiff compare`
+
 mod outputs;
 mod rules;
 mod waiver;
@@ -6,9 +8,10 @@ use std::path::PathBuf;
 
 use logitdiff_core::internal::{Control, compare_with};
 use logitdiff_core::{Options, Precision, Result};
+use logitdiff_sources::{Given, Runs, Settings, open_comparison, tokenizer};
 
-use crate::sources::{SourceArguments, open_comparison};
-use crate::{output, tokenizer};
+use crate::output;
+use crate::source_flags::SourceFlags;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 identical or noise, 1 diverged, 2 bad usage or input, 3 inconclusive.")]
@@ -33,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     experts_per_token: Option<usize>,
     #[command(flatten)]
-    sources: SourceArguments,
+    sources: SourceFlags,
     #[command(flatten)]
     rules: rules::Arguments,
     #[command(flatten)]
@@ -46,24 +49,32 @@ impl Arguments {
     pub fn run(self) -> Result<i32> {
         let options = self.options();
         let tokenizer_file = self.tokenizer.as_deref().map(tokenizer::local_file);
-        let sides = [&self.reference, &self.candidate].into_iter().chain(&self.baseline);
         let others = [&tokenizer_file, &self.sources.prompts, &self.waiver.waivers];
-        let outputs = self.outputs.open(sides.chain(others.into_iter().flatten()))?;
+        let outputs = self.outputs.open(self.sides().chain(others.into_iter().flatten()))?;
         let exit_code = self.waiver.open()?;
         let given = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
-        let precision = self.precision.map(|precision| precision.to_string());
-        let runs =
-            open_comparison(&self.reference, &self.candidate, &self.baseline, precision.as_deref(), &self.sources)?;
-        // A model without a tokenizer.json can still be compared, with ids in place of text.
-        let vocabulary = given
-            .or_else(|| tokenizer::load(runs.model.as_deref()?).ok())
-            .map(|vocabulary| tokenizer::token_bytes(&vocabulary));
+        let runs = self.open_runs()?;
+        let vocabulary = tokenizer::token_bytes(given, runs.model.as_deref());
         let report = output::with_progress("comparing", |progress| {
             let control = Control { progress: Some(progress), vocabulary: vocabulary.as_deref() };
             compare_with(&runs.reference, &runs.candidate, &runs.baselines, &options, control)
         })?;
         outputs.write(&report)?;
         Ok(exit_code(&report))
+    }
+
+    fn sides(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.reference, &self.candidate].into_iter().chain(&self.baseline)
+    }
+
+    fn open_runs(&self) -> Result<Runs> {
+        let settings = Settings {
+            prompts: self.sources.prompts.clone(),
+            precision: self.precision,
+            trust_remote_code: self.sources.trust_remote_code,
+            observer: output::observer(),
+        };
+        open_comparison(self.sides().cloned().map(Given::Named).collect(), &settings)
     }
 
     fn options(&self) -> Options {

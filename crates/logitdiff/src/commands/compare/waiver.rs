@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use logitdiff_core::internal::Waivers;
 use logitdiff_core::{Report, Result};
 
 use crate::output;
-use crate::waivers::Waivers;
 
 #[derive(clap::Args)]
 #[group(skip)]

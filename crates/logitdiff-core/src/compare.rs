@@ -1,0 +1,64 @@
+//! The whole flow of a comparison. Each stage takes the last one's result, and returns its own as plain data.
+
+use crate::align::align;
+use crate::control::Control;
+use crate::error::Result;
+use crate::explain::explain;
+use crate::measure::{Measurements, Setup};
+use crate::options::Options;
+use crate::outcome::Report;
+use crate::precision::Precision;
+use crate::run::Run;
+use crate::selection::Selection;
+use crate::verdict::{decide, refuse_uncheckable_rules};
+use crate::{floor, measure, report};
+
+/// Judges `candidate` against `reference`. `baselines` are runs known to be correct, whose distance from the reference
+/// is the noise floor. Without any, the floor is a golden's own, or else assumed from the precision.
+pub fn compare(reference: &Run, candidate: &Run, baselines: &[Run], options: &Options) -> Result<Report> {
+    compare_with(reference, candidate, baselines, options, Control::default())
+}
+
+/// The same with progress, a way to stop, and the tokens' texts.
+pub fn compare_with(
+    reference: &Run,
+    candidate: &Run,
+    baselines: &[Run],
+    options: &Options,
+    control: Control,
+) -> Result<Report> {
+    let measurements = measure(reference, candidate, baselines, options, control)?;
+    conclude(measurements, options, control)
+}
+
+/// The half that reads the runs. Shards can do it apart, and merge their measurements.
+pub fn measure(
+    reference: &Run,
+    candidate: &Run,
+    baselines: &[Run],
+    options: &Options,
+    control: Control,
+) -> Result<Measurements> {
+    options.validate()?;
+    let alignment = align(reference, candidate, baselines, options, control)?;
+    let setup = Setup::of(&alignment)?;
+    refuse_uncheckable_rules(&setup, options)?;
+    measure::measure(alignment, setup, options, control)
+}
+
+/// The half that reads only the measurements. `options` must be those that they were taken with.
+pub fn conclude(measurements: Measurements, options: &Options, control: Control) -> Result<Report> {
+    let selection = Selection::new(&measurements, options);
+    let decision = decide(&selection)?;
+    let explanation = explain(&selection, &decision.opinion);
+    let draft = report::build(&selection, decision, &explanation);
+    Ok(Report::new(draft.with_trace(measurements, control.vocabulary)))
+}
+
+/// The precision that a comparison without a baseline would hold the candidate to.
+pub fn infer_precision(reference: &Run, candidate: &Run) -> Result<Precision> {
+    let options = Options::default();
+    let measurements = measure(reference, candidate, &[], &options, Control::default())?;
+    let (precision, _) = floor::infer_precision(&Selection::new(&measurements, &options));
+    Ok(precision)
+}

@@ -1,0 +1,95 @@
+//! What else the reader should know: other readings of the error or of the input, and what the floor rests on.
+
+use super::finding::{Finding, Pattern};
+use crate::align::StateKind;
+use crate::floor::{LoudBaseline, PrecisionSource, assumed_sample};
+use crate::judge::{Test, judge};
+use crate::limits::{FEW_CLASSES, NEGLIGIBLE_MASS};
+use crate::measure::Side;
+use crate::precision::Precision;
+use crate::run::Basis;
+use crate::selection::Selection;
+use crate::verdict::{Opinion, PartingKind};
+
+#[derive(Clone, Copy)]
+pub enum Hint {
+    /// This precision would explain the error.
+    CoarserPrecision(Precision),
+    HoldsProbabilities(Party),
+    /// [batch, vocabulary] cannot be told from [position, vocabulary].
+    MayBeLastTokens,
+    LoudBaseline(LoudBaseline),
+    InferredPrecision,
+    AssumedFloor,
+    GenerationsPart,
+    /// One side holds logits, and the other logprobs.
+    MixedUnits,
+    UnknownExpertCount,
+}
+
+#[derive(Clone, Copy)]
+pub enum Party {
+    Reference,
+    Candidate,
+}
+
+pub fn hints(selection: &Selection, opinion: &Opinion, findings: &[Finding]) -> Vec<Hint> {
+    let floor = &opinion.floor;
+    let generations_part = opinion.partings.iter().any(|parting| parting.kind != PartingKind::DifferentInputs);
+    let has_routers = selection.setup().states.iter().any(|name| name.kind == StateKind::Router);
+    let hints = [
+        coarser_precision(selection, opinion, findings).map(Hint::CoarserPrecision),
+        holder_of_probabilities(selection).map(Hint::HoldsProbabilities),
+        (!opinion.verdict.passes() && may_be_last_tokens(selection)).then_some(Hint::MayBeLastTokens),
+        floor.loud_baseline.map(Hint::LoudBaseline),
+        (floor.source != PrecisionSource::Given).then_some(Hint::InferredPrecision),
+        (!floor.is_measured() && !selection.is_identical()).then_some(Hint::AssumedFloor),
+        generations_part.then_some(Hint::GenerationsPart),
+        has_mixed_units(selection).then_some(Hint::MixedUnits),
+        (has_routers && opinion.routing.is_none()).then_some(Hint::UnknownExpertCount),
+    ];
+    hints.into_iter().flatten().collect()
+}
+
+fn coarser_precision(selection: &Selection, opinion: &Opinion, findings: &[Finding]) -> Option<Precision> {
+    let patterns = || findings.iter().map(|finding| finding.shape.pattern());
+    let is_shapeless = patterns().all(|pattern| matches!(pattern, Pattern::Uniform | Pattern::PositionDependent));
+    if !is_shapeless || !opinion.judgement.has(Test::Size) {
+        return None;
+    }
+    let explains = |&precision: &Precision| {
+        precision > opinion.floor.precision && judge(&assumed_sample(selection, precision)).evidence.is_empty()
+    };
+    let precision = [Precision::Fp16, Precision::Bf16, Precision::Int8, Precision::Int4].into_iter().find(explains)?;
+    // Long contexts make a coarser cache louder too, but quantised weights are as loud at the start.
+    let grows = patterns().any(|pattern| pattern == Pattern::PositionDependent);
+    (precision == Precision::Fp16 || !grows).then_some(precision)
+}
+
+fn holder_of_probabilities(selection: &Selection) -> Option<Party> {
+    let position = selection.positions().next().filter(|position| position.entries as usize > FEW_CLASSES)?;
+    if holds_probabilities(&position.reference) {
+        Some(Party::Reference)
+    } else {
+        holds_probabilities(&position.candidate).then_some(Party::Candidate)
+    }
+}
+
+fn holds_probabilities(side: &Side) -> bool {
+    let top = side.top().iter().map(|entry| entry.value);
+    let sum: f32 = top.clone().sum();
+    top.chain(side.probes).all(|value| value >= 0.0) && (NEGLIGIBLE_MASS..1.0 + NEGLIGIBLE_MASS).contains(&sum)
+}
+
+fn may_be_last_tokens(selection: &Selection) -> bool {
+    const LARGEST_BATCH: usize = 64;
+    let [only] = &selection.measurements.sequences[..] else { return false };
+    let is_bare = only.tokens.is_none() && only.numbered && selection.basis() >= Basis::Sketch;
+    is_bare && (2..=LARGEST_BATCH).contains(&only.positions.len())
+}
+
+fn has_mixed_units(selection: &Selection) -> bool {
+    let first = selection.positions().next();
+    selection.basis() >= Basis::Sketch
+        && first.is_some_and(|first| first.reference.normalised != first.candidate.normalised)
+}

@@ -1,0 +1,20 @@
+//! One file for each binary format. Each parses a header and yields views, and `container` tells which one applies.
+
+mod archive;
+mod bare_floats;
+mod container;
+mod damage;
+mod gguf;
+mod npy;
+mod numpy_types;
+mod pickle;
+mod safetensors;
+mod safetensors_writer;
+mod torch;
+mod wrappers;
+
+pub use bare_floats::numbers as bare_numbers;
+pub use container::{Format, Unwrapped, records};
+pub use damage::damaged;
+pub use pickle::Lists;
+pub use safetensors_writer::{Header, TensorWriter};

@@ -1,0 +1,10 @@
+//! Files of JSON of any size: values one after another, nested lists of numbers, and server-sent events.
+
+mod events;
+pub mod numbers;
+mod scan;
+mod text;
+
+pub use events::{for_each_event, matches as matches_events};
+pub use scan::{Scanner, line_at};
+pub use text::{is_between_records, matches, significant};

@@ -1,0 +1,43 @@
+//! What a baseline's error shows, beside what its precision implies.
+
+use super::model;
+use crate::measure::Position;
+use crate::precision::Precision;
+use crate::selection::Selection;
+use crate::{limits, stats};
+
+/// A baseline whose error is beyond what the precision usually gives.
+#[derive(Debug, Clone, Copy)]
+pub struct LoudBaseline {
+    pub ratio: f32,
+    /// Whether the candidate lies close to it.
+    pub candidate_agrees: bool,
+}
+
+pub fn baseline_error(position: &Position) -> Option<f32> {
+    position.noise.map(|noise| noise.error)
+}
+
+/// Whether the baseline lies far enough from the reference to have been computed in `precision`.
+pub fn shows_noise(selection: &Selection, precision: Precision) -> bool {
+    let ratios = selection.sound().filter_map(|position| {
+        Some(baseline_error(position)? / model::output_rounding(selection.setup(), position, precision))
+    });
+    let audible = ratios.clone().filter(|&ratio| ratio > limits::SILENT_BASELINE).count();
+    audible > 0 && audible * limits::MOST_POSITIONS_PER_AUDIBLE >= ratios.count()
+}
+
+/// The median ratio of the errors that are not zero to what `precision` implies.
+pub fn level(selection: &Selection, precision: Precision, error: fn(&Position) -> Option<f32>) -> Option<f32> {
+    stats::median(selection.sound().filter_map(|position| {
+        let error = error(position).filter(|&error| error > 0.0)?;
+        Some(error / model::implied_error(selection.setup(), position, precision))
+    }))
+}
+
+pub fn loud_baseline(selection: &Selection, precision: Precision) -> Option<LoudBaseline> {
+    let limit = model::widest_room(precision) * limits::ASSUMED.least.doubt;
+    let ratio = level(selection, precision, baseline_error).filter(|&ratio| ratio > limit)?;
+    let distance = stats::median(selection.positions().filter_map(|position| position.from_baseline));
+    Some(LoudBaseline { ratio, candidate_agrees: distance.is_some_and(|distance| distance < limits::AGREEMENT) })
+}

@@ -1,0 +1,15 @@
+//! Sets the noise to expect beside each measured error, which makes the sample that the judge takes.
+//!
+//! The noise is a baseline's, or else what the precision implies.
+
+mod baseline;
+mod inference;
+mod logits;
+mod model;
+mod points;
+mod states;
+
+pub use baseline::LoudBaseline;
+pub use inference::{PrecisionSource, infer_precision};
+pub use logits::{Floor, assumed_sample};
+pub use states::state_sample;

@@ -1,0 +1,129 @@
+//! All that is known of a comparison once its rows have been read.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::figures::ByRole;
+use super::fork::Fork;
+use super::position::Position;
+use super::profile::Profile;
+use crate::align::{Alignment, Parting, StateName};
+use crate::error::{Error, Result};
+use crate::run::{Basis, Run, UNKNOWN_TOKEN};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Measurements {
+    pub(crate) setup: Setup,
+    pub(crate) sequences: Vec<MeasuredSequence>,
+    /// Sequences of the reference that the candidate lacks.
+    pub(crate) missing: Vec<usize>,
+    /// The error over the vocabulary.
+    pub(crate) profiles: ByRole<Profile>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) spellings: HashMap<u32, Vec<u8>>,
+}
+
+/// What was compared.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Setup {
+    pub reference: RunInfo,
+    pub candidate: RunInfo,
+    pub baselines: Vec<RunInfo>,
+    pub basis: Basis,
+    pub width: Option<usize>,
+    /// The vocabulary that probes and sketches are spread over.
+    pub probe_width: usize,
+    pub states: Vec<StateName>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RunInfo {
+    pub name: String,
+    pub basis: Basis,
+    pub provenance: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct MeasuredSequence {
+    /// In the reference.
+    pub index: usize,
+    pub tokens: Option<Vec<u32>>,
+    pub generated_from: Option<usize>,
+    /// False where only the last rows were saved, of a sequence of unknown length.
+    pub numbered: bool,
+    /// How many positions the candidate could be expected to score.
+    pub expected: usize,
+    pub parting: Option<Parting>,
+    pub fork: Option<Fork>,
+    pub positions: Vec<Position>,
+}
+
+impl MeasuredSequence {
+    pub fn token(&self, index: usize) -> Option<u32> {
+        self.tokens.as_ref()?.get(index).copied().filter(|&token| token != UNKNOWN_TOKEN)
+    }
+}
+
+impl Setup {
+    pub fn of(alignment: &Alignment) -> Result<Self> {
+        Ok(Self {
+            reference: RunInfo::of(&alignment.reference)?,
+            candidate: RunInfo::of(&alignment.candidate)?,
+            baselines: alignment.baselines.iter().map(|run| RunInfo::of(run)).collect::<Result<_>>()?,
+            basis: alignment.basis,
+            width: alignment.width,
+            probe_width: alignment.probe_width(),
+            states: alignment.states.iter().map(|pair| pair.name.clone()).collect(),
+        })
+    }
+
+    /// Of the reference and the candidate, the one that holds less of each row.
+    pub fn poorer_side(&self) -> &RunInfo {
+        if self.candidate.basis < self.reference.basis { &self.candidate } else { &self.reference }
+    }
+}
+
+impl RunInfo {
+    fn of(run: &Run) -> Result<Self> {
+        Ok(Self { name: run.name.clone(), basis: run.basis()?, provenance: run.provenance.clone() })
+    }
+}
+
+impl Measurements {
+    /// Appends a later shard, whose sequences are numbered on from this one's.
+    pub fn merge(&mut self, mut later: Self) -> Result<()> {
+        let kind = |setup: &Setup| (setup.basis, setup.width, setup.baselines.len(), setup.states.clone());
+        if kind(&self.setup) != kind(&later.setup) {
+            let cause = format!("this shard does not hold the same kind of scores as {}", self.setup.candidate.name);
+            let next_step = "Give shards with one vocabulary, one format and the same layers and baselines.";
+            return Err(Error::mismatch(cause, next_step).in_file(&later.setup.candidate.name));
+        }
+        let offset = self.sequences.len() + self.missing.len();
+        later.sequences.iter_mut().for_each(|sequence| sequence.index += offset);
+        self.sequences.append(&mut later.sequences);
+        self.missing.extend(later.missing.iter().map(|index| index + offset));
+        self.profiles.candidate.merge(&later.profiles.candidate);
+        self.profiles.baseline.merge(&later.profiles.baseline);
+        later.notes.retain(|note| !self.notes.contains(note));
+        self.notes.append(&mut later.notes);
+        self.spellings.extend(later.spellings);
+        Ok(())
+    }
+
+    /// For sending to another process of the same release. It is not a format to keep.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        postcard::to_stdvec(self).map_err(transfer_failure)
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        postcard::from_bytes(bytes).map_err(transfer_failure)
+    }
+}
+
+fn transfer_failure(error: postcard::Error) -> Error {
+    Error::new(
+        format!("measurements could not be passed on: {error}"),
+        "Install one release of logitdiff on all nodes.",
+    )
+}

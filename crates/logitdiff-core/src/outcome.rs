@@ -1,0 +1,101 @@
+//! The public face of a report: its typed parts, and its forms.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use crate::render::{html, junit, markdown, terminal};
+use crate::report::Contents;
+use crate::report::body::{Body, Finding, Metrics};
+use crate::verdict::Verdict;
+
+/// The outcome of [`compare`](crate::compare()). It prints as the terminal report, and serialises as the JSON one.
+#[derive(Clone)]
+pub struct Report(Contents);
+
+impl Report {
+    pub(crate) fn new(contents: Contents) -> Self {
+        Self(contents)
+    }
+
+    /// Why the figures leave out part of the reference, so that no limit on them can pass the run.
+    pub(crate) fn input_fault(&self) -> Option<&str> {
+        self.0.input_fault.as_deref()
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.0.body.verdict
+    }
+
+    /// The answer in a few words, such as "clean up to position 99, then 33x the noise".
+    pub fn summary(&self) -> &str {
+        &self.0.body.summary
+    }
+
+    /// Where the error lies and what to look at, the best explanation first. There are none unless the logits fail.
+    pub fn findings(&self) -> &[Finding] {
+        &self.0.body.findings
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.0.body.metrics
+    }
+
+    /// The geometric mean of the error's ratio to the noise. Correct runs are near 1.
+    pub fn ratio(&self) -> f32 {
+        self.0.body.opinion.ratio
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(&self.0.body).expect("the report has only string keys") + "\n"
+    }
+
+    /// One page that needs no other file and no network.
+    pub fn to_html(&self) -> String {
+        html::render(&self.0)
+    }
+
+    pub fn to_markdown(&self) -> String {
+        markdown::render(&self.0.body)
+    }
+
+    pub fn to_junit(&self) -> String {
+        junit::render(&self.0)
+    }
+
+    /// The terminal report with ANSI colours.
+    #[doc(hidden)]
+    pub fn to_coloured_text(&self) -> String {
+        terminal::render(&self.0, true)
+    }
+
+    /// A JSON object for each position.
+    #[doc(hidden)]
+    pub fn position_lines(&self) -> impl Iterator<Item = String> {
+        self.0.trace.json_lines()
+    }
+
+    /// The JSON Schema of [`Self::to_json`].
+    #[doc(hidden)]
+    pub fn schema() -> String {
+        serde_json::to_string_pretty(&schemars::schema_for!(Body)).expect("a schema has only string keys") + "\n"
+    }
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.body.serialize(serializer)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&terminal::render(&self.0, false))
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,56 @@
+//! One token with its logprob and its alternatives.
+
+use logitdiff_text::reply::{Listing, Score};
+
+use super::token::Token;
+
+/// What servers send for minus infinity.
+pub const FLOOR: f32 = -9999.0;
+
+/// One token with its scores.
+#[derive(Debug, Clone, Default)]
+pub struct Entry {
+    pub token: Token,
+    pub logprob: Option<f64>,
+    pub top: Top,
+}
+
+impl Entry {
+    pub fn unscored(token: Token) -> Self {
+        Self { token, ..Self::default() }
+    }
+
+    pub fn is_scored(&self) -> bool {
+        self.logprob.is_some() || !self.top.alternatives.is_empty()
+    }
+}
+
+/// Whether a logprob only stands for "very small". -100 and -1000 are older stand-ins for minus infinity.
+pub fn is_floor(logprob: f32) -> bool {
+    logprob <= FLOOR || logprob == -100.0 || logprob == -1000.0
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Top {
+    pub alternatives: Vec<Alternative>,
+    pub listing: Listing,
+}
+
+#[derive(Debug, Clone)]
+pub struct Alternative {
+    pub token: Token,
+    pub logprob: f32,
+    pub rank: Option<usize>,
+}
+
+impl Top {
+    pub fn new(scores: &[Score], listing: Listing) -> Self {
+        let alternative = |score: &Score| Alternative {
+            token: Token::of(score),
+            // A null logprob is minus infinity, which strict JSON cannot spell.
+            logprob: score.logprob.map_or(f32::NEG_INFINITY, |logprob| logprob as f32),
+            rank: score.rank,
+        };
+        Self { alternatives: scores.iter().map(alternative).collect(), listing }
+    }
+}

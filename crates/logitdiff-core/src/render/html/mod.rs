@@ -1,0 +1,45 @@
+//! One self-contained page.
+
+mod chart;
+mod data;
+
+use askama::Template;
+
+use self::chart::{Chart, LayerChart};
+use super::outline::{self, Paragraph};
+use crate::printing::printable;
+use crate::report::Contents;
+use crate::report::body::Body;
+
+#[derive(Template)]
+#[template(path = "report.html")]
+struct Page<'a> {
+    body: &'a Body,
+    title: String,
+    runs: String,
+    notes: Vec<String>,
+    paragraphs: Vec<Paragraph>,
+    figures: Vec<[String; 3]>,
+    worst: Vec<[String; 4]>,
+    chart: Chart,
+    layers: Option<LayerChart>,
+    /// JSON without any `<`, so that it cannot end its script element.
+    data: String,
+}
+
+pub fn render(report: &Contents) -> String {
+    let body = &report.body;
+    let page = Page {
+        body,
+        title: outline::title(body),
+        runs: outline::runs(body),
+        notes: body.notes.iter().map(|note| printable(note)).collect(),
+        paragraphs: outline::explanation(body),
+        figures: outline::figures(body),
+        worst: body.worst.iter().map(|position| outline::worst(position, 3)).collect(),
+        chart: Chart::new(&report.trace),
+        layers: report.layer_map.as_ref().and_then(LayerChart::new),
+        data: data::json(&report.trace),
+    };
+    page.render().expect("writing to memory cannot fail")
+}

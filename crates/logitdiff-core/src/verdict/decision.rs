@@ -1,0 +1,132 @@
+//! From measurements to a verdict.
+
+use super::answer::Verdict;
+use super::doubts::{self, Doubt};
+use super::layers::{Layers, judge_layers};
+use super::partings::{JudgedParting, PartingKind, judge_partings};
+use super::routing::{JudgedRouting, Ties};
+use super::rules::{self, FittingLimits, RuleOutcome};
+use super::unseen_flips::resembles_flips;
+use super::{loss, ranges, refusals};
+use crate::error::Result;
+use crate::floor::{Floor, PrecisionSource, assumed_sample};
+use crate::judge::{Judgement, Point, Power, Reading, Sample, judge, power};
+use crate::measure::{Fault, Role};
+use crate::precision::Precision;
+use crate::run::Basis;
+use crate::selection::Selection;
+
+/// Everything that was decided about a comparison.
+pub struct Decision {
+    /// By the user's rules where there are any, or else the opinion's.
+    pub verdict: Verdict,
+    pub opinion: Opinion,
+    pub power: Option<Power>,
+    pub rules: Vec<RuleOutcome>,
+    pub fitting_limits: Option<FittingLimits>,
+}
+
+/// The calibrated verdict, and what it rests on.
+pub struct Opinion {
+    pub verdict: Verdict,
+    /// Why it cannot be a pass. Where it is a failure, only the doubts about the inputs are kept.
+    pub doubts: Vec<Doubt>,
+    pub floor: Floor,
+    pub judgement: Judgement,
+    /// Whether the logits themselves fail, which gives something to explain.
+    pub logits_fail: bool,
+    pub accepted_loss: Vec<RuleOutcome>,
+    pub partings: Vec<JudgedParting>,
+    pub layers: Option<Layers>,
+    pub routing: Option<JudgedRouting>,
+}
+
+pub fn decide(selection: &Selection) -> Result<Decision> {
+    let opinion = form_opinion(selection)?;
+    let has_rules = selection.options.has_rules();
+    let power = if opinion.verdict.passes() || has_rules { power_of(selection, &opinion) } else { None };
+
+    // A candidate that was judged to be noise shows the noise as well as a baseline does.
+    let correct_run = match opinion.verdict {
+        _ if opinion.floor.is_measured() => Some(Role::Baseline),
+        Verdict::Noise => Some(Role::Candidate),
+        _ => None,
+    };
+    let rules = rules::check_rules(selection, correct_run, power.as_ref())?;
+    let verdict = if has_rules {
+        let fails = has_lost_values(selection) || rules.iter().any(|rule| !rule.passed);
+        verdict_of(selection, fails, opinion.doubts.iter().any(Doubt::is_about_inputs))
+    } else {
+        opinion.verdict
+    };
+    let fitting_limits = correct_run.and_then(|role| rules::fitting_limits(selection, role));
+    Ok(Decision { verdict, opinion, power, rules, fitting_limits })
+}
+
+fn form_opinion(selection: &Selection) -> Result<Opinion> {
+    refusals::refuse_empty_comparison(selection)?;
+    let mut floor = Floor::new(selection);
+    let ties = Ties::new(selection, &floor);
+    let layers = judge_layers(selection, &floor, &ties);
+    ties.excuse(selection, &mut floor.sample, usize::MAX);
+    let routing = ties.judge_routing(selection, &floor.sample);
+
+    let mut judgement = judge(&floor.sample);
+    if selection.options.accepts_loss() {
+        judgement.evidence.extend(ranges::test(selection, floor.is_measured()));
+    }
+    let partings = judge_partings(selection, &floor.sample, &judgement);
+    let accepted_loss = loss::check(selection)?;
+    let may_be_flips = judgement.fails() && routing.is_none();
+    let flip_like = if may_be_flips { resembles_flips(&floor, &judgement) } else { None };
+
+    let logits_fail = has_lost_values(selection) || (judgement.fails() && flip_like.is_none());
+    let fails = logits_fail
+        || accepted_loss.iter().any(|outcome| !outcome.passed)
+        || partings.iter().any(|parting| parting.kind == PartingKind::Disagreement)
+        || routing.as_ref().is_some_and(|routing| routing.faulty);
+    let mut doubts = doubts::about_inputs(selection, &partings);
+    if !fails {
+        doubts.extend(flip_like.map(Doubt::FlipLike));
+        doubts.extend(doubts::about_evidence(selection, &floor, &judgement, &partings, layers.as_ref()));
+    }
+    let verdict = verdict_of(selection, fails, !doubts.is_empty());
+    Ok(Opinion { verdict, doubts, floor, judgement, logits_fail, accepted_loss, partings, layers, routing })
+}
+
+fn verdict_of(selection: &Selection, fails: bool, in_doubt: bool) -> Verdict {
+    let tokens_part = selection.measurements.sequences.iter().any(|sequence| sequence.parting.is_some());
+    if fails {
+        Verdict::Diverged
+    } else if in_doubt {
+        Verdict::Inconclusive
+    } else if selection.is_identical() && !tokens_part {
+        Verdict::Identical
+    } else {
+        Verdict::Noise
+    }
+}
+
+fn has_lost_values(selection: &Selection) -> bool {
+    selection.positions().any(|position| matches!(position.fault.as_deref(), Some(Fault::Lost(_) | Fault::Unmasked(_))))
+}
+
+fn power_of(selection: &Selection, opinion: &Opinion) -> Option<Power> {
+    let has_rows = selection.basis() > Basis::ActualToken;
+    if opinion.judgement.fails() {
+        power(&as_if_correct(&opinion.floor.sample), has_rows)
+    } else if opinion.floor.source == PrecisionSource::ErrorSize {
+        // A larger error would be put down to a coarser precision, so only the coarsest one sets a limit.
+        power(&assumed_sample(selection, Precision::Bf16), has_rows)
+    } else {
+        power(&opinion.floor.sample, has_rows)
+    }
+}
+
+/// The sample of a candidate that has only the noise, to say what its pass would have been worth.
+fn as_if_correct(sample: &Sample) -> Sample {
+    let as_noise = |reading: Reading| Reading { error: reading.noise, ..reading };
+    let correct =
+        |point: &Point| Point { rms: as_noise(point.rms), peak: as_noise(point.peak), slope: 0.0, top: None, ..*point };
+    sample.with_points(sample.points.iter().map(correct))
+}

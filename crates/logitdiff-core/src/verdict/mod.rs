@@ -1,0 +1,27 @@
+//! Makes a verdict of the judge's evidence and of all that the judge cannot know: tokens that part, routers' near ties,
+//! what the inputs lack, and the user's own rules. `decision` puts them together, and each has a file.
+//!
+//! Everything here returns typed data. The only sentences are the errors in `refusals`.
+
+mod answer;
+mod decision;
+mod doubts;
+mod layers;
+mod loss;
+mod partings;
+mod ranges;
+mod refusals;
+mod routing;
+mod rules;
+mod unseen_flips;
+
+pub use answer::Verdict;
+pub use decision::{Decision, Opinion, decide};
+pub use doubts::Doubt;
+pub use layers::{Divergence, LayerMap, LayerResult, Layers};
+pub use partings::{JudgedParting, PartingKind};
+pub use ranges::loud_ranges;
+pub use refusals::refuse_uncheckable_rules;
+pub use routing::{JudgedFlip, JudgedRouting};
+pub use rules::{FittingLimits, Place, Rule, RuleKind, RuleOutcome};
+pub use unseen_flips::FlipLike;

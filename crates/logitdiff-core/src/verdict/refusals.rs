@@ -1,0 +1,83 @@
+//! Errors for comparisons that cannot be decided as they were asked for.
+
+use crate::error::{Error, Result};
+use crate::measure::{RunInfo, Setup};
+use crate::options::Options;
+use crate::run::Basis;
+use crate::selection::Selection;
+use crate::wording::percent;
+
+/// It needs only the setup, so that it can be asked before any row is read.
+pub fn refuse_uncheckable_rules(setup: &Setup, options: &Options) -> Result<()> {
+    let needs = [
+        (options.two_tier, "--two-tier", Basis::Dense),
+        (options.clip_logits_epsilon.is_some(), "--clip-logits-epsilon", Basis::Dense),
+        (options.max_kl.is_some(), "--max-kl", Basis::TopK),
+        (options.accept_kl.is_some(), "--accept-kl", Basis::TopK),
+        (options.top_n.is_some(), "--top-n", Basis::TopK),
+    ];
+    for (is_given, flag, least_basis) in needs {
+        if is_given && setup.poorer_side().basis < least_basis {
+            return Err(holds_too_little(flag, setup.poorer_side()));
+        }
+    }
+    // A golden's figures are estimates, and these limits are exact.
+    let golden = [&setup.reference, &setup.candidate].into_iter().find(|run| run.basis == Basis::Sketch);
+    for (limit, flag) in [(options.max_kl, "--max-kl"), (options.atol, "--atol"), (options.rtol, "--rtol")] {
+        if let Some(golden) = golden.filter(|_| limit.is_some()) {
+            return Err(holds_too_little(flag, golden));
+        }
+    }
+    Ok(())
+}
+
+fn holds_too_little(flag: &str, run: &RunInfo) -> Error {
+    let holds = match run.basis {
+        Basis::Sketch => "a golden keeps only a summary of each row",
+        Basis::TopK => "it holds only the top logprobs",
+        _ => "it holds only the actual tokens' logprobs",
+    };
+    let next_step = format!("Drop {flag} for the calibrated verdict, or compare the full logits.");
+    Error::usage(format!("{flag} cannot be checked, because {holds}"), next_step).in_file(&run.name)
+}
+
+pub fn refuse_empty_comparison(selection: &Selection) -> Result<()> {
+    let setup = selection.setup();
+    if selection.rows.is_empty() {
+        let next_step =
+            "Check what the runs hold with `logitdiff inspect FILE`, and which positions the flags leave out.";
+        return Err(Error::mismatch("no position is left to compare", next_step).in_file(&setup.candidate.name));
+    }
+    if let Some(baseline) = setup.baselines.first()
+        && selection.positions().all(|position| position.noise.is_none())
+        && selection.sound().next().is_some()
+    {
+        let cause = "every row that it shares with the reference holds NaN, infinity or other masks";
+        let next_step = "A baseline must be correct: compare it as a candidate to see more.";
+        return Err(Error::mismatch(cause, next_step).in_file(&baseline.name));
+    }
+    Ok(())
+}
+
+pub fn no_such_figure(setup: &Setup, flag: &str) -> Error {
+    let cause = format!("{flag} cannot be checked, as no position gives that figure");
+    Error::usage(cause, "Save `input_ids` with the logits.").in_file(&setup.candidate.name)
+}
+
+pub fn top_n_without_tokens(setup: &Setup) -> Error {
+    let cause = "--top-n cannot be checked, because the runs name no tokens";
+    Error::usage(cause, "Save `input_ids` with the logits.").in_file(&setup.candidate.name)
+}
+
+pub fn top_n_too_deep(setup: &Setup, sequence: usize, n: usize, listed: usize) -> Error {
+    let cause = format!("--top-n {n} cannot be checked with the top {listed} logprobs");
+    let error = Error::usage(cause, "Lower --top-n, or record more of them.");
+    error.at(format!("sequence {sequence}")).in_file(&setup.candidate.name)
+}
+
+pub fn kl_not_covered(setup: &Setup, coverage: f32) -> Error {
+    let cause =
+        format!("--max-kl cannot be checked, because the top logprobs cover only {} of a row", percent(coverage));
+    let next_step = "Drop --max-kl for the calibrated verdict, or record more of them.";
+    Error::usage(cause, next_step).in_file(&setup.candidate.name)
+}

@@ -1,0 +1,136 @@
+//! Tells a router's near ties, which any rounding can tip, from its faults.
+
+use std::collections::HashMap;
+use std::f32::consts::SQRT_2;
+
+use crate::align::StateKind;
+use crate::floor::{Floor, state_sample};
+use crate::judge::{Point, Sample};
+use crate::limits::{self, typical_error};
+use crate::measure::{Flip, Miscount, Role, Routing};
+use crate::precision::Precision;
+use crate::selection::Selection;
+use crate::stats;
+
+pub struct JudgedRouting {
+    pub faulty: bool,
+    pub tokens: usize,
+    /// The first flip of each token that has one, from the loudest position down.
+    pub flipped: Vec<JudgedFlip>,
+    /// Flips in all layers.
+    pub flips: usize,
+    /// Tokens whose first flip is no near tie.
+    pub wide_flips: usize,
+    pub baseline_flipped_tokens: Option<usize>,
+    pub miscount: Option<Miscount>,
+    /// The share of the logits' squared error that lies at flipped tokens.
+    pub error_share: f32,
+}
+
+pub struct JudgedFlip {
+    /// As in the reference.
+    pub sequence: usize,
+    pub position: u32,
+    pub flip: Flip,
+    pub is_near_tie: bool,
+    error: f32,
+}
+
+/// The margins up to which each router's flips are near ties.
+pub struct Ties {
+    margins: HashMap<u16, f32>,
+    /// Whether flips are so rare at this precision that the baseline does not show what they do to later positions.
+    flips_are_rare: bool,
+}
+
+impl Ties {
+    pub fn new(selection: &Selection, floor: &Floor) -> Self {
+        let mut margins = HashMap::new();
+        for (state, name) in (0_u16..).zip(&selection.setup().states) {
+            if name.kind == StateKind::Router
+                && let Some(sample) = state_sample(selection, floor, state.into())
+                && let Some(noise) =
+                    stats::quantile(sample.points.iter().map(|point| point.rms.noise), limits::ROUTER_NOISE_QUANTILE)
+            {
+                margins.insert(state, limits::TIE_DEVIATIONS * SQRT_2 * noise * sample.allowance.room);
+            }
+        }
+        Self { margins, flips_are_rare: floor.precision < Precision::Bf16 }
+    }
+
+    fn is_tie(&self, flip: &Flip) -> bool {
+        self.margins.get(&flip.state).is_some_and(|&margin| flip.margin <= margin)
+    }
+
+    /// Allows for the candidate's near-tie flips at routers before `state`: at their own position and, where the
+    /// baseline has too few to show it, at the later ones that attend to it.
+    pub fn excuse(&self, selection: &Selection, sample: &mut Sample, state: usize) {
+        for points in sample.points.chunk_by_mut(|a, b| a.sequence == b.sequence) {
+            // The error that earlier flips of this sequence may leave here. It can also tip a wider margin.
+            let mut echo: f32 = 0.0;
+            for point in points {
+                let flip = routing(selection, point, Role::Candidate).and_then(|routing| routing.first);
+                let is_harmless =
+                    flip.is_some_and(|flip| usize::from(flip.state) < state && (self.is_tie(&flip) || echo > 0.0));
+                let largest_flips = limits::LARGEST_FLIPS * point.scale;
+                let is_excused = is_harmless && point.rms.error <= largest_flips;
+                point.excused_up_to = is_excused.then_some(largest_flips);
+
+                let mut allowed = echo.min(point.rms.error);
+                if is_excused && self.flips_are_rare {
+                    echo = echo.max(point.rms.error).min(typical_error(Precision::Bf16) * point.scale);
+                    allowed = point.rms.error;
+                }
+                if allowed > point.rms.noise {
+                    point.peak.noise = point.peak.noise.max(point.peak.error * allowed / point.rms.error);
+                    point.rms.noise = allowed;
+                }
+            }
+        }
+    }
+
+    /// None where the runs hold no routers, or do not say how many experts a token goes to.
+    pub fn judge_routing(&self, selection: &Selection, sample: &Sample) -> Option<JudgedRouting> {
+        let routed = |role| -> Vec<(&Point, Routing)> {
+            sample.points.iter().filter_map(|point| Some((point, routing(selection, point, role)?))).collect()
+        };
+        let (candidate, baseline) = (routed(Role::Candidate), routed(Role::Baseline));
+        if candidate.first().is_none_or(|(_, routing)| routing.by_order) {
+            return None;
+        }
+        let mut flipped = Vec::new();
+        for (point, routing) in &candidate {
+            flipped.extend(routing.first.map(|flip| JudgedFlip {
+                sequence: selection.sequence(point).index,
+                position: point.position,
+                flip,
+                is_near_tie: self.is_tie(&flip) || point.excused_up_to.is_some(),
+                error: point.rms.error,
+            }));
+        }
+        flipped.sort_by(|a, b| b.error.total_cmp(&a.error));
+
+        let baseline_flips = || baseline.iter().filter_map(|(_, routing)| routing.first);
+        let baseline_wide_flips = baseline_flips().filter(|flip| !self.is_tie(flip)).count();
+        let wide_flips = flipped.iter().filter(|flip| !flip.is_near_tie).count();
+        let most_wide_flips =
+            limits::WIDE_FLIP_ROOM * baseline_wide_flips + candidate.len() / limits::TOKENS_TO_A_WIDE_FLIP;
+        let miscount = candidate.iter().find_map(|(_, routing)| routing.miscount);
+        let all_squares: f32 = candidate.iter().map(|(point, _)| point.rms.error.powi(2)).sum();
+        let flipped_squares: f32 = flipped.iter().map(|flip| flip.error.powi(2)).sum();
+        Some(JudgedRouting {
+            faulty: miscount.is_some() || wide_flips > most_wide_flips,
+            tokens: candidate.len(),
+            flipped,
+            flips: candidate.iter().map(|(_, routing)| usize::from(routing.flips)).sum(),
+            wide_flips,
+            baseline_flipped_tokens: (!baseline.is_empty()).then(|| baseline_flips().count()),
+            miscount,
+            error_share: if all_squares > 0.0 { flipped_squares / all_squares } else { 0.0 },
+        })
+    }
+}
+
+fn routing(selection: &Selection, point: &Point, role: Role) -> Option<Routing> {
+    *selection.position(point).states.as_ref()?.routing.get(role)
+}

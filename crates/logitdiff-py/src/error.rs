@@ -1,0 +1,9 @@
+//! The library's errors as Python's.
+
+use pyo3::prelude::*;
+
+pyo3::import_exception!(logitdiff._errors, InputError);
+
+pub fn input_error(error: logitdiff_core::Error) -> PyErr {
+    InputError::new_err(error.to_string())
+}

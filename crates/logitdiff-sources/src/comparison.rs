@@ -1,0 +1,167 @@
+//! Gets the runs of a comparison, so that every model and server scores the same tokens.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use logitdiff_core::{Error, Precision, Result, Run};
+
+use crate::input::Input;
+use crate::model::Model;
+use crate::observer::Observer;
+use crate::servers::Server;
+use crate::source::Source;
+use crate::{baseline, prompts};
+
+const REFERENCE: usize = 0;
+const CANDIDATE: usize = 1;
+
+pub struct Runs {
+    pub reference: Run,
+    pub candidate: Run,
+    pub baselines: Vec<Run>,
+    /// The name of a model among the sources, whose tokenizer can show the tokens as text.
+    pub model: Option<String>,
+}
+
+/// One side of a comparison: what a user typed, or a run that the Python package holds in memory.
+pub enum Given {
+    Named(PathBuf),
+    Open(Run),
+}
+
+/// How the models and servers of a comparison are run.
+pub struct Settings {
+    /// A file of prompts to score in place of the built-in ones.
+    pub prompts: Option<PathBuf>,
+    /// The arithmetic that the candidate is meant to use.
+    pub precision: Option<Precision>,
+    pub trust_remote_code: bool,
+    pub observer: Arc<dyn Observer>,
+}
+
+/// `given` is the reference, the candidate and then any baselines.
+pub fn open_comparison(given: Vec<Given>, settings: &Settings) -> Result<Runs> {
+    let mut sides = given.into_iter().map(|side| Side::new(side, settings)).collect::<Result<Vec<_>>>()?;
+    for model in sides[CANDIDATE..].iter_mut().filter_map(Side::model) {
+        model.precision = model.precision.take().or(settings.precision.map(|precision| precision.to_string()));
+    }
+    if sides.iter().any(|side| side.run.is_none()) {
+        let input = shared_input(&mut sides, settings)?;
+        record_the_rest(&mut sides, &input, settings)?;
+    } else if settings.prompts.is_some() {
+        return Err(Error::usage("--prompts has nothing to run, since every side is a file", "Leave it out."));
+    }
+    let model = sides.iter_mut().find_map(Side::model).map(|model| model.name.clone());
+    let mut runs: Vec<Run> = sides.into_iter().filter_map(|side| side.run).collect();
+    let baselines = runs.split_off(CANDIDATE + 1);
+    let candidate = runs.remove(CANDIDATE);
+    Ok(Runs { reference: runs.remove(REFERENCE), candidate, baselines, model })
+}
+
+struct Side {
+    source: Source,
+    run: Option<Run>,
+}
+
+impl Side {
+    /// Files are opened and servers are greeted now, so that a typing error shows before a model is loaded.
+    fn new(given: Given, settings: &Settings) -> Result<Self> {
+        let source = match given {
+            Given::Named(source) => Source::parse(&source, settings.trust_remote_code)?,
+            Given::Open(run) => return Ok(Self { source: Source::File(run.name.clone().into()), run: Some(run) }),
+        };
+        let run = match &source {
+            Source::File(path) => Some(Run::open(path)?),
+            Source::Server(address) => Server::connect(address, &settings.observer).map(|_| None)?,
+            Source::Model(_) => None,
+        };
+        Ok(Self { source, run })
+    }
+
+    fn model(&mut self) -> Option<&mut Model> {
+        if let Source::Model(model) = &mut self.source { Some(model) } else { None }
+    }
+
+    fn is_server(&self) -> bool {
+        matches!(self.source, Source::Server(_))
+    }
+}
+
+/// The tokens of a file if there is one. Otherwise one side runs the prompts first: a server if there is one, since
+/// only a server generates.
+fn shared_input<'a>(sides: &mut [Side], settings: &'a Settings) -> Result<Input<'a>> {
+    let prompts_file = settings.prompts.as_deref();
+    let by_priority = || [CANDIDATE, REFERENCE].into_iter().chain(CANDIDATE + 1..sides.len());
+    let files: Vec<&Run> = by_priority().filter_map(|index| sides[index].run.as_ref()).collect();
+    let with_tokens = files.iter().find(|run| prompts::like(run).is_some());
+    let leader = by_priority().find(|&index| sides[index].is_server()).unwrap_or(CANDIDATE);
+    match (with_tokens, files.first(), prompts_file) {
+        (Some(run), _, Some(_)) => {
+            let cause = "it holds its own tokens, and they are the ones that the other side must score";
+            Err(Error::usage(cause, "Leave out --prompts.").in_file(&run.name))
+        }
+        (Some(run), _, None) | (None, Some(run), None) => Input::like(run),
+        (None, Some(_), Some(_)) => Ok(Input::Like(tokenized(sides, prompts_file)?)),
+        (None, None, _) => {
+            let input = if sides[leader].is_server() {
+                Input::Tokenized(tokenized(sides, prompts_file)?)
+            } else {
+                Input::Prompts(prompts_file)
+            };
+            share_layers(sides);
+            let run = sides[leader].run.insert(sides[leader].source.open(&input, &settings.observer)?);
+            // A server that names tokens by text alone leaves the others to read the same prompts.
+            Ok(Input::like(run).unwrap_or_else(|_| {
+                input.tasks().map_or(Input::Prompts(prompts_file), |tasks| Input::Like(tasks.to_vec()))
+            }))
+        }
+    }
+}
+
+/// The prompts as a model's tokens, or as they are if there is no model among the sides.
+fn tokenized(sides: &mut [Side], prompts_file: Option<&Path>) -> Result<Vec<prompts::Task>> {
+    match sides.iter_mut().find_map(Side::model) {
+        Some(model) => model.tokenize(prompts_file),
+        None => prompts::read(prompts_file),
+    }
+}
+
+fn record_the_rest(sides: &mut Vec<Side>, input: &Input, settings: &Settings) -> Result<()> {
+    share_layers(sides);
+    let reference_is_file = matches!(sides[REFERENCE].source, Source::File(_));
+    for side in sides.iter_mut().filter(|side| side.run.is_none()) {
+        let is_server = side.is_server();
+        let run = side.run.insert(side.source.open(input, &settings.observer)?);
+        if is_server && reference_is_file {
+            run.notes.push(
+                "The decode path was not checked, since a file cannot score new tokens; an hf: model can.".into(),
+            );
+        }
+    }
+    if let [Side { source: Source::Model(reference), run: Some(recorded) }, Side { run: Some(candidate), .. }] =
+        &mut sides[..]
+    {
+        let (baseline, note) = baseline::choose(reference, recorded, candidate, settings.precision)?;
+        candidate.notes.push(note);
+        if let Some(source) = baseline.map(Source::Model) {
+            sides.push(Side { run: Some(source.open(input, &settings.observer)?), source });
+        }
+    }
+    Ok(())
+}
+
+/// Where the candidate holds layers, or a model is asked for them, every model records them.
+fn share_layers(sides: &mut [Side]) {
+    let states =
+        sides[CANDIDATE].run.iter().flat_map(|run| run.sequences.first()).flat_map(|sequence| sequence.states.keys());
+    // A block's own state is `layers.3` or `routers.3`, and anything else lies inside a block.
+    let of_blocks = |name: &&String| {
+        name.split_once('.')
+            .is_some_and(|(kind, rest)| ["layers", "routers", "gates"].contains(&kind) && !rest.contains('.'))
+    };
+    let held = states.map(|name| if of_blocks(&name) { "blocks" } else { "all" }).min().map(str::to_owned);
+    let layers = sides.iter_mut().filter_map(Side::model).find_map(|model| model.layers.clone()).or(held);
+    for model in sides.iter_mut().filter_map(Side::model).filter(|model| model.layers.is_none()) {
+        model.layers.clone_from(&layers);
+    }
+}

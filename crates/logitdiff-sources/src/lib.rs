@@ -1,0 +1,24 @@
+//! Turns a source into a run: a path, `hf:MODEL` or a server's URL.
+//!
+//! The `logitdiff` command and the Python package both call this crate, and it knows neither flags nor terminals: what
+//! a user should see goes to an [`Observer`]. It serves those two alone, and its API may change in any release.
+
+mod baseline;
+mod comparison;
+mod http;
+mod input;
+mod model;
+mod observer;
+mod prompts;
+mod scratch;
+mod servers;
+mod source;
+mod source_options;
+pub mod tokenizer;
+
+pub use comparison::{Given, Runs, Settings, open_comparison};
+pub use input::Input;
+pub use model::Model;
+pub use observer::Observer;
+pub use servers::{Address, ProbeOutcome, Server};
+pub use source::{Source, refuse_missing_prefix};

@@ -1,0 +1,19 @@
+//! Inference servers: recognising them, recording runs from them, and probing them. Their names stop here.
+//!
+//! `server` tells the engine, `scorer` names the route that it needs, `routes` and `each_prefix` make the requests,
+//! `scored` checks the replies, and `record` writes the run.
+
+mod address;
+mod client;
+mod each_prefix;
+mod journal;
+mod probes;
+mod record;
+mod routes;
+mod scored;
+mod scorer;
+mod server;
+
+pub use address::Address;
+pub use probes::ProbeOutcome;
+pub use server::Server;

@@ -1,0 +1,110 @@
+//! The four shapes in which servers list tokens with their logprobs.
+
+use super::model::{List, Origin, Row, Score, Shape, Uneven};
+use super::scores::{Parsed, alternatives, logprob, record, token, triple};
+use crate::json::Json;
+
+/// The generated tokens of one choice.
+pub fn output(choice: &Json, origin: Origin) -> Parsed<Option<List>> {
+    let logprobs = &choice["logprobs"];
+    let places_of_records = [
+        ("logprobs.content", &logprobs["content"]),
+        ("logprobs.refusal", &logprobs["refusal"]),
+        ("completion_probabilities", &choice["completion_probabilities"]),
+        ("logprobs", logprobs),
+    ];
+    if let Some((field, entries)) = places_of_records.into_iter().find(|(_, entries)| !entries.items().is_empty()) {
+        list(Shape::Records, field, entries.items(), origin, |_, entry| record_row(entry)).map(Some)
+    } else if !logprobs.any_of(&["tokens", "token_logprobs"]).is_null() {
+        columns(logprobs, origin).map(Some)
+    } else if !choice["output"].items().is_empty() {
+        // OpenAI's responses spread their records over the contents of several messages.
+        let contents = choice["output"].items().iter().flat_map(|message| message["content"].items());
+        let entries = contents.flat_map(|content| content["logprobs"].items());
+        list(Shape::Records, "output", entries, origin, |_, entry| record_row(entry)).map(Some)
+    } else {
+        triples(&choice["meta_info"], "output_token_logprobs", "output_top_logprobs", origin)
+    }
+}
+
+/// The prompt's tokens, where they have a list of their own.
+pub fn prompt(holder: &Json, origin: Origin) -> Parsed<Option<List>> {
+    const FIELD: &str = "prompt_logprobs";
+    match &holder[FIELD] {
+        Json::Null => triples(&holder["meta_info"], "input_token_logprobs", "input_top_logprobs", origin),
+        maps => list(Shape::IdMaps, FIELD, items(maps, FIELD)?, origin, |_, map| id_map_row(map)).map(Some),
+    }
+}
+
+fn items<'a>(value: &'a Json, field: &str) -> Parsed<&'a [Json]> {
+    match value {
+        Json::List(items) => Ok(items),
+        _ => Err(format!("`{field}`: {}", value.unexpected("a list"))),
+    }
+}
+
+fn list<'a>(
+    shape: Shape,
+    field: &'static str,
+    entries: impl IntoIterator<Item = &'a Json>,
+    origin: Origin,
+    read: impl Fn(usize, &Json) -> Parsed<Row>,
+) -> Parsed<List> {
+    let mut rows = Vec::new();
+    for (position, entry) in entries.into_iter().enumerate() {
+        let row = read(position, entry).map_err(|cause| format!("`{field}`, entry {position}: {cause}"))?;
+        rows.push(Row { origin: Origin { position, ..origin }, ..row });
+    }
+    Ok(List { shape, field, rows, uneven: None })
+}
+
+/// The first of `columns` that is in use and is not as long as the tokens.
+fn uneven(holder: &Json, tokens: usize, columns: &[&'static str]) -> Option<Uneven> {
+    let mut lengths = columns.iter().map(|&column| Uneven { column, tokens, length: holder[column].items().len() });
+    lengths.find(|column| column.length != tokens && column.length > 0)
+}
+
+fn columns(logprobs: &Json, origin: Origin) -> Parsed<List> {
+    let tokens = &logprobs["tokens"];
+    let leading_column = items(tokens.or(&logprobs["token_logprobs"]), "logprobs")?;
+    let list = list(Shape::Columns, "logprobs", leading_column, origin, |position, _| {
+        let name = &tokens[position];
+        if tokens[0].text().is_some() && name.number().is_some() {
+            return Err(name.unexpected("a token's text"));
+        }
+        let own = Score { logprob: logprob(&logprobs["token_logprobs"][position])?, ..token(name)? };
+        let (top, listing) = alternatives(&logprobs["top_logprobs"][position], false)?;
+        // SGLang has no offsets, and says so with -1.
+        let offset = logprobs["text_offset"][position].integer().filter(|&offset| offset != -1);
+        Ok(Row { own, top, listing, offset, ..Row::default() })
+    })?;
+    Ok(List { uneven: uneven(logprobs, list.rows.len(), &["token_logprobs", "top_logprobs", "text_offset"]), ..list })
+}
+
+fn record_row(entry: &Json) -> Parsed<Row> {
+    let (top, listing) = alternatives(entry.any_of(&["top_logprobs", "top_probs"]), false)?;
+    let own = if entry.is_null() { Score::default() } else { record(entry)? };
+    Ok(Row { own, top, listing, ..Row::default() })
+}
+
+fn id_map_row(map: &Json) -> Parsed<Row> {
+    if !matches!(map, Json::Null | Json::Map(_)) {
+        return Err(map.unexpected("a map from ids to logprobs"));
+    }
+    let (top, listing) = alternatives(map, true)?;
+    match top.iter().position(|score| score.id.is_none()) {
+        Some(index) => Err(Json::Text(map.fields()[index].0.clone()).unexpected("a token id")),
+        None => Ok(Row { top, listing, ..Row::default() }),
+    }
+}
+
+fn triples(meta: &Json, field: &'static str, top_field: &'static str, origin: Origin) -> Parsed<Option<List>> {
+    if meta[field].items().is_empty() {
+        return Ok(None);
+    }
+    let list = list(Shape::Triples, field, meta[field].items(), origin, |position, entry| {
+        let top = meta[top_field][position].items().iter().map(triple).collect::<Parsed<_>>()?;
+        Ok(Row { own: triple(entry)?, top, ..Row::default() })
+    })?;
+    Ok(Some(List { uneven: uneven(meta, list.rows.len(), &[top_field]), ..list }))
+}

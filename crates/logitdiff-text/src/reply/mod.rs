@@ -1,0 +1,17 @@
+//! Servers' replies in every dialect: OpenAI's, vLLM's, SGLang's, llama.cpp's and Ollama's. The names that they give
+//! to things stop here, and in the audit's repair. The audit and the comparison of logprobs both read through this.
+
+mod events;
+mod frame;
+mod joining;
+mod lists;
+mod model;
+mod prompts;
+mod scores;
+
+pub use events::{Event, EventData, EventLines, starts_as_events};
+pub use frame::{error_message, frame_body, read_frame};
+pub use joining::add_event;
+pub use model::{Answer, Choice, List, Listing, PLACEHOLDER_ID, Part, Row, Score, Shape, Uneven, Usage};
+pub use prompts::{Prompt, prompt_field, prompts, request_body};
+pub use scores::{Parsed, alternatives, logprob, token};

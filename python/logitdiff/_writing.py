@@ -1,0 +1,26 @@
+"""What saving and recording share: a file that appears whole or not at all, and counts as a tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from ._arrays import HostArray
+from ._native import AtomicFile, TensorWriter
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[AtomicFile]:
+    """Yields a new file that takes the place of `path` once the block has finished and the data is on disk."""
+    file = AtomicFile(path)
+    try:
+        yield file
+        file.commit()
+    finally:
+        file.discard()
+
+
+def put_counts(tensors: TensorWriter, name: str, counts: Sequence[int]) -> None:
+    tensors.append(name, HostArray(np.array(counts, dtype=np.int64), "int64"), [len(counts)])
