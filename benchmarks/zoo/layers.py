@@ -8,6 +8,7 @@ Exits 1 if a fault is placed wrongly or a correct run has a divergent layer.
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -63,7 +64,7 @@ def save(family: Family, name: str, make: Callable[[], States]) -> Path:
 
 def check(family: Family) -> bool:
     reference = save(family, "reference", partial(transformers_states, family, "fp32", "eager"))
-    right = True
+    right, cases = True, []
     for precision, attention in (("fp32", "sdpa"), ("bf16", "eager")):
         baseline = save(family, f"{precision}-baseline", partial(transformers_states, family, precision, attention))
         correct = {name: (port, None) for name, port in NOISE.items() if precision != "fp32" or not port.fused}
@@ -75,6 +76,13 @@ def check(family: Family) -> bool:
             right &= found == layer and report["verdict"] == ("noise" if layer is None else "diverged")
             routing = report.get("routing", {}).get("summary", "")
             print(f"{family.name}/{precision}-{name}: {report['verdict']}, layer {found}, planted {layer}. {routing}")
+            sides = {"reference": reference, "baseline": baseline, "candidate": candidate}
+            cases.append(
+                {side: f"{family.name}/{path.name}" for side, path in sides.items()}
+                | {"name": f"{family.name}/{precision}-{name}", "precision": precision, "layer": layer}
+                | {"answer": "noise" if layer is None else "bug"}
+            )
+    family.folder.with_suffix(".json").write_text(json.dumps(cases, indent=1) + "\n")
     return right
 
 

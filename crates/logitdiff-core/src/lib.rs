@@ -77,15 +77,16 @@ pub mod internal {
     pub use crate::files::formats::TensorWriter;
     pub use crate::files::storage::Storage;
     pub use crate::files::tensor::{Element, Tensor, Tensors};
-    pub use crate::judge::{Evidence, Place};
-    pub use crate::measure::Measurements;
+    pub use crate::judge::Evidence;
+    pub use crate::measure::kernel::Mismatch;
+    pub use crate::measure::{Fault, Gap, Measurements, Position, Profile, Routing, Side};
     pub use crate::pack::pack_with;
-    pub use crate::parallel::for_each_job;
+    pub use crate::parallel::{cores, for_each_job};
     pub use crate::printing::{printable, token_text};
     pub use crate::read::{
         Inspection, ReadOptions, append, files_of, inspect, json_line, open_storage, parse_reply, run_from_tensors,
         run_metadata, spelled_token,
     };
-    pub use crate::run::{Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN};
+    pub use crate::run::{Basis, Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN};
     pub use crate::waivers::Waivers;
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::judge::{Channel, Evidence};
 use crate::measure::kernel::Mismatch;
 
-/// The shape of an error, which says where to look for its cause. docs/findings.md describes each.
+/// The shape of an error, which says where to look for its cause.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]

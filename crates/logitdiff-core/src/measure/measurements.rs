@@ -14,14 +14,14 @@ use crate::run::{Basis, Run, UNKNOWN_TOKEN};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Measurements {
-    pub(crate) setup: Setup,
-    pub(crate) sequences: Vec<MeasuredSequence>,
+    pub setup: Setup,
+    pub sequences: Vec<MeasuredSequence>,
     /// Sequences of the reference that the candidate lacks.
-    pub(crate) missing: Vec<usize>,
+    pub missing: Vec<usize>,
     /// The error over the vocabulary.
-    pub(crate) profiles: ByRole<Profile>,
-    pub(crate) notes: Vec<String>,
-    pub(crate) spellings: HashMap<u32, Vec<u8>>,
+    pub profiles: ByRole<Profile>,
+    pub notes: Vec<String>,
+    pub spellings: HashMap<u32, Vec<u8>>,
 }
 
 /// What was compared.

@@ -25,7 +25,7 @@ use crate::stats;
 /// How many of each side's top tokens are kept.
 const KEPT: usize = 5;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Position {
     pub index: u32,
     pub gap: Gap,
@@ -52,10 +52,11 @@ pub struct Position {
     pub states: Option<Box<StateFigures>>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Side {
-    entries: [Entry; KEPT],
-    kept: u8,
+    /// The first `kept` of them are its top tokens.
+    pub entries: [Entry; KEPT],
+    pub kept: u8,
     /// A stored value minus this is its logprob.
     pub log_sum: f32,
     pub normalised: bool,
@@ -69,7 +70,7 @@ pub struct Side {
     pub probes: [f32; PROBES],
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Shape {
     pub spread: f32,
     /// The power of two that the logits' rounding step is proportional to.
@@ -97,7 +98,7 @@ impl KeptValue {
 }
 
 /// Of the two sides' `depth` likeliest tokens, how many they share, and how many stand in the same rank.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Agreement {
     pub depth: u8,
     pub shared: u8,

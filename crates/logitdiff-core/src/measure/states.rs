@@ -30,7 +30,7 @@ pub struct Routing {
 }
 
 /// The first router that used another number of experts than the reference's.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Miscount {
     pub state: u16,
     pub wanted: u16,
@@ -38,7 +38,7 @@ pub struct Miscount {
 }
 
 /// A token that went to another expert than in the reference.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Flip {
     /// The router's index among the paired states.
     pub state: u16,

@@ -48,11 +48,9 @@ fn result(reply: &Path, request: &Path) -> String {
 }
 
 #[test]
+#[ignore = "needs the recordings in ../shared"]
 fn every_recorded_reply_has_its_pinned_result() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/field/replies");
-    if !root.is_dir() {
-        return eprintln!("skipped: there is no {}", root.display());
-    }
     let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     let mut listed = 0;
     for path in children(root.clone()).flat_map(children) {

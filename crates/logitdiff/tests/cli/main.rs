@@ -5,6 +5,7 @@ mod compare;
 mod guards;
 mod inspect;
 mod program;
+mod released;
 mod server_faults;
 mod servers;
 mod stand_in;

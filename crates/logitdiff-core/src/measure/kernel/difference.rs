@@ -50,7 +50,7 @@ pub struct Difference {
     pub unmasked_mass: f32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 pub struct Mismatch {
     pub count: u32,
     pub first_id: u32,

@@ -73,8 +73,9 @@ fn llama_cpps_dumps_of_one_model_are_not_told_apart() {
 }
 
 #[test]
+#[ignore = "needs the recordings in ../shared"]
 fn megatrons_wrong_last_row_of_a_chunk_is_found_and_its_noise_is_not() {
-    let Some(folder) = field("megatron") else { return };
+    let folder = field("megatron");
     let [reference, tp2, tp4, chunked] =
         ["reference", "tp2", "tp4", "chunked"].map(|name| open(folder.join(format!("{name}.jsonl"))));
     let baselines = [tp2];

@@ -70,12 +70,8 @@ fn assert_refused<T>(result: Result<T>, cause: &str) {
 }
 
 /// A folder of recordings from other projects, which is not part of the repository.
-fn field(name: &str) -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/field").join(name);
-    if !folder.exists() {
-        eprintln!("skipped: {} is missing", folder.display());
-    }
-    folder.exists().then_some(folder)
+pub fn field(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/field").join(name)
 }
 
 /// An npy file, whose header need not be true.

@@ -110,9 +110,10 @@ fn replies_that_cannot_be_trusted_are_refused() {
 }
 
 #[test]
+#[ignore = "needs the recordings in ../shared"]
 fn recorded_replies_are_read_or_named_and_survive_our_own_layout() {
     const WITHOUT_LOGPROBS: &[&str] = &["v1_logprobs0.", "v1_stop.", "one_token.", "tokenize.", "native_partial_utf8"];
-    let Some(folder) = field("replies") else { return };
+    let folder = field("replies");
     for path in files_in(&folder).iter().flat_map(|server| files_in(server)) {
         let name = path.file_name().unwrap().to_str().unwrap();
         if !name.contains(".reply.") {

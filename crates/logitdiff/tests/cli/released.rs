@@ -1,0 +1,28 @@
+//! Every command and flag that a release has offered. The lists may only grow.
+
+use crate::program::Program;
+
+const FLAGS: [(&str, &str); 6] = [
+    (
+        "compare",
+        "baseline precision tokenizer layer-map experts-per-token prompts trust-remote-code atol rtol max-kl \
+         clip-logits-epsilon two-tier top-n skip-first-token token-size ignore-token-ids accept-kl accept-perplexity \
+         json html markdown junit positions waivers test platform",
+    ),
+    ("pack", "baseline precision output"),
+    ("record", "output like precision layers mode prompts trust-remote-code"),
+    ("audit", "request tokenizer repair json"),
+    ("inspect", "help"),
+    ("completions", "help"),
+];
+
+#[test]
+fn every_flag_is_still_there() {
+    for (command, flags) in FLAGS {
+        let help = Program::new().run(&format!("{command} --help")).exits(0).stdout;
+        let offered: Vec<&str> = help.split([' ', '\n', '[']).filter_map(|word| word.strip_prefix("--")).collect();
+        for flag in flags.split(' ') {
+            assert!(offered.contains(&flag), "{command} lacks --{flag}");
+        }
+    }
+}

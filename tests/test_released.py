@@ -1,0 +1,39 @@
+"""Every Python name and report key that a release has offered. The lists may only grow."""
+
+from __future__ import annotations
+
+import inspect
+import json
+
+import numpy as np
+import pytest
+
+import logitdiff
+
+PARAMETERS = {
+    "compare": "reference candidate baseline baselines",
+    "assert_parity": "reference candidate baseline baselines",
+    "pack": "path reference baseline baselines precision input_ids attention_mask",
+    "save": "path run input_ids attention_mask metadata",
+}
+OPTIONS = """precision atol rtol max_kl clip_logits_epsilon two_tier top_n skip_first_token token_size ignore_token_ids
+    accept_kl accept_perplexity experts_per_token layer_map tokenizer input_ids attention_mask prompts
+    trust_remote_code"""
+OTHER_NAMES = "capture compare_shards InputError ParityError Detokenizer TokenEntry Vocabulary Report __version__"
+REPORT_MEMBERS = "verdict passed summary metrics findings layers to_json to_html to_markdown to_junit"
+REPORT_KEYS = """schema_version verdict summary opinion reference candidate baselines basis floor metrics findings rules
+    partings worst notes"""
+
+
+@pytest.mark.parametrize("function", PARAMETERS)
+def test_functions_keep_their_parameters(function):
+    released = PARAMETERS[function].split()
+    assert list(inspect.signature(getattr(logitdiff, function)).parameters)[: len(released)] == released
+
+
+def test_names_options_and_keys():
+    assert all(hasattr(logitdiff, name) for name in OTHER_NAMES.split())
+    logits = np.random.default_rng(0).normal(size=(8, 300)).astype(np.float32)
+    report = logitdiff.compare(logits, logits, **dict.fromkeys(OPTIONS.split()))
+    assert all(hasattr(report, member) for member in REPORT_MEMBERS.split())
+    assert set(REPORT_KEYS.split()) <= json.loads(report.to_json()).keys()
