@@ -52,3 +52,18 @@ def test_no_framework_is_imported():
         print(sorted({"torch", "jax", "transformers", "ray", "fsspec", "typing_extensions"} & set(sys.modules)))
     """
     assert run(code) == "[]"
+
+
+def test_ctrl_c_ends_the_recorder_too(tiny_llama):
+    code = f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            logitdiff.compare("hf:{tiny_llama}", dict(logits=np.tile(row, (3, 1)), input_ids=[3, 4, 5]))
+        except KeyboardInterrupt:
+            try:
+                os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                print("no child is left")
+    """
+    assert run(code) == "no child is left"

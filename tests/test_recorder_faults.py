@@ -62,7 +62,7 @@ def test_a_request_to_end_leaves_nothing(tiny_llama, output):
 def test_running_out_of_room(tiny_llama, output):
     # A limit on file size fails a write midway as a full disk does, and needs no privileges.
     process = start(tiny_llama, output, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000,) * 2))
-    assert f"error: {output}: cannot write: File too large" in process.stderr.read()
+    assert f"error: {output}: it cannot be written: File too large" in process.stderr.read()
     assert process.wait() == 2
     assert (output.read_bytes(), others(output)) == (EARLIER, [])
 

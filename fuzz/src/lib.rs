@@ -3,13 +3,27 @@
 use std::sync::Arc;
 
 use logitdiff_core::internal::{ReadOptions, Scores, open_storage};
-use logitdiff_core::{Result, Run};
+use logitdiff_core::{Options, Result, Run, compare};
 
 /// Opens `bytes` as a file and reads its rows. Bytes without `magic` at the offset `at` belong to another target.
 pub fn read_if(at: usize, magic: &[u8], bytes: &[u8]) {
     if bytes.get(at..).is_some_and(|rest| rest.starts_with(magic)) {
         read(open_storage("fuzz", Arc::new(bytes.to_vec()), &ReadOptions::default()));
     }
+}
+
+/// Opens `bytes` as a golden, with a checksum that fits so that damage gets past it, and compares it with itself.
+pub fn judge_golden(bytes: &[u8]) {
+    let Some((contents, _)) = bytes.split_last_chunk::<8>() else { return };
+    if !contents.windows(8).any(|window| window == b"\"golden\"") {
+        return;
+    }
+    let checksum = xxhash_rust::xxh3::xxh3_64(contents).to_le_bytes();
+    let golden = open_storage("fuzz", Arc::new([contents, &checksum].concat()), &ReadOptions::default());
+    if let Ok(golden) = &golden {
+        drop(compare(golden, golden, &[], &Options::default()).map(|report| report.to_html()));
+    }
+    read(golden);
 }
 
 /// Reads the first and the last row of a run's first sequences. An error is a sound outcome.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import _native, _running_test
 from ._errors import InputError, ParityError
 from ._options import Settings, SourceOptions, all_baselines
-from ._remote import local_stand_in
+from ._remote import is_remote, local_stand_in
 from ._report import Report
 from ._sources import named_sides, to_run, to_side
 
@@ -90,21 +90,18 @@ def pack(
     The arguments are those of :func:`compare`, with runs in memory or in files. The file appears whole or not at all.
     """
     settings = Settings({"precision": precision, "input_ids": input_ids, "attention_mask": attention_mask})
-    if any(_is_file(source, path) for source in (reference, baseline, baselines)):
+    if is_remote(os.fspath(path)) and _names(path, [reference, baseline, baselines]):
         raise InputError(f"{os.fspath(path)}: it is an input, and writing there would destroy it.\nGive another path.")
     runs = [to_run(run, "baseline", settings.inputs) for run in all_baselines(baseline, baselines)]
     with local_stand_in(os.fspath(path)) as local:
         _native.pack(local, to_run(reference, "reference", settings.inputs), runs, settings.judging)
 
 
-def _is_file(source: Any, path: str | os.PathLike[str]) -> bool:
+def _names(path: str | os.PathLike[str], source: Any) -> bool:
+    """Whether a remote `path` is `source` or lies in it. The library itself guards local files."""
     if isinstance(source, list | tuple):
-        return any(_is_file(part, path) for part in source)
-    if not isinstance(source, str | os.PathLike):
-        return False
-    name = os.fspath(source)
-    file = name if os.path.exists(name) else name.rsplit("#", 1)[0]
-    return os.path.realpath(file) == os.path.realpath(path)
+        return any(_names(path, part) for part in source)
+    return isinstance(source, str) and f"{os.fspath(path)}/".startswith(source.rsplit("#", 1)[0].rstrip("/") + "/")
 
 
 def open_runs(

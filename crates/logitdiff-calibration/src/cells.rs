@@ -22,6 +22,8 @@ pub fn walk(position: &mut Position, states: usize, exchange: &mut impl Exchange
     row.cell("spread", &mut position.spread);
     row.cell("entries", &mut position.entries);
     row.cell("cut_mass", &mut position.cut_mass);
+    row.cell("extra_mass", &mut position.extra_mass);
+    row.cell("baseline_is_broken", &mut position.baseline_is_broken);
     row.rough_cell("from_baseline", &mut position.from_baseline);
     row.optional("shape", &mut position.shape, |row, shape| {
         row.cell("shape.spread", &mut shape.spread);
@@ -55,6 +57,7 @@ pub fn walk(position: &mut Position, states: usize, exchange: &mut impl Exchange
 fn walk_gap(part: &mut Part<impl Exchange>, gap: &mut Gap) {
     part.cell("error", &mut gap.error);
     part.cell("slope", &mut gap.slope);
+    part.rough_cell("offset", &mut gap.offset);
     part.rough_cell("peak", &mut gap.peak);
     part.rough_cell("rounding", &mut gap.rounding);
 }

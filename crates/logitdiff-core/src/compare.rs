@@ -4,14 +4,15 @@ use crate::align::align;
 use crate::control::Control;
 use crate::error::Result;
 use crate::explain::explain;
+use crate::floor::PrecisionSource;
 use crate::measure::{Measurements, Setup};
 use crate::options::Options;
 use crate::outcome::Report;
 use crate::precision::Precision;
 use crate::run::Run;
 use crate::selection::Selection;
-use crate::verdict::{decide, refuse_uncheckable_rules};
-use crate::{floor, measure, report};
+use crate::verdict::{decide, form_opinion, refuse_uncheckable_rules};
+use crate::{measure, report};
 
 /// Judges `candidate` against `reference`. `baselines` are runs known to be correct, whose distance from the reference
 /// is the noise floor. Without any, the floor is a golden's own, or else assumed from the precision.
@@ -55,10 +56,13 @@ pub fn conclude(measurements: Measurements, options: &Options, control: Control)
     Ok(Report::new(draft.with_trace(measurements, control.vocabulary)))
 }
 
-/// The precision that a comparison without a baseline would hold the candidate to.
-pub fn infer_precision(reference: &Run, candidate: &Run) -> Result<Precision> {
+/// The precision in which to record a baseline for `candidate`. None where only an error that it would excuse suggests
+/// one.
+pub fn baseline_precision(reference: &Run, candidate: &Run) -> Result<Option<Precision>> {
     let options = Options::default();
     let measurements = measure(reference, candidate, &[], &options, Control::default())?;
-    let (precision, _) = floor::infer_precision(&Selection::new(&measurements, &options));
-    Ok(precision)
+    let opinion = form_opinion(&Selection::new(&measurements, &options))?;
+    let is_guess = opinion.floor.source == PrecisionSource::ErrorSize;
+    let fits = opinion.judgement.evidence.is_empty() && opinion.floor.precision <= opinion.passes_up_to;
+    Ok((!is_guess || fits).then_some(opinion.passes_up_to))
 }

@@ -71,9 +71,9 @@ pub use verdict::Verdict;
 /// What logitdiff's other crates need beyond the public API. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::compare::{compare_with, conclude, infer_precision, measure};
+    pub use crate::compare::{baseline_precision, compare_with, conclude, measure};
     pub use crate::control::Control;
-    pub use crate::files::atomic::{AtomicFile, write_file};
+    pub use crate::files::atomic::{AtomicFile, remove_unfinished_files, write_file};
     pub use crate::files::formats::TensorWriter;
     pub use crate::files::storage::Storage;
     pub use crate::files::tensor::{Element, Tensor, Tensors};
@@ -84,9 +84,10 @@ pub mod internal {
     pub use crate::parallel::{cores, for_each_job};
     pub use crate::printing::{printable, token_text};
     pub use crate::read::{
-        Inspection, ReadOptions, append, files_of, inspect, json_line, open_storage, parse_reply, run_from_tensors,
-        run_metadata, spelled_token,
+        Inspection, ReadOptions, append, inspect, json_line, open_storage, parse_reply, refuse_overwriting,
+        run_from_tensors, run_metadata, spelled_token,
     };
     pub use crate::run::{Basis, Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN};
     pub use crate::waivers::Waivers;
+    pub use crate::wording::flags_as_keywords;
 }

@@ -70,8 +70,10 @@ pub const MANY_VALUES: u32 = 256;
 pub const FEW_POSITIONS: usize = 8;
 /// `--max-kl` is refused where the listed tokens hold less than this of a row's probability.
 pub const LEAST_KL_COVERAGE: f32 = 0.99;
-/// A run that scores less than one in this many of the positions that it could is in doubt.
-pub const MOST_EXPECTED_PER_SCORED: usize = 4;
+/// A run is in doubt where it scores less than this share of any one sequence, or where more than this share of its rows
+/// are blank. Hosted models round many real logprobs to 0, so only nearly all of them are too many.
+pub const LEAST_SCORED: f32 = 0.5;
+pub const MOST_BLANK: f32 = 0.9;
 
 // The precision.
 
@@ -132,6 +134,8 @@ pub const ROUNDING_DISCOUNT: f32 = 0.7;
 pub const SOFTENING: f32 = 0.5;
 /// A baseline this far from the reference, as a share of the logits' deviation, would hide almost any bug.
 pub const USELESS_BASELINE: f32 = 0.6;
+/// A baseline's values are rounded this many times more coarsely than the candidate's may be. bf16 is 8 times fp16.
+pub const COARSER_GRID: f32 = 4.0;
 /// The candidate agrees with the baseline when it is at most this share as far from it as from the reference.
 /// Independent noise gives 1.4.
 pub const AGREEMENT: f32 = 0.3;
@@ -147,9 +151,10 @@ pub const QUIETEST_GATE: f32 = 0.01;
 pub const MEASURED: SizeLimits = SizeLimits { room: Grades::both(MEASURED_ROOM), least: Grades::both(MEASURED_LEAST) };
 const MEASURED_ROOM: f32 = 1.2;
 const MEASURED_LEAST: f32 = 1.3;
-/// Correct runs of the zoos lie at 0.5 to 1.2 times the assumed floor. Larger mixtures of experts are louder.
+/// Correct runs of the zoos lie at 0.5 to 1.2 times the assumed floor, but Gemma 4 12B is at 6.1 between two attention
+/// kernels of transformers. So size alone fails only well beyond that.
 pub const ASSUMED: SizeLimits =
-    SizeLimits { room: Grades { doubt: 1.5, fail: 4.0 }, least: Grades { doubt: 2.2, fail: 4.5 } };
+    SizeLimits { room: Grades { doubt: 1.5, fail: 8.0 }, least: Grades { doubt: 2.2, fail: 9.0 } };
 /// Where values are stored more coarsely than they were computed, the floor is their rounding, which is known rather
 /// than assumed. Top logprobs show only their finest step, and the best of them may have twice that.
 pub const STORAGE: SizeLimits =
@@ -247,7 +252,7 @@ pub const UNRELATED_FIRST_ROOM: f32 = 1.5;
 /// Without a baseline, these quantiles of the run's other errors stand for the loudest noise.
 pub const OWN_LOUDEST_QUANTILES: Grades = Grades { doubt: 0.75, fail: 0.99 };
 
-// Slopes.
+// Slopes and offsets.
 
 /// A rounded constant can scale all logits by one output step, so that is a slope's room. An assumed floor adds this
 /// share of it, where a baseline would add its own slope.
@@ -264,8 +269,11 @@ pub const SHRINKING: f32 = 2.0;
 pub const STRETCHING: f32 = 0.3;
 /// The errors of a row's values are not independent, so its slope scatters by at least this share of them.
 pub const LEAST_SLOPE_SCATTER: f32 = 0.2;
-/// Rows' slopes have heavy tails, so their median gets this many more standard errors.
-pub const SLOPE_EXTRA_MARGIN: f32 = 1.0;
+/// Rows' slopes and offsets have heavy tails, so their median gets this many more standard errors.
+pub const MEDIAN_EXTRA_MARGIN: f32 = 1.0;
+/// An offset of listed logprobs, in nats, that rounding explains: that of their sum to bf16, or of a logprob to two
+/// decimals.
+pub const OFFSET_ROOM: f32 = 0.01;
 
 // Near ties.
 
@@ -286,6 +294,9 @@ pub const LARGEST_FLIPS: f32 = 2.0 * LARGEST_FLIP;
 /// It moves the positions after it by at least this many times less, which shows in the next `ECHO_POSITIONS`.
 pub const FLIP_TAIL: f32 = 4.0;
 pub const ECHO_POSITIONS: usize = 16;
+/// With routers at hand, the error after flips stays within this many times the sum of each one's error over its
+/// distance. Lone flips in Granite leave 0.1 to 0.8 times that.
+pub const ECHO_ROOM: f32 = 2.0;
 /// In fp32, flips strike at most half of the sequences, or leave this many clean positions for each.
 pub const CLEAN_POSITIONS_TO_A_FLIP: usize = 64;
 /// With fp16's mantissa, Granite's flips are 7 to 40 times its other noise, and few stretches of 50 positions have none.
@@ -347,6 +358,8 @@ pub const SCALE_DRIFT: f32 = 0.03;
 pub const WIDEST_SCALE_SCATTER: f32 = 0.4;
 /// Scaled logits follow the reference to within this share of their deviation. Flat or unrelated ones do not.
 pub const SCALE_FOLLOWS: f32 = 0.3;
+/// Offsets that scatter by more than this share of their size come from renormalising, and not from a constant.
+pub const RENORMALISED_SCATTER: f32 = 0.2;
 /// The caps that are tried. Models use 15 to 50.
 pub const CAPS: RangeInclusive<f64> = 1.0..=2000.0;
 /// A cap may leave this share of the squared error, and this many times the squared noise, but never over half. It is

@@ -7,7 +7,9 @@ use serde::{Serialize, Serializer};
 use crate::render::{html, junit, markdown, terminal};
 use crate::report::Contents;
 use crate::report::body::{Body, Finding, Metrics};
+use crate::stats;
 use crate::verdict::Verdict;
+use crate::wording::flags_as_keywords;
 
 /// The outcome of [`compare`](crate::compare()). It prints as the terminal report, and serialises as the JSON one.
 #[derive(Clone)]
@@ -56,11 +58,30 @@ impl Report {
     }
 
     pub fn to_markdown(&self) -> String {
-        markdown::render(&self.0.body)
+        markdown::render(&self.0)
     }
 
     pub fn to_junit(&self) -> String {
         junit::render(&self.0)
+    }
+
+    /// For Python, whose users give keywords where the command's give flags.
+    #[doc(hidden)]
+    pub fn with_keywords(mut self) -> Self {
+        let body = &mut self.0.body;
+        let summaries = [&mut body.summary, &mut body.opinion.summary];
+        let look_ats = body.findings.iter_mut().map(|finding| &mut finding.look_at);
+        for text in summaries.into_iter().chain(look_ats).chain(&mut body.opinion.doubts).chain(&mut body.notes) {
+            *text = flags_as_keywords(text);
+        }
+        self.0.names_keywords = true;
+        self
+    }
+
+    /// The RMS of all errors over that of all noise, in which a few loud rows count in full.
+    pub(crate) fn pooled_ratio(&self) -> Option<f32> {
+        let rows = || self.0.trace.rows().filter_map(|(_, position, level)| Some((position.gap.error, level?.noise)));
+        Some(stats::rms(rows().map(|(error, _)| error))? / stats::rms(rows().map(|(_, noise)| noise))?)
     }
 
     /// The terminal report with ANSI colours.

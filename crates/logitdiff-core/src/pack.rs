@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use serde_json::json;
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::align::{Alignment, Pair, align};
 use crate::control::{Control, Progress};
@@ -13,11 +14,12 @@ use crate::files::atomic::AtomicFile;
 use crate::files::formats::Header;
 use crate::files::tensor::{Dtype, Element};
 use crate::measure::kernel::Sketcher;
-use crate::measure::{Buffers, Gap, POSITIONS_A_JOB, Profile, Reader, Request, Row, Terms, View, loudest, stored};
+use crate::measure::{Buffers, Gap, POSITIONS_A_JOB, Profile, Reader, Request, Row, Terms, View, noise, stored};
 use crate::options::Options;
 use crate::parallel::{cores, for_each_job};
 use crate::precision::Precision;
-use crate::run::golden::{FORMAT, LARGEST_ID, Record, SEQUENCE_FIELDS, SKETCH_RANGES, TOP_ENTRIES, VERSION};
+use crate::read::refuse_overwriting;
+use crate::run::golden::{CHECKSUM, FORMAT, LARGEST_ID, Record, SEQUENCE_FIELDS, SKETCH_RANGES, TOP_ENTRIES, VERSION};
 use crate::run::{Basis, Logprob, Run, Scores, Sequence, Start};
 
 /// How many records are in memory before they are written.
@@ -38,10 +40,14 @@ pub fn pack_with(
     control: Control,
 ) -> Result<()> {
     check(reference, baselines)?;
-    let mut file = AtomicFile::create(path)?;
+    refuse_overwriting([path], [reference].into_iter().chain(baselines).flat_map(|run| &run.paths))?;
+    let mut file = HashedFile { file: AtomicFile::create(path)?, hash: Xxh3::new() };
     // Aligning the reference with itself places the baselines beside it.
     let options = Options::default();
     let mut alignment = align(reference, reference, baselines, &options, control)?;
+    if let Some(parting) = alignment.pairs.iter().find_map(Pair::baseline_parting) {
+        return Err(unsound_baseline(&alignment, &parting.describe()));
+    }
     alignment.basis = alignment.basis.min(Basis::Sketch);
     let width = reference.sequences[0].scores.width().and(alignment.width);
     let profile = Mutex::<Profile>::default();
@@ -83,6 +89,24 @@ pub fn pack_with(
     file.commit()
 }
 
+/// A file that ends with the checksum of all that was written to it.
+struct HashedFile {
+    file: AtomicFile,
+    hash: Xxh3,
+}
+
+impl HashedFile {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.hash.update(bytes);
+        self.file.append(bytes)
+    }
+
+    fn commit(mut self) -> Result<()> {
+        self.file.append(&self.hash.digest().to_le_bytes())?;
+        self.file.commit()
+    }
+}
+
 fn check(reference: &Run, baselines: &[Run]) -> Result<()> {
     let is_sketched = |sequence: &Sequence| matches!(sequence.scores, Scores::Sketched { .. });
     for run in [reference].into_iter().chain(baselines) {
@@ -97,6 +121,11 @@ fn check(reference: &Run, baselines: &[Run]) -> Result<()> {
     Ok(())
 }
 
+fn unsound_baseline(alignment: &Alignment, cause: &str) -> Error {
+    let names: Vec<&str> = alignment.baselines.iter().map(|baseline| baseline.name.as_str()).collect();
+    Error::mismatch(cause, "A baseline must be a correct run of the reference's tokens.").in_file(names.join(" or "))
+}
+
 fn record(
     reader: &Reader,
     pair: &Pair,
@@ -108,10 +137,10 @@ fn record(
     let width = reader.alignment.width.unwrap_or(0);
     let request = Request { row: position - pair.reference.first_row, next, width, top: TOP_ENTRIES, paired: false };
     let row = Row::read(&run.sequences[pair.reference.sequence].scores, request, &mut buffers.reference)?;
+    let place = || format!("sequence {}, position {position}", pair.reference.sequence);
     let refuse = |cause| {
-        let place = format!("sequence {}, position {position}", pair.reference.sequence);
         Err(Error::new(cause, "A golden needs a sound reference: check the code that wrote it.")
-            .at(place)
+            .at(place())
             .in_file(&run.name))
     };
     if row.summary.broken > 0 || (row.summary.top.is_empty() && !row.is_partial()) {
@@ -127,8 +156,18 @@ fn record(
     let baselines = reader.baselines(pair, position, &mut buffers.baselines)?;
     let basis = reader.basis();
     let view = View::new(basis, [&kept].into_iter().chain(baselines.iter().map(|baseline| &baseline.row)));
-    let terms = Terms { basis, view: &view, sketcher: reader.sketcher.as_ref(), rtol: 0.0 };
-    if let Some((baseline, comparison)) = loudest(&kept, &baselines, &terms) {
+    let terms = Terms {
+        basis,
+        view: &view,
+        sketcher: reader.sketcher.as_ref(),
+        rtol: 0.0,
+        holds_vectors: reader.alignment.holds_vectors(),
+    };
+    let noise = noise(&kept, &baselines, &terms);
+    if noise.is_broken {
+        return Err(unsound_baseline(reader.alignment, "a row holds NaN, infinity or other masks").at(place()));
+    }
+    if let Some((baseline, comparison)) = noise.loudest {
         set_floor(&mut record, &baseline.row, baseline.same_next, &comparison.gap);
         if let Ok(mut profile) = profile.lock() {
             profile.add_ranges(&kept, &comparison.range_errors);
@@ -208,6 +247,7 @@ fn header(metadata: &BTreeMap<String, String>, sequences: usize, tokens: usize, 
     header.add("tokens", Element::Uint(4), &[tokens]);
     header.add("positions", Element::Float(Dtype::F32), &[positions, Record::WIDTH]);
     header.add("floor_profile", Element::Float(Dtype::F32), &[SKETCH_RANGES]);
+    header.add(CHECKSUM, Element::Uint(1), &[size_of::<u64>()]);
     header.to_bytes(0)
 }
 

@@ -23,20 +23,30 @@ pub fn interruptible<T: Send + 'static>(
     py: Python<'_>,
     work: impl FnOnce(Control) -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
+    cancellable(py, |cancelled| {
+        let progress = |_, _| !cancelled.load(Ordering::Relaxed);
+        work(Control { progress: Some(&progress), ..Control::default() })
+    })
+}
+
+/// The same for work that watches the flag itself.
+pub fn cancellable<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl FnOnce(Arc<AtomicBool>) -> Result<T> + Send + 'static,
+) -> PyResult<T> {
     let (sender, receiver) = mpsc::channel();
-    let wanted = Arc::new(AtomicBool::new(true));
-    let still_wanted = Arc::clone(&wanted);
+    let cancelled = Arc::new(AtomicBool::new(false));
+    let watched = Arc::clone(&cancelled);
     let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let progress = |_, _| still_wanted.load(Ordering::Relaxed);
         // After an interruption nobody listens.
-        let _ = sender.send(work(Control { progress: Some(&progress), ..Control::default() }));
+        let _ = sender.send(work(watched));
     })?;
     py.detach(move || {
         loop {
             let outcome = receiver.recv_timeout(BETWEEN_CHECKS);
             // Also after an error: Ctrl-C reaches a recorder's process too, whose failure is then not the news.
             if let Err(interruption) = Python::attach(|py| py.check_signals()) {
-                wanted.store(false, Ordering::Relaxed);
+                cancelled.store(true, Ordering::Relaxed);
                 let _ = receiver.recv_timeout(TO_CLEAN_UP);
                 return Err(interruption);
             }

@@ -3,6 +3,7 @@
 use std::io::{Write, stderr};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use logitdiff_core::internal::{self, Control, Measurements, printable};
 use logitdiff_core::{Error, Options, Result, Run};
@@ -10,7 +11,7 @@ use logitdiff_sources::{Given, Observer, Settings, open_comparison, tokenizer};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::interrupt::interruptible;
+use crate::interrupt::{cancellable, interruptible};
 use crate::report::PyReport;
 use crate::run::PyRun;
 
@@ -20,12 +21,18 @@ pub enum Side {
     Named(PathBuf),
 }
 
-struct NotesToStandardError;
+struct Caller {
+    cancelled: Arc<AtomicBool>,
+}
 
-impl Observer for NotesToStandardError {
+impl Observer for Caller {
     fn note(&self, note: &str) {
         // A note that cannot be shown is no reason to stop.
         let _ = writeln!(stderr(), "logitdiff: {}", printable(note));
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
     }
 }
 
@@ -41,9 +48,9 @@ pub fn open_sides(
         Side::Open(run) => Given::Open(run.0),
         Side::Named(name) => Given::Named(name),
     });
-    interruptible(py, move |_| {
+    cancellable(py, move |cancelled| {
         let precision = parse(&options)?.precision;
-        let settings = Settings { prompts, precision, trust_remote_code, observer: Arc::new(NotesToStandardError) };
+        let settings = Settings { prompts, precision, trust_remote_code, observer: Arc::new(Caller { cancelled }) };
         let runs = open_comparison(given.collect(), &settings)?;
         Ok(([runs.reference, runs.candidate].into_iter().chain(runs.baselines).map(PyRun).collect(), runs.model))
     })
@@ -60,7 +67,7 @@ pub fn compare(
     interruptible(py, move |control| {
         let (runs, vocabulary) = (unwrapped(runs), vocabulary(tokenizer, model)?);
         let control = Control { vocabulary: vocabulary.as_deref(), ..control };
-        internal::compare_with(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control).map(PyReport)
+        internal::compare_with(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control).map(PyReport::from)
     })
 }
 
@@ -87,7 +94,7 @@ pub fn conclude(
         shards[1..].iter().try_for_each(|shard| whole.merge(Measurements::from_bytes(shard)?))?;
         let vocabulary = vocabulary(tokenizer, None)?;
         let control = Control { vocabulary: vocabulary.as_deref(), ..control };
-        internal::conclude(whole, &parse(&options)?, control).map(PyReport)
+        internal::conclude(whole, &parse(&options)?, control).map(PyReport::from)
     })
 }
 

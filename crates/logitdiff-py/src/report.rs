@@ -9,7 +9,13 @@ use pyo3::prelude::*;
 use crate::error::input_error;
 
 #[pyclass(frozen, name = "Report")]
-pub struct PyReport(pub Report);
+pub struct PyReport(Report);
+
+impl From<Report> for PyReport {
+    fn from(report: Report) -> Self {
+        Self(report.with_keywords())
+    }
+}
 
 #[pymethods]
 impl PyReport {

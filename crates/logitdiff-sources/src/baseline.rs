@@ -1,6 +1,6 @@
 //! Chooses the run of the reference model that shows how much noise the candidate is allowed.
 
-use logitdiff_core::internal::infer_precision;
+use logitdiff_core::internal::baseline_precision;
 use logitdiff_core::{Precision, Result, Run};
 
 use crate::model::Model;
@@ -17,8 +17,11 @@ pub fn choose(
 ) -> Result<(Option<Model>, String)> {
     // The report says so where the precision is inferred.
     let precision = match stated {
-        Some(stated) => stated.to_string(),
-        None => infer_precision(recorded, candidate)?.to_string(),
+        Some(stated) => Some(stated),
+        None => baseline_precision(recorded, candidate)?,
+    };
+    let Some(precision) = precision.map(|precision| precision.to_string()) else {
+        return Ok((None, "Recorded no baseline, since nothing says what precision it should have.".to_owned()));
     };
     let precision = precision.as_str();
     if !["fp32", "fp16", "bf16"].contains(&precision) {

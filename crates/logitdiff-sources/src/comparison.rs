@@ -1,6 +1,6 @@
 //! Gets the runs of a comparison, so that every model and server scores the same tokens.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use logitdiff_core::{Error, Precision, Result, Run};
@@ -101,10 +101,10 @@ fn shared_input<'a>(sides: &mut [Side], settings: &'a Settings) -> Result<Input<
             Err(Error::usage(cause, "Leave out --prompts.").in_file(&run.name))
         }
         (Some(run), _, None) | (None, Some(run), None) => Input::like(run),
-        (None, Some(_), Some(_)) => Ok(Input::Like(tokenized(sides, prompts_file)?)),
+        (None, Some(_), Some(_)) => Ok(Input::Like(tokenized(sides, settings)?)),
         (None, None, _) => {
             let input = if sides[leader].is_server() {
-                Input::Tokenized(tokenized(sides, prompts_file)?)
+                Input::Tokenized(tokenized(sides, settings)?)
             } else {
                 Input::Prompts(prompts_file)
             };
@@ -119,9 +119,10 @@ fn shared_input<'a>(sides: &mut [Side], settings: &'a Settings) -> Result<Input<
 }
 
 /// The prompts as a model's tokens, or as they are if there is no model among the sides.
-fn tokenized(sides: &mut [Side], prompts_file: Option<&Path>) -> Result<Vec<prompts::Task>> {
+fn tokenized(sides: &mut [Side], settings: &Settings) -> Result<Vec<prompts::Task>> {
+    let prompts_file = settings.prompts.as_deref();
     match sides.iter_mut().find_map(Side::model) {
-        Some(model) => model.tokenize(prompts_file),
+        Some(model) => model.tokenize(prompts_file, settings.observer.as_ref()),
         None => prompts::read(prompts_file),
     }
 }

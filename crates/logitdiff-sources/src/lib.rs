@@ -10,6 +10,7 @@ mod input;
 mod model;
 mod observer;
 mod prompts;
+mod recorder;
 mod scratch;
 mod servers;
 mod source;

@@ -10,4 +10,9 @@ pub trait Observer: Send + Sync {
     fn start(&self, _task: &str, _steps: usize) -> Box<dyn Fn(usize) + Sync> {
         Box::new(|_| {})
     }
+
+    /// Once this is true, the work stops with an error, and a recorder's process is ended.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
 }

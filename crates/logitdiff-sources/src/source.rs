@@ -56,7 +56,7 @@ impl Source {
         observer: &Arc<dyn Observer>,
     ) -> Result<Vec<String>> {
         match self {
-            Self::Model(model) => model.record(input, output).map(|()| Vec::new()),
+            Self::Model(model) => model.record(input, output, observer.as_ref()).map(|()| Vec::new()),
             Self::Server(address) => {
                 let (tasks, fresh) = match input {
                     Input::Prompts(file) => (prompts::read(*file)?, true),

@@ -3,8 +3,9 @@
 mod audit_report;
 mod commands;
 mod output;
-mod overwriting;
+mod signals;
 mod source_flags;
+mod stale_reports;
 
 use std::ffi::OsString;
 
@@ -15,7 +16,13 @@ const BAD_INPUT: i32 = 2;
 
 /// Runs the command line `args`, whose first item is the program's name, and returns the exit code.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> i32 {
-    let arguments = match commands::CommandLine::try_parse_from(args) {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let parsed = commands::CommandLine::try_parse_from(&args);
+    let asks_for_help = parsed.as_ref().is_err_and(|usage| usage.exit_code() == 0);
+    if !asks_for_help {
+        stale_reports::remove(&args);
+    }
+    let arguments = match parsed {
         Ok(arguments) => arguments,
         Err(usage) => {
             // Help that nobody reads, as with a closed pipe, changes nothing.
@@ -23,6 +30,7 @@ pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> i32 {
             return usage.exit_code();
         }
     };
+    signals::clean_up_before_ending();
     arguments.run().unwrap_or_else(|error| {
         output::print_error(&error);
         BAD_INPUT

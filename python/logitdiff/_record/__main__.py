@@ -1,7 +1,9 @@
 from __future__ import annotations
 
+import os
 import signal
 import sys
+import threading
 from contextlib import redirect_stdout
 
 from .._errors import InputError
@@ -15,7 +17,9 @@ def main() -> int:
     # As an exception, a request to end removes the unfinished file on its way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        job = Job.parse(sys.stdin.buffer.read())
+        job = Job.parse(sys.stdin.buffer.readline())
+        if "--end-with-input" in sys.argv:
+            threading.Thread(target=_end_with_input, daemon=True).start()
         # Standard output belongs to the command's report, whatever a model's own code prints.
         with redirect_stdout(sys.stderr):
             from .recorder import run
@@ -31,6 +35,13 @@ def main() -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     return 0
+
+
+def _end_with_input() -> None:
+    """Standard input closes when the program that started this one is cancelled or has ended."""
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _fail(message: str) -> int:

@@ -1,6 +1,6 @@
 //! Which sequence of one run is which of another.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 
 use crate::error::{Error, Result};
 use crate::run::{Run, UNKNOWN_TOKEN};
@@ -31,11 +31,13 @@ fn token_lists(run: &Run) -> Option<Vec<&[u32]>> {
 
 /// Equal sequences pair first, then those with the longest common start, and what is left pairs in order.
 fn by_tokens(left: &[&[u32]], right: &[&[u32]]) -> Vec<Option<usize>> {
-    let mut equal: HashMap<&[u32], VecDeque<usize>> = HashMap::new();
+    let mut equal: HashMap<&[u32], Vec<usize>> = HashMap::new();
     for (index, tokens) in right.iter().enumerate() {
-        equal.entry(tokens).or_default().push_back(index);
+        equal.entry(tokens).or_default().push(index);
     }
-    let mut partners: Vec<Option<usize>> = left.iter().map(|tokens| equal.get_mut(tokens)?.pop_front()).collect();
+    // From the back, since the newest run is the last one in a file that is appended to.
+    let mut partners: Vec<Option<usize>> = left.iter().rev().map(|tokens| equal.get_mut(tokens)?.pop()).collect();
+    partners.reverse();
     let mut free: BTreeSet<(&[u32], usize)> =
         equal.into_iter().flat_map(|(tokens, indices)| indices.into_iter().map(move |i| (tokens, i))).collect();
 
@@ -75,6 +77,11 @@ mod tests {
     fn generations_pair_by_their_prompts() {
         let partners = by_tokens(&[&[1, 9], &[1, 2, 3, 4], &[1, 5, 6, 7]], &[&[1, 5, 6, 0], &[1, 2, 3, 8]]);
         assert_eq!(partners, [None, Some(1), Some(0)]);
+    }
+
+    #[test]
+    fn of_appended_runs_the_newest_is_taken() {
+        assert_eq!(by_tokens(&[&[1], &[2]], &[&[1], &[2], &[1], &[2]]), [Some(2), Some(3)]);
     }
 
     #[test]

@@ -22,6 +22,16 @@ pub struct Overlap {
     pub parting: Option<Parting>,
 }
 
+impl Overlap {
+    /// Ends it at `parting`, if that comes before any other.
+    pub fn end_at(&mut self, parting: Option<Parting>) {
+        if let Some(parting) = parting.filter(|parting| self.parting.is_none_or(|own| parting.index < own.index)) {
+            self.positions = self.positions.start.min(parting.index)..self.positions.end.min(parting.index);
+            self.parting = Some(parting);
+        }
+    }
+}
+
 /// The first token that differs. Rows from this position on have different contexts.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Parting {
@@ -115,9 +125,14 @@ fn length(sequence: &Sequence) -> usize {
 
 pub fn overlap(left: (&Run, Placed), right: (&Run, Placed)) -> Overlap {
     let end = |(run, placed): (&Run, Placed)| placed.first_row + run.sequences[placed.sequence].scores.rows();
-    let parting = tokens(left).zip(tokens(right)).and_then(|(left, right)| parting(&left, &right));
-    let end = end(left).min(end(right)).min(parting.map_or(usize::MAX, |parting| parting.index));
-    Overlap { positions: left.1.first_row.max(right.1.first_row).min(end)..end, parting }
+    let end = end(left).min(end(right));
+    let mut overlap = Overlap { positions: left.1.first_row.max(right.1.first_row).min(end)..end, parting: None };
+    overlap.end_at(parting_from(tokens(left).as_deref(), right));
+    overlap
+}
+
+pub fn parting_from(known_tokens: Option<&[u32]>, other: (&Run, Placed)) -> Option<Parting> {
+    parting(known_tokens?, &tokens(other)?)
 }
 
 /// The tokens as far as either side names them, and the first generated one.

@@ -69,7 +69,7 @@ impl Case<'_> {
 pub fn left_with(point: &Point, error: f32) -> Point {
     let ratio = error / point.rms.noise;
     let ratio = if ratio < limits::ROUGH_REMAINDER { 1.0 } else { ratio };
-    let mut left = Point { slope: 0.0, top: None, ..*point };
+    let mut left = Point { slope: 0.0, top: None, offset: None, ..*point };
     left.rms.error = (ratio * point.rms.noise).min(point.rms.error);
     left.peak.error = (ratio * point.peak.noise).min(point.peak.error);
     left

@@ -23,6 +23,8 @@ pub enum Pattern {
     Onset,
     SomeSequences,
     PositionDependent,
+    Truncated,
+    Offset,
     Uniform,
 }
 
@@ -40,6 +42,7 @@ pub enum Shape {
     Swapped(Swapped),
     Scaled(Scaled),
     Capped(Capped),
+    Offset(Offset),
     LoudIds(LoudIds),
     Isolated(Isolated),
     Onset(Onset),
@@ -56,6 +59,8 @@ impl Shape {
             Self::Swapped(_) => Pattern::SequencesSwapped,
             Self::Scaled(_) => Pattern::Scaled,
             Self::Capped(_) => Pattern::Softcapped,
+            Self::Offset(Offset { renormalised: Some(_), .. }) => Pattern::Truncated,
+            Self::Offset(_) => Pattern::Offset,
             Self::LoudIds(_) => Pattern::VocabularyRange,
             Self::Isolated(_) => Pattern::Isolated,
             Self::Onset(_) => Pattern::Onset,
@@ -120,6 +125,19 @@ pub struct Capped {
     pub cap: f64,
     /// False where it is the reference that caps its logits.
     pub in_candidate: bool,
+}
+
+pub struct Offset {
+    /// The candidate's listed logprobs minus the reference's, as a median over the rows.
+    pub offset: f32,
+    /// The side whose likeliest tokens were given all the probability, if that is the cause.
+    pub renormalised: Option<Party>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Party {
+    Reference,
+    Candidate,
 }
 
 pub struct LoudIds {

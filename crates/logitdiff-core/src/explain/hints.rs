@@ -1,6 +1,6 @@
 //! What else the reader should know: other readings of the error or of the input, and what the floor rests on.
 
-use super::finding::{Finding, Pattern};
+use super::finding::{Finding, Party, Pattern};
 use crate::align::StateKind;
 use crate::floor::{LoudBaseline, PrecisionSource, assumed_sample};
 use crate::judge::{Test, judge};
@@ -25,12 +25,6 @@ pub enum Hint {
     /// One side holds logits, and the other logprobs.
     MixedUnits,
     UnknownExpertCount,
-}
-
-#[derive(Clone, Copy)]
-pub enum Party {
-    Reference,
-    Candidate,
 }
 
 pub fn hints(selection: &Selection, opinion: &Opinion, findings: &[Finding]) -> Vec<Hint> {
@@ -60,8 +54,8 @@ fn coarser_precision(selection: &Selection, opinion: &Opinion, findings: &[Findi
     let explains = |&precision: &Precision| {
         precision > opinion.floor.precision && judge(&assumed_sample(selection, precision)).evidence.is_empty()
     };
-    let precision = [Precision::Fp16, Precision::Bf16, Precision::Int8, Precision::Int4].into_iter().find(explains)?;
-    // Long contexts make a coarser cache louder too, but quantised weights are as loud at the start.
+    let precision = [Precision::Fp16, Precision::Bf16].into_iter().find(explains)?;
+    // Long contexts make an f16 cache louder too, but bf16 arithmetic is as loud at the start.
     let grows = patterns().any(|pattern| pattern == Pattern::PositionDependent);
     (precision == Precision::Fp16 || !grows).then_some(precision)
 }

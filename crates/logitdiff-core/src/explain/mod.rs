@@ -8,6 +8,7 @@ mod isolated;
 mod landmarks;
 mod misplaced;
 mod non_finite;
+mod offset;
 mod onset;
 mod range;
 mod scaled;
@@ -16,9 +17,9 @@ mod softcap;
 mod spread;
 
 pub use finding::{
-    Capped, Finding, Growth, Isolated, Lengths, LoudIds, NonFinite, Onset, Pattern, RowMatch, Scaled, ScaledPart,
-    Shape, Shifted, SomeSequences, Swapped, Uniform,
+    Capped, Finding, Growth, Isolated, Lengths, LoudIds, NonFinite, Offset, Onset, Party, Pattern, RowMatch, Scaled,
+    ScaledPart, Shape, Shifted, SomeSequences, Swapped, Uniform,
 };
-pub use hints::{Hint, Party};
+pub use hints::Hint;
 pub use landmarks::is_round;
 pub use search::{Explanation, explain};

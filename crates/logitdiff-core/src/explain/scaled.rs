@@ -78,7 +78,7 @@ fn residual(point: &Point, change: f32) -> f32 {
 }
 
 fn without_scale(point: &Point, change: f32) -> Point {
-    let mut left = Point { slope: point.slope - change, top: None, ..*point };
+    let mut left = Point { slope: point.slope - change, top: None, offset: None, ..*point };
     // Scaling rounded values rounds them once more, which is no second fault.
     let error = residual(point, change) / (1.0 + change).max(1.0);
     let without_rounding = (error * error - point.rms.shared_variance).max(0.0).sqrt();

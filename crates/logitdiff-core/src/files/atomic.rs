@@ -3,8 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-
-use tempfile::TempPath;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Error, Result};
 
@@ -14,7 +13,31 @@ pub struct AtomicFile {
     path: PathBuf,
     out: BufWriter<File>,
     /// The temporary file and the file that it will become.
-    rename: Option<(TempPath, PathBuf)>,
+    rename: Option<(Unfinished, PathBuf)>,
+}
+
+/// A temporary file, which is removed when this is dropped unless it has been renamed.
+struct Unfinished(PathBuf);
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+        unfinished_files().retain(|path| *path != self.0);
+    }
+}
+
+fn unfinished_files() -> MutexGuard<'static, Vec<PathBuf>> {
+    static FILES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    FILES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For a process that a signal is about to end, without dropping anything. No file can be begun until `end` returns.
+pub fn remove_unfinished_files(end: impl FnOnce()) {
+    let files = unfinished_files();
+    for path in files.iter() {
+        let _ = fs::remove_file(path);
+    }
+    end();
 }
 
 /// Writes `bytes` through an [`AtomicFile`].
@@ -53,7 +76,7 @@ impl AtomicFile {
 
     /// Where what has been flushed can be read before the commit.
     pub fn unfinished_path(&self) -> &Path {
-        self.rename.as_ref().map_or(&self.path, |(temporary, _)| temporary)
+        self.rename.as_ref().map_or(&self.path, |(temporary, _)| &temporary.0)
     }
 
     pub fn seek(&mut self, offset: u64) -> Result<()> {
@@ -72,7 +95,7 @@ impl AtomicFile {
     pub fn commit(mut self) -> Result<()> {
         self.flush()?;
         let Some((temporary, target)) = self.rename else { return Ok(()) };
-        let renamed = self.out.get_ref().sync_all().and_then(|()| Ok(temporary.persist(target)?));
+        let renamed = self.out.get_ref().sync_all().and_then(|()| fs::rename(&temporary.0, target));
         renamed.map_err(|error| failure(&self.path, &error))
     }
 }
@@ -83,19 +106,21 @@ fn is_stream(path: &Path) -> bool {
         || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
 }
 
-fn temporary_beside(path: &Path) -> io::Result<(File, (TempPath, PathBuf))> {
+fn temporary_beside(path: &Path) -> io::Result<(File, (Unfinished, PathBuf))> {
     // Replace the file that a link points to, not the link.
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().ok_or(ErrorKind::IsADirectory)?;
     // Opened in the ordinary way, since tempfile's own files are readable by their owner alone.
     let create = |path: &Path| OpenOptions::new().write(true).create_new(true).open(path);
+    let mut unfinished = unfinished_files();
     let (file, temporary) =
-        tempfile::Builder::new().prefix(".logitdiff-").suffix(".part").make_in(folder, create)?.into_parts();
+        tempfile::Builder::new().prefix(".logitdiff-").suffix(".part").make_in(folder, create)?.keep()?;
+    unfinished.push(temporary.clone());
     if let Ok(existing) = fs::metadata(&target) {
         // Some file systems have no permissions, and that is no reason to lose the output.
         let _ = file.set_permissions(existing.permissions());
     }
-    Ok((file, (temporary, target)))
+    Ok((file, (Unfinished(temporary), target)))
 }
 
 /// A closed pipe must not turn a verdict into an error.

@@ -3,6 +3,7 @@
 use super::model;
 use crate::measure::Position;
 use crate::precision::Precision;
+use crate::run::Basis;
 use crate::selection::Selection;
 use crate::{limits, stats};
 
@@ -40,4 +41,16 @@ pub fn loud_baseline(selection: &Selection, precision: Precision) -> Option<Loud
     let ratio = level(selection, precision, baseline_error).filter(|&ratio| ratio > limit)?;
     let distance = stats::median(selection.positions().filter_map(|position| position.from_baseline));
     Some(LoudBaseline { ratio, candidate_agrees: distance.is_some_and(|distance| distance < limits::AGREEMENT) })
+}
+
+/// Whether a baseline says, or its values show, that it was computed more coarsely than the candidate may be.
+pub fn is_coarser_than(selection: &Selection, precision: Precision) -> bool {
+    let mut stated = selection.setup().baselines.iter().filter_map(|run| run.provenance.get("precision")?.parse().ok());
+    let over_allowed = selection.sound().filter_map(|position| {
+        // Top logprobs do not show how large the logits were, and so how much their rounding may be.
+        let allowed = if selection.basis() >= Basis::Sketch { model::output_rounding } else { model::implied_error };
+        Some(position.noise?.rounding / allowed(selection.setup(), position, precision).max(position.gap.rounding))
+    });
+    stated.any(|own: Precision| limits::typical_error(own) > limits::typical_error(precision))
+        || stats::median(over_allowed).is_some_and(|ratio| ratio > limits::COARSER_GRID)
 }

@@ -24,21 +24,39 @@ pub enum PrecisionSource {
     ErrorSize,
 }
 
-pub fn infer_precision(selection: &Selection) -> (Precision, PrecisionSource) {
+pub enum Inference {
+    Known(Precision, PrecisionSource),
+    /// Only the candidate's own error could tell, and that must not choose the precision that excuses it.
+    Unknown {
+        /// What the stored values allow.
+        finest: Precision,
+        /// The coarsest precision in which it may pass. Rows that could show a 16-bit grid must do so.
+        passes_up_to: Precision,
+        /// Whether a good part of the run matches as only fp32 does.
+        is_partly_fp32: bool,
+    },
+}
+
+pub fn infer_precision(selection: &Selection) -> Inference {
     if let Some(precision) = selection.options.precision {
-        return (precision, PrecisionSource::Given);
+        return Inference::Known(precision, PrecisionSource::Given);
     }
     if let Some(precision) = recorded(selection) {
-        return (precision, PrecisionSource::Recorded);
+        return Inference::Known(precision, PrecisionSource::Recorded);
     }
-    let (by_size, source) = by_size(selection);
-    match stored_precision(selection) {
-        Some(Precision::Bf16) => (Precision::Bf16, PrecisionSource::StoredValues),
-        Some(stored) if source == PrecisionSource::Baseline && stored > by_size => {
-            (stored, PrecisionSource::StoredValues)
+    let finest = stored_precision(selection).unwrap_or(Precision::Fp32);
+    match of_baseline(selection) {
+        Some(precision) if precision >= finest && finest != Precision::Bf16 => {
+            Inference::Known(precision, PrecisionSource::Baseline)
         }
-        Some(stored) => (by_size.max(stored), source),
-        None => (by_size, source),
+        None if finest != Precision::Bf16 => {
+            let is_partly_fp32 = is_partly_fp32(selection, |position| Some(position.gap.error));
+            let could_show_grid =
+                selection.sound().any(|position| position.entries as usize > limits::FEWEST_GRID_GAPS);
+            let passes_up_to = if could_show_grid || is_partly_fp32 { finest } else { Precision::Bf16 };
+            Inference::Unknown { finest, passes_up_to, is_partly_fp32 }
+        }
+        _ => Inference::Known(finest, PrecisionSource::StoredValues),
     }
 }
 
@@ -49,38 +67,28 @@ fn recorded(selection: &Selection) -> Option<Precision> {
     statements.into_iter().flatten().find_map(|name| name.parse().ok())
 }
 
-/// By the size of the baseline's error, or else of the candidate's.
-fn by_size(selection: &Selection) -> (Precision, PrecisionSource) {
-    if let Some(precision) = finest_explaining(selection, baseline_error) {
-        // A baseline between two precisions is still the measure, so it takes the finer one.
-        let precision = if shows_noise(selection, precision) { precision } else { Precision::Fp32 };
-        return (precision, PrecisionSource::Baseline);
+/// The finest unquantised precision that explains the baseline's error, or bf16. None where it has no error.
+fn of_baseline(selection: &Selection) -> Option<Precision> {
+    let explains = |precision| {
+        Some(level(selection, precision, baseline_error)? <= model::widest_room(precision) * limits::INFERENCE_ROOM)
+    };
+    if explains(Precision::Fp32)? || is_partly_fp32(selection, baseline_error) {
+        return Some(Precision::Fp32);
     }
-    if is_partly_fp32(selection) {
-        return (Precision::Fp32, PrecisionSource::ErrorSize);
-    }
-    let precision = finest_explaining(selection, |position| Some(position.gap.error));
-    (precision.unwrap_or(Precision::Fp32), PrecisionSource::ErrorSize)
+    let precision = if explains(Precision::Fp16)? { Precision::Fp16 } else { Precision::Bf16 };
+    // A baseline between two precisions is still the measure, so it takes the finer one.
+    Some(if shows_noise(selection, precision) { precision } else { Precision::Fp32 })
 }
 
-/// Whether a good part of the run matches as only fp32 does, so that no coarser precision explains the rest.
-fn is_partly_fp32(selection: &Selection) -> bool {
-    let ratio =
-        |position: &Position| position.gap.error / model::implied_error(selection.setup(), position, Precision::Fp32);
-    let ratios = selection.sound().filter(|position| position.index > 0).map(ratio);
+/// Rows that are identical are so in any precision, and do not count.
+fn is_partly_fp32(selection: &Selection, error: fn(&Position) -> Option<f32>) -> bool {
+    let ratios = selection.sound().filter(|position| position.index > 0).filter_map(|position| {
+        let error = error(position).filter(|&error| error > 0.0)?;
+        Some(error / model::implied_error(selection.setup(), position, Precision::Fp32))
+    });
     let share =
         if selection.basis() == Basis::ActualToken { limits::FP32_SHARE_OF_LOGPROBS } else { limits::FP32_SHARE };
     stats::quantile(ratios, share).is_some_and(|ratio| ratio <= limits::FP32_ROOM * limits::INFERENCE_ROOM)
-}
-
-/// The finest unquantised precision that explains the typical error, or bf16. None where all errors are zero.
-fn finest_explaining(selection: &Selection, error: fn(&Position) -> Option<f32>) -> Option<Precision> {
-    for precision in [Precision::Fp32, Precision::Fp16] {
-        if level(selection, precision, error)? <= model::widest_room(precision) * limits::INFERENCE_ROOM {
-            return Some(precision);
-        }
-    }
-    Some(Precision::Bf16)
 }
 
 /// The coarser grid of the two sides, where most rows of a side lie on one.

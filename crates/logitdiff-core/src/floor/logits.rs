@@ -1,12 +1,12 @@
 //! The floor of the logits, and the sample that it makes.
 
 use super::baseline::{LoudBaseline, loud_baseline, shows_noise};
-use super::inference::{PrecisionSource, infer_precision};
+use super::inference::PrecisionSource;
 use super::model::{self, implied_error, output_rounding};
-use super::points::points;
+use super::points;
 use crate::judge::{Allowance, Point, Reading, Sample, peak_factor};
 use crate::limits::{self, typical_error};
-use crate::measure::{Gap, Position, Setup};
+use crate::measure::{Gap, Position, Role, Setup};
 use crate::precision::Precision;
 use crate::run::Basis;
 use crate::selection::Selection;
@@ -22,8 +22,7 @@ pub struct Floor {
 }
 
 impl Floor {
-    pub fn new(selection: &Selection) -> Self {
-        let (precision, source) = infer_precision(selection);
+    pub fn new(selection: &Selection, precision: Precision, source: PrecisionSource) -> Self {
         let measured = shows_noise(selection, precision);
         let typical = if measured { typical_noise(selection) } else { None };
         Self {
@@ -31,7 +30,7 @@ impl Floor {
             source,
             silent_baseline: !measured && selection.sound().any(|position| position.noise.is_some()),
             loud_baseline: loud_baseline(selection, precision),
-            sample: sample(selection, precision, typical.as_ref()),
+            sample: sample(selection, Role::Candidate, precision, typical.as_ref()),
         }
     }
 
@@ -43,18 +42,28 @@ impl Floor {
 
 /// The errors beside what `precision` implies, whatever the baseline shows.
 pub fn assumed_sample(selection: &Selection, precision: Precision) -> Sample {
-    sample(selection, precision, None)
+    sample(selection, Role::Candidate, precision, None)
+}
+
+/// The baseline's errors beside what the precision implies, so that it can be judged like any other run.
+pub fn baseline_sample(selection: &Selection, floor: &Floor) -> Sample {
+    let mut sample = sample(selection, Role::Baseline, floor.precision, None);
+    // A precision that was read off the baseline's size cannot object to that size, unless none is left to explain it.
+    sample.allowance.judges_size &= floor.source != PrecisionSource::Baseline || floor.precision == Precision::Bf16;
+    sample
 }
 
 /// `typical` is the baseline's median gap, where the floor is measured.
-fn sample(selection: &Selection, precision: Precision, typical: Option<&Gap>) -> Sample {
-    let mut points: Vec<Point> = points(selection).filter(|point| selection.position(point).fault.is_none()).collect();
-    for point in &mut points {
-        let position = selection.position(point);
-        (point.rms, point.peak) = match typical {
+fn sample(selection: &Selection, role: Role, precision: Precision, typical: Option<&Gap>) -> Sample {
+    let mut points = Vec::with_capacity(selection.rows.len());
+    for point in points::points(selection, role) {
+        let position = selection.position(&point);
+        let Some(gap) = position.gap_of(role).filter(|_| position.fault.is_none()) else { continue };
+        let (rms, peak) = match typical {
             Some(typical) => measured_readings(selection.setup(), position, precision, typical),
-            None => assumed_readings(selection.setup(), position, precision),
+            None => assumed_readings(selection.setup(), position, gap, precision),
         };
+        points.push(Point { rms, peak, ..point });
     }
     soften(selection, &mut points, precision);
     let allowance = allowance(selection, &points, precision, typical.is_some());
@@ -75,8 +84,10 @@ fn typical_noise(selection: &Selection) -> Option<Gap> {
 /// The RMS and the peak.
 fn measured_readings(setup: &Setup, position: &Position, precision: Precision, typical: &Gap) -> (Reading, Reading) {
     let gap = &position.gap;
-    let quiet_by_chance = position.entries < limits::FEW_VALUES;
-    let is_audible = |noise: &Gap| quiet_by_chance || noise.error > limits::SILENT_POSITION * typical.error;
+    // A few values may be close by chance. Where they are the same, the baseline ran the reference's own arithmetic.
+    let least_audible =
+        if position.entries < limits::FEW_VALUES { 0.0 } else { limits::SILENT_POSITION * typical.error };
+    let is_audible = |noise: &Gap| noise.error > least_audible;
     let noise = position.noise.filter(is_audible).unwrap_or(*typical);
 
     // The candidate may be stored more coarsely than the baseline. Logprobs in 16 bits are rounded a second time,
@@ -100,8 +111,7 @@ fn measured_readings(setup: &Setup, position: &Position, precision: Precision, t
 }
 
 /// The RMS and the peak.
-fn assumed_readings(setup: &Setup, position: &Position, precision: Precision) -> (Reading, Reading) {
-    let gap = &position.gap;
+fn assumed_readings(setup: &Setup, position: &Position, gap: &Gap, precision: Precision) -> (Reading, Reading) {
     let reference_rounding =
         position.reference.stored_precision.map_or(0.0, |stored| output_rounding(setup, position, stored));
     let noise = implied_error(setup, position, precision).max(gap.rounding.hypot(reference_rounding));

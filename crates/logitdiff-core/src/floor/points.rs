@@ -2,28 +2,35 @@
 
 use super::model;
 use crate::judge::{Point, Reading, TopSlope};
-use crate::measure::{KeptValue, Position};
+use crate::measure::{KeptValue, Position, Role};
 use crate::selection::Selection;
 use crate::{limits, stats};
 
-pub fn points(selection: &Selection) -> impl Iterator<Item = Point> {
+/// Their figures are those of `role`. Where it has none, they are mute.
+pub fn points(selection: &Selection, role: Role) -> impl Iterator<Item = Point> {
     // Where there is nothing but position 0, as with an encoder, it is nothing special.
     let has_later_positions = selection.positions().any(|position| position.index > 0);
     selection.rows.iter().map(move |selected| {
         let sequence = &selection.measurements.sequences[selected.sequence as usize];
         let position = selected.position;
+        let gap = position.gap_of(role).copied().unwrap_or_default();
+        // A near-certain token's logprob hardly moves, however wrong its logit is.
+        let lone_logprob = position.lone_logprob(selection.basis());
+        let is_near_certain = lone_logprob.is_some_and(|logprob| -logprob.exp_m1() < limits::LEAST_DOUBT);
         Point {
             sequence: selected.sequence,
             row: selected.row,
             position: position.index,
             is_first: position.index == 0 && sequence.numbered && has_later_positions,
             is_generated: sequence.generated_from.is_some_and(|from| position.index as usize >= from),
+            is_mute: gap.error == 0.0 || is_near_certain,
             excused_up_to: None,
             scale: model::scale(selection.setup(), position),
             values: position.entries,
             spread: position.spread,
-            slope: position.gap.slope,
-            top: top_slope(position, selection.setup().probe_width),
+            slope: gap.slope,
+            top: top_slope(position, selection.setup().probe_width).filter(|_| role == Role::Candidate),
+            offset: gap.offset,
             rms: Reading::default(),
             peak: Reading::default(),
         }

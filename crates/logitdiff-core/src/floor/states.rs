@@ -6,7 +6,7 @@ use super::points::points;
 use crate::align::StateKind;
 use crate::judge::{Allowance, Point, Reading, Sample};
 use crate::limits::{self, typical_error};
-use crate::measure::ByRole;
+use crate::measure::{ByRole, Role};
 use crate::precision::Precision;
 use crate::selection::Selection;
 use crate::stats;
@@ -20,14 +20,21 @@ pub fn state_sample(selection: &Selection, floor: &Floor, state: usize) -> Optio
         Some(selection.position(point).states.as_ref()?.errors.get(state)?.map(f32::from))
     };
     let measured: Vec<(Point, ByRole<f32>)> =
-        points(selection).filter_map(|point| Some((point, errors(&point)?))).collect();
+        points(selection, Role::Candidate).filter_map(|point| Some((point, errors(&point)?))).collect();
     let baseline = measured.iter().map(|(_, errors)| errors.baseline).filter(|error| error.is_normal());
     let typical = stats::median(baseline).filter(|_| floor.is_measured());
     let noise = StateNoise::new(selection.setup().states[state].kind, floor.precision, typical);
 
     let mut points = Vec::new();
     for (point, errors) in measured.into_iter().filter(|(_, errors)| !errors.candidate.is_nan()) {
-        points.push(Point { rms: noise.reading(errors, point.position), scale: 1.0, values: u32::MAX, ..point });
+        points.push(Point {
+            rms: noise.reading(errors, point.position),
+            is_mute: errors.candidate == 0.0,
+            scale: 1.0,
+            values: u32::MAX,
+            offset: None,
+            ..point
+        });
     }
     let fp32_level = stats::median(points.iter().map(|point| point.rms.noise))? / typical_error(Precision::Fp32);
     let allowance = Allowance {

@@ -19,6 +19,8 @@ pub enum Test {
     Spike,
     /// An error that leans with the reference's values.
     Slope,
+    /// A difference of one sign in all values.
+    Offset,
     /// An error that sits in a range of each row's values.
     Range,
 }
@@ -51,7 +53,7 @@ pub struct Evidence {
     pub test: Test,
     pub channel: Channel,
     pub place: Place,
-    /// A ratio to the noise. For a slope it is the slope, and for a range the ratio to the other values.
+    /// A ratio to the noise. For a slope or an offset it is that itself, and for a range the ratio to the other values.
     pub size: f32,
     /// The size that fails.
     pub limit: f32,

@@ -73,7 +73,7 @@ fn test_band(series: &Series, band: &[Item], place: Place, wander: f32) -> Optio
     } else {
         size_limits(series, margins, wander * mean.standard_error).fail.max(series.stretch_room())
     };
-    series.weigh(Test::Band, place, mean.log_ratio, limit)
+    series.weigh_part(Test::Band, place, mean.log_ratio, limit)
 }
 
 /// One position in every sequence, as at the edge of a chunk.
@@ -90,7 +90,12 @@ pub fn test_columns(series: &Series) -> Option<Evidence> {
     let full = columns.iter().filter(|(_, column)| column.count >= limits::FEWEST_COLUMN_SEQUENCES);
     Evidence::strongest(full.filter_map(|(&position, column)| {
         let standard_error = series.deviation / (column.count.min(limits::WORTHIEST_COLUMN) as f32).sqrt();
-        series.weigh(Test::Column, Place::Column { position }, column.mean(), room + series.margin(z, standard_error))
+        series.weigh_part(
+            Test::Column,
+            Place::Column { position },
+            column.mean(),
+            room + series.margin(z, standard_error),
+        )
     }))
 }
 
@@ -130,5 +135,5 @@ pub fn test_trend(series: &Series, wander: f32) -> Option<Evidence> {
         let size = series.allowance.size;
         series.log_room + (size.room.fail.ln() + margin).max(size.least.fail.ln())
     };
-    series.weigh(Test::Trend, Place::Everywhere, mean.log_ratio + slope * to_the_end, limit)
+    series.weigh_part(Test::Trend, Place::Everywhere, mean.log_ratio + slope * to_the_end, limit)
 }

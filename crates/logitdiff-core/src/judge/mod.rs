@@ -5,6 +5,7 @@
 
 mod evidence;
 mod levels;
+mod offsets;
 mod power;
 mod sample;
 mod series;

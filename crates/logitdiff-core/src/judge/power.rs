@@ -111,6 +111,8 @@ fn plant(fault: PlantedFault, point: &Point, index: usize, typical: usize) -> Po
 
 fn with_error(point: &Point, error: f32) -> Point {
     let mut planted = *point;
+    // An identical row is so no longer.
+    planted.is_mute &= point.rms.error > 0.0;
     planted.rms.error = point.rms.error.hypot(error);
     planted.peak.error = point.peak.error.hypot(error * peak_factor(point.values));
     planted
@@ -118,6 +120,7 @@ fn with_error(point: &Point, error: f32) -> Point {
 
 fn scaled(point: &Point, change: f32) -> Point {
     let mut planted = *point;
+    planted.is_mute = false;
     planted.slope = point.slope + change * (1.0 + point.slope);
     planted.top = point.top.map(|top| TopSlope { slope: top.slope + change * (1.0 + top.slope), ..top });
     planted.rms.error = (point.unrelated_variance().sqrt() * (1.0 + change)).hypot(planted.slope * point.spread);

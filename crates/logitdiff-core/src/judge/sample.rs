@@ -1,6 +1,6 @@
 //! What the judge is given: errors beside their noise, and the limits that go with that noise.
 
-use crate::limits::{FEW_VALUES, ROUNDING_DISCOUNT, SizeLimits};
+use crate::limits::{ROUNDING_DISCOUNT, SizeLimits};
 
 /// Points are in the order of their sequences and positions.
 #[derive(Debug, Clone)]
@@ -27,10 +27,9 @@ impl Sample {
         self.points.iter().filter(|point| !point.is_first)
     }
 
-    /// The points that say something of the error's level. Position 0 is loud in correct runs, and identical rows must
-    /// not make up for loud ones.
+    /// The points that say something of the error's level. Position 0 is loud in correct runs.
     pub(super) fn telling_points(&self) -> impl Iterator<Item = &Point> + Clone {
-        self.later_points().filter(|point| point.rms.error > 0.0 || point.values < FEW_VALUES)
+        self.later_points().filter(|point| !point.is_mute)
     }
 }
 
@@ -45,6 +44,8 @@ pub struct Point {
     pub is_first: bool,
     /// In the later part of its sequence, which was computed another way than the start.
     pub is_generated: bool,
+    /// Quiet whatever the noise is, as an identical row is. It must not make up for loud ones, nor make them look loud.
+    pub is_mute: bool,
     /// The error up to which it is no spike, where a harmless cause is known.
     pub excused_up_to: Option<f32>,
     /// The size of the values' differences among themselves.
@@ -56,6 +57,8 @@ pub struct Point {
     pub slope: f32,
     /// The same between the largest values and ordinary ones, which sees a cap or a penalty that spares the rest.
     pub top: Option<TopSlope>,
+    /// A difference common to all its values, where that is no noise.
+    pub offset: Option<f32>,
     pub rms: Reading,
     pub peak: Reading,
 }

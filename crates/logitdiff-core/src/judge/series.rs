@@ -71,6 +71,14 @@ impl Series {
         stats::student(z, self.freedom) * standard_error
     }
 
+    /// What chance may add to the median of a figure of every point, whose median distance from it is `scatter`.
+    pub fn margin_of_median(&self, scatter: f32) -> f32 {
+        /// Turns that distance into the deviation of one value's share in a median.
+        const MEDIAN_ERROR: f32 = 1.48 * 1.25;
+        let averaging = self.standard_error(self.sequences.iter().map(Range::len)) / self.deviation;
+        self.margin(limits::MARGINS.fail + limits::MEDIAN_EXTRA_MARGIN, MEDIAN_ERROR * scatter * averaging)
+    }
+
     /// The mean log ratio up to which a part of the run is called clean.
     pub fn clean(&self) -> f32 {
         if self.allowance.judges_size {
@@ -84,6 +92,13 @@ impl Series {
     pub fn stretch_room(&self) -> f32 {
         let room = if self.allowance.uses_own_level() { limits::OWN_STRETCH_ROOM } else { limits::STRETCH_ROOM };
         self.level + self.log_room + room.ln()
+    }
+
+    /// For the mean of a part of the run. An assumed floor does not show how a model's noise comes and goes, so there a
+    /// part is only in doubt until it is a deviation past its limit.
+    pub fn weigh_part(&self, test: Test, place: Place, log_ratio: f32, log_limit: f32) -> Option<Evidence> {
+        let fail = if self.allowance.measured { log_limit } else { log_limit + self.deviation };
+        Evidence::weigh(test, self.channel, place, log_ratio, Grades { doubt: log_limit, fail })
     }
 
     /// For a test that knows no doubt.

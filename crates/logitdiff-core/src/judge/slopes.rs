@@ -1,14 +1,9 @@
 //! The test of slopes. Noise has none against the reference, beyond the shrinking that any unrelated error brings.
 
-use std::ops::Range;
-
 use super::evidence::{Evidence, Place, Test};
 use super::sample::{Channel, Point, Sample};
 use super::series::Series;
 use crate::{limits, stats};
-
-/// Turns the median distance from the median into the deviation of one value's share in a median.
-const MEDIAN_ERROR: f32 = 1.48 * 1.25;
 
 /// A point's slope, and the deviation of the values that it was taken over.
 struct Lean<'a> {
@@ -43,7 +38,6 @@ fn weigh<'a>(series: &Series, leans: impl Iterator<Item = Lean<'a>>, room: f32) 
     // A rounded constant comes with its precision's other noise, so an exact scale or cap gets no room for one.
     let room = room.min(unrelated.sqrt() + limits::FINEST_SLOPE_ROOM);
     let from_unrelated = unrelated * if slope > 0.0 { limits::STRETCHING } else { limits::SHRINKING };
-    let averaging = series.standard_error(series.sequences.iter().map(Range::len)) / series.deviation;
-    let margin = series.margin(limits::MARGINS.fail + limits::SLOPE_EXTRA_MARGIN, MEDIAN_ERROR * scatter * averaging);
+    let margin = series.margin_of_median(scatter);
     series.weigh(Test::Slope, Place::Everywhere, slope.abs().ln(), (room + from_unrelated + margin).ln())
 }

@@ -34,7 +34,7 @@ impl<'a> Stretches<'a> {
             let (first, last) = (series.items[window.start], series.items[window.end - 1]);
             let place = Place::Stretch { sequence: first.sequence, first: first.position, last: last.position };
             let limit = series.stretch_room() + series.margin(z, wander * series.standard_error([window.len()]));
-            series.weigh(Test::Stretch, place, self.mean(&window), limit)
+            series.weigh_part(Test::Stretch, place, self.mean(&window), limit)
         };
         Evidence::strongest(self.lengths().filter_map(loudest).chain(whole_sequences).filter_map(weigh))
     }

@@ -4,7 +4,7 @@ use super::evidence::{Evidence, Test};
 use super::sample::{Channel, Sample};
 use super::series::Series;
 use super::stretches::Stretches;
-use super::{levels, slopes, spikes};
+use super::{levels, offsets, slopes, spikes};
 
 #[derive(Debug, Clone)]
 pub struct Judgement {
@@ -47,6 +47,7 @@ pub fn judge(sample: &Sample) -> Judgement {
             levels::test_trend(&series, wander),
             spikes.evidence,
             slopes::test(sample, &series),
+            offsets::test(sample, &series),
         ];
         judgement.evidence.extend(found.into_iter().flatten());
         judgement.channels.push(ChannelSummary {
@@ -83,7 +84,7 @@ impl Judgement {
 
     /// The channel that shows the fault: the RMS, unless only the peak fails.
     pub fn telling(&self) -> &ChannelSummary {
-        let failing = self.failures().filter(|evidence| evidence.test != Test::Slope);
+        let failing = self.failures().filter(|evidence| !matches!(evidence.test, Test::Slope | Test::Offset));
         let fails = |summary: &&ChannelSummary| failing.clone().any(|evidence| evidence.channel == summary.channel);
         self.channels.iter().find(fails).unwrap_or(self.rms())
     }

@@ -110,7 +110,7 @@ impl Entries {
     }
 
     /// Sets the figures that the judge weighs.
-    pub fn weigh(&self, comparison: &mut Comparison, basis: Basis) {
+    pub fn weigh(&self, comparison: &mut Comparison, basis: Basis, offset: Option<f32>) {
         let gap = &mut comparison.gap;
         let differences = self.pairs.iter().map(Paired::difference);
         let references = self.pairs.iter().map(|pair| pair.reference as f32);
@@ -124,14 +124,39 @@ impl Entries {
             gap.peak = gap.error;
         } else {
             let mean = stats::mean(differences.clone()).unwrap_or(0.0);
-            gap.error = stats::deviation(differences.clone()).unwrap_or(0.0);
+            gap.offset = offset;
+            gap.error = stats::deviation(differences.clone()).unwrap_or(0.0).hypot(offset.unwrap_or(0.0));
             gap.peak = stats::max(differences.map(|difference| (difference - mean).abs())).unwrap_or(0.0);
         }
     }
 
-    /// Over the values that both rows give exactly.
+    /// Softmax ignores a constant in a row of logits, but listed logprobs are normalised already, so there it counts.
+    /// None where the list holds logits, as some servers can be told to send.
+    pub fn offset(&self, reference: &Row, other: &Row) -> Option<f32> {
+        let exact = || self.pairs.iter().filter(|pair| pair.exact);
+        let log_mass = |logprob: fn(&Paired) -> f64| {
+            let best = exact().map(logprob).reduce(f64::max)?;
+            Some(best + exact().map(|pair| (logprob(pair) - best).exp()).sum::<f64>().ln())
+        };
+        let offset = log_mass(|pair| pair.other)? - log_mass(|pair| pair.reference)?;
+        let lists_logits = match (reference.is_partial(), other.is_partial()) {
+            (true, true) => !reference.is_normalised() && !other.is_normalised(),
+            (false, false) => true,
+            // A list of logits lies as far from the other side's logprobs as that side's own logits do.
+            _ => {
+                let as_logits = reference.summary.log_sum - other.summary.log_sum;
+                !(reference.is_normalised() && other.is_normalised()) && (offset - as_logits).abs() < offset.abs() / 2.0
+            }
+        };
+        (!lists_logits).then_some(offset as f32)
+    }
+
+    /// Over the values that both rows give exactly. Where there is none, no tolerance is met.
     pub fn extremes(&self, rtol: f32) -> Extremes {
         let mut extremes = Extremes::default();
+        if !self.pairs.iter().any(|pair| pair.exact) {
+            extremes.atol_needed = f32::INFINITY;
+        }
         for pair in self.pairs.iter().filter(|pair| pair.exact) {
             let reference = (pair.reference + self.reference_offset) as f32;
             let size = ((pair.other + self.other_offset) as f32 - reference).abs();

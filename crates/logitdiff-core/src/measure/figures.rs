@@ -46,6 +46,9 @@ pub struct Gap {
     pub peak: f32,
     /// Of the difference against the reference: 0.1 where the row is 1.1 times the reference.
     pub slope: f32,
+    /// Where a row lists logprobs, the logarithm of their sum over the reference's for the same tokens. Noise moves
+    /// probability among the tokens, and hardly any out of them.
+    pub offset: Option<f32>,
     /// The error that comes from rounding this row's values, where they visibly are rounded.
     pub rounding: f32,
     pub kl: Option<f32>,

@@ -35,25 +35,33 @@ pub fn measure(reader: &Reader, pair: &Pair) -> Result<Option<Fork>> {
     let mut reference = reader.reference(pair, parting.index - 1, &mut buffers.reference)?;
     let mut candidate = reader.candidate(pair, parting.index - 1, &mut buffers.candidate)?.row;
     reference.difference(&mut candidate, 0.0);
-    Ok(Some(Fork {
-        reference: choice(&reference, parting.reference_token, parting.other_token),
-        candidate: choice(&candidate, parting.other_token, parting.reference_token),
-    }))
+    Ok(Some(Fork::new(&reference, parting.reference_token, &candidate, parting.other_token)))
+}
+
+impl Fork {
+    fn new(reference: &Row, reference_token: u32, candidate: &Row, candidate_token: u32) -> Self {
+        Self {
+            reference: choice(reference, reference_token, candidate_token),
+            candidate: choice(candidate, candidate_token, reference_token),
+        }
+    }
+
+    /// The choices that greedy generations would have made at this row.
+    pub(super) fn of_best_tokens(reference: &Row, candidate: &Row) -> Option<Self> {
+        Some(Self::new(reference, reference.summary.top.first()?.id, candidate, candidate.summary.top.first()?.id))
+    }
 }
 
 fn choice(row: &Row, own: u32, rival: u32) -> Choice {
     let top = &row.summary.top;
     let (own_value, rival_value) = (row.value(own).and_then(Logprob::exact), row.value(rival));
     let rival_ceiling = rival_value.map(|(Logprob::Exact(value) | Logprob::AtMost(value))| value);
-    let rank = match (row.values(), rival_ceiling) {
-        (Some(values), Some(rival)) => Some(values.iter().filter(|&&value| value > rival).count()),
-        _ => top.iter().position(|entry| entry.id == rival),
-    };
+    let (ahead_of_rival, rival_listed) = row.rank_of(rival);
     Choice {
         greedy: top.first().map(|best| best.id == own || Some(best.value) == own_value),
         logprob: row.logprob(row.value(own)),
         lead: own_value.zip(rival_ceiling).map(|(own, rival)| own - rival),
-        ahead_of_rival: rank.unwrap_or(top.len()),
-        rival_listed: rank.is_some(),
+        ahead_of_rival,
+        rival_listed,
     }
 }

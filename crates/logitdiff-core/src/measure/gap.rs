@@ -7,7 +7,7 @@ use super::kernel::{Difference, Mismatch, Sketcher};
 use super::reader::Counterpart;
 use super::row::Row;
 use super::sketched;
-use crate::limits::{FEW_CLASSES, NEGLIGIBLE_MASS, WIDEST_UNMASKED_LOGIT};
+use crate::limits::{NEGLIGIBLE_MASS, WIDEST_UNMASKED_LOGIT};
 use crate::precision::rounding_error;
 use crate::run::{Basis, UNKNOWN_TOKEN, is_masked, is_number};
 
@@ -17,12 +17,14 @@ pub struct Terms<'a> {
     pub view: &'a View,
     pub sketcher: Option<&'a Sketcher>,
     pub rtol: f32,
+    /// Whether the rows are embeddings, in which a constant counts.
+    pub holds_vectors: bool,
 }
 
 /// Returns nothing where the rows have no value in common.
 pub fn compare(reference: &Row, other: &Counterpart, terms: &Terms) -> Option<Comparison> {
     let mut comparison = match &other.difference {
-        Some(difference) => from_dense(reference, &other.row, difference),
+        Some(difference) => from_dense(reference, &other.row, difference, terms.holds_vectors),
         None => from_entries(reference, other, terms.rtol),
     };
     if reference.summary.broken > 0 || (reference.summary.top.is_empty() && !reference.is_partial()) {
@@ -32,14 +34,14 @@ pub fn compare(reference: &Row, other: &Counterpart, terms: &Terms) -> Option<Co
     match (terms.basis, terms.sketcher) {
         (Basis::Dense, _) => {}
         (Basis::Sketch, Some(sketcher)) if whole_rows => {
-            sketched::weigh(&mut comparison, reference, &other.row, sketcher)
+            sketched::weigh(&mut comparison, reference, &other.row, sketcher, terms.holds_vectors)
         }
         _ => {
             let entries = Entries::in_view(reference, &other.row, other.same_next, terms.view);
             if entries.is_empty() && comparison.fault.is_none() {
                 return None;
             }
-            entries.weigh(&mut comparison, terms.basis);
+            entries.weigh(&mut comparison, terms.basis, entries.offset(reference, &other.row));
             comparison.gap.rounding = rounding_error(shown_step(&other.row).max(reference.step));
         }
     }
@@ -47,21 +49,32 @@ pub fn compare(reference: &Row, other: &Counterpart, terms: &Terms) -> Option<Co
     Some(comparison)
 }
 
-/// Every baseline is correct, so the noise at a position is the largest of theirs.
-pub fn loudest<'a>(
-    reference: &Row,
-    baselines: &'a [Counterpart<'a>],
-    terms: &Terms,
-) -> Option<(&'a Counterpart<'a>, Comparison)> {
-    let compared = baselines.iter().filter_map(|baseline| Some((baseline, compare(reference, baseline, terms)?)));
-    compared.filter(|(_, found)| found.fault.is_none()).max_by(|(_, a), (_, b)| a.gap.error.total_cmp(&b.gap.error))
+/// What the baselines show at one position.
+pub struct Noise<'a> {
+    /// Every baseline is correct, so the noise is the largest of their errors.
+    pub loudest: Option<(&'a Counterpart<'a>, Comparison)>,
+    pub is_broken: bool,
 }
 
-fn from_dense(reference: &Row, other: &Row, difference: &Difference) -> Comparison {
+pub fn noise<'a>(reference: &Row, baselines: &'a [Counterpart<'a>], terms: &Terms) -> Noise<'a> {
+    let mut noise = Noise { loudest: None, is_broken: false };
+    for baseline in baselines {
+        let Some(found) = compare(reference, baseline, terms) else { continue };
+        match found.fault {
+            Some(Fault::Lost(_) | Fault::Unmasked(_)) => noise.is_broken = true,
+            None if noise.loudest.as_ref().is_none_or(|(_, loudest)| found.gap.error >= loudest.gap.error) => {
+                noise.loudest = Some((baseline, found));
+            }
+            _ => {}
+        }
+    }
+    noise
+}
+
+fn from_dense(reference: &Row, other: &Row, difference: &Difference, holds_vectors: bool) -> Comparison {
     let &Difference { mut error, mut peak, slope, kl, max_abs, max_rel, atol_needed, .. } = difference;
     let entries = reference.values().map_or(0, <[f32]>::len);
-    // A few class logits may feed sigmoids or be a score, where a constant does matter.
-    if entries <= FEW_CLASSES && !reference.is_normalised() && !other.is_normalised() {
+    if holds_vectors || reference.counts_constant(other, entries) {
         (error, peak) = (error.hypot(other.summary.mean - reference.summary.mean), max_abs);
     }
     let unmasked = difference.unmasked.filter(|_| difference.unmasked_mass > NEGLIGIBLE_MASS);
@@ -70,6 +83,7 @@ fn from_dense(reference: &Row, other: &Row, difference: &Difference) -> Comparis
         error,
         peak,
         slope,
+        offset: None,
         rounding: rounding(&other.summary),
         kl: difference.lost.is_none().then_some(kl as f32),
         max_abs,

@@ -35,6 +35,8 @@ pub struct Setup {
     /// The vocabulary that probes and sketches are spread over.
     pub probe_width: usize,
     pub states: Vec<StateName>,
+    /// Whether the rows are embeddings rather than logits.
+    pub holds_vectors: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,6 +57,8 @@ pub struct MeasuredSequence {
     /// How many positions the candidate could be expected to score.
     pub expected: usize,
     pub parting: Option<Parting>,
+    /// Where a baseline was given other tokens than the two sides.
+    pub baseline_parting: Option<Parting>,
     pub fork: Option<Fork>,
     pub positions: Vec<Position>,
 }
@@ -75,6 +79,7 @@ impl Setup {
             width: alignment.width,
             probe_width: alignment.probe_width(),
             states: alignment.states.iter().map(|pair| pair.name.clone()).collect(),
+            holds_vectors: alignment.holds_vectors(),
         })
     }
 

@@ -24,7 +24,7 @@ mod walk;
 pub use entries::View;
 pub use figures::{ByRole, Fault, Gap, Role};
 pub use fork::Fork;
-pub use gap::{Terms, loudest};
+pub use gap::{Terms, noise};
 pub use measurements::{MeasuredSequence, Measurements, RunInfo, Setup};
 pub use position::{Agreement, KeptValue, Position, Side};
 pub use profile::Profile;

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::entries::View;
-use super::figures::{ByRole, Fault, Gap};
-use super::gap::{self, Terms};
+use super::figures::{ByRole, Fault, Gap, Role};
+use super::gap::{self, Noise, Terms};
 use super::grid::{spaced_as, stored_precision};
 use super::kernel::{Entry, TOP};
 use super::profile::{Profile, is_profiled};
@@ -31,6 +31,8 @@ pub struct Position {
     pub gap: Gap,
     /// The loudest baseline's gap.
     pub noise: Option<Gap>,
+    /// Whether a baseline has NaN or the like here, and the reference has not.
+    pub baseline_is_broken: bool,
     pub identical: bool,
     pub fault: Option<Box<Fault>>,
     pub reference: Side,
@@ -46,6 +48,8 @@ pub struct Position {
     /// The reference's probability on the tokens that KL was taken from, and on ids past the shared vocabulary.
     pub kl_coverage: f32,
     pub cut_mass: f32,
+    /// The candidate's probability on ids past the shared vocabulary.
+    pub extra_mass: f32,
     /// The candidate's distance from the baseline, as a share of its distance from the reference.
     pub from_baseline: Option<f32>,
     pub rule_figures: Option<Box<RuleFigures>>,
@@ -151,6 +155,28 @@ impl Position {
         Some(self.reference.top().first()?.id == self.candidate.top().first()?.id)
     }
 
+    pub fn gap_of(&self, role: Role) -> Option<&Gap> {
+        match role {
+            Role::Candidate => Some(&self.gap),
+            Role::Baseline => self.noise.as_ref(),
+        }
+    }
+
+    /// Where one token's logprob is all that was compared, the lower of the two sides'.
+    pub fn lone_logprob(&self, basis: Basis) -> Option<f32> {
+        if basis >= Basis::Sketch || self.entries > 1 {
+            return None;
+        }
+        let logprob = |side: &Side| side.actual.or(side.top().first().map(|best| best.value - side.log_sum));
+        Some(logprob(&self.reference)?.min(logprob(&self.candidate)?))
+    }
+
+    /// Whether the row would look the same whatever the model had computed: all its values are equal, or its one token
+    /// is certain.
+    pub fn is_blank(&self, basis: Basis) -> bool {
+        (self.entries > 1 && self.spread == 0.0 && self.gap.error == 0.0) || self.lone_logprob(basis) == Some(0.0)
+    }
+
     /// The candidate's logprob of the actual token minus the reference's.
     pub fn actual_difference(&self) -> Option<f32> {
         Some(self.candidate.actual? - self.reference.actual?)
@@ -200,7 +226,13 @@ fn measure_scores(
         basis => View::new(basis, [&reference, &candidate.row].into_iter().chain(baselines.iter().map(|b| &b.row))),
     };
 
-    let terms = Terms { basis: reader.basis(), view: &view, sketcher: reader.sketcher.as_ref(), rtol };
+    let terms = Terms {
+        basis: reader.basis(),
+        view: &view,
+        sketcher: reader.sketcher.as_ref(),
+        rtol,
+        holds_vectors: reader.alignment.holds_vectors(),
+    };
     let Some(comparison) = gap::compare(&reference, &candidate, &terms) else { return Ok(None) };
 
     let floor = reader.stored_floor(pair, index)?;
@@ -212,7 +244,7 @@ fn measure_scores(
             difference: None,
         });
     }
-    let loudest = gap::loudest(&reference, &baselines, &terms);
+    let Noise { loudest, is_broken: baseline_is_broken } = gap::noise(&reference, &baselines, &terms);
     let baseline = loudest.as_ref().map(|(baseline, comparison)| (&baseline.row, comparison));
     if is_profiled(reader.basis(), &pair.positions, index)
         && let Ok(mut profiles) = profiles.lock()
@@ -229,6 +261,7 @@ fn measure_scores(
         index: index as u32,
         gap: comparison.gap,
         noise: baseline.map(|(_, comparison)| comparison.gap).or(stored_noise),
+        baseline_is_broken,
         identical: comparison.identical,
         fault: comparison.fault.map(Box::new),
         reference: Side::of(&reference, candidate.same_next, reader.probe_width),
@@ -240,6 +273,7 @@ fn measure_scores(
         shape: shape(&reference).or_else(|| shape(&candidate.row)),
         kl_coverage: comparison.kl_coverage,
         cut_mass: reader.alignment.width.map_or(0.0, |width| reference.cut_mass(width)),
+        extra_mass: reader.alignment.width.map_or(0.0, |width| candidate.row.cut_mass(width)),
         from_baseline: baseline.and_then(|(baseline, _)| from_baseline(&reference, &candidate.row, baseline)),
         rule_figures: rule_figures::measure(&reference, &candidate.row, baseline.map(|(row, _)| row), reader.options),
         states: None,

@@ -6,7 +6,7 @@ use super::kernel::{self, Difference, Entry, Sketcher, Summary, summarise, top_e
 use super::stored;
 use crate::error::Result;
 use crate::files::tensor::Dtype;
-use crate::limits::{NORMALISED_SLACK, STAND_IN_CEILING};
+use crate::limits::{FEW_CLASSES, NORMALISED_SLACK, STAND_IN_CEILING};
 use crate::run::golden::{PROBES, Record};
 use crate::run::{Logprob, PartialRow, Scores, is_masked, is_number};
 
@@ -147,6 +147,26 @@ impl<'a> Row<'a> {
         self.summary.log_sum.abs() < NORMALISED_SLACK && self.summary.top.first().is_none_or(|best| best.value <= 0.0)
     }
 
+    /// Whether a constant between two whole rows matters, since they feed no softmax: a few class logits may feed
+    /// sigmoids or be a score, and a row of length 1 is an embedding.
+    pub fn counts_constant(&self, other: &Self, width: usize) -> bool {
+        let squared_length = self.summary.mean.hypot(self.summary.spread).powi(2) * width as f32;
+        let is_unit_vector = f64::from(squared_length - 1.0).abs() < NORMALISED_SLACK;
+        is_unit_vector || (width <= FEW_CLASSES && !self.is_normalised() && !other.is_normalised())
+    }
+
+    /// How many tokens are likelier than `id`, and whether that is exact. In a list that lacks it, at least all are.
+    pub fn rank_of(&self, id: u32) -> (usize, bool) {
+        let top = &self.summary.top;
+        let rank = match (self.values(), self.value(id)) {
+            (Some(values), Some(Logprob::Exact(own) | Logprob::AtMost(own))) => {
+                Some(values.iter().filter(|&&value| value > own).count())
+            }
+            _ => top.iter().position(|entry| entry.id == id),
+        };
+        (rank.unwrap_or(top.len()), rank.is_some())
+    }
+
     /// The actual token's value as stored.
     pub fn actual(&self) -> Option<Logprob> {
         self.settled(self.actual?)
@@ -186,10 +206,11 @@ impl<'a> Row<'a> {
         value?.exact().map(|value| (f64::from(value) - self.summary.log_sum) as f32)
     }
 
-    /// The probability that the row gives to ids past the shared vocabulary.
+    /// The probability that the row gives to ids past the shared vocabulary. NaN there would spoil all of it.
     pub fn cut_mass(&self, width: usize) -> f32 {
         let weight = |value: f32| (f64::from(value) - self.summary.log_sum).exp() as f32;
         match &self.body {
+            Body::Dense { cut, .. } if cut.iter().any(|&value| !is_number(value) && !is_masked(value)) => 1.0,
             Body::Dense { cut, .. } => {
                 let odds: f32 = cut.iter().copied().filter(|&value| is_number(value)).map(weight).sum();
                 1.0 - 1.0 / (1.0 + odds)

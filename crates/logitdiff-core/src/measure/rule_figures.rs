@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::figures::ByRole;
+use super::fork::Fork;
 use super::row::Row;
 use crate::options::Options;
 
@@ -15,6 +16,8 @@ pub struct RuleFigures {
     pub clipped_kl: ByRole<Option<f32>>,
     /// The atol that the second tier needs, or infinity where the first tier fails.
     pub two_tier_atol: ByRole<Option<f32>>,
+    /// How the two sides see each other's best token.
+    pub best_tokens: Option<Fork>,
 }
 
 pub fn measure(
@@ -25,10 +28,11 @@ pub fn measure(
 ) -> Option<Box<RuleFigures>> {
     let sides = ByRole { candidate: Some(candidate), baseline };
     let rtol = options.tolerance().filter(|_| options.two_tier).map(|tolerance| tolerance.rtol as f32);
-    (rtol.is_some() || options.clip_logits_epsilon.is_some()).then(|| {
+    (rtol.is_some() || options.clip_logits_epsilon.is_some() || options.top_n.is_some()).then(|| {
         Box::new(RuleFigures {
             clipped_kl: sides.map(|other| clipped_kl(reference, other?, options.clip_logits_epsilon?)),
             two_tier_atol: sides.map(|other| two_tier_atol(reference, other?, rtol?)),
+            best_tokens: options.top_n.and_then(|_| Fork::of_best_tokens(reference, candidate)),
         })
     })
 }

@@ -6,13 +6,12 @@ use super::grid::rounding;
 use super::kernel::Sketcher;
 use super::row::{Body, Row};
 use super::stored::fingerprint;
-use crate::limits::FEW_CLASSES;
 use crate::stats;
 
 /// A range whose signs nearly cancel says too little of a constant.
 const LEAST_RANGE_BALANCE: f32 = 0.5;
 
-pub fn weigh(comparison: &mut Comparison, reference: &Row, other: &Row, sketcher: &Sketcher) {
+pub fn weigh(comparison: &mut Comparison, reference: &Row, other: &Row, sketcher: &Sketcher, holds_vectors: bool) {
     let Some((left, right)) = reference.sketch(sketcher).zip(other.sketch(sketcher)) else { return };
     // Scaled so that each range's sum is as large as one of its values.
     let scales: Vec<f32> = sketcher.ranges().map(|ids| (ids.len() as f32).sqrt().recip()).collect();
@@ -24,8 +23,7 @@ pub fn weigh(comparison: &mut Comparison, reference: &Row, other: &Row, sketcher
 
     // A narrower vocabulary has another mean, so take out what a constant explains.
     let mut offset = other.summary.mean - reference.summary.mean;
-    let counts_offset =
-        sketcher.balances().len() <= FEW_CLASSES && !reference.is_normalised() && !other.is_normalised();
+    let counts_offset = holds_vectors || reference.counts_constant(other, sketcher.width());
     let shift = if counts_offset { -offset } else { projection(&errors, &constant) };
     errors.iter_mut().zip(&constant).for_each(|(error, constant)| *error -= shift * constant);
     offset += shift;

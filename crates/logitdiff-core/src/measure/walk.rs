@@ -31,6 +31,7 @@ pub fn measure(alignment: Alignment, setup: Setup, options: &Options, control: C
             numbered: pair.numbered,
             expected: pair.expected,
             parting: pair.parting,
+            baseline_parting: pair.baseline_parting(),
             fork: fork::measure(&reader, pair)?,
             positions,
         });

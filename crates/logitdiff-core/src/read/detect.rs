@@ -25,7 +25,7 @@ pub fn parse(source: &Source, context: &Context) -> Result<Contents> {
     if llama_kl::matches(head) {
         llama_kl::parse(source, context.options)
     } else if let Some((format, records)) = formats::records(&file, context.options.lists())? {
-        from_container(&source.name, format, records, context)
+        from_container(source, format, records, context)
     } else if json::matches(head) {
         records::parse(source, context.options, &prompts())
     } else if json::matches_events(head) {
@@ -35,10 +35,10 @@ pub fn parse(source: &Source, context: &Context) -> Result<Contents> {
     }
 }
 
-fn from_container(file: &str, format: Format, mut records: Vec<Tensors>, context: &Context) -> Result<Contents> {
+fn from_container(source: &Source, format: Format, mut records: Vec<Tensors>, context: &Context) -> Result<Contents> {
     let name = match format {
         Format::Safetensors if golden::is_golden(&records[0]) => {
-            return Ok(Contents::of_run("logitdiff golden", golden::open(file, records.remove(0))?));
+            return Ok(Contents::of_run("logitdiff golden", golden::open(source, records.remove(0))?));
         }
         Format::Gguf => return llama::results(records.remove(0)),
         Format::BareFloats => return llama::debug_dump(records.remove(0), context.path),

@@ -4,21 +4,30 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::Xxh3;
+
 use crate::error::{Error, Result};
+use crate::files::storage::Source;
 use crate::files::tensor::{DenseRows, Tensor, Tensors};
-use crate::run::golden::{FORMAT, LARGEST_ID, Record, SEQUENCE_FIELDS, VERSION};
+use crate::run::golden::{CHECKSUM, FORMAT, LARGEST_ID, Record, SEQUENCE_FIELDS, VERSION};
 use crate::run::{PartialRow, PartialRows, Run, Scores, Sequence, Start, StoredFloor};
+
+const RESTORE: &str = "Restore it, or pack it again with `logitdiff pack`.";
 
 pub fn is_golden(tensors: &Tensors) -> bool {
     tensors.metadata.get("logitdiff_format").is_some_and(|format| format == FORMAT)
 }
 
-pub fn open(name: &str, Tensors { views, mut metadata }: Tensors) -> Result<Run> {
+pub fn open(source: &Source, Tensors { views, mut metadata }: Tensors) -> Result<Run> {
     metadata.remove("logitdiff_format");
     let version = metadata.remove("logitdiff_version").unwrap_or_default();
-    if version != VERSION.to_string() {
-        let cause = format!("the golden is in version {version:?} of its format, and this release reads {VERSION}");
+    if !version.parse().is_ok_and(|version| (1..=VERSION).contains(&version)) {
+        let cause =
+            format!("the golden is in version {version:?} of its format, and this release reads up to {VERSION}");
         return Err(Error::new(cause, "Upgrade logitdiff."));
+    }
+    if version != "1" || views.contains_key(CHECKSUM) {
+        verify(source)?;
     }
     let parse_width = |text: String| text.parse().ok().filter(|width| (1..=LARGEST_ID as usize).contains(width));
     let vocabulary =
@@ -32,7 +41,24 @@ pub fn open(name: &str, Tensors { views, mut metadata }: Tensors) -> Result<Run>
     let profile =
         tensor("floor_profile")?.values()?.into_iter().map(|log| log as f32).take_while(|log| log.is_finite());
     let floor = basis.map(|basis| StoredFloor { records, basis, profile: profile.collect() });
-    Ok(Run { name: name.to_owned(), sequences, provenance: metadata, floor, ..Run::default() })
+    Ok(Run { name: source.name.to_string(), sequences, provenance: metadata, floor, ..Run::default() })
+}
+
+fn verify(source: &Source) -> Result<()> {
+    const PIECE: u64 = 1 << 20;
+    let mut stored = [0; size_of::<u64>()];
+    let end = source.size().saturating_sub(stored.len() as u64);
+    source.read_at(end, &mut stored)?;
+    let (mut hash, mut piece) = (Xxh3::new(), Vec::new());
+    for start in (0..end).step_by(PIECE as usize) {
+        piece.resize((end - start).min(PIECE) as usize, 0);
+        source.read_at(start, &mut piece)?;
+        hash.update(&piece);
+    }
+    if hash.digest() != u64::from_le_bytes(stored) {
+        return Err(Error::new("the golden is damaged: its contents do not match its checksum", RESTORE));
+    }
+    Ok(())
 }
 
 type Records = Arc<dyn DenseRows>;
@@ -70,7 +96,7 @@ fn sequences(
 }
 
 fn damaged(part: &str) -> Error {
-    Error::new(format!("the golden is damaged in its {part}"), "Restore it, or pack it again with `logitdiff pack`.")
+    Error::new(format!("the golden is damaged in its {part}"), RESTORE)
 }
 
 struct PartialRecords(Records);

@@ -12,6 +12,7 @@ pub fn append(whole: &mut Run, part: Run) -> Result<()> {
         return Err(Error::new("a golden cannot be joined with other runs", "Compare each golden on its own."));
     }
     whole.sequences.extend(part.sequences);
+    whole.paths.extend(part.paths);
     whole.spellings.extend(part.spellings);
     part.notes.into_iter().for_each(|note| add_note(whole, note));
     for (key, value) in part.provenance {

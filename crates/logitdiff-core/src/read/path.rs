@@ -41,13 +41,8 @@ pub fn open(given: &Path) -> Result<Run> {
         true => open_folder(&name, path, &options),
         false => parse_file(path, &options, true).and_then(|contents| contents.into_run(&name, &options)),
     };
-    run.map_err(|error| error.in_file(&name))
-}
-
-/// The files that hold the run `given`.
-pub fn files_of(given: &Path) -> Vec<PathBuf> {
-    let (path, _) = split_choice(given);
-    list_folder(path).map_or_else(|_| vec![path.to_owned()], |(runs, _)| runs)
+    let paths = Vec::from_iter(std::path::absolute(path));
+    run.map(|run| Run { paths, ..run }).map_err(|error| error.in_file(&name))
 }
 
 /// Splits `FILE#NAME`, unless the whole of it is a path that exists.
@@ -96,21 +91,20 @@ pub fn list_folder(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         |name: &str| name.starts_with('.') || name.ends_with(".request.json") || name.ends_with("-tokens.bin");
     paths.retain(|path| !is_companion(&name(path)));
     paths.sort_by_cached_key(|path| (natural_key(&name(path)), path.clone()));
-    let is_run = |path: &PathBuf| {
-        let name = name(path);
-        let describes_runs =
-            ["tokenizer", "config.json", "meta", "prompts."].iter().any(|start| name.starts_with(start));
-        let is_text = name.ends_with(".json") || name.ends_with(".jsonl");
-        path.is_file()
-            && !(describes_runs && is_text)
-            && name.rsplit_once('.').is_some_and(|(_, ending)| EXTENSIONS.contains(&ending))
-    };
-    let (runs, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(is_run);
+    let (runs, others): (Vec<_>, Vec<_>) =
+        paths.into_iter().partition(|path| path.is_file() && is_named_like_a_run(path));
     if runs.is_empty() {
         let next_step = format!("Give a file, or a folder whose files end in one of: {}.", EXTENSIONS.join(", "));
         return Err(Error::new("the folder holds no runs", next_step));
     }
     Ok((runs, others))
+}
+
+pub fn is_named_like_a_run(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let describes_runs = ["tokenizer", "config.json", "meta", "prompts."].iter().any(|start| name.starts_with(start));
+    let is_text = name.ends_with(".json") || name.ends_with(".jsonl");
+    !(describes_runs && is_text) && name.rsplit_once('.').is_some_and(|(_, ending)| EXTENSIONS.contains(&ending))
 }
 
 /// Orders `2.npy` before `10.npy`, by padding every number to one width.

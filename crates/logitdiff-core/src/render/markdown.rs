@@ -2,12 +2,13 @@
 
 use super::outline;
 use crate::printing::printable;
-use crate::report::body::Body;
+use crate::report::Contents;
 
-pub fn render(body: &Body) -> String {
+pub fn render(report: &Contents) -> String {
+    let body = &report.body;
     let mut blocks = vec![format!("### logitdiff: {}\n\n**{}.**", body.verdict, escaped(&outline::title(body)))];
     blocks.push(escaped(&outline::runs(body)));
-    blocks.extend(outline::explanation(body).iter().flatten().map(|sentence| escaped(sentence)));
+    blocks.extend(outline::explanation(report).iter().flatten().map(|sentence| escaped(sentence)));
     blocks.push(table(outline::figures(body)));
     if !body.worst.is_empty() {
         let rows = body.worst.iter().map(|position| outline::worst(position, 3));

@@ -1,10 +1,11 @@
 //! The report as paragraphs and tables of plain text, which every renderer lays out in its own way.
 
 use crate::printing::printable;
+use crate::report::Contents;
 use crate::report::body::{Body, RuleResult, Token, WorstPosition};
 use crate::run::Basis;
 use crate::verdict::{PartingKind, RuleKind, Verdict};
-use crate::wording::{capitalised, count, exact, number, percent, times};
+use crate::wording::{capitalised, count, exact, flags_as_keywords, number, percent, times};
 
 const SHOWN_PARTINGS: usize = 3;
 
@@ -12,13 +13,21 @@ const SHOWN_PARTINGS: usize = 3;
 pub type Paragraph = Vec<String>;
 
 /// Why the verdict is what it is, most important first.
-pub fn explanation(body: &Body) -> Vec<Paragraph> {
-    let mut paragraphs: Vec<Paragraph> = vec![rules(body)];
+pub fn explanation(report: &Contents) -> Vec<Paragraph> {
+    let body = &report.body;
+    let mut rules = rules(body);
+    if report.names_keywords {
+        rules = rules.iter().map(|line| flags_as_keywords(line)).collect();
+    }
+    let mut paragraphs: Vec<Paragraph> = vec![rules];
+    // There is one next step. A second fault may well be gone once the first is mended.
     for (index, finding) in body.findings.iter().enumerate() {
-        let opening = if index == 0 { String::new() } else { format!("Also: {}. ", finding.summary) };
         let left =
             finding.remaining.map_or_else(String::new, |ratio| format!(" What is left is {} the noise.", times(ratio)));
-        paragraphs.push(vec![format!("{opening}{}{left}", finding.evidence), format!("Look at: {}.", finding.look_at)]);
+        paragraphs.push(match index {
+            0 => vec![format!("{}{left}", finding.evidence), format!("Look at: {}.", finding.look_at)],
+            _ => vec![format!("Also: {}. {}{left}", finding.summary, finding.evidence)],
+        });
     }
     let headline = format!("{}. ", capitalised(&body.summary));
     paragraphs.push(

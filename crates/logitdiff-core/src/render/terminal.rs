@@ -32,7 +32,7 @@ pub fn render(report: &Contents, colour: bool) -> String {
         blocks.extend(sparkline(report));
     }
     blocks.extend(
-        outline::explanation(body).iter().map(|paragraph| paragraph.iter().map(|line| wrapped(line, "  ")).collect()),
+        outline::explanation(report).iter().map(|paragraph| paragraph.iter().map(|line| wrapped(line, "  ")).collect()),
     );
     if !identical {
         blocks.push(table(outline::figures(body), &dim));

@@ -60,7 +60,7 @@ pub struct Opinion {
     pub ratio: f32,
     /// The ratio that would fail by its size alone.
     pub limit: f32,
-    /// What keeps the run from passing without failing it, each with a next step.
+    /// What keeps the run from passing without failing it. Where there is no finding, the first has a next step.
     pub doubts: Vec<String>,
 }
 

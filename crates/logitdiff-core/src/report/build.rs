@@ -7,7 +7,6 @@ use crate::explain::Explanation;
 use crate::measure::{Measurements, RunInfo};
 use crate::selection::Selection;
 use crate::verdict::{Decision, LayerMap};
-use crate::wording::capitalised;
 
 /// All that a renderer may show.
 #[derive(Clone)]
@@ -17,6 +16,8 @@ pub struct Contents {
     pub layer_map: Option<LayerMap>,
     /// Why the figures leave out part of the reference.
     pub input_fault: Option<String>,
+    /// Whether rules are shown as Python's keywords rather than as flags.
+    pub names_keywords: bool,
 }
 
 /// A report that still lacks its trace, which takes over the measurements that `Selection` only borrows.
@@ -29,7 +30,7 @@ pub struct Draft {
 pub fn build(selection: &Selection, decision: Decision, explanation: &Explanation) -> Draft {
     let (setup, opinion) = (selection.setup(), &decision.opinion);
     let metrics = metrics::metrics(selection);
-    let findings = findings::findings(explanation, opinion.floor.is_measured());
+    let findings = findings::findings(explanation, opinion);
     let doubts: Vec<doubts::Said> =
         opinion.doubts.iter().map(|doubt| doubts::say(doubt, setup, &opinion.floor)).collect();
     let first_doubt = doubts.first().map(|doubt| doubt.reason.as_str());
@@ -43,7 +44,7 @@ pub fn build(selection: &Selection, decision: Decision, explanation: &Explanatio
             summary: opinion_summary,
             ratio: opinion.judgement.rms().ratio,
             limit: opinion.judgement.rms().limit,
-            doubts: doubts.iter().map(|doubt| format!("{}. {}", capitalised(&doubt.reason), doubt.next_step)).collect(),
+            doubts: doubts::sentences(&doubts, findings.is_empty()),
         },
         reference: input(&setup.reference),
         candidate: input(&setup.candidate),
@@ -77,6 +78,7 @@ impl Draft {
             trace,
             layer_map: opinion.layers.map(|layers| layers.map),
             input_fault: self.input_fault,
+            names_keywords: false,
         }
     }
 }

@@ -4,22 +4,31 @@ use std::ops::Range;
 
 use super::body::Finding;
 use crate::explain::{
-    self, Capped, Explanation, Growth, Hint, Isolated, Lengths, LoudIds, NonFinite, Onset, Pattern, RowMatch, Scaled,
-    ScaledPart, Shape, Shifted, SomeSequences, Swapped, Uniform, is_round,
+    self, Capped, Explanation, Growth, Hint, Isolated, Lengths, LoudIds, NonFinite, Offset, Onset, Party, Pattern,
+    RowMatch, Scaled, ScaledPart, Shape, Shifted, SomeSequences, Swapped, Uniform, is_round,
 };
 use crate::judge::{Channel, Test};
 use crate::run::UNKNOWN_TOKEN;
+use crate::verdict::Opinion;
 use crate::wording::{count, listed, number, percent, times};
 
 const LISTED_POSITIONS: usize = 64;
 
-pub fn findings(explanation: &Explanation, floor_is_measured: bool) -> Vec<Finding> {
-    let mut findings: Vec<Finding> =
-        explanation.findings.iter().map(|finding| say(finding, floor_is_measured)).collect();
+pub fn findings(explanation: &Explanation, opinion: &Opinion) -> Vec<Finding> {
+    let is_measured = opinion.floor.is_measured();
+    let mut findings: Vec<Finding> = explanation.findings.iter().map(|finding| say(finding, is_measured)).collect();
+    let Some(first) = findings.first_mut() else { return findings };
+    if let Some(layers) = &opinion.layers
+        && first.pattern == Pattern::Uniform
+    {
+        first.look_at = match &layers.divergence {
+            Some(divergence) => format!("layer {}: its weights, activations and norms", divergence.state.layer),
+            None if !is_measured => "the layers, with a baseline that holds them too".to_owned(),
+            None => "what follows the last layer: the final norm and the output layer".to_owned(),
+        };
+    }
     for hint in &explanation.hints {
-        if let (Hint::CoarserPrecision(precision), Some(first)) = (hint, findings.first_mut())
-            && !precision.is_quantised()
-        {
+        if let Hint::CoarserPrecision(precision) = hint {
             first.look_at =
                 format!("the precision first, as the error is the size of {precision}. Otherwise {}", first.look_at);
         }
@@ -40,6 +49,7 @@ fn say(finding: &explain::Finding, floor_is_measured: bool) -> Finding {
         Shape::Swapped(shape) => swapped(shape),
         Shape::Scaled(shape) => scaled(shape),
         Shape::Capped(shape) => capped(shape),
+        Shape::Offset(shape) => offset(shape),
         Shape::LoudIds(shape) => loud_ids(shape),
         Shape::Isolated(shape) => isolated(shape, noise),
         Shape::Onset(shape) => onset(shape, noise),
@@ -151,6 +161,33 @@ fn capped(shape: &Capped) -> Finding {
             format!("The {capped} is {cap} * tanh({other} / {cap})."),
             "the final logit soft cap in both configurations",
         )
+    }
+}
+
+fn offset(shape: &Offset) -> Finding {
+    let direction = if shape.offset > 0.0 { "high" } else { "low" };
+    let gap = format!("{} nats too {direction}", number(shape.offset.abs()));
+    let evidence = format!("The listed logprobs are right among themselves, but in the median row all are {gap}.");
+    match shape.renormalised {
+        Some(side) => Finding::new(
+            Pattern::Truncated,
+            format!("the {}'s logprobs are renormalised over its likeliest tokens", name_of(side)),
+            evidence,
+            "logprobs taken after top-k, top-p or min-p, or a softmax over the listed tokens alone",
+        ),
+        None => Finding::new(
+            Pattern::Offset,
+            format!("the logprobs are all {gap}"),
+            evidence,
+            "the softmax's sum: a shard or padding in it, or logits given in place of logprobs",
+        ),
+    }
+}
+
+pub fn name_of(party: Party) -> &'static str {
+    match party {
+        Party::Reference => "reference",
+        Party::Candidate => "candidate",
     }
 }
 
@@ -297,6 +334,10 @@ fn uniform(shape: &Uniform, noise: &str) -> Finding {
             "the error leans with the logits".to_owned(),
             format!("Its slope against them is {}, where noise stays under {}.", number(size), number(limit)),
         ),
+        Test::Offset => (
+            "the listed logprobs do not hold the reference's probability".to_owned(),
+            format!("Their sum is off by {} nats, where noise stays under {}.", number(size), number(limit)),
+        ),
         _ => {
             let (size, limit) = (times(size), times(limit));
             (
@@ -305,11 +346,10 @@ fn uniform(shape: &Uniform, noise: &str) -> Finding {
             )
         }
     };
-    let mut look_at = "weights, activations and norms. Runs recorded with --layers name the first bad layer";
+    let mut look_at = "weights, activations and norms. Runs that hold their layers name the first bad one";
     if shape.spares_first_position {
         evidence += " Position 0, which attends only to itself, is clean.";
-        look_at =
-            "attention first: RoPE, the mask, the scale and the order of heads. Runs with --layers name the layer";
+        look_at = "attention first: RoPE, the mask, the scale and the order of heads. Runs that hold their layers name the bad one";
     }
     Finding::new(Pattern::Uniform, summary, evidence, look_at)
 }

@@ -1,6 +1,7 @@
 //! Hints in words, followed by the guesses that were made about the input.
 
-use crate::explain::{Hint, Party};
+use super::findings::name_of;
+use crate::explain::Hint;
 use crate::floor::{Floor, LoudBaseline, PrecisionSource};
 use crate::precision::Precision;
 use crate::selection::Selection;
@@ -15,10 +16,7 @@ fn say(hint: Hint, floor: &Floor) -> String {
     match hint {
         Hint::CoarserPrecision(coarser) => coarser_precision(coarser),
         Hint::HoldsProbabilities(party) => {
-            let name = match party {
-                Party::Reference => "reference",
-                Party::Candidate => "candidate",
-            };
+            let name = name_of(party);
             format!("The {name}'s values look like probabilities. Give the logits, or take their logarithm.")
         }
         Hint::MayBeLastTokens => "The rows were read as one sequence. If they are a batch's last tokens, save them as \
@@ -50,12 +48,6 @@ fn say(hint: Hint, floor: &Floor) -> String {
 }
 
 fn coarser_precision(precision: Precision) -> String {
-    if precision.is_quantised() {
-        let bits = if precision == Precision::Int4 { 4 } else { 8 };
-        return format!(
-            "The error is the size that {bits}-bit weights would give. If the candidate is quantised, give --accept-kl."
-        );
-    }
     let others = if precision == Precision::Fp16 { ", as would an f16 KV cache or TF32" } else { "" };
     format!("{precision} arithmetic would explain the error{others}. If that is meant, give --precision {precision}.")
 }

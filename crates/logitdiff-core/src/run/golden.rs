@@ -7,7 +7,10 @@ use crate::error::{Error, Result};
 use crate::files::tensor::DenseRows;
 
 pub const FORMAT: &str = "golden";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
+
+/// From version 2 on, the file ends with this tensor: the XXH3 hash of every byte before it.
+pub const CHECKSUM: &str = "checksum";
 
 /// Each row of the `sequences` tensor: the number of tokens, the first position, the number of rows and the first
 /// generated token. -1 stands for what is not known.

@@ -9,4 +9,4 @@ mod sequence;
 pub use basis::Basis;
 pub use masks::{MASK_CEILING, is_masked, is_number};
 pub use partial::{Logprob, PartialRow, PartialRows};
-pub use sequence::{Run, SPELLED_TOKEN_BIT, Scores, Sequence, Start, StoredFloor, UNKNOWN_TOKEN};
+pub use sequence::{HOLDS_VECTORS, Run, SPELLED_TOKEN_BIT, Scores, Sequence, Start, StoredFloor, UNKNOWN_TOKEN};

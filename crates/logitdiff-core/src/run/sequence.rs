@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::basis::Basis;
@@ -36,9 +37,20 @@ pub struct Run {
     /// The baseline's error, where the run is a golden that was packed with one.
     #[doc(hidden)]
     pub floor: Option<StoredFloor>,
+    /// The files and folders that it is read from.
+    #[doc(hidden)]
+    pub paths: Vec<PathBuf>,
 }
 
+/// The key and the value in a run's provenance that say that its rows are embeddings. A golden keeps them too.
+pub const HOLDS_VECTORS: (&str, &str) = ("rows", "embeddings");
+
 impl Run {
+    pub(crate) fn holds_vectors(&self) -> bool {
+        let (key, value) = HOLDS_VECTORS;
+        self.provenance.get(key).is_some_and(|own| own == value)
+    }
+
     /// What most of the run's rows hold.
     pub(crate) fn basis(&self) -> Result<Basis> {
         const SAMPLES: usize = 16;

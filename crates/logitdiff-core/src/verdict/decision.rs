@@ -1,15 +1,15 @@
 //! From measurements to a verdict.
 
 use super::answer::Verdict;
-use super::doubts::{self, Doubt};
+use super::doubts::Doubt;
 use super::layers::{Layers, judge_layers};
 use super::partings::{JudgedParting, PartingKind, judge_partings};
 use super::routing::{JudgedRouting, Ties};
 use super::rules::{self, FittingLimits, RuleOutcome};
 use super::unseen_flips::resembles_flips;
-use super::{loss, ranges, refusals};
+use super::{baseline, coverage, loss, ranges, refusals, thin_evidence};
 use crate::error::Result;
-use crate::floor::{Floor, PrecisionSource, assumed_sample};
+use crate::floor::{Floor, Inference, PrecisionSource, assumed_sample, infer_precision};
 use crate::judge::{Judgement, Point, Power, Reading, Sample, judge, power};
 use crate::measure::{Fault, Role};
 use crate::precision::Precision;
@@ -32,6 +32,8 @@ pub struct Opinion {
     /// Why it cannot be a pass. Where it is a failure, only the doubts about the inputs are kept.
     pub doubts: Vec<Doubt>,
     pub floor: Floor,
+    /// The coarsest precision in which the run could have passed. It is the floor's, unless that was a guess.
+    pub passes_up_to: Precision,
     pub judgement: Judgement,
     /// Whether the logits themselves fail, which gives something to explain.
     pub logits_fail: bool,
@@ -63,12 +65,41 @@ pub fn decide(selection: &Selection) -> Result<Decision> {
     Ok(Decision { verdict, opinion, power, rules, fitting_limits })
 }
 
-fn form_opinion(selection: &Selection) -> Result<Opinion> {
+pub fn form_opinion(selection: &Selection) -> Result<Opinion> {
     refusals::refuse_empty_comparison(selection)?;
-    let mut floor = Floor::new(selection);
+    let (finest, passes_up_to, is_partly_fp32) = match infer_precision(selection) {
+        Inference::Known(precision, source) => return opinion_in(selection, precision, source),
+        Inference::Unknown { finest, passes_up_to, is_partly_fp32 } => (finest, passes_up_to, is_partly_fp32),
+    };
+    // A guess must neither excuse an error nor fail one. So the run fails only if it does in every precision.
+    let mut opinion = opinion_in(selection, finest, PrecisionSource::ErrorSize)?;
+    for precision in [Precision::Fp16, Precision::Bf16].into_iter().filter(|&precision| precision > finest) {
+        if opinion.verdict != Verdict::Diverged && opinion.judgement.evidence.is_empty() {
+            break;
+        }
+        opinion = opinion_in(selection, precision, PrecisionSource::ErrorSize)?;
+    }
+    if opinion.verdict == Verdict::Diverged {
+        // The finer floor shows better where the error starts.
+        let in_finest =
+            is_partly_fp32.then(|| opinion_in(selection, finest, PrecisionSource::ErrorSize)).transpose()?;
+        return Ok(in_finest.filter(|finer| finer.verdict == Verdict::Diverged).unwrap_or(opinion));
+    }
+    opinion.passes_up_to = passes_up_to;
+    if opinion.floor.precision > passes_up_to && !selection.options.accepts_loss() {
+        let first_free = opinion.doubts.iter().take_while(|doubt| doubt.is_about_inputs()).count();
+        opinion.doubts.insert(first_free, Doubt::UnknownPrecision { finest, is_partly_fp32 });
+        opinion.verdict = Verdict::Inconclusive;
+    }
+    Ok(opinion)
+}
+
+fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSource) -> Result<Opinion> {
+    let mut floor = Floor::new(selection, precision, source);
     let ties = Ties::new(selection, &floor);
     let layers = judge_layers(selection, &floor, &ties);
-    ties.excuse(selection, &mut floor.sample, usize::MAX);
+    let unfaded_echo = ties.unfaded_echo(selection, &floor.sample);
+    ties.excuse(selection, Role::Candidate, &mut floor.sample, usize::MAX);
     let routing = ties.judge_routing(selection, &floor.sample);
 
     let mut judgement = judge(&floor.sample);
@@ -78,20 +109,32 @@ fn form_opinion(selection: &Selection) -> Result<Opinion> {
     let partings = judge_partings(selection, &floor.sample, &judgement);
     let accepted_loss = loss::check(selection)?;
     let may_be_flips = judgement.fails() && routing.is_none();
-    let flip_like = if may_be_flips { resembles_flips(&floor, &judgement) } else { None };
+    let flip_like = if may_be_flips { resembles_flips(&floor.sample, &judgement, precision) } else { None };
 
     let logits_fail = has_lost_values(selection) || (judgement.fails() && flip_like.is_none());
     let fails = logits_fail
         || accepted_loss.iter().any(|outcome| !outcome.passed)
         || partings.iter().any(|parting| parting.kind == PartingKind::Disagreement)
         || routing.as_ref().is_some_and(|routing| routing.faulty);
-    let mut doubts = doubts::about_inputs(selection, &partings);
+    let mut doubts = coverage::doubts(selection, &partings);
     if !fails {
-        doubts.extend(flip_like.map(Doubt::FlipLike));
-        doubts.extend(doubts::about_evidence(selection, &floor, &judgement, &partings, layers.as_ref()));
+        doubts.extend(baseline::doubt(selection, &floor, &ties));
+        doubts.extend(flip_like.map(Doubt::FlipLike).into_iter().chain(unfaded_echo));
+        doubts.extend(thin_evidence::doubts(selection, &floor, &judgement, &partings, layers.as_ref()));
     }
     let verdict = verdict_of(selection, fails, !doubts.is_empty());
-    Ok(Opinion { verdict, doubts, floor, judgement, logits_fail, accepted_loss, partings, layers, routing })
+    Ok(Opinion {
+        verdict,
+        doubts,
+        floor,
+        passes_up_to: precision,
+        judgement,
+        logits_fail,
+        accepted_loss,
+        partings,
+        layers,
+        routing,
+    })
 }
 
 fn verdict_of(selection: &Selection, fails: bool, in_doubt: bool) -> Verdict {
@@ -115,9 +158,9 @@ fn power_of(selection: &Selection, opinion: &Opinion) -> Option<Power> {
     let has_rows = selection.basis() > Basis::ActualToken;
     if opinion.judgement.fails() {
         power(&as_if_correct(&opinion.floor.sample), has_rows)
-    } else if opinion.floor.source == PrecisionSource::ErrorSize {
+    } else if opinion.passes_up_to > opinion.floor.precision {
         // A larger error would be put down to a coarser precision, so only the coarsest one sets a limit.
-        power(&assumed_sample(selection, Precision::Bf16), has_rows)
+        power(&assumed_sample(selection, opinion.passes_up_to), has_rows)
     } else {
         power(&opinion.floor.sample, has_rows)
     }
@@ -126,7 +169,14 @@ fn power_of(selection: &Selection, opinion: &Opinion) -> Option<Power> {
 /// The sample of a candidate that has only the noise, to say what its pass would have been worth.
 fn as_if_correct(sample: &Sample) -> Sample {
     let as_noise = |reading: Reading| Reading { error: reading.noise, ..reading };
-    let correct =
-        |point: &Point| Point { rms: as_noise(point.rms), peak: as_noise(point.peak), slope: 0.0, top: None, ..*point };
+    let correct = |point: &Point| Point {
+        rms: as_noise(point.rms),
+        peak: as_noise(point.peak),
+        slope: 0.0,
+        top: None,
+        offset: None,
+        is_mute: false,
+        ..*point
+    };
     sample.with_points(sample.points.iter().map(correct))
 }

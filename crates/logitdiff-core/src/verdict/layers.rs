@@ -6,6 +6,7 @@ use super::routing::Ties;
 use crate::align::{StateKind, StateName};
 use crate::floor::{Floor, state_sample};
 use crate::judge::{ChannelSummary, Point, Sample, judge};
+use crate::measure::Role;
 use crate::selection::Selection;
 use crate::{limits, stats};
 
@@ -62,7 +63,7 @@ pub fn judge_layers(selection: &Selection, floor: &Floor, ties: &Ties) -> Option
     let mut layers = Layers { results: Vec::new(), divergence: None, map };
     for (index, state) in states.iter().enumerate() {
         let Some(mut sample) = state_sample(selection, floor, index) else { continue };
-        ties.excuse(selection, &mut sample, index);
+        ties.excuse(selection, Role::Candidate, &mut sample, index);
         let judgement = judge(&sample);
         layers.results.push(LayerResult {
             name: state.stored.clone(),

@@ -4,6 +4,8 @@
 //! Everything here returns typed data. The only sentences are the errors in `refusals`.
 
 mod answer;
+mod baseline;
+mod coverage;
 mod decision;
 mod doubts;
 mod layers;
@@ -13,11 +15,12 @@ mod ranges;
 mod refusals;
 mod routing;
 mod rules;
+mod thin_evidence;
 mod unseen_flips;
 
 pub use answer::Verdict;
-pub use decision::{Decision, Opinion, decide};
-pub use doubts::Doubt;
+pub use decision::{Decision, Opinion, decide, form_opinion};
+pub use doubts::{BaselineFault, Doubt};
 pub use layers::{Divergence, LayerMap, LayerResult, Layers};
 pub use partings::{JudgedParting, PartingKind};
 pub use ranges::loud_ranges;

@@ -64,11 +64,6 @@ pub fn no_such_figure(setup: &Setup, flag: &str) -> Error {
     Error::usage(cause, "Save `input_ids` with the logits.").in_file(&setup.candidate.name)
 }
 
-pub fn top_n_without_tokens(setup: &Setup) -> Error {
-    let cause = "--top-n cannot be checked, because the runs name no tokens";
-    Error::usage(cause, "Save `input_ids` with the logits.").in_file(&setup.candidate.name)
-}
-
 pub fn top_n_too_deep(setup: &Setup, sequence: usize, n: usize, listed: usize) -> Error {
     let cause = format!("--top-n {n} cannot be checked with the top {listed} logprobs");
     let error = Error::usage(cause, "Lower --top-n, or record more of them.");

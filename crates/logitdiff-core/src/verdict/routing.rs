@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::f32::consts::SQRT_2;
 
+use super::doubts::Doubt;
 use crate::align::StateKind;
 use crate::floor::{Floor, state_sample};
 use crate::judge::{Point, Sample};
@@ -62,14 +63,14 @@ impl Ties {
         self.margins.get(&flip.state).is_some_and(|&margin| flip.margin <= margin)
     }
 
-    /// Allows for the candidate's near-tie flips at routers before `state`: at their own position and, where the
+    /// Allows for a run's near-tie flips at routers before `state`: at their own position and, where the
     /// baseline has too few to show it, at the later ones that attend to it.
-    pub fn excuse(&self, selection: &Selection, sample: &mut Sample, state: usize) {
+    pub fn excuse(&self, selection: &Selection, role: Role, sample: &mut Sample, state: usize) {
         for points in sample.points.chunk_by_mut(|a, b| a.sequence == b.sequence) {
             // The error that earlier flips of this sequence may leave here. It can also tip a wider margin.
             let mut echo: f32 = 0.0;
             for point in points {
-                let flip = routing(selection, point, Role::Candidate).and_then(|routing| routing.first);
+                let flip = routing(selection, point, role).and_then(|routing| routing.first);
                 let is_harmless =
                     flip.is_some_and(|flip| usize::from(flip.state) < state && (self.is_tie(&flip) || echo > 0.0));
                 let largest_flips = limits::LARGEST_FLIPS * point.scale;
@@ -87,6 +88,35 @@ impl Ties {
                 }
             }
         }
+    }
+
+    /// What `excuse` allows after a flip would hide a bug, so a pass also needs that error to fade as an echo does: with
+    /// the distance from each flip, of which the first can set off more. `sample` is not yet excused.
+    pub fn unfaded_echo(&self, selection: &Selection, sample: &Sample) -> Option<Doubt> {
+        if !self.flips_are_rare || self.margins.is_empty() {
+            return None;
+        }
+        sample.sequences().find_map(|points| {
+            let mut flips: Vec<&Point> = Vec::new();
+            let mut unexplained = Vec::new();
+            for point in points {
+                let echo: f32 = flips.iter().map(|flip| flip.rms.error / (point.position - flip.position) as f32).sum();
+                let flip = routing(selection, point, Role::Candidate).and_then(|routing| routing.first);
+                let widest_tie = limits::TIE_DEVIATIONS * SQRT_2 * echo / point.scale;
+                let is_tie = flip.is_some_and(|flip| self.is_tie(&flip) || flip.margin <= widest_tie);
+                let allowed = limits::ECHO_ROOM * echo.hypot(sample.allowance.room * point.rms.noise);
+                unexplained.push(if !is_tie && !flips.is_empty() && point.rms.error > allowed { 1.0 } else { -1.0 });
+                flips.extend(is_tie.then_some(point));
+            }
+            let (stretch, _) =
+                stats::best_stretch(unexplained).filter(|(_, surplus)| *surplus >= limits::SHORTEST_STRETCH as f32)?;
+            let start = &points[stretch.start];
+            Some(Doubt::UnfadedEcho {
+                sequence: selection.sequence(start).index,
+                flip: flips.first()?.position,
+                from: start.position,
+            })
+        })
     }
 
     /// None where the runs hold no routers, or do not say how many experts a token goes to.

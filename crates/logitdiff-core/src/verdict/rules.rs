@@ -6,7 +6,7 @@ use super::refusals;
 use crate::error::Result;
 use crate::judge::{PlantedFault, Power, peak_factor};
 use crate::limits::LEAST_KL_COVERAGE;
-use crate::measure::{Fork, Position, Role, TIER_DEPTH};
+use crate::measure::{Fork, MeasuredSequence, Position, Role, TIER_DEPTH};
 use crate::run::Basis;
 use crate::selection::Selection;
 use crate::stats;
@@ -111,25 +111,40 @@ pub fn fitting_limits(selection: &Selection, correct_run: Role) -> Option<Fittin
     Some(FittingLimits { atol: loudest(RuleKind::Tolerance)?, rtol, kl })
 }
 
-/// vLLM's rule: where two generations part, each side's token is among the other's top `n`.
+/// vLLM's rule: where two generations part, each side's token is among the other's top `n`. Given tokens never part, so
+/// there it is asked of the best tokens at every position.
 fn check_top_n(selection: &Selection, n: usize) -> Result<RuleOutcome> {
-    let sequences = &selection.measurements.sequences;
-    if sequences.iter().all(|sequence| sequence.tokens.is_none()) {
-        return Err(refusals::top_n_without_tokens(selection.setup()));
+    let mut forks = Vec::new();
+    for sequence in &selection.measurements.sequences {
+        if let Some((parting, fork)) = sequence.parting.zip(sequence.fork) {
+            forks.push((Place { sequence: sequence.index, position: parting.index as u32 - 1 }, fork));
+        }
     }
+    let generates = |sequence: &MeasuredSequence| sequence.generated_from.is_some() || sequence.parting.is_some();
+    for row in &selection.rows {
+        let sequence = &selection.measurements.sequences[row.sequence as usize];
+        let fork = row.position.rule_figures.as_ref().and_then(|figures| figures.best_tokens);
+        if let Some(fork) = fork.filter(|_| !generates(sequence)) {
+            forks.push((Place { sequence: sequence.index, position: row.position.index }, fork));
+        }
+    }
+    let compares_generations = |sequence: &MeasuredSequence| generates(sequence) && sequence.tokens.is_some();
+    if forks.is_empty() && !selection.measurements.sequences.iter().any(compares_generations) {
+        return Err(refusals::no_such_figure(selection.setup(), "--top-n"));
+    }
+
     let mut failures = Vec::new();
     let mut deepest_rank = None;
-    for sequence in sequences {
-        let Some((parting, Fork { reference, candidate })) = sequence.parting.zip(sequence.fork) else { continue };
+    for (place, Fork { reference, candidate }) in forks {
         for choice in [reference, candidate] {
             if !choice.rival_listed && choice.ahead_of_rival < n {
-                return Err(refusals::top_n_too_deep(selection.setup(), sequence.index, n, choice.ahead_of_rival));
+                return Err(refusals::top_n_too_deep(selection.setup(), place.sequence, n, choice.ahead_of_rival));
             }
         }
         let rank = reference.ahead_of_rival.max(candidate.ahead_of_rival) + 1;
         deepest_rank = deepest_rank.max(Some(rank));
         if rank > n {
-            failures.push(Place { sequence: sequence.index, position: parting.index as u32 - 1 });
+            failures.push(place);
         }
     }
     Ok(RuleOutcome {
@@ -172,11 +187,10 @@ impl Rule {
 
     /// Infinity where no limit would do.
     fn figure(self, position: &Position, role: Role) -> Option<f32> {
-        let gap = match role {
-            Role::Candidate if position.fault.is_some() => return Some(f32::INFINITY),
-            Role::Candidate => position.gap,
-            Role::Baseline => position.noise?,
-        };
+        if role == Role::Candidate && position.fault.is_some() {
+            return Some(f32::INFINITY);
+        }
+        let gap = position.gap_of(role)?;
         let figures = position.rule_figures.as_deref();
         match self.kind {
             RuleKind::TwoTier => *figures?.two_tier_atol.get(role),

@@ -2,7 +2,6 @@
 //! baseline shows them. In finer precisions they are events that a baseline may not have. Some faults look the same,
 //! so this can only turn a failure into a doubt.
 
-use crate::floor::Floor;
 use crate::judge::{Channel, Judgement, Point, Sample, Test, judge};
 use crate::precision::Precision;
 use crate::{limits, stats};
@@ -15,10 +14,10 @@ pub enum FlipLike {
     Fading { position: u32, ratio: f32 },
 }
 
-pub fn resembles_flips(floor: &Floor, judgement: &Judgement) -> Option<FlipLike> {
-    match floor.precision {
-        Precision::Fp32 => fading(&floor.sample, judgement),
-        Precision::Tf32 | Precision::Fp16 => bursts(&floor.sample, judgement),
+pub fn resembles_flips(sample: &Sample, judgement: &Judgement, precision: Precision) -> Option<FlipLike> {
+    match precision {
+        Precision::Fp32 => fading(sample, judgement),
+        Precision::Tf32 | Precision::Fp16 => bursts(sample, judgement),
         _ => None,
     }
 }
@@ -41,7 +40,9 @@ fn bursts(sample: &Sample, judgement: &Judgement) -> Option<FlipLike> {
     let between_bursts =
         stats::quantile(points.clone().map(|point| point.rms.log_ratio()), limits::CLEAN_BETWEEN_BURSTS)?;
     let has_other_shape = summary.channel == Channel::Peak
-        || judgement.failures().any(|found| matches!(found.test, Test::Slope | Test::Column | Test::Range));
+        || judgement
+            .failures()
+            .any(|found| matches!(found.test, Test::Slope | Test::Offset | Test::Column | Test::Range));
     let resembles = is_bursty && between_bursts <= summary.clean && are_flip_sized(&sample.points);
     (resembles && !is_dense_model && !has_other_shape)
         .then_some(FlipLike::Bursts { loudest: stats::max(points.map(Point::ratio))? })

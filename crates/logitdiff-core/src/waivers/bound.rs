@@ -1,6 +1,7 @@
 //! How bad a waived failure may be.
 
 use crate::error::{Error, Result};
+use crate::explain::Pattern;
 use crate::outcome::Report;
 
 /// A suggested bound leaves this much room, so that it does not flake.
@@ -32,13 +33,20 @@ impl Figure {
         let is_whole = |key| !metrics.lower_bounds.contains(&key);
         let kl = metrics.kl.as_ref().filter(|_| is_whole("kl"));
         let value = match self {
-            Self::Ratio => report.ratio(),
+            Self::Ratio if report.findings().iter().any(|finding| is_in_a_part(finding.pattern)) => return None,
+            Self::Ratio => report.ratio().max(report.pooled_ratio()?),
             Self::MeanKl => kl?.mean,
             Self::MaxKl => kl?.max,
             Self::MaxAbsDiff => is_whole("max_abs_diff").then_some(metrics.max_abs_diff)?,
         };
         value.is_finite().then_some(value.into())
     }
+}
+
+/// An average over the run says little of a fault in a part of it.
+fn is_in_a_part(pattern: Pattern) -> bool {
+    use Pattern::{Isolated, Onset, SequencesSwapped, Shifted, SomeSequences, VocabularyRange};
+    matches!(pattern, Isolated | Onset | SequencesSwapped | Shifted | SomeSequences | VocabularyRange)
 }
 
 #[derive(Debug, PartialEq)]
@@ -64,6 +72,9 @@ impl Bound {
         match self.figure.value(report) {
             Some(value) if value <= limit => Ok(format!("{name} is {value:.2e}, within {limit:e}")),
             Some(value) => Err(format!("{name} is {value:.2e}, over {limit:e}")),
+            None if self.figure == Figure::Ratio => {
+                Err("ratio is an average, and the error lies in a part of the run".to_owned())
+            }
             None => Err(format!("these runs do not give {name}")),
         }
     }

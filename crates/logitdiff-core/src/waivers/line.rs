@@ -50,8 +50,8 @@ impl Waiver {
             bounds: Vec::new(),
             until: None,
         };
-        // TensorRT-LLM ignores whatever follows the reason.
-        for term in terms.split_whitespace().filter(|_| marker == OUR_MARKER) {
+        // TensorRT-LLM's lines may have words after the reason, but what looks like a bound is meant as one.
+        for term in terms.split_whitespace().filter(|term| marker == OUR_MARKER || is_term(term)) {
             waiver.add_term(term)?;
         }
         if marker == OUR_MARKER && (waiver.reason.is_none() || waiver.bounds.is_empty()) {
@@ -74,6 +74,11 @@ impl Waiver {
         test.strip_prefix(self.test.trim_end_matches('/'))
             .is_some_and(|rest| rest.is_empty() || ["/", "::", "["].iter().any(|start| rest.starts_with(start)))
     }
+}
+
+fn is_term(word: &str) -> bool {
+    word.split_once('=')
+        .is_some_and(|(name, value)| name == "until" || value.parse::<f64>().is_ok() || Bound::parse(name, "0").is_ok())
 }
 
 fn bad(cause: impl Into<String>) -> Error {

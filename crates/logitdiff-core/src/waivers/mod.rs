@@ -41,7 +41,7 @@ impl Waivers {
         let given = platform.map(str::to_owned).or_else(|| std::env::var(PLATFORM_VARIABLE).ok()).unwrap_or_default();
         let is_here = |name: &str| given.split(',').chain([OS, ARCH]).any(|own| own.trim().eq_ignore_ascii_case(name));
         let mut waivers = Vec::new();
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\n', '\r'])) {
             let waiver = Waiver::parse(line).map_err(|error| error.at(format!("line {number}")).in_file(&file))?;
             let waiver = waiver.filter(|waiver| waiver.platform.as_deref().is_none_or(is_here));
             waivers.extend(waiver.map(|waiver| (number, waiver)));

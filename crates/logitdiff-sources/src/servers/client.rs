@@ -14,6 +14,7 @@ use serde_json::Value;
 use ureq::http::{HeaderValue, Request};
 
 use super::address::Address;
+use super::redaction::redacted;
 use crate::http::{self, variable};
 use crate::observer::Observer;
 
@@ -75,6 +76,9 @@ impl Client {
     fn exchange(&self, path: &str, body: Option<&Value>, retried: fn(u16) -> bool) -> Result<Response> {
         let (mut attempt, mut stalls) = (0, 0);
         loop {
+            if self.observer.is_cancelled() {
+                return Err(Error::interrupted());
+            }
             let result = self.send(path, body);
             stalls += u32::from(result.as_ref().is_err_and(is_timeout));
             let trouble = match &result {
@@ -132,14 +136,16 @@ impl Client {
     /// Servers quote a wrong key in their errors, and whatever they send may reach a message or a file.
     fn remove_key(&self, response: &mut Response) {
         let Some(key) = &self.key else { return };
-        response.location = response.location.take().map(|location| location.replace(key, "[key]"));
-        let text = String::from_utf8_lossy(&response.body);
-        let spellings = [key.clone(), key.replace('/', "\\/")];
-        let is_error = || response.status != 200 || text.contains("\"error\":");
-        if spellings.iter().any(|spelling| text.contains(spelling))
-            && (key.len() >= DISTINCTIVE_KEY_LENGTH || is_error())
+        let location = response.location.as_ref().and_then(|location| redacted(location.as_bytes(), key));
+        if let Some(location) = location {
+            response.location = Some(String::from_utf8_lossy(&location).into_owned());
+        }
+        if (key.len() >= DISTINCTIVE_KEY_LENGTH
+            || response.status != 200
+            || String::from_utf8_lossy(&response.body).contains("\"error\":"))
+            && let Some(body) = redacted(&response.body, key)
         {
-            response.body = text.replace(&spellings[0], "[key]").replace(&spellings[1], "[key]").into();
+            response.body = body;
         }
     }
 

@@ -9,6 +9,7 @@ mod each_prefix;
 mod journal;
 mod probes;
 mod record;
+mod redaction;
 mod routes;
 mod scored;
 mod scorer;

@@ -36,6 +36,18 @@ fn special_tokens_and_the_first_space_are_not_in_the_text() {
 }
 
 #[test]
+fn offsets_may_stand_still_after_a_stop_string() {
+    let reply = |finish_reason: &str, offsets: [i64; 4]| {
+        let mut reply = with(completion(" Two.", &[" Two", ".\n", "Then", " stir"]), "text_offset", json!(offsets));
+        reply["choices"][0]["finish_reason"] = finish_reason.into();
+        found(&reply)
+    };
+    assert_eq!(reply("stop", [12, 16, 17, 17]), "");
+    assert!(reply("stop", [12, 16, 16, 16]).contains("offset"));
+    assert!(reply("length", [12, 16, 17, 17]).contains("offset"));
+}
+
+#[test]
 fn offsets_start_at_the_prompt_or_at_the_completion() {
     let from = |start: i64| with(completion(" b c", &[" b", " c"]), "text_offset", json!([start, start + 2]));
     let request = json!({"prompt": "aaa", "logprobs": 1});

@@ -4,13 +4,13 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use logitdiff_core::internal::write_file;
+use logitdiff_core::internal::{refuse_overwriting, write_file};
 use logitdiff_core::{Error, Result};
 use logitdiff_sources::{Address, ProbeOutcome, Server, refuse_missing_prefix, tokenizer};
 use logitdiff_text::{Reply, Vocabulary};
 
 use crate::audit_report::AuditReport;
-use crate::{output, overwriting};
+use crate::output;
 
 /// A reply is held in memory, as a tree several times its size.
 const MAX_BYTES: u64 = 1 << 30;
@@ -68,7 +68,7 @@ impl Arguments {
     fn refuse_overwriting(&self) -> Result<()> {
         let (beside, tokenizer) = (request_beside(&self.reply), self.tokenizer.as_deref().map(tokenizer::local_file));
         let inputs = [&self.request, &beside, &tokenizer].into_iter().flatten().chain([&self.reply]);
-        overwriting::refuse(self.repair.iter().chain(&self.json), inputs)
+        refuse_overwriting(self.repair.iter().chain(&self.json), inputs)
     }
 
     fn check_saved(&self, vocabulary: Option<&Vocabulary>) -> Result<AuditReport> {

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use logitdiff_core::internal::{Control, pack_with};
+use logitdiff_core::internal::{Control, pack_with, refuse_overwriting};
 use logitdiff_core::{Precision, Result, Run};
 
-use crate::{output, overwriting};
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,7 +24,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
-        overwriting::refuse([&self.output], [&self.run].into_iter().chain(&self.baseline))?;
+        refuse_overwriting([&self.output], [&self.run].into_iter().chain(&self.baseline))?;
         let reference = Run::open(&self.run)?;
         let baselines = self.baseline.iter().map(Run::open).collect::<Result<Vec<_>>>()?;
         output::with_progress("packing", |progress| {

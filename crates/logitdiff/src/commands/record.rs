@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use logitdiff_core::internal::refuse_overwriting;
 use logitdiff_core::{Error, Precision, Result, Run};
 use logitdiff_sources::{Input, Model, Source};
 
+use crate::output;
 use crate::source_flags::SourceFlags;
-use crate::{output, overwriting};
 
 /// What a model keeps when its output is named like JSON Lines: as much as a server gives.
 const TOP_K_OF_LINES: usize = 20;
@@ -36,7 +37,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
-        overwriting::refuse([&self.output], [&self.source].into_iter().chain(&self.like).chain(&self.sources.prompts))?;
+        refuse_overwriting([&self.output], [&self.source].into_iter().chain(&self.like).chain(&self.sources.prompts))?;
         let mut source = Source::parse(&self.source, self.sources.trust_remote_code)?;
         match &mut source {
             Source::Model(model) => self.configure(model)?,

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use crate::program::Program;
 
-fn example() -> Program {
+pub fn example() -> Program {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../example");
     ["reference", "baseline", "correct", "bug"].iter().fold(Program::new(), |program, name| {
         program.with_file(name, std::fs::read(folder.join(format!("{name}.safetensors"))).unwrap())

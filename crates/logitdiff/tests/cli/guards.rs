@@ -1,5 +1,6 @@
 //! What holds for every command: inputs survive, and names stay text.
 
+use crate::compare::example;
 use crate::program::Program;
 
 const RUN: &str = r#"{"tokens": [1, 2], "logprobs": [null, -1]}"#;
@@ -50,4 +51,50 @@ fn a_files_name_cannot_act_on_the_terminal() {
     Program::new().run(&format!("inspect {name}")).exits(2).says(shown);
     let program = Program::new().with_file("run", RUN);
     program.run(&format!("pack run -o {name}")).exits(0).says(shown);
+}
+
+#[test]
+fn no_report_becomes_part_of_a_run() {
+    let program = Program::new().with_file("runs/0.jsonl", RUN);
+    program.run("compare runs runs --json runs/report.json").exits(2).says("is read as a run");
+    assert!(!program.has("runs/report.json"));
+}
+
+#[test]
+fn no_old_report_outlives_a_failure_to_judge() {
+    const REPORTS: &str = "--json j --html=h --markdown m --junit x --positions p";
+    let program = example();
+    for mistake in
+        ["reference missing", "reference correct --precision fp7", "reference", "reference correct --atol -1"]
+    {
+        program.run(&format!("compare reference correct {REPORTS}")).exits(0);
+        program.run(&format!("compare {mistake} {REPORTS}")).exits(2);
+        assert!(!["j", "h", "m", "x", "p"].iter().any(|name| program.has(name)), "{mistake}");
+    }
+    let program = program.with_file("run.json", RUN);
+    program.run("compare reference --json run.json").exits(2);
+    assert_eq!(program.read("run.json"), RUN);
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_command_leaves_no_unfinished_file() {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Command, Stdio};
+
+    for (name, number) in [("-INT", 2), ("-TERM", 15)] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_logitdiff"));
+        // It waits for its input, with its report begun.
+        command.args(["compare", "/dev/stdin", "other", "--json", "report"]).current_dir(&folder).stdin(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let _input = child.stdin.take();
+        while folder.path().read_dir().unwrap().count() == 0 {
+            assert_eq!(child.try_wait().unwrap(), None);
+            std::thread::yield_now();
+        }
+        Command::new("sh").args(["-c", &format!("kill {name} {}", child.id())]).status().unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(number));
+        assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    }
 }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod compare;
+mod field;
 mod guards;
 mod inspect;
 mod program;
@@ -10,3 +11,4 @@ mod server_faults;
 mod servers;
 mod stand_in;
 mod tokenizer;
+mod waivers;

@@ -147,6 +147,14 @@ fn the_key_reaches_the_server_and_nothing_else() {
 }
 
 #[test]
+fn a_key_that_the_server_escapes_is_removed_too() {
+    let quoting =
+        StandIn::serving("vllm", |_| Action::Send(401, String::new(), r#"{"error": "sk\u002bsecret%2Fpart"}"#.into()));
+    let program = with_prompts(1).with_variable("LOGITDIFF_API_KEY", "sk+secret/part");
+    assert!(!program.run(&record(&quoting, "")).exits(2).says("[key]").stderr.contains("secret"));
+}
+
+#[test]
 fn a_redirect_is_not_followed() {
     let elsewhere = StandIn::serving("vllm", vllm);
     let location = format!("location: {}/v1/completions\r\n", elsewhere.url);

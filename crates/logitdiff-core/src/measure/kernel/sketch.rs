@@ -31,6 +31,10 @@ impl Sketcher {
         (0..count).map(move |index| index * vocabulary / count..(index + 1) * vocabulary / count)
     }
 
+    pub fn width(&self) -> usize {
+        self.signs.len()
+    }
+
     pub fn balances(&self) -> &[f32] {
         &self.balances
     }

@@ -6,6 +6,7 @@ mod lists;
 pub(super) mod names;
 mod padded;
 mod ragged;
+mod top;
 
 use self::inputs::{Inputs, counts};
 use self::names::Views;
@@ -13,8 +14,8 @@ use super::joining::append;
 use super::options::ReadOptions;
 use super::version::take_format;
 use crate::error::{Error, Result};
-use crate::files::tensor::Tensors;
-use crate::run::{Run, Sequence};
+use crate::files::tensor::{Tensor, Tensors};
+use crate::run::{HOLDS_VECTORS, Run, Sequence};
 
 /// Makes a run from `logits` and, where they are there, `input_ids`, `attention_mask`, `sequence_lengths`,
 /// `prompt_lengths` (without padding), `layers.*`, `routers.*` and `gates.*`.
@@ -31,14 +32,36 @@ fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
         run.sequences = sequences;
         return Ok(());
     }
-    let Some((items, scores)) = lists::split(views, chosen) else {
-        let scores = names::find_logits(views, &run.name, chosen, &mut run.notes)?;
-        return append(run, batch(views, scores)?);
+    if let Some((items, scores)) = lists::split(views, chosen) {
+        for (index, item) in items.iter().enumerate() {
+            append(run, batch(item, scores).map_err(|error| error.at(format!("item {index}")))?)?;
+        }
+        run.notes.extend(names::note_on_ignored(views, &[scores]));
+        return Ok(());
+    }
+    if let Some(names) = top::find(views).filter(|_| chosen.is_none() && !names::has_whole_rows(views)) {
+        run.notes.extend(names::note_on_ignored(views, &[names.values, names.ids]));
+        return append(run, top_batch(views, &names)?);
+    }
+    let scores = names::find_logits(views, &run.name, chosen, &mut run.notes)?;
+    if names::is_vectors(scores) {
+        let (key, value) = HOLDS_VECTORS;
+        run.provenance.insert(key.to_owned(), value.to_owned());
+    }
+    run.notes.extend(names::note_on_ignored(views, &[scores]));
+    append(run, batch(views, scores)?)
+}
+
+fn top_batch(views: &Views, names: &top::Names) -> Result<Run> {
+    let rows_of = |tensor: Tensor| {
+        let mut views = views.clone();
+        views.insert("logits".to_owned(), tensor);
+        batch(&views, "logits")
     };
-    let mut items = items.iter().enumerate();
-    items.try_for_each(|(index, item)| {
-        append(run, batch(item, scores).map_err(|error| error.at(format!("item {index}")))?)
-    })
+    let ids = rows_of(top::ids_as_floats(views, names)?)?;
+    let values = rows_of(views[names.values].clone())?;
+    let sequences = values.sequences.into_iter().zip(ids.sequences).map(|(values, ids)| top::join(values, ids));
+    Ok(Run { sequences: sequences.collect(), notes: values.notes, ..Run::default() })
 }
 
 /// The sequences of the tensor called `scores` and of those beside it.

@@ -32,6 +32,35 @@ pub fn is_logprobs(name: &str) -> bool {
     ["logprob", "log_prob", "logps"].iter().any(|part| name.contains(part))
 }
 
+/// Whether `name` is that of embeddings, which feed no softmax.
+pub fn is_vectors(name: &str) -> bool {
+    !name.contains("logit") && ["embed", "hidden", "pooler", "pooled"].iter().any(|part| name.contains(part))
+}
+
+/// Whether a tensor is named as logits, beside any that hold only the top ones.
+pub fn has_whole_rows(views: &Views) -> bool {
+    views.iter().any(|(name, view)| could_be_logits(name, view) && (name.contains("logit") || view.shape().len() > 2))
+}
+
+/// A misspelt mask or layer would otherwise be left out in silence. `used` names the tensors or lists that were read.
+pub fn note_on_ignored(views: &Views, used: &[&str]) -> Option<String> {
+    const SHOWN: usize = 3;
+    let is_known = |name: &str| {
+        let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit()).trim_end_matches('.');
+        let last = stem.rsplit(['.', '/']).next().unwrap_or(stem);
+        // Other logits are a choice that `FILE#NAME` makes, and items of a list may have no name.
+        let is_scores =
+            used.contains(&name) || used.contains(&stem) || ["", "arr_"].contains(&stem) || last == "logits";
+        is_scores || is_state(name) || is_input(last)
+    };
+    let ignored: Vec<String> = views.keys().filter(|name| !is_known(name)).map(|name| format!("{name:?}")).collect();
+    let more = if ignored.len() > SHOWN { format!(" and {} more", ignored.len() - SHOWN) } else { String::new() };
+    let names = ignored[..ignored.len().min(SHOWN)].join(", ");
+    (!ignored.is_empty()).then(|| {
+        format!("Ignored {names}{more}. The names that are read are logits, input_ids, attention_mask, layers.N and routers.N.")
+    })
+}
+
 /// Whether several tensors could be the logits.
 pub fn needs_choice(views: &Views) -> bool {
     let candidates = views.iter().filter(|(name, view)| could_be_logits(name, view)).count();
@@ -68,7 +97,7 @@ pub fn find_logits<'a>(views: &'a Views, file: &str, chosen: Option<&str>, notes
         )),
         (None, [], _) if is_checkpoint(views) => Err(checkpoint(views.len())),
         (None, [only], _) | (None, [], [only]) => {
-            if candidates.len() > 1 || (named.is_empty() && !is_logprobs(only)) {
+            if candidates.len() > 1 || (named.is_empty() && !is_logprobs(only) && !is_vectors(only)) {
                 notes.push(format!("Took the tensor {only:?} as the logits; write {file}#NAME to choose another."));
             }
             Ok(only)

@@ -34,7 +34,7 @@ pub fn render(report: &Contents) -> String {
         title: outline::title(body),
         runs: outline::runs(body),
         notes: body.notes.iter().map(|note| printable(note)).collect(),
-        paragraphs: outline::explanation(body),
+        paragraphs: outline::explanation(report),
         figures: outline::figures(body),
         worst: body.worst.iter().map(|position| outline::worst(position, 3)).collect(),
         chart: Chart::new(&report.trace),

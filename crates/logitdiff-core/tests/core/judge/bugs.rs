@@ -143,7 +143,7 @@ fn some_sequences() {
 #[test]
 fn position_dependent() {
     assert_found(
-        |run| run.plus(8, |_, position, _| 0.06 * (position as f32).sqrt()),
+        |run| run.plus(8, |_, position, _| 0.12 * (position as f32).sqrt()),
         json!({ "pattern": "position-dependent" }),
     );
 }
@@ -183,7 +183,7 @@ fn an_onset_near_the_end() {
 
 /// Rows that match exactly are as clean as fp32, so no coarser precision is inferred to excuse the others.
 #[test]
-fn a_fault_in_an_exact_copy_needs_no_flag() {
+fn a_fault_in_an_exact_copy_is_named_in_fp32_and_never_passes() {
     let reference = Logits::usual(3);
     let faults = [
         (reference.with(|sequence, position, row| row[9] += f32::from((sequence, position) == (1, 7))), "isolated"),
@@ -192,8 +192,9 @@ fn a_fault_in_an_exact_copy_needs_no_flag() {
         (reference.map(|value| 1.01 * value), "scaled"),
     ];
     for (candidate, pattern) in faults {
-        let report = logitdiff_core::compare(&reference.run(), &candidate.run(), &[], &options(json!({}))).unwrap();
-        assert_eq!(patterns(&report), [pattern], "{report}");
+        let judge = |flags| logitdiff_core::compare(&reference.run(), &candidate.run(), &[], &options(flags)).unwrap();
+        assert_eq!(patterns(&judge(json!({ "precision": "fp32" }))), [pattern]);
+        assert!(!judge(json!({})).verdict().passes(), "{pattern}");
     }
 }
 

@@ -1,5 +1,7 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use logitdiff_core::internal::{ReadOptions, open_storage};
 use logitdiff_core::{Options, Precision, Run, compare, pack};
 use serde_json::json;
 
@@ -81,4 +83,35 @@ fn a_golden_of_version_1_still_opens() {
         assert_verdict(&report, verdict);
         assert_eq!(json(&report)["floor"]["measured"], true);
     }
+}
+
+/// The sample was packed from the fixture `own/run-v1.safetensors`.
+#[test]
+fn a_golden_of_version_2_opens_unless_any_bit_is_flipped() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests");
+    let run = Run::open(root.join("fixtures/own/run-v1.safetensors")).unwrap();
+    let mut bytes = std::fs::read(root.join("samples/golden-v2.safetensors")).unwrap();
+    let judge = |bytes: &[u8]| {
+        let golden = open_storage("golden", Arc::new(bytes.to_vec()), &ReadOptions::default())?;
+        compare(&golden, &run, &[], &Options::default())
+    };
+    assert_verdict(&judge(&bytes).unwrap(), "identical");
+    for at in 0..bytes.len() {
+        bytes[at] ^= 1 << (at % 8);
+        assert!(judge(&bytes).is_err(), "byte {at}");
+        bytes[at] ^= 1 << (at % 8);
+    }
+}
+
+#[test]
+fn a_golden_is_not_written_over_its_input_or_into_its_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let (input, line) = (folder.path().join("0.jsonl"), r#"{"tokens": [1, 2], "logprobs": [null, -1]}"#);
+    std::fs::write(&input, line).unwrap();
+    let refusal =
+        |given: &Path, output: &Path| pack(&Run::open(given).unwrap(), &[], None, output).unwrap_err().to_string();
+    assert!(refusal(&input, &input).contains("would destroy it"));
+    assert!(refusal(folder.path(), &input).contains("would destroy it"));
+    assert!(refusal(folder.path(), &folder.path().join("golden.safetensors")).contains("is read as a run"));
+    assert_eq!(std::fs::read_to_string(input).unwrap(), line);
 }

@@ -57,6 +57,11 @@ fn a_correct_run_shows_its_noise_building_up() {
 
 /// In fp32, where position 30 of sequence 0 goes to expert 3 in place of 2, which the reference prefers by `margin`.
 fn flipped(margin: f32, experts: [usize; 2]) -> Report {
+    flipped_then(margin, experts, 0.002)
+}
+
+/// `late_error` is that of the same sequence from position 70 on.
+fn flipped_then(margin: f32, experts: [usize; 2], late_error: f32) -> Report {
     let trial = Trial::new(1, Precision::Fp32);
     let at_flip = |routers: &Logits, lead: f32| {
         routers.with(|sequence, position, row| {
@@ -74,7 +79,8 @@ fn flipped(margin: f32, experts: [usize; 2]) -> Report {
     };
     let echo = |sequence, position, _: &mut Random| match (sequence, position) {
         (0, 30) => 0.2,
-        (0, 31..) => 0.002,
+        (0, 31..70) => 0.002,
+        (0, 70..) => late_error,
         _ => 0.0,
     };
     let reference = run(&trial.reference, at_flip(&routers, margin), experts[0]);
@@ -88,6 +94,12 @@ fn a_flip_at_a_near_tie_is_noise_and_explains_its_position() {
     let report = flipped(2e-6, [2, 2]);
     assert_verdict(&report, "noise");
     assert!(text(&report).contains("Position 30 of sequence 0 differs because layer 7 chose expert 3 over 2"));
+}
+
+#[test]
+fn a_flip_does_not_excuse_the_rest_of_its_sequence() {
+    assert_in_doubt(&flipped_then(2e-6, [2, 2], 0.02), "from position 70 on is more than the near tie at 30 leaves");
+    assert_verdict(&flipped_then(2e-6, [2, 2], 1.0), "diverged");
 }
 
 #[test]

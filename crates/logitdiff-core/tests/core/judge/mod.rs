@@ -2,11 +2,14 @@
 
 mod alignment;
 mod bugs;
+mod earned;
 mod golden;
 mod layers;
 mod noise;
 mod partial;
 mod power;
+mod precision;
 mod reports;
 mod rules;
 mod simulation;
+mod spoiled;

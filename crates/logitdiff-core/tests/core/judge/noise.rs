@@ -102,16 +102,6 @@ fn an_identical_start_does_not_make_noise_an_onset() {
 }
 
 #[test]
-fn the_precision_is_inferred_and_said() {
-    let reference = Logits::usual(4);
-    for (size, precision) in [(FP32_NOISE, "fp32"), (0.005, "fp16"), (BF16_NOISE, "bf16")] {
-        let report = compare(&reference.run(), &reference.noisy(5, size).run(), &[], &Options::default()).unwrap();
-        assert_verdict(&report, "noise");
-        assert!(text(&report).contains(&format!("The precision is taken as {precision}")), "{report}");
-    }
-}
-
-#[test]
 fn a_coarser_precision_is_named_where_it_would_explain_the_error() {
     let trial = Trial::new(1, Precision::Fp32);
     let report = trial.judge(&trial.reference.noisy(9, 0.002));

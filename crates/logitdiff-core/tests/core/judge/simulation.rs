@@ -84,6 +84,26 @@ impl Logits {
         })
     }
 
+    /// These rows where `is_own` says so for a sequence and a position, and those of `other` elsewhere.
+    pub fn or(&self, other: &Self, is_own: impl Fn(usize, usize) -> bool) -> Self {
+        self.with(|sequence, position, row| {
+            if !is_own(sequence, position) {
+                row.clone_from(&other.rows[sequence][position]);
+            }
+        })
+    }
+
+    pub fn cut(&self, sequence: usize, length: usize) -> Self {
+        let mut cut = self.clone();
+        cut.tokens[sequence].truncate(length);
+        cut.rows[sequence].truncate(length);
+        cut
+    }
+
+    pub fn in_bf16(&self) -> Self {
+        self.map(|value| half::bf16::from_f32(value).to_f32())
+    }
+
     pub fn run(&self) -> Run {
         let sequences = self.tokens.iter().zip(&self.rows).map(|(tokens, rows)| (tokens.clone(), rows.concat()));
         Run::from_logits("simulated", self.rows[0][0].len(), sequences).unwrap()
@@ -104,6 +124,26 @@ impl Logits {
         }
         run
     }
+}
+
+/// Changes every row of a run of top logprobs. `change` gets the sequence, the position and the row.
+pub fn with_rows(mut run: Run, mut change: impl FnMut(usize, usize, &mut PartialRow)) -> Run {
+    for (index, sequence) in run.sequences.iter_mut().enumerate() {
+        let Scores::Partial(rows) = &sequence.scores else { panic!("not partial") };
+        let mut rows: Vec<PartialRow> = (0..rows.rows()).map(|row| rows.read(row).unwrap().into_owned()).collect();
+        rows.iter_mut().enumerate().for_each(|(position, row)| change(index, position, row));
+        sequence.scores = Scores::Partial(Arc::new(rows));
+    }
+    run
+}
+
+pub fn add_to_logprobs(row: &mut PartialRow, offset: f32) {
+    row.top.iter_mut().for_each(|(_, logprob)| *logprob += offset);
+    row.actual = row.actual.and_then(Logprob::exact).map(|logprob| Logprob::Exact(logprob + offset));
+}
+
+pub fn renormalise(row: &mut PartialRow) {
+    add_to_logprobs(row, -row.top.iter().map(|(_, logprob)| logprob.exp()).sum::<f32>().ln());
 }
 
 pub fn log_softmax(row: &[f32]) -> Vec<f32> {
@@ -151,6 +191,10 @@ impl Trial {
         compare(&self.reference.run(), &candidate.run(), &[self.baseline.run()], options).unwrap()
     }
 
+    pub fn judge_runs(&self, candidate: &Run, baseline: &Logits) -> Report {
+        compare(&self.reference.run(), candidate, &[baseline.run()], &at(self.precision)).unwrap()
+    }
+
     pub fn judge_alone(&self, candidate: &Logits) -> Report {
         compare(&self.reference.run(), &candidate.run(), &[], &at(self.precision)).unwrap()
     }
@@ -172,6 +216,12 @@ pub fn patterns(report: &Report) -> Vec<String> {
 /// The terminal report on one line, so that a phrase is found wherever it wraps.
 pub fn text(report: &Report) -> String {
     report.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+pub fn assert_in_doubt(report: &Report, reason: &str) {
+    assert_verdict(report, "inconclusive");
+    assert!(report.summary().contains(reason), "no {reason:?} in\n{report}");
 }
 
 #[track_caller]

@@ -9,12 +9,14 @@ use crate::reply::{Prompt, Row};
 pub fn check(subject: &Subject, findings: &mut Vec<Finding>) {
     let rows = &subject.list.rows;
     findings.extend(first_offset(subject));
+    let stop = stop_offset(subject);
     let mut opening = true;
     for (index, pair) in rows.windows(2).enumerate() {
         let text = subject.texts.as_ref().map(|texts| texts[index].as_str());
         let (Some(start), Some(next)) = (pair[0].offset, pair[1].offset) else { continue };
         let step = usize::try_from(next.saturating_sub(start)).ok();
-        if !step.is_some_and(|step| fits(step, &pair[0], text, opening)) {
+        let is_cut_by_stop = Some(next) == stop && step.is_some_and(|step| step <= text.map_or(usize::MAX, str::len));
+        if !is_cut_by_stop && !step.is_some_and(|step| fits(step, &pair[0], text, opening)) {
             let in_bytes = step.is_some() && step == text.map(str::len);
             let message = if in_bytes {
                 "an offset counts bytes, not characters"
@@ -26,6 +28,12 @@ pub fn check(subject: &Subject, findings: &mut Vec<Finding>) {
         }
         opening &= text.is_some_and(looks_special);
     }
+}
+
+/// Where a stop string ended the text, its end. The tokens after it may be kept, with offsets that stand still.
+fn stop_offset(subject: &Subject) -> Option<i64> {
+    let text = subject.choice.text.as_ref().filter(|_| subject.choice.stopped())?;
+    Some(subject.list.rows.first()?.offset?.saturating_add(text.chars().count() as i64))
 }
 
 /// An echo starts at 0. Otherwise, servers count from the start of either the prompt or the completion.

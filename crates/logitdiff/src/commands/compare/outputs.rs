@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use logitdiff_core::internal::AtomicFile;
+use logitdiff_core::internal::{AtomicFile, refuse_overwriting};
 use logitdiff_core::{Report, Result};
 
-use crate::{output, overwriting};
+use crate::output;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -45,7 +45,7 @@ impl Arguments {
             (&self.junit, Report::to_junit),
             (&self.positions, |report| report.position_lines().map(|line| line + "\n").collect()),
         ];
-        overwriting::refuse(forms.iter().filter_map(|(path, _)| path.as_ref()), inputs)?;
+        refuse_overwriting(forms.iter().filter_map(|(path, _)| path.as_ref()), inputs)?;
         let mut outputs = Outputs { files: Vec::new(), standard: Report::to_coloured_text };
         for (path, render) in forms.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render))) {
             if path == Path::new("-") {

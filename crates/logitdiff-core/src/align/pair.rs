@@ -1,0 +1,163 @@
+//! Sets each sequence of the reference beside its counterparts.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::pairing;
+use super::placement::{self, Overlap, Parting, Placed};
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::run::{Run, UNKNOWN_TOKEN};
+use crate::wording::{count, listed};
+
+/// A sequence of the reference and its counterparts.
+pub struct Pair {
+    pub reference: Placed,
+    pub candidate: Placed,
+    /// One for each baseline, with the positions where its context is the reference's.
+    pub baselines: Vec<Option<(Placed, Overlap)>>,
+    /// The positions that both sides score from the same context.
+    pub positions: Range<usize>,
+    pub tokens: Option<Vec<u32>>,
+    pub generated_from: Option<usize>,
+    pub parting: Option<Parting>,
+    /// False where only the last rows were saved, of a sequence of unknown length.
+    pub numbered: bool,
+    /// How many positions the candidate should score.
+    pub expected: usize,
+}
+
+impl Pair {
+    /// The first place where a baseline was given another token. Generations may part, and then have done so by chance.
+    pub fn baseline_parting(&self) -> Option<Parting> {
+        let given_tokens = self.generated_from.unwrap_or(if self.parting.is_some() { 0 } else { usize::MAX });
+        let partings = self.baselines.iter().flatten().filter_map(|(_, overlap)| overlap.parting);
+        partings
+            .filter(|parting| parting.index < given_tokens.min(self.positions.end))
+            .min_by_key(|parting| parting.index)
+    }
+
+    pub fn token(&self, index: usize) -> Option<u32> {
+        self.tokens.as_ref()?.get(index).copied().filter(|&token| token != UNKNOWN_TOKEN)
+    }
+}
+
+/// The pairs, and the sequences of the reference that the candidate lacks.
+pub fn pair_up(
+    reference: &Run,
+    candidate: &Run,
+    baselines: &[Cow<Run>],
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Result<(Vec<Pair>, Vec<usize>)> {
+    let partners = pairing::partners(reference, candidate)?;
+    let baseline_partners =
+        baselines.iter().map(|baseline| pairing::partners(reference, baseline)).collect::<Result<Vec<_>>>()?;
+    let (mut pairs, mut missing) = (Vec::new(), Vec::new());
+    for (index, partner) in partners.iter().enumerate() {
+        let Some(partner) = *partner else {
+            missing.push(index);
+            continue;
+        };
+        let mut pair = pair_of((reference, index), (candidate, partner), options);
+        for (baseline, partners) in baselines.iter().zip(&baseline_partners) {
+            pair.baselines.push(partners[index].map(|partner| {
+                let placed = placement::place_beside((reference, pair.reference), (baseline, partner));
+                let mut overlap = placement::overlap((reference, pair.reference), (baseline, placed));
+                // The candidate may name tokens that the reference does not.
+                overlap.end_at(
+                    placement::parting_from(pair.tokens.as_deref(), (baseline, placed))
+                        .filter(|_| pair.parting.is_none()),
+                );
+                (placed, overlap)
+            }));
+        }
+        pairs.push(pair);
+    }
+    notes.extend(remarks(&pairs, reference, candidate, options));
+    check_overlap(&pairs, candidate, baselines)?;
+    Ok((pairs, missing))
+}
+
+fn pair_of((reference, index): (&Run, usize), (candidate, partner): (&Run, usize), options: &Options) -> Pair {
+    let [left, right] = placement::place((reference, index), (candidate, partner));
+    let overlap = placement::overlap((reference, left), (candidate, right));
+    let (tokens, generated_from) = placement::shared_tokens((reference, left), (candidate, right));
+    let token_size = options.token_size.unwrap_or(usize::MAX);
+    let end = overlap.positions.end.min(token_size);
+    let positions = overlap.positions.start.min(end)..end;
+
+    // A tail may be all that was meant to be saved, and a generation may stop early. A run that stops within the tokens
+    // that it was given is cut short.
+    let reference_end = left.first_row + reference.sequences[index].scores.rows();
+    let given_end = reference_end.min(generated_from.unwrap_or(usize::MAX)).min(token_size);
+    let expected_end = if right.numbered && overlap.parting.is_none() { end.max(given_end) } else { end };
+    Pair {
+        reference: left,
+        candidate: right,
+        baselines: Vec::new(),
+        expected: expected_end - positions.start,
+        positions,
+        tokens,
+        generated_from,
+        parting: overlap.parting.filter(|parting| parting.index < token_size),
+        numbered: left.numbered || right.numbered,
+    }
+}
+
+fn remarks(pairs: &[Pair], reference: &Run, candidate: &Run, options: &Options) -> Vec<String> {
+    let mut notes = Vec::new();
+    if !pairs.is_sorted_by_key(|pair| pair.candidate.sequence) {
+        notes.push("The sequences are in another order, and were paired by their tokens.".to_owned());
+    }
+    let tokens_of = |sequence: usize| candidate.sequences[sequence].tokens.as_ref();
+    let paired: HashSet<_> = pairs.iter().map(|pair| tokens_of(pair.candidate.sequence)).collect();
+    let with_paired_tokens =
+        (0..candidate.sequences.len()).filter(|&sequence| paired.contains(&tokens_of(sequence))).count();
+    if with_paired_tokens > pairs.len() {
+        notes.push("The candidate scores a sequence more than once, as a file that was appended to does. The last one was compared.".to_owned());
+    }
+    if candidate.sequences.len() > with_paired_tokens {
+        let extra = count(candidate.sequences.len() - with_paired_tokens, "sequence");
+        notes.push(format!("The candidate has {extra} that the reference lacks, which could not be checked."));
+    }
+    let is_shorter = |pair: &&Pair| {
+        pair.parting.is_none() && pair.positions.len() + 1 < reference.sequences[pair.reference.sequence].scores.rows()
+    };
+    let shorter: Vec<usize> = pairs.iter().filter(is_shorter).map(|pair| pair.reference.sequence).collect();
+    if !shorter.is_empty() && options.token_size.is_none() {
+        notes.push(format!(
+            "The candidate scores fewer positions than the reference in {}.",
+            listed("sequence", &shorter)
+        ));
+    }
+    notes
+}
+
+fn check_overlap(pairs: &[Pair], candidate: &Run, baselines: &[Cow<Run>]) -> Result<()> {
+    let refuse = |run: &Run, parting: Option<(&Pair, &Parting)>| {
+        let error = match parting {
+            Some((pair, parting)) => Error::mismatch(
+                format!("no row has the reference's context, because {}", parting.describe()),
+                "Give both runs the same token ids: `logitdiff record SOURCE --like RUN` does that.",
+            )
+            .at(format!("sequence {}", pair.reference.sequence)),
+            None => Error::mismatch(
+                "it scores none of the positions that the reference scores",
+                "See what each file holds with `logitdiff inspect FILE`.",
+            ),
+        };
+        Err(error.in_file(&run.name))
+    };
+    if pairs.iter().all(|pair| pair.positions.is_empty()) {
+        return refuse(candidate, pairs.iter().find_map(|pair| Some((pair, pair.parting.as_ref()?))));
+    }
+    for (index, baseline) in baselines.iter().enumerate() {
+        let overlaps = || pairs.iter().filter_map(|pair| Some((pair, &pair.baselines[index].as_ref()?.1)));
+        if !overlaps().any(|(pair, overlap)| overlap.positions.clone().any(|t| pair.positions.contains(&t))) {
+            return refuse(baseline, overlaps().find_map(|(pair, overlap)| Some((pair, overlap.parting.as_ref()?))));
+        }
+    }
+    Ok(())
+}

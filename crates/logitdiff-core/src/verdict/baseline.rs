@@ -1,0 +1,55 @@
+//! Whether the floor can be believed. A baseline is a run like any other: it must have the reference's tokens, be
+//! finite, be of a size that the precision explains, and have no shape of its own.
+
+use super::doubts::{BaselineFault, Doubt};
+use super::routing::Ties;
+use super::unseen_flips::resembles_flips;
+use crate::floor::{Floor, PrecisionSource, baseline_sample, is_coarser_than};
+use crate::judge::judge;
+use crate::measure::Role;
+use crate::selection::Selection;
+use crate::{limits, stats};
+
+pub fn doubt(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<Doubt> {
+    // Identical runs need no floor.
+    if selection.is_identical() {
+        return None;
+    }
+    let fault =
+        other_tokens(selection).or_else(|| not_finite(selection)).or_else(|| misleading(selection, floor, ties));
+    fault.map(Doubt::Baseline)
+}
+
+fn other_tokens(selection: &Selection) -> Option<BaselineFault> {
+    let mut sequences = selection.measurements.sequences.iter();
+    sequences.find_map(|sequence| {
+        Some(BaselineFault::OtherTokens { sequence: sequence.index, parting: sequence.baseline_parting? })
+    })
+}
+
+fn not_finite(selection: &Selection) -> Option<BaselineFault> {
+    let row = selection.rows.iter().find(|row| row.position.baseline_is_broken)?;
+    Some(BaselineFault::NotFinite { sequence: selection.sequence_number(row.sequence), position: row.position.index })
+}
+
+fn misleading(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<BaselineFault> {
+    if !floor.is_measured() {
+        return None;
+    }
+    if floor.source != PrecisionSource::Baseline && is_coarser_than(selection, floor.precision) {
+        return Some(BaselineFault::Coarser);
+    }
+    let share_of_scale = stats::median(floor.sample.points.iter().map(|point| point.rms.noise / point.scale))?;
+    if share_of_scale > limits::USELESS_BASELINE {
+        return Some(BaselineFault::Useless);
+    }
+    // Two runs that agree far from the reference either share a fault, or show the reference's.
+    if floor.loud_baseline.is_some_and(|baseline| baseline.candidate_agrees) {
+        return Some(BaselineFault::SharesError);
+    }
+    let mut sample = baseline_sample(selection, floor);
+    ties.excuse(selection, Role::Baseline, &mut sample, usize::MAX);
+    let judgement = judge(&sample);
+    let failure = *judgement.failures().next()?;
+    resembles_flips(&sample, &judgement, floor.precision).is_none().then_some(BaselineFault::Fails(failure))
+}

@@ -1,0 +1,21 @@
+//! Cleans up when the command is interrupted or asked to end.
+
+/// The process still ends by the signal, as shells and CI systems expect.
+#[cfg(unix)]
+pub fn clean_up_before_ending() {
+    use logitdiff_core::internal::remove_unfinished_files;
+    use signal_hook::consts::{SIGINT, SIGTERM};
+    use signal_hook::iterator::Signals;
+    use signal_hook::low_level::emulate_default_handler;
+
+    // Without the handlers, all that is lost is a hidden file.
+    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else { return };
+    std::thread::spawn(move || {
+        for signal in &mut signals {
+            remove_unfinished_files(|| drop(emulate_default_handler(signal)));
+        }
+    });
+}
+
+#[cfg(not(unix))]
+pub fn clean_up_before_ending() {}
