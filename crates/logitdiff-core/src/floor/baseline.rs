@@ -47,9 +47,12 @@ pub fn loud_baseline(selection: &Selection, precision: Precision) -> Option<Loud
 pub fn is_coarser_than(selection: &Selection, precision: Precision) -> bool {
     let mut stated = selection.setup().baselines.iter().filter_map(|run| run.provenance.get("precision")?.parse().ok());
     let over_allowed = selection.sound().filter_map(|position| {
-        // Top logprobs do not show how large the logits were, and so how much their rounding may be.
-        let allowed = if selection.basis() >= Basis::Sketch { model::output_rounding } else { model::implied_error };
-        Some(position.noise?.rounding / allowed(selection.setup(), position, precision).max(position.gap.rounding))
+        let allowed = match selection.basis() {
+            Basis::Dense | Basis::Sketch => model::output_rounding(selection.setup(), position, precision),
+            // Top logprobs do not show how large their logits were, and a format may have rounded all of them.
+            _ => model::implied_error(selection.setup(), position, precision).max(position.gap.rounding),
+        };
+        Some(position.noise?.rounding / allowed)
     });
     stated.any(|own: Precision| limits::typical_error(own) > limits::typical_error(precision))
         || stats::median(over_allowed).is_some_and(|ratio| ratio > limits::COARSER_GRID)

@@ -82,10 +82,15 @@ impl<'a> Bounds<'a> {
         }
         // However heavy the tail, a row that has nothing to do with the reference's is no noise.
         if channel == Channel::Rms && !allowance.lossy {
+            let uncapped = log_limits;
             log_limits = log_limits.with(self.loudest_noise, |limit, loudest| {
                 let unrelated = unrelated_error(self.series, point).max(limits::UNRELATED_LEAD * loudest.max(expected));
                 limit.min((unrelated / expected).ln())
             });
+            // In a noisy model position 0 can be so even when it is correct, which only a baseline shows.
+            if point.is_first && !allowance.measured {
+                log_limits.fail = uncapped.fail;
+            }
         }
         let place = Place::Point { sequence: point.sequence, position: point.position };
         Evidence::weigh(Test::Spike, channel, place, error.ln() - expected.ln(), log_limits)

@@ -64,3 +64,11 @@ fn a_noisy_model_is_in_doubt_alone_and_passes_with_its_baseline() {
     assert_in_doubt(&trial.judge_alone(&trial.correct), "which a noisy model could explain");
     assert_verdict(&trial.judge(&trial.correct), "noise");
 }
+
+#[test]
+fn position_0_of_a_noisy_model_is_in_doubt_at_worst() {
+    let trial = Trial::bf16();
+    let candidate =
+        trial.reference.noisy(1, 6.0 * BF16_NOISE).plus(2, |_, position, _| if position == 0 { 7.0 } else { 0.0 });
+    assert_verdict(&trial.judge_alone(&candidate), "inconclusive");
+}
