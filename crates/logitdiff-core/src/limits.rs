@@ -93,9 +93,7 @@ pub const INFERENCE_ROOM: f32 = 1.4;
 /// in any precision, so of lone logprobs more must.
 pub const FP32_SHARE: f32 = 0.25;
 pub const FP32_SHARE_OF_LOGPROBS: f32 = 0.75;
-/// An error that is this many times position 0's, where that is as small as in fp32, is no coarser precision's.
-pub const CLEAN_START_CONTRAST: f32 = 100.0;
-/// "As small as in fp32" is under this many times fp32's typical error.
+/// A position 0 that is under this many times fp32's typical error was not computed in 16 bits.
 pub const CLEAN_START_REACH: f32 = FP32_REACH / 4.0;
 
 // The noise floor.
@@ -141,9 +139,6 @@ pub const COARSER_GRID: f32 = 4.0;
 pub const AGREEMENT: f32 = 0.3;
 /// A hidden state's floor stays above this share of a rounding step, and in fp32 of the typical error.
 pub const QUIETEST_STATE: f32 = 0.1;
-/// Gates are probabilities, which move by at most a quarter of their logits' error, and are often small.
-pub const GATE_ERROR: f32 = 0.25;
-pub const QUIETEST_GATE: f32 = 0.01;
 
 // The tests. Each has a room, for honest differences between kernels, and a margin, for chance.
 
@@ -209,8 +204,6 @@ pub const BAND_EXTRA_MARGIN: f32 = 0.7;
 pub const FEWEST_COLUMN_SEQUENCES: usize = 4;
 pub const WORTHIEST_COLUMN: usize = 8;
 pub const COLUMN_ROOM: f32 = 3.0;
-/// The rise from the first position to the last that correct kernels may show against a baseline.
-pub const TREND_ROOM: f32 = 1.1;
 /// With fewer lone logprobs than this, a pass in 16 bits would mean nothing.
 pub const FEWEST_LOGPROBS: usize = 4;
 
@@ -227,8 +220,6 @@ pub const LONGEST_TAIL: usize = 200;
 /// With fewer values than this no tail is fitted, and the least limit is widened by this factor instead.
 pub const FEWEST_TAIL_VALUES: usize = 4;
 pub const UNFITTED_TAIL_ROOM: f32 = 2.0;
-/// Where a run's own tail is fitted, its loudest position in this many is on trial, and is left out.
-pub const ON_TRIAL_ONE_IN: usize = 100;
 /// One position never fails under e^(`SPIKE_DEVIATIONS` deviations), kept between the two ratios. Correct runs reach
 /// 3.6 at a deviation of 0.18, and 11 at 0.4.
 pub const SPIKE_DEVIATIONS: f32 = 13.0;
@@ -248,7 +239,6 @@ pub const UNRELATED_ROW: f32 = 0.5;
 pub const UNRELATED_TOP_LOGPROBS: f32 = 2.0 * UNRELATED_ROW;
 pub const UNRELATED_NATS: f32 = 5.0;
 pub const UNRELATED_LEAD: f32 = 5.0;
-pub const UNRELATED_FIRST_ROOM: f32 = 1.5;
 /// Without a baseline, these quantiles of the run's other errors stand for the loudest noise.
 pub const OWN_LOUDEST_QUANTILES: Grades = Grades { doubt: 0.75, fail: 0.99 };
 
@@ -297,8 +287,6 @@ pub const ECHO_POSITIONS: usize = 16;
 /// With routers at hand, the error after flips stays within this many times the sum of each one's error over its
 /// distance. Lone flips in Granite leave 0.1 to 0.8 times that.
 pub const ECHO_ROOM: f32 = 2.0;
-/// In fp32, flips strike at most half of the sequences, or leave this many clean positions for each.
-pub const CLEAN_POSITIONS_TO_A_FLIP: usize = 64;
 /// With fp16's mantissa, Granite's flips are 7 to 40 times its other noise, and few stretches of 50 positions have none.
 /// A baseline this long and without such a burst is of a dense model.
 pub const FLIP_BURST: f32 = 6.0;
@@ -325,9 +313,7 @@ pub const CLEAN_IDS_QUANTILE: f32 = 0.1;
 pub const CLEAN_IDS_DEVIATIONS: f32 = 1.3;
 /// Chance makes a range once in about e to this many profiles.
 pub const RANGE_LOG_ODDS: f32 = 5.0;
-/// Beside the loudest range, others need this share of the least contrast's logarithm. More than `MOST_RANGES` of them
-/// are no shape.
-pub const FURTHER_RANGE_SHARE: f32 = 0.75;
+/// More ranges than this are no shape.
 pub const MOST_RANGES: usize = 8;
 
 // Findings. These choose the explanation of a failure, and never the verdict.
@@ -345,17 +331,13 @@ pub const MATCHED_ROWS: f32 = 0.7;
 pub const FEWEST_MATCHED_ROWS: usize = 3;
 pub const FEWEST_MATCHED_LOGPROBS: usize = 6;
 pub const LONGEST_SHIFT: i64 = 64;
-/// The share of the error's variance above the noise, given this room, that a scale must explain. Bugs inside the zoos'
+/// The share of the error's variance above the noise that a scale must explain. Bugs inside the zoos'
 /// models shrink the logits too, but that explains at most 0.4.
 pub const EXPLAINED_SHARE: f32 = 0.8;
-pub const SCALED_NOISE_ROOM: f32 = 1.2;
-/// The rows' slopes scatter about a true scale by their unrelated error times the first of these, over the root of their
-/// values or at least the second. A drift of the third, as a share of the scale's change, is allowed, and never more
-/// than the fourth in all.
-pub const SCALE_SCATTER: f32 = 1.2;
+/// The rows' slopes scatter about a true scale by at least this share of their unrelated error, and may drift by this
+/// share of the scale's change.
 pub const LEAST_SCALE_SCATTER: f32 = 0.35;
 pub const SCALE_DRIFT: f32 = 0.03;
-pub const WIDEST_SCALE_SCATTER: f32 = 0.4;
 /// Scaled logits follow the reference to within this share of their deviation. Flat or unrelated ones do not.
 pub const SCALE_FOLLOWS: f32 = 0.3;
 /// Offsets that scatter by more than this share of their size come from renormalising, and not from a constant.
@@ -363,15 +345,11 @@ pub const RENORMALISED_SCATTER: f32 = 0.2;
 /// The caps that are tried. Models use 15 to 50.
 pub const CAPS: RangeInclusive<f64> = 1.0..=2000.0;
 /// A cap may leave this share of the squared error, and this many times the squared noise, but never over half. It is
-/// fitted to a few values of each row, without the worst row in `CAP_OUTLIERS_ONE_IN`, so it must fit well.
+/// fitted to a few values of each row, so it must fit well.
 pub const CAP_MISFIT: f32 = 0.05;
 pub const CAP_NOISE_ROOM: f32 = 3.0;
-pub const CAP_OUTLIERS_ONE_IN: usize = 10;
-/// A cap's misfit is under the first of these times a scale's. Logits far past the cap are all but flat, so up to the
-/// second will do, if their level fits to within the third.
+/// A cap's misfit is under this share of a scale's.
 pub const CAP_OVER_SCALE: f32 = 0.7;
-pub const FLAT_CAP_OVER_SCALE: f32 = 1.5;
-pub const FLAT_CAP_LEVEL: f32 = 0.1;
 /// A single wrong position stands this far above this quantile of so many neighbours on either side.
 pub const STANDOUT: f32 = 1.5 * CLEAR_STEP;
 pub const NEIGHBOUR_QUANTILE: f32 = 0.4;
@@ -385,16 +363,14 @@ pub const MOST_ISOLATED_PLACES: usize = 4;
 pub const EARLY_ONSET: usize = 16;
 /// Sequences whose onsets deviate by more than this many positions each have their own.
 pub const ONSET_SCATTER: f32 = 4.0;
-/// An onset lies where the log ratio first rises by this many deviations, and at least by this much.
+/// An onset lies where the log ratio first rises by this many deviations.
 pub const ONSET_DEVIATIONS: f32 = 1.5;
-pub const LEAST_ONSET_RISE: f32 = 0.4;
 /// A step is sharp where it is clear within this many positions. Near the start it must be twice as high and twice as
 /// quick. A faint one, from `FAINTEST_ONSET` up, may take twice as long to make `FAINT_ONSET_SHARE` of its rise. After
-/// a loud start it must be twice as high, and make `LOUD_ONSET_SHARE` of its rise.
+/// a loud start it must be twice as high.
 pub const ONSET_WIDTH: usize = 4;
 pub const FAINTEST_ONSET: f32 = 1.5;
 pub const FAINT_ONSET_SHARE: f32 = 0.75;
-pub const LOUD_ONSET_SHARE: f32 = 0.6;
 /// Where the error is patchy, some split always looks like a step, so one must be this many standard errors high.
 pub const ONSET_MARGIN: f32 = 4.0;
 /// This share of the wrong sequences must be wrong in their first `SHORTEST_STRETCH` positions.

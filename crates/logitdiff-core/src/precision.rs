@@ -10,8 +10,8 @@ use crate::error::Error;
 /// The arithmetic that a run is meant to use, from the finest to the coarsest. The last three are for quantised
 /// weights.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase", try_from = "String")]
-#[schemars(!try_from)]
+#[serde(rename_all = "lowercase", try_from = "String", into = "String")]
+#[schemars(!try_from, !into)]
 #[non_exhaustive]
 pub enum Precision {
     Fp32,
@@ -66,6 +66,13 @@ impl FromStr for Precision {
                 return Err(Error::usage(cause, "Give fp32, tf32, fp16, bf16, int8, fp8 or int4."));
             }
         })
+    }
+}
+
+/// It is read from any of its names, so it must be written as a name in binary formats too.
+impl From<Precision> for String {
+    fn from(precision: Precision) -> Self {
+        precision.to_string()
     }
 }
 

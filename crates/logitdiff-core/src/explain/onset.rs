@@ -72,8 +72,7 @@ fn step(case: &Case, sequences: &[&[Point]]) -> Option<u32> {
     let level_before = Tally::of(&columns[..rough]).mean();
     let rise = Tally::of(&columns[rough..]).mean() - level_before;
     // The error often starts faintly, so look for where it first leaves the level before.
-    let threshold =
-        level_before + (limits::ONSET_DEVIATIONS * summary.deviation).max(limits::LEAST_ONSET_RISE).min(rise / 2.0);
+    let threshold = level_before + (limits::ONSET_DEVIATIONS * summary.deviation).min(rise / 2.0);
     let split = start_above(&columns[..columns.len().min(rough + ONSET_WIDTH)], threshold)?;
 
     let step = Step { before: &columns[..split], after: &columns[split..] };
@@ -137,7 +136,7 @@ impl Step<'_> {
                 rise > limits::FAINTEST_ONSET.ln() && self.height(2 * ONSET_WIDTH) > limits::FAINT_ONSET_SHARE * rise;
             self.height(ONSET_WIDTH) > clear || is_faint_step
         } else {
-            self.height(ONSET_WIDTH) > (2.0 * clear).max(limits::LOUD_ONSET_SHARE * rise)
+            self.height(ONSET_WIDTH) > 2.0 * clear
         }
     }
 

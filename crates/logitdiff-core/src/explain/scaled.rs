@@ -47,9 +47,9 @@ fn fit(case: &Case, points: &[Point]) -> Option<f32> {
     // A cap also bends each row's top tokens nearly straight, but by another slope in every row.
     let scatter = median(&|point| (point.slope - change).abs())?;
     let allowed_scatter = median(&scatter_by_chance)? + limits::SCALE_DRIFT * change.abs();
-    let is_constant = scatter < allowed_scatter.min(limits::WIDEST_SCALE_SCATTER * change.abs());
+    let is_constant = scatter < allowed_scatter;
 
-    let scaled_noise = |point: &Point| limits::SCALED_NOISE_ROOM * (point.rms.noise * (1.0 + change.max(0.0)));
+    let scaled_noise = |point: &Point| point.rms.noise * (1.0 + change.max(0.0));
     let before = median(&|point| point.rms.error.powi(2) - point.rms.noise.powi(2))?;
     let after = median(&|point| residual(point, change).powi(2) - scaled_noise(point).powi(2))?;
     let accounts = after <= (1.0 - limits::EXPLAINED_SHARE) * before.max(0.0) || !case.sample.allowance.judges_size;
@@ -62,7 +62,7 @@ fn fit(case: &Case, points: &[Point]) -> Option<f32> {
 }
 
 fn scatter_by_chance(point: &Point) -> f32 {
-    let averaging = (limits::SCALE_SCATTER / (point.values as f32).sqrt()).max(limits::LEAST_SCALE_SCATTER);
+    let averaging = (point.values as f32).sqrt().recip().max(limits::LEAST_SCALE_SCATTER);
     across(point) / point.spread * averaging
 }
 

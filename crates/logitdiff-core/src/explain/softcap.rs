@@ -80,20 +80,14 @@ impl Model {
         let unexplained = self.centred().misfit(rows, |value| value);
         let allowed =
             (limits::CAP_MISFIT * unexplained + limits::CAP_NOISE_ROOM * noise * noise).min(unexplained / 2.0);
-        let holds = misfit < allowed && self.beats_scale(rows, misfit, own.misfit) && !self.is_hard_clip(rows, misfit);
+        let holds = misfit < allowed && self.beats_scale(rows, misfit) && !self.is_hard_clip(rows, misfit);
         holds.then_some(Fit { parameter: own.parameter, misfit })
     }
 
-    fn beats_scale(self, rows: &[Row], centred_misfit: f32, own_misfit: f32) -> bool {
-        let over_scale = centred_misfit / self.centred().best_scale_misfit(rows);
-        // Logits far past the cap are all but flat, and only their level shows it.
-        let level_shows_it = || !self.is_centred && own_misfit < limits::FLAT_CAP_LEVEL * self.best_scale_misfit(rows);
-        over_scale < limits::CAP_OVER_SCALE || (over_scale < limits::FLAT_CAP_OVER_SCALE && level_shows_it())
-    }
-
-    fn best_scale_misfit(self, rows: &[Row]) -> f32 {
+    fn beats_scale(self, rows: &[Row], cap_misfit: f32) -> bool {
         const SCALES: RangeInclusive<f64> = 1e-3..=1e3;
-        minimise(SCALES, |scale| self.misfit(rows, |value| scale * value)).misfit
+        let scale = minimise(SCALES, |scale| self.centred().misfit(rows, |value| scale * value));
+        cap_misfit < limits::CAP_OVER_SCALE * scale.misfit
     }
 
     fn is_hard_clip(self, rows: &[Row], cap_misfit: f32) -> bool {
@@ -110,12 +104,9 @@ impl Model {
         }
     }
 
-    /// The mean squared miss without the worst rows, where another fault may lie.
+    /// The mean squared miss.
     fn misfit(self, rows: &[Row], predict: impl Fn(f64) -> f64) -> f32 {
-        let mut misses: Vec<f32> = rows.iter().map(|row| self.residual(row, &predict).powi(2)).collect();
-        misses.sort_by(f32::total_cmp);
-        misses.truncate(misses.len() - misses.len() / limits::CAP_OUTLIERS_ONE_IN);
-        stats::mean(misses).unwrap_or(0.0)
+        stats::mean(rows.iter().map(|row| self.residual(row, &predict).powi(2))).unwrap_or(0.0)
     }
 
     fn residual(self, row: &Row, predict: &impl Fn(f64) -> f64) -> f32 {

@@ -3,7 +3,6 @@
 use super::logits::Floor;
 use super::model;
 use super::points::points;
-use crate::align::StateKind;
 use crate::judge::{Allowance, Point, Reading, Sample};
 use crate::limits::{self, typical_error};
 use crate::measure::{ByRole, Role};
@@ -23,7 +22,7 @@ pub fn state_sample(selection: &Selection, floor: &Floor, state: usize) -> Optio
         points(selection, Role::Candidate).filter_map(|point| Some((point, errors(&point)?))).collect();
     let baseline = measured.iter().map(|(_, errors)| errors.baseline).filter(|error| error.is_normal());
     let typical = stats::median(baseline).filter(|_| floor.is_measured());
-    let noise = StateNoise::new(selection.setup().states[state].kind, floor.precision, typical);
+    let noise = StateNoise::new(floor.precision, typical);
 
     let mut points = Vec::new();
     for (point, errors) in measured.into_iter().filter(|(_, errors)| !errors.candidate.is_nan()) {
@@ -57,14 +56,11 @@ struct StateNoise {
 }
 
 impl StateNoise {
-    fn new(kind: StateKind, precision: Precision, typical: Option<f32>) -> Self {
+    fn new(precision: Precision, typical: Option<f32>) -> Self {
         // Router logits are about 1 in size, and the other errors are relative already.
-        let assumed = typical_error(precision) * if kind == StateKind::Gates { limits::GATE_ERROR } else { 1.0 };
-        let least = match precision {
-            Precision::Fp32 => limits::QUIETEST_STATE * assumed,
-            _ if kind == StateKind::Gates => limits::QUIETEST_GATE * precision.output_step(),
-            _ => limits::QUIETEST_STATE * precision.output_step(),
-        };
+        let assumed = typical_error(precision);
+        let least =
+            limits::QUIETEST_STATE * if precision == Precision::Fp32 { assumed } else { precision.output_step() };
         Self { typical, assumed, least }
     }
 

@@ -121,7 +121,7 @@ pub fn test_trend(series: &Series, wander: f32) -> Option<Evidence> {
     let slope_error = wander * series.deviation * (limits::CORRELATED_POSITIONS / variance as f32).sqrt();
     let least_rise = span * (slope - series.margin(limits::MARGINS.fail, slope_error));
     let uses_own_level = series.allowance.uses_own_level();
-    let rise_room = if uses_own_level { limits::OWN_STRETCH_ROOM } else { limits::TREND_ROOM };
+    let rise_room = if uses_own_level { limits::OWN_STRETCH_ROOM } else { 1.0 };
     if least_rise <= rise_room.ln() {
         return None;
     }

@@ -98,7 +98,7 @@ impl<'a> Bounds<'a> {
 }
 
 fn unrelated_error(series: &Series, point: &Point) -> f32 {
-    series.allowance.unrelated * point.scale * if point.is_first { limits::UNRELATED_FIRST_ROOM } else { 1.0 }
+    series.allowance.unrelated * point.scale
 }
 
 /// How far the noise's tail reaches in a run of this length, and no less than the least limits.
@@ -107,8 +107,7 @@ fn log_limits(sample: &Sample, series: &Series, typical_noise: f32) -> Grades {
     let (tails, level) = if series.allowance.uses_own_level() {
         // The run's own loudest positions are the ones on trial, so they are left out of the fit.
         let in_doubt = log_ratios().filter(|&ratio| ratio > series.level + limits::OWN_SPIKE.doubt.ln()).count();
-        let on_trial = (series.items.len() / limits::ON_TRIAL_ONE_IN).max(in_doubt + 1);
-        (fit_tails(log_ratios().collect(), on_trial), 0.0)
+        (fit_tails(log_ratios().collect(), in_doubt + 1), 0.0)
     } else {
         // With the roles exchanged, the baseline shows how far noise stands out from noise.
         let centre = stats::median(log_ratios()).unwrap_or(0.0);

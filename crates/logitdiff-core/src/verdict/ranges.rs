@@ -52,7 +52,7 @@ pub fn loud_ranges(selection: &Selection, measured: bool) -> Option<LoudRanges> 
     let loudest = loudest_over(&levels, least_contrast)?;
     let contrast = stats::mean(levels[loudest].iter().copied())? - clean;
     // A range's edges lie where the error is halfway up.
-    let threshold = (contrast / 2.0).max(limits::FURTHER_RANGE_SHARE * least_contrast);
+    let threshold = contrast / 2.0;
     let mut found = Vec::new();
     while let Some(cells) = loudest_over(&levels, threshold) {
         if found.len() == limits::MOST_RANGES {

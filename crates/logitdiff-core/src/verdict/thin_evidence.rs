@@ -50,8 +50,7 @@ fn clean_start(floor: &Floor) -> Option<Doubt> {
     let first = stats::max(floor.sample.first_points().map(relative_error))?;
     let later = stats::median(floor.sample.later_points().map(relative_error))?;
     let fp32_reach = limits::CLEAN_START_REACH * limits::typical_error(Precision::Fp32);
-    (first < fp32_reach && later >= fp32_reach && later > limits::CLEAN_START_CONTRAST * first)
-        .then_some(Doubt::CleanStart)
+    (first < fp32_reach && later >= fp32_reach).then_some(Doubt::CleanStart)
 }
 
 fn too_few_logprobs(selection: &Selection, floor: &Floor) -> Option<Doubt> {

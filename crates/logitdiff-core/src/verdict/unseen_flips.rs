@@ -66,8 +66,7 @@ fn fading(sample: &Sample, judgement: &Judgement) -> Option<FlipLike> {
         flips.push(flip);
     }
     let first = flips.first()?;
-    let are_rare = flips.len() <= (sample.sequences().count() / 2).max(1)
-        || untouched.len() > limits::CLEAN_POSITIONS_TO_A_FLIP * flips.len();
+    let are_rare = flips.len() <= (sample.sequences().count() / 2).max(1);
     (are_rare && !judge(&sample.with_points(untouched)).fails())
         .then(|| FlipLike::Fading { position: first.position, ratio: first.ratio() })
 }

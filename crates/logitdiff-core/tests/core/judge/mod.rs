@@ -4,6 +4,7 @@ mod alignment;
 mod bugs;
 mod earned;
 mod golden;
+mod guards;
 mod layers;
 mod noise;
 mod partial;

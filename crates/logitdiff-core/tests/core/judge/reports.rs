@@ -52,3 +52,14 @@ fn junit_fails_for_anything_but_a_pass() {
     assert!(junit(0.2).contains("<error "));
     assert!(junit(1.0).contains("<failure "));
 }
+
+#[test]
+fn measurements_of_16_bit_values_survive_the_trip_between_processes() {
+    use logitdiff_core::internal::{Control, Measurements, conclude, measure};
+    let (trial, options) = (Trial::bf16(), at(logitdiff_core::Precision::Bf16));
+    let candidate = trial.correct.in_bf16();
+    let measured =
+        measure(&trial.reference.run(), &candidate.run(), &[trial.baseline.run()], &options, Control::default());
+    let received = Measurements::from_bytes(&measured.unwrap().to_bytes().unwrap()).unwrap();
+    assert_eq!(conclude(received, &options, Control::default()).unwrap().to_json(), trial.judge(&candidate).to_json());
+}
