@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from ._compare import assert_parity as assert_parity
     from ._compare import compare as compare
     from ._compare import pack as pack
+    from ._diagnosis import Mistake as Mistake
+    from ._diagnosis import diagnose as diagnose
     from ._errors import InputError as InputError
     from ._errors import ParityError as ParityError
     from ._native import Detokenizer as Detokenizer
@@ -27,6 +29,7 @@ else:
     _MODULES = {
         "_capture": ["capture"],
         "_compare": ["assert_parity", "compare", "pack"],
+        "_diagnosis": ["Mistake", "diagnose"],
         "_errors": ["InputError", "ParityError"],
         "_native": ["Detokenizer", "TokenEntry", "Vocabulary", "__version__"],
         "_ray": ["compare_shards"],

@@ -14,12 +14,15 @@ from ._errors import InputError
 _NAMES = {
     "logits": "logits",
     "logprobs": "logprobs",
+    "topk_logprobs": "topk_logprobs",
+    "topk_ids": "topk_ids",
     "sequence_lengths": "sequence_lengths",
     "prompt_lengths": "prompt_lengths",
     "experts_per_token": "experts_per_token",
     **dict.fromkeys(["input_ids", "tokens", "token_ids", "ids"], "input_ids"),
     **dict.fromkeys(["attention_mask", "mask"], "attention_mask"),
 }
+_SCORES = ("logits", "topk_logprobs", "logprobs")
 _STATES = ("layers.", "routers.", "gates.")
 
 # A value is fetched when its turn comes, so that states that wait on disk are loaded one at a time.
@@ -32,7 +35,7 @@ class Batches:
     def __init__(self, source: Any, name: str, inputs: Mapping[str, Any]) -> None:
         self.name = name
         self._fields = _fields(source, name)
-        self._scores = "logits" if "logits" in self._fields else "logprobs"
+        self._scores = next((name for name in _SCORES if name in self._fields), "logits")
         if self._scores not in self._fields:
             raise InputError(f'{name}: there are no logits in it.\nPut them under the key "logits".')
         if "sequence_lengths" not in self._fields:
@@ -45,7 +48,7 @@ class Batches:
         self.names = list(self._fields)
 
     def _has_batches(self, scores: Any) -> bool:
-        sequence_axes = 2 if self._scores == "logits" else 1
+        sequence_axes = 1 if self._scores == "logprobs" else 2
         if isinstance(scores, list | tuple) and axes(scores) > sequence_axes:
             return True
         # The last token's logits, for prompts of different lengths.

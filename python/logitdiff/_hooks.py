@@ -14,7 +14,7 @@ from ._errors import InputError
 
 Sink = Callable[[str, Tensor], None]
 
-_SUBLAYERS = {
+SUBLAYERS = {
     "attention": ("self_attn", "attn", "attention", "self_attention", "linear_attn"),
     "mlp": ("mlp", "feed_forward", "ffn", "block_sparse_moe", "moe"),
 }
@@ -44,7 +44,7 @@ def experts_per_token(model: nn.Module) -> int | None:
 
 def state_names(blocks: int) -> list[str]:
     """Every name that `watch` can report."""
-    kinds = ["layers.{}", "routers.{}", "gates.{}", *(f"layers.{{}}.{kind}" for kind in _SUBLAYERS)]
+    kinds = ["layers.{}", "routers.{}", "gates.{}", *(f"layers.{{}}.{kind}" for kind in SUBLAYERS)]
     return [kind.format(number) for number in range(blocks) for kind in kinds]
 
 
@@ -81,14 +81,14 @@ def watch(blocks: Sequence[nn.Module], sink: Sink, *, sublayers: bool) -> Iterat
     with ExitStack() as hooks:
         for number, block in enumerate(blocks):
             _watch_output(hooks, block, f"layers.{number}", _block_output, sink)
-            for kind, names in _SUBLAYERS.items() if sublayers else ():
-                if (sublayer := _child(block, names)) is not None:
+            for kind, names in SUBLAYERS.items() if sublayers else ():
+                if (sublayer := child(block, names)) is not None:
                     _watch_output(hooks, sublayer, f"layers.{number}.{kind}", lambda tensors: tensors[0], sink)
             _watch_routing(hooks, block, number, sink)
         yield
 
 
-def _child(module: nn.Module, names: Sequence[str]) -> nn.Module | None:
+def child(module: nn.Module, names: Sequence[str]) -> nn.Module | None:
     children = dict(module.named_children())
     return next((children[name] for name in names if name in children), None)
 
@@ -118,19 +118,23 @@ def _block_output(tensors: list[Tensor]) -> Tensor:
     return tensors[0]
 
 
-def _router_logits(tensors: list[Tensor]) -> Tensor:
+def router_logits(tensors: list[Tensor]) -> Tensor:
     if len(tensors) == 3 and not tensors[2].is_floating_point():
         return tensors[0]  # (logits, weights, indices), as nearly every router of transformers returns
     # The others put the logits after any scores of the same width.
     return max(reversed(tensors), key=lambda tensor: (tensor.is_floating_point(), tensor.ndim, tensor.shape[-1]))
 
 
+def find_mixture(block: nn.Module) -> tuple[nn.Module, nn.Module] | None:
+    """The block's router and its experts."""
+    pairs = ((child(module, _ROUTERS), child(module, ["experts"])) for module in block.modules())
+    return next(((router, experts) for router, experts in pairs if router is not None and experts is not None), None)
+
+
 def _watch_routing(hooks: ExitStack, block: nn.Module, number: int, sink: Sink) -> None:
-    pairs = ((_child(module, _ROUTERS), _child(module, ["experts"])) for module in block.modules())
-    found = [(router, experts) for router, experts in pairs if router is not None and experts is not None]
-    if not found:
+    if (mixture := find_mixture(block)) is None:
         return
-    router, experts = found[0]
+    router, experts = mixture
     expert_count = 0
 
     def on_logits(name: str, logits: Tensor) -> None:
@@ -143,7 +147,7 @@ def _watch_routing(hooks: ExitStack, block: nn.Module, number: int, sink: Sink) 
         if expert_count and (gates := _gates(_tensors([*args, *kwargs.values()]), expert_count)) is not None:
             sink(f"gates.{number}", gates)
 
-    _watch_output(hooks, router, f"routers.{number}", _router_logits, on_logits)
+    _watch_output(hooks, router, f"routers.{number}", router_logits, on_logits)
     hooks.enter_context(experts.register_forward_pre_hook(before_experts, with_kwargs=True))
 
 

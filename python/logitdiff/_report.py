@@ -50,6 +50,11 @@ class Report:
         """Where the runs hold layers, their figures, with ``first_divergent``."""
         return self._fields.get("layers")
 
+    @property
+    def diagnosis(self) -> dict[str, Any] | None:
+        """From :func:`diagnose`: whether it is ``proven``, and the ``causes``, best first."""
+        return self._fields.get("diagnosis")
+
     def to_json(self) -> str:
         """Everything in the report, as ``logitdiff compare --json`` writes it."""
         return self._native.json()

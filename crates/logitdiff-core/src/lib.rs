@@ -42,6 +42,8 @@ mod render;
 
 // The entry points.
 mod compare;
+mod diagnosed;
+mod excerpt;
 mod outcome;
 mod pack;
 mod waivers;
@@ -73,6 +75,8 @@ pub use verdict::Verdict;
 pub mod internal {
     pub use crate::compare::{baseline_precision, compare_with, conclude, measure};
     pub use crate::control::Control;
+    pub use crate::diagnosed::{Searched, diagnosed};
+    pub use crate::excerpt::{excerpts, state_rows, token_ids};
     pub use crate::files::atomic::{AtomicFile, remove_unfinished_files, write_file};
     pub use crate::files::formats::TensorWriter;
     pub use crate::files::storage::Storage;

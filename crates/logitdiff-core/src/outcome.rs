@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use crate::render::{html, junit, markdown, terminal};
 use crate::report::Contents;
 use crate::report::body::{Body, Finding, Metrics};
+use crate::report::diagnosis::Diagnosis;
 use crate::stats;
 use crate::verdict::Verdict;
 use crate::wording::flags_as_keywords;
@@ -63,6 +64,17 @@ impl Report {
 
     pub fn to_junit(&self) -> String {
         junit::render(&self.0)
+    }
+
+    /// Whether the candidate stays within the floor, whatever doubts there are about the baseline.
+    #[doc(hidden)]
+    pub fn is_within_floor(&self) -> bool {
+        self.0.is_within_floor
+    }
+
+    pub(crate) fn with_diagnosis(mut self, diagnosis: Diagnosis, replayed: Option<Self>) -> Self {
+        self.0.add_diagnosis(diagnosis, replayed.map(|report| report.0));
+        self
     }
 
     /// For Python, whose users give keywords where the command's give flags.

@@ -21,8 +21,8 @@ pub enum Side {
     Named(PathBuf),
 }
 
-struct Caller {
-    cancelled: Arc<AtomicBool>,
+pub struct Caller {
+    pub cancelled: Arc<AtomicBool>,
 }
 
 impl Observer for Caller {
@@ -110,7 +110,7 @@ fn unwrapped(runs: Vec<PyRun>) -> Vec<Run> {
 }
 
 /// Options are read one at a time first, because serde's message does not name the field.
-fn parse(options: &str) -> Result<Options> {
+pub fn parse(options: &str) -> Result<Options> {
     let bad = |error: serde_json::Error| {
         let message = error.to_string();
         let (cause, next_step) = message.split_once(".\n").unwrap_or((&message, "See help(logitdiff.compare)."));
@@ -123,6 +123,6 @@ fn parse(options: &str) -> Result<Options> {
     serde_json::from_value(fields.into()).map_err(bad)
 }
 
-fn vocabulary(given: Option<String>, model: Option<String>) -> Result<Option<Vec<Vec<u8>>>> {
+pub fn vocabulary(given: Option<String>, model: Option<String>) -> Result<Option<Vec<Vec<u8>>>> {
     Ok(tokenizer::token_bytes(given.as_deref().map(tokenizer::load).transpose()?, model.as_deref()))
 }

@@ -1,6 +1,7 @@
 //! `logitdiff._native`: converts between Python's objects and the library's. It computes nothing.
 
 mod detokenizer;
+mod diagnosing;
 mod error;
 mod interrupt;
 mod judging;
@@ -25,6 +26,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::detokenizer::{Detokenizer, TokenEntry, Vocabulary};
+    #[pymodule_export]
+    use crate::diagnosing::{baseline_precision, checked_options, diagnosed, model_job, record_server};
     #[pymodule_export]
     use crate::judging::{compare, conclude, measure, open_sides, pack};
     #[pymodule_export]

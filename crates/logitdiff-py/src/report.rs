@@ -23,6 +23,10 @@ impl PyReport {
         self.0.to_string()
     }
 
+    fn is_within_floor(&self) -> bool {
+        self.0.is_within_floor()
+    }
+
     fn json(&self) -> String {
         self.0.to_json()
     }

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use logitdiff_core::internal::{
-    Element, ReadOptions, Storage, Tensor, Tensors, append, open_storage, run_from_tensors,
+    Element, ReadOptions, Storage, Tensor, Tensors, append, excerpts, open_storage, run_from_tensors, state_rows,
+    token_ids,
 };
 use logitdiff_core::{Error, Run};
 use pyo3::prelude::*;
@@ -48,12 +49,39 @@ impl PyRun {
         interruptible(py, move |_| open_storage(&name, Arc::new(contents), &ReadOptions::default()).map(Self))
     }
 
+    fn named(&self, name: String) -> Self {
+        Self(Run { name, ..self.0.clone() })
+    }
+
+    fn tokens(&self) -> PyResult<Vec<Vec<u32>>> {
+        token_ids(&self.0).map_err(input_error)
+    }
+
+    /// For each sequence its first position, its number of columns, and its ids and values as native bytes.
+    #[allow(clippy::type_complexity)]
+    fn excerpts(&self, py: Python<'_>, vocabulary: usize) -> PyResult<Vec<(usize, usize, Vec<u8>, Vec<u8>)>> {
+        let excerpts = py.detach(|| excerpts(&self.0, vocabulary)).map_err(input_error)?;
+        let as_bytes = excerpts.into_iter().map(|excerpt| {
+            let ids = excerpt.ids.iter().flat_map(|id| id.to_ne_bytes()).collect();
+            (excerpt.first_position, excerpt.columns, ids, float_bytes(&excerpt.values))
+        });
+        Ok(as_bytes.collect())
+    }
+
+    fn state(&self, py: Python<'_>, sequence: usize, name: &str) -> PyResult<Option<Vec<u8>>> {
+        Ok(py.detach(|| state_rows(&self.0, sequence, name)).map_err(input_error)?.as_deref().map(float_bytes))
+    }
+
     #[staticmethod]
     fn join(name: &str, parts: Vec<Self>) -> PyResult<Self> {
         let mut whole = Run { name: name.to_owned(), ..Run::default() };
         let joined = parts.into_iter().try_for_each(|part| append(&mut whole, part.0));
         joined.map(|()| Self(whole)).map_err(|error| input_error(error.in_file(name)))
     }
+}
+
+fn float_bytes(values: &[f32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_ne_bytes()).collect()
 }
 
 /// Borrows the memory of a numpy array whose elements are of the type `dtype`.

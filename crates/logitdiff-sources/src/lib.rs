@@ -5,12 +5,13 @@
 
 mod baseline;
 mod comparison;
+mod diagnosis;
 mod http;
 mod input;
 mod model;
 mod observer;
 mod prompts;
-mod recorder;
+mod python;
 mod scratch;
 mod servers;
 mod source;
@@ -18,6 +19,7 @@ mod source_options;
 pub mod tokenizer;
 
 pub use comparison::{Given, Runs, Settings, open_comparison};
+pub use diagnosis::{open_candidate, search_for_cause};
 pub use input::Input;
 pub use model::Model;
 pub use observer::Observer;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::input::Input;
 use crate::observer::Observer;
 use crate::prompts::{self, Task};
-use crate::recorder;
+use crate::python::{self, RECORDER, Worker};
 use crate::scratch::scratch_folder;
 use crate::source_options::SourceOptions;
 
@@ -64,18 +64,31 @@ impl Model {
     pub fn record(&self, input: &Input, output: &Path, observer: &dyn Observer) -> Result<()> {
         let prompts_file = if let Input::Prompts(file) = input { *file } else { None };
         let lengths = input.tasks().map(|tasks| tasks.iter().map(|task| task.generated_from).collect::<Vec<_>>());
-        self.run(json!({"tokens": input.prompts(), "prompt_lengths": lengths}), prompts_file, output, observer)
+        self.run(
+            &RECORDER,
+            json!({"tokens": input.prompts(), "prompt_lengths": lengths}),
+            prompts_file,
+            output,
+            observer,
+        )
     }
 
     /// The prompts as this model's tokens. No weights are loaded.
     pub fn tokenize(&self, prompts_file: Option<&Path>, observer: &dyn Observer) -> Result<Vec<Task>> {
         let folder = scratch_folder()?;
         let path = folder.path().join("tokens.jsonl");
-        self.run(json!({"tokenize_only": true}), prompts_file, &path, observer)?;
+        self.run(&RECORDER, json!({"tokenize_only": true}), prompts_file, &path, observer)?;
         prompts::read(Some(&path))
     }
 
-    fn run(&self, mut job: Value, prompts_file: Option<&Path>, output: &Path, observer: &dyn Observer) -> Result<()> {
+    pub(crate) fn run(
+        &self,
+        worker: &Worker,
+        mut job: Value,
+        prompts_file: Option<&Path>,
+        output: &Path,
+        observer: &dyn Observer,
+    ) -> Result<()> {
         job["output"] = unicode(output)?.into();
         if prompts_file.is_some() {
             job["prompts"] = prompts::read(prompts_file)?.iter().map(|task| json!(task.prompt)).collect();
@@ -83,7 +96,7 @@ impl Model {
         for (key, value) in json!(self).as_object().into_iter().flatten() {
             job[key] = value.clone();
         }
-        recorder::run(&job, observer).map_err(|error| error.in_file(self))
+        python::run(worker, &job, observer).map_err(|error| error.in_file(self))
     }
 }
 
@@ -105,6 +118,6 @@ fn short_precision(name: &str) -> String {
     name.parse::<Precision>().map_or_else(|_| name.to_owned(), |precision| precision.to_string())
 }
 
-fn unicode(path: &Path) -> Result<&str> {
+pub fn unicode(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| Error::usage("the path is not valid Unicode", "Rename it.").in_file(path.display()))
 }

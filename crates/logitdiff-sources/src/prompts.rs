@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use logitdiff_core::internal::SPELLED_TOKEN_BIT;
+use logitdiff_core::internal::token_ids;
 use logitdiff_core::{Error, Result, Run};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -88,15 +88,12 @@ fn lines(text: &str, is_json: bool) -> Result<Vec<(String, Value)>> {
 
 /// The sequences of `run`, if it names every token by its id.
 pub fn like(run: &Run) -> Option<Vec<Task>> {
-    let tasks = run.sequences.iter().map(|sequence| {
-        // An unknown token has this bit too.
-        let ids = sequence
-            .tokens
-            .as_ref()
-            .filter(|ids| !ids.is_empty() && ids.iter().all(|id| id & SPELLED_TOKEN_BIT == 0))?;
-        Some(Task { prompt: Prompt::Ids(ids.clone()), generated_from: sequence.generated_from })
-    });
-    tasks.collect()
+    let sequences = token_ids(run).ok()?.into_iter().zip(&run.sequences);
+    Some(
+        sequences
+            .map(|(ids, sequence)| Task { prompt: Prompt::Ids(ids), generated_from: sequence.generated_from })
+            .collect(),
+    )
 }
 
 #[cfg(test)]

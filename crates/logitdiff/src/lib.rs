@@ -3,6 +3,7 @@
 mod audit_report;
 mod commands;
 mod output;
+mod report_flags;
 mod signals;
 mod source_flags;
 mod stale_reports;

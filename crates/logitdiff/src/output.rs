@@ -9,6 +9,8 @@ use logitdiff_core::internal::printable;
 use logitdiff_core::{Error, Result};
 use logitdiff_sources::Observer;
 
+use crate::signals;
+
 /// Writes to standard output, with colour only on a terminal. A reader that has gone is no error, so that
 /// `compare a b | head` keeps the verdict's exit code.
 pub fn print(text: &str) -> Result<()> {
@@ -58,6 +60,10 @@ impl Observer for Terminal {
     fn start(&self, task: &str, steps: usize) -> Box<dyn Fn(usize) + Sync> {
         let bar = progress_bar(task, steps as u64);
         Box::new(move |steps| bar.inc(steps as u64))
+    }
+
+    fn is_cancelled(&self) -> bool {
+        signals::is_cancelled()
     }
 }
 

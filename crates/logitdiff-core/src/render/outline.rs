@@ -3,6 +3,7 @@
 use crate::printing::printable;
 use crate::report::Contents;
 use crate::report::body::{Body, RuleResult, Token, WorstPosition};
+use crate::report::diagnosis::Diagnosis;
 use crate::run::Basis;
 use crate::verdict::{PartingKind, RuleKind, Verdict};
 use crate::wording::{capitalised, count, exact, flags_as_keywords, number, percent, times};
@@ -20,15 +21,21 @@ pub fn explanation(report: &Contents) -> Vec<Paragraph> {
         rules = rules.iter().map(|line| flags_as_keywords(line)).collect();
     }
     let mut paragraphs: Vec<Paragraph> = vec![rules];
+    if let Some(diagnosis) = body.diagnosis.as_ref().filter(|diagnosis| diagnosis.reproduced) {
+        return printable_paragraphs(vec![diagnosed(body, diagnosis)]);
+    }
+    let diagnosis_has_next_step = body.diagnosis.as_ref().and_then(Diagnosis::look_at).is_some();
     // There is one next step. A second fault may well be gone once the first is mended.
     for (index, finding) in body.findings.iter().enumerate() {
         let left =
             finding.remaining.map_or_else(String::new, |ratio| format!(" What is left is {} the noise.", times(ratio)));
         paragraphs.push(match index {
+            0 if diagnosis_has_next_step => vec![format!("{}{left}", finding.evidence)],
             0 => vec![format!("{}{left}", finding.evidence), format!("Look at: {}.", finding.look_at)],
             _ => vec![format!("Also: {}. {}{left}", finding.summary, finding.evidence)],
         });
     }
+    paragraphs.extend(body.diagnosis.iter().map(|diagnosis| diagnosed(body, diagnosis)));
     let headline = format!("{}. ", capitalised(&body.summary));
     paragraphs.push(
         body.opinion.doubts.iter().map(|doubt| doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned()).collect(),
@@ -47,6 +54,16 @@ pub fn explanation(report: &Contents) -> Vec<Paragraph> {
             .cloned()
             .collect(),
     );
+    printable_paragraphs(paragraphs)
+}
+
+fn diagnosed(body: &Body, diagnosis: &Diagnosis) -> Paragraph {
+    let mut sentences = diagnosis.sentences(body.opinion.ratio);
+    sentences.extend(diagnosis.look_at().map(|place| format!("Look at: {place}.")));
+    sentences
+}
+
+fn printable_paragraphs(mut paragraphs: Vec<Paragraph>) -> Vec<Paragraph> {
     paragraphs.retain(|paragraph| !paragraph.is_empty());
     paragraphs.iter().map(|paragraph| paragraph.iter().map(|sentence| printable(sentence)).collect()).collect()
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::diagnosis::Diagnosis;
 use crate::explain::Pattern;
 use crate::floor::PrecisionSource;
 use crate::precision::Precision;
@@ -45,6 +46,8 @@ pub struct Body {
     pub layers: Option<LayersReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing: Option<RoutingReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Diagnosis>,
     /// The positions furthest above their noise.
     pub worst: Vec<WorstPosition>,
     /// Guesses about the input, and hints.

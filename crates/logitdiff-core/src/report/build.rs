@@ -1,12 +1,13 @@
 //! Assembles the report from its parts.
 
 use super::body::{Body, Input, Opinion, SCHEMA_VERSION};
+use super::diagnosis::Diagnosis;
 use super::trace::Trace;
 use super::{doubts, findings, layers, metrics, notes, rules, summary};
 use crate::explain::Explanation;
 use crate::measure::{Measurements, RunInfo};
 use crate::selection::Selection;
-use crate::verdict::{Decision, LayerMap};
+use crate::verdict::{Decision, Doubt, LayerMap, Verdict};
 
 /// All that a renderer may show.
 #[derive(Clone)]
@@ -18,6 +19,10 @@ pub struct Contents {
     pub input_fault: Option<String>,
     /// Whether rules are shown as Python's keywords rather than as flags.
     pub names_keywords: bool,
+    /// Whether the candidate stays within the floor, whatever doubts there are about the baseline.
+    pub is_within_floor: bool,
+    /// The same comparison with a diagnosis's mistakes replayed.
+    pub replayed: Option<Trace>,
 }
 
 /// A report that still lacks its trace, which takes over the measurements that `Selection` only borrows.
@@ -60,6 +65,7 @@ pub fn build(selection: &Selection, decision: Decision, explanation: &Explanatio
         partings: opinion.partings.iter().map(doubts::parting).collect(),
         layers: opinion.layers.as_ref().map(layers::layers),
         routing: opinion.routing.as_ref().map(|routing| layers::routing(routing, setup)),
+        diagnosis: None,
         worst: Vec::new(),
         notes: notes::notes(selection, &opinion.floor, &explanation.hints),
     };
@@ -71,6 +77,8 @@ impl Draft {
     /// `vocabulary` gives the bytes of each token id.
     pub fn with_trace(mut self, measurements: Measurements, vocabulary: Option<&[Vec<u8>]>) -> Contents {
         let opinion = self.decision.opinion;
+        let is_within_floor = opinion.verdict != Verdict::Diverged
+            && opinion.doubts.iter().all(|doubt| matches!(doubt, Doubt::Baseline(_)));
         let trace = Trace::new(measurements, &opinion.floor.sample, vocabulary);
         self.body.worst = trace.worst();
         Contents {
@@ -79,7 +87,25 @@ impl Draft {
             layer_map: opinion.layers.map(|layers| layers.map),
             input_fault: self.input_fault,
             names_keywords: false,
+            is_within_floor,
+            replayed: None,
         }
+    }
+}
+
+impl Contents {
+    /// `replayed` is the comparison with the diagnosis's mistakes in the reference.
+    pub fn add_diagnosis(&mut self, mut diagnosis: Diagnosis, replayed: Option<Self>) {
+        diagnosis.ratio = replayed.as_ref().map(|replayed| replayed.body.opinion.ratio);
+        let body = &mut self.body;
+        // A mistake that reproduces the run settles any doubt about its error.
+        if let Some(summary) = diagnosis.summary() {
+            body.verdict = Verdict::Diverged;
+            body.summary = summary;
+        }
+        body.notes.splice(..0, diagnosis.notes());
+        body.diagnosis = Some(diagnosis);
+        self.replayed = replayed.map(|replayed| replayed.trace);
     }
 }
 

@@ -3,6 +3,7 @@
 mod audit;
 mod compare;
 mod completions;
+mod diagnose;
 mod inspect;
 mod pack;
 mod record;
@@ -22,6 +23,8 @@ pub struct CommandLine {
 enum Command {
     /// Judge whether a candidate differs from a reference by noise or by a bug, and say where the bug is
     Compare(Box<compare::Arguments>),
+    /// Name the mistake in a port, by making the reference model commit it
+    Diagnose(Box<diagnose::Arguments>),
     /// Store a reference and its noise floor as a golden that fits in git
     Pack(pack::Arguments),
     /// Run a transformers model or a server on some prompts, and save its scores
@@ -39,6 +42,7 @@ impl CommandLine {
         match self.command {
             Command::Compare(arguments) => arguments.run(),
             Command::Completions(arguments) => arguments.run(CommandLine::command()),
+            Command::Diagnose(arguments) => arguments.run(),
             Command::Pack(arguments) => arguments.run(),
             Command::Record(arguments) => arguments.run(),
             Command::Audit(arguments) => arguments.run(),

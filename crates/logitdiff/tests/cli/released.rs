@@ -2,13 +2,14 @@
 
 use crate::program::Program;
 
-const FLAGS: [(&str, &str); 6] = [
+const FLAGS: [(&str, &str); 7] = [
     (
         "compare",
         "baseline precision tokenizer layer-map experts-per-token prompts trust-remote-code atol rtol max-kl \
          clip-logits-epsilon two-tier top-n skip-first-token token-size ignore-token-ids accept-kl accept-perplexity \
          json html markdown junit positions waivers test platform",
     ),
+    ("diagnose", "precision budget json html markdown junit"),
     ("pack", "baseline precision output"),
     ("record", "output like precision layers mode prompts trust-remote-code"),
     ("audit", "request tokenizer repair json"),

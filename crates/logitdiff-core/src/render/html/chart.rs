@@ -14,6 +14,8 @@ const MOST_BINS: u32 = 450;
 pub struct Chart {
     pub noise: String,
     pub error: String,
+    /// The error that is left with a diagnosis's mistakes replayed, or nothing.
+    pub replayed: String,
     /// Where rows are not finite.
     pub broken: Vec<f32>,
     /// Coordinates with their labels.
@@ -24,7 +26,7 @@ pub struct Chart {
 }
 
 impl Chart {
-    pub fn new(trace: &Trace) -> Self {
+    pub fn new(trace: &Trace, replayed: Option<&Trace>) -> Self {
         let (first, width, bins) = trace.bins(MOST_BINS);
         let filled = || bins.iter().filter(|bin| bin.filled);
         let low = filled()
@@ -34,7 +36,7 @@ impl Chart {
         let high = filled().map(|bin| bin.error.max(bin.noise).log10().ceil()).fold(low + 2.0, f32::max).min(12.0);
         let y = |value: f32| HEIGHT * (1.0 - ((value.log10() - low) / (high - low)).clamp(0.0, 1.0));
         let x = |bin: usize| WIDTH * bin as f32 / bins.len() as f32;
-        let steps = |figure: fn(&Bin) -> f32| {
+        let steps = |bins: &[Bin], figure: fn(&Bin) -> f32| {
             let mut path = String::new();
             for (index, bin) in bins.iter().enumerate().filter(|(_, bin)| bin.filled) {
                 let pen = if path.is_empty() { 'M' } else { 'L' };
@@ -45,14 +47,15 @@ impl Chart {
         let span = width * bins.len() as u32;
         let tick = (span / 8).max(1).next_power_of_two();
         let decades = (low as i32..=high as i32).step_by(((high - low) as usize).div_ceil(6).max(1));
-        let noise = steps(|bin| bin.noise);
+        let noise = steps(&bins, |bin| bin.noise);
         Self {
             noise: if noise.is_empty() {
                 noise
             } else {
                 format!("{noise}V{HEIGHT}H{:.1}Z", x(bins.iter().take_while(|bin| !bin.filled).count()))
             },
-            error: steps(|bin| bin.error),
+            error: steps(&bins, |bin| bin.error),
+            replayed: replayed.map_or_else(String::new, |trace| steps(&trace.bins(MOST_BINS).2, |bin| bin.error)),
             broken: bins
                 .iter()
                 .enumerate()

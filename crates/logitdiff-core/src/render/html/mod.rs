@@ -37,7 +37,7 @@ pub fn render(report: &Contents) -> String {
         paragraphs: outline::explanation(report),
         figures: outline::figures(body),
         worst: body.worst.iter().map(|position| outline::worst(position, 3)).collect(),
-        chart: Chart::new(&report.trace),
+        chart: Chart::new(&report.trace, report.replayed.as_ref()),
         layers: report.layer_map.as_ref().and_then(LayerChart::new),
         data: data::json(&report.trace),
     };

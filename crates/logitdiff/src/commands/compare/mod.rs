@@ -1,16 +1,16 @@
 //! `logitdiff compare`
 
-mod outputs;
 mod rules;
 mod waiver;
 
 use std::path::PathBuf;
 
-use logitdiff_core::internal::{Control, compare_with};
+use logitdiff_core::internal::{Control, compare_with, printable};
 use logitdiff_core::{Options, Precision, Result};
 use logitdiff_sources::{Given, Runs, Settings, open_comparison, tokenizer};
 
 use crate::output;
+use crate::report_flags::ReportFlags;
 use crate::source_flags::SourceFlags;
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ pub struct Arguments {
     #[command(flatten)]
     rules: rules::Arguments,
     #[command(flatten)]
-    outputs: outputs::Arguments,
+    outputs: ReportFlags,
     #[command(flatten)]
     waiver: waiver::Arguments,
 }
@@ -60,11 +60,26 @@ impl Arguments {
             compare_with(&runs.reference, &runs.candidate, &runs.baselines, &options, control)
         })?;
         outputs.write(&report)?;
-        Ok(exit_code(&report))
+        let exit_code = exit_code(&report);
+        if let Some(command) = self.diagnose_command().filter(|_| exit_code != 0 && !report.findings().is_empty()) {
+            self.outputs.print_after_report(&format!("To name the cause, run:\n  {command}"))?;
+        }
+        Ok(exit_code)
     }
 
     fn sides(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.reference, &self.candidate].into_iter().chain(&self.baseline)
+    }
+
+    /// Where the reference is a model, in which mistakes can be replayed.
+    fn diagnose_command(&self) -> Option<String> {
+        let reference = self.reference.to_str().filter(|reference| reference.starts_with("hf:"))?;
+        let mut words = vec!["logitdiff", "diagnose", reference, self.candidate.to_str()?];
+        let precision = self.precision.map(|precision| precision.to_string());
+        words.extend(precision.iter().flat_map(|precision| ["--precision", precision]));
+        words.extend(self.sources.prompts.iter().filter_map(|path| path.to_str()).flat_map(|path| ["--prompts", path]));
+        words.extend(self.sources.trust_remote_code.then_some("--trust-remote-code"));
+        Some(printable(&shlex::try_join(words).ok()?))
     }
 
     fn open_runs(&self) -> Result<Runs> {

@@ -1,4 +1,4 @@
-//! The Python process that runs a model.
+//! The Python processes that run a model.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -15,10 +15,23 @@ const INSTALL: &str =
     "Run `pip install '.[transformers]'` in logitdiff's repository, or set LOGITDIFF_PYTHON to a Python that has it.";
 
 const BETWEEN_CHECKS: Duration = Duration::from_millis(20);
-/// Time for a recorder to remove its unfinished file, before it is killed.
-const TO_CLEAN_UP: Duration = Duration::from_millis(700);
 
-pub fn run(job: &Value, observer: &dyn Observer) -> Result<()> {
+pub struct Worker {
+    module: &'static str,
+    /// How long it may take to end once it is asked to, before it is killed.
+    patience: Duration,
+    /// The cause of the error if it fails.
+    failure: &'static str,
+}
+
+/// It only has an unfinished file to remove.
+pub const RECORDER: Worker =
+    Worker { module: "logitdiff._record", patience: Duration::from_millis(700), failure: "nothing was recorded" };
+/// It finishes a forward pass, and then hands over what it has found.
+pub const SEARCH: Worker =
+    Worker { module: "logitdiff._diagnose", patience: Duration::from_secs(60), failure: "nothing was diagnosed" };
+
+pub fn run(worker: &Worker, job: &Value, observer: &dyn Observer) -> Result<()> {
     let default = if cfg!(windows) { "python" } else { "python3" };
     let python =
         std::env::var_os("LOGITDIFF_PYTHON").filter(|path| !path.is_empty()).unwrap_or_else(|| OsString::from(default));
@@ -38,13 +51,13 @@ pub fn run(job: &Value, observer: &dyn Observer) -> Result<()> {
     if !found.map_err(|error| unusable(&format!("cannot be started: {error}")))?.success() {
         return Err(unusable(&"does not have it"));
     }
-    let child = command(["-m", "logitdiff._record"]).arg("--end-with-input").stdin(Stdio::piped()).spawn();
-    let status = child.and_then(|child| supervise(child, job, observer));
+    let child = command(["-m", worker.module]).arg("--end-with-input").stdin(Stdio::piped()).spawn();
+    let status = child.and_then(|child| supervise(child, job, worker.patience, observer));
     let status = status.map_err(|error| unusable(&format!("cannot be started: {error}")))?;
     match status.code() {
-        _ if observer.is_cancelled() => Err(Error::interrupted()),
         Some(0) => Ok(()),
-        Some(_) => Err(Error::of_source("nothing was recorded", "The message above says why.")),
+        _ if observer.is_cancelled() => Err(Error::interrupted()),
+        Some(_) => Err(Error::of_source(worker.failure, "The message above says why.")),
         None => Err(Error::of_source(
             format!("the recorder was killed ({status}), most likely for lack of memory"),
             "Add ,precision=bf16 or ,device=auto to the source, or give shorter prompts.",
@@ -53,7 +66,7 @@ pub fn run(job: &Value, observer: &dyn Observer) -> Result<()> {
 }
 
 /// The recorder ends when its input closes, so it cannot outlive this process however that ends.
-fn supervise(mut child: Child, job: &Value, observer: &dyn Observer) -> io::Result<ExitStatus> {
+fn supervise(mut child: Child, job: &Value, patience: Duration, observer: &dyn Observer) -> io::Result<ExitStatus> {
     let mut input = child.stdin.take();
     // A recorder that stops before it has read its job says why itself.
     let _ = input.as_mut().map(|input| input.write_all(format!("{job}\n").as_bytes()));
@@ -64,7 +77,7 @@ fn supervise(mut child: Child, job: &Value, observer: &dyn Observer) -> io::Resu
         }
         if observer.is_cancelled() {
             drop(input.take());
-            if cancelled_at.get_or_insert_with(Instant::now).elapsed() > TO_CLEAN_UP {
+            if cancelled_at.get_or_insert_with(Instant::now).elapsed() > patience {
                 child.kill()?;
             }
         }

@@ -1,4 +1,4 @@
-//! Where the report goes.
+//! The flags that say where a report goes.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use crate::output;
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Reports (a PATH of - writes that report, and nothing else, to standard output)")]
-pub struct Arguments {
+pub struct ReportFlags {
     /// Write the report as JSON
     #[arg(long, value_name = "PATH")]
     json: Option<PathBuf>,
@@ -35,7 +35,17 @@ pub struct Outputs {
     standard: Render,
 }
 
-impl Arguments {
+impl ReportFlags {
+    /// Below the terminal's report, or on standard error where another form has standard output to itself.
+    pub fn print_after_report(&self, text: &str) -> Result<()> {
+        let paths = [&self.json, &self.html, &self.markdown, &self.junit, &self.positions];
+        if paths.into_iter().flatten().any(|path| path == Path::new("-")) {
+            output::print_note(&text.replace("\n ", ""));
+            return Ok(());
+        }
+        output::print(&format!("\n{text}\n"))
+    }
+
     /// Called before the work, so that a bad path fails at once.
     pub fn open<'a>(&'a self, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Outputs> {
         let forms: [(&Option<PathBuf>, Render); 5] = [

@@ -1,0 +1,142 @@
+//! What a search for the cause found, as data and in words. The search itself runs the model, and so is in Python.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::wording::{capitalised, count, times};
+
+/// Only `logitdiff diagnose` gives it.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Diagnosis {
+    /// Whether the reference, run with the `causes`, gives the candidate's logits to within the noise, and no other
+    /// mistake that was tried does.
+    pub proven: bool,
+    /// Whether it gives them, even if other mistakes do too.
+    pub reproduced: bool,
+    /// The mistakes, and then any suspects, the likeliest first.
+    pub causes: Vec<Cause>,
+    /// The error's ratio to the noise with the mistakes replayed. `opinion.ratio` is that without them.
+    #[serde(default)]
+    pub ratio: Option<f32>,
+    /// Other sets of mistakes that fit as well, and the input that would tell them apart.
+    pub equally: Vec<Vec<Cause>>,
+    pub tell_apart: Option<String>,
+    /// Where the candidate holds layers, the blocks that are wrong on the candidate's own input to them.
+    pub bad_blocks: Vec<usize>,
+    /// How many mistakes of each kind were tried.
+    pub tried: BTreeMap<String, usize>,
+    pub not_tried: Vec<NotTried>,
+    /// Why the search ended before it had tried everything.
+    #[serde(default)]
+    pub stopped: Option<Stop>,
+    /// The tokens that were run, over those of the candidate.
+    pub forward_passes: f32,
+    pub seconds: f32,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Cause {
+    pub kind: String,
+    pub description: String,
+    pub look_at: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layer: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tensor: Option<String>,
+    /// The candidate's setting, where that is one number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
+    /// True for a place to look that no replay bears out.
+    #[serde(default)]
+    pub suspect: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct NotTried {
+    pub mistake: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Stop {
+    Budget,
+    Interrupted,
+}
+
+impl Diagnosis {
+    /// None where the comparison's own summary says more.
+    pub fn summary(&self) -> Option<String> {
+        let mistakes = joined(self.mistakes());
+        match self.equally.first() {
+            Some(other) if !self.proven => Some(format!("either {mistakes}, or {}", joined(other.iter()))),
+            _ => self.reproduced.then_some(mistakes),
+        }
+    }
+
+    /// `ratio_before` is the error's ratio to the noise without the mistakes.
+    pub fn sentences(&self, ratio_before: f32) -> Vec<String> {
+        let (before, after) = (times(ratio_before), times(self.ratio.unwrap_or_default()));
+        let them = if self.mistakes().count() > 1 { "those mistakes" } else { "that mistake" };
+        let fit = format!("the reference gives the port's logits to {after} the noise. Without: {before}");
+        let mut sentences = Vec::new();
+        if self.proven {
+            sentences.push(format!("Proof: with {them}, {fit}."));
+        } else if self.reproduced {
+            sentences.push(format!("With {them}, {fit}. That is not proof, as other mistakes are not ruled out."));
+        } else if self.mistakes().next().is_some() {
+            let mistakes = joined(self.mistakes());
+            sentences.push(format!(
+                "Not proven: if {mistakes}, the error falls from {before} the noise to {after}, and no further."
+            ));
+        } else if !self.tried.is_empty() {
+            sentences.push("No known mistake reproduces the run.".to_owned());
+        }
+        sentences.extend(self.equally.iter().map(|other| format!("It fits as well if {}.", joined(other.iter()))));
+        sentences.extend(self.tell_apart.iter().map(|input| format!("To tell them apart, give {input}.")));
+        let suspects: Vec<&str> =
+            self.causes.iter().filter(|cause| cause.suspect).map(|cause| &*cause.description).collect();
+        if !suspects.is_empty() {
+            sentences.push(format!("Suspects, which are leads and not proof: {}.", suspects.join("; ")));
+        }
+        sentences
+    }
+
+    /// The one next step, where the search gives any.
+    pub fn look_at(&self) -> Option<String> {
+        let first = self.causes.first()?;
+        let places: Vec<&str> =
+            if first.suspect { vec![&first.look_at] } else { self.mistakes().map(|cause| &*cause.look_at).collect() };
+        Some(places.join("; and "))
+    }
+
+    /// What was searched. After a proof, what was not tried no longer matters.
+    pub fn notes(&self) -> Vec<String> {
+        if self.tried.is_empty() && self.stopped.is_none() {
+            return Vec::new();
+        }
+        let kinds: Vec<String> = self.tried.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        let mut effort = format!("tried {} in {:.0} s", count(self.tried.values().sum(), "mistake"), self.seconds);
+        if !self.proven && !kinds.is_empty() {
+            effort += &format!(": {}", kinds.join(", "));
+        }
+        let mut notes = vec![match self.stopped {
+            Some(Stop::Budget) => format!("The search ran out of time, and --budget gives it more. It {effort}."),
+            Some(Stop::Interrupted) => format!("The search was interrupted. It {effort}."),
+            None => format!("{}.", capitalised(&effort)),
+        }];
+        let not_tried = self.not_tried.iter().filter(|_| !self.proven);
+        notes.extend(not_tried.map(|NotTried { mistake, reason }| format!("Not tried: {mistake}, since {reason}.")));
+        notes
+    }
+
+    fn mistakes(&self) -> impl Iterator<Item = &Cause> {
+        self.causes.iter().filter(|cause| !cause.suspect)
+    }
+}
+
+fn joined<'a>(causes: impl Iterator<Item = &'a Cause>) -> String {
+    causes.map(|cause| cause.description.as_str()).collect::<Vec<_>>().join("; and ")
+}

@@ -1,0 +1,84 @@
+"""Finds the parts of a language model, by what transformers' families share."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from .._hooks import SUBLAYERS, child, find_blocks, find_mixture
+
+_ATTENTION_OUTPUTS = ("o_proj", "out_proj", "c_proj", "dense", "wo", "proj")
+_MLP_OUTPUTS = ("down_proj", "c_proj", "dense_4h_to_h", "fc2", "fc_out", "w2", "wo")
+_ACTIVATIONS = ("act_fn", "act", "activation_fn", "activation", "gelu_impl")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Any part may be missing."""
+
+    number: int
+    module: nn.Module
+    attention: nn.Module | None
+    attention_output: nn.Module | None
+    mlp: nn.Module | None
+    mlp_output: nn.Module | None
+    router: nn.Module | None
+    experts: nn.Module | None
+
+    @classmethod
+    def of(cls, number: int, module: nn.Module) -> Block:
+        attention, mlp = child(module, SUBLAYERS["attention"]), child(module, SUBLAYERS["mlp"])
+        router, experts = find_mixture(module) or (None, None)
+        attention_output = None if attention is None else child(attention, _ATTENTION_OUTPUTS)
+        mlp_output = child(module if mlp is None else mlp, _MLP_OUTPUTS)
+        return cls(number, module, attention, attention_output, mlp, mlp_output, router, experts)
+
+    @property
+    def norms(self) -> list[nn.Module]:
+        return [module for module in self.module.modules() if is_norm(module)]
+
+    @property
+    def activations(self) -> list[nn.Module]:
+        found = (child(module, _ACTIVATIONS) for module in self.module.modules())
+        return [module for module in found if module is not None]
+
+
+class Anatomy:
+    def __init__(self, model: nn.Module) -> None:
+        self.model = model
+        self.blocks = [Block.of(number, module) for number, module in enumerate(find_blocks(model))]
+        self._names: dict[int, str] = {
+            id(part): name for name, part in (*model.named_modules(), *model.named_parameters())
+        }
+        in_blocks = {id(module) for block in self.blocks for module in block.module.modules()}
+        outside = [module for module in model.modules() if id(module) not in in_blocks]
+        self.outer_norms = [module for module in outside if is_norm(module)]
+        self.embeddings = [module for module in outside if isinstance(module, nn.Embedding)]
+        self.rotaries = [module for module in model.modules() if "Rotary" in type(module).__name__]
+        self.arguments = inspect.signature(model.forward).parameters.keys()
+
+    def scope(self, layer: int | None) -> Sequence[Block]:
+        """One block, or all for None."""
+        return self.blocks if layer is None else [self.blocks[layer]]
+
+    def name(self, part: Any) -> str:
+        """Of a module or a parameter, as in the model."""
+        return self._names[id(part)]
+
+    def setting(self, *names: str) -> Any:
+        """The first of these that the model's configuration has, or None."""
+        config = getattr(self.model, "config", None)
+        config = getattr(config, "text_config", None) or config
+        return next((value for name in names if (value := getattr(config, name, None)) is not None), None)
+
+    @property
+    def heads(self) -> int:
+        return int(self.setting("num_attention_heads") or 0)
+
+
+def is_norm(module: nn.Module) -> bool:
+    return "Norm" in type(module).__name__

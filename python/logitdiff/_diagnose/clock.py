@@ -1,0 +1,39 @@
+"""The search's budget of time, and its progress."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class OutOfTimeError(Exception):
+    pass
+
+
+class Clock:
+    """Progress is whole lines on standard error, so that a log shows it as well as a terminal."""
+
+    def __init__(self, budget: float) -> None:
+        self._budget = budget
+        self._start = self._last_line = time.monotonic()
+        self._stage = ""
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._start
+
+    def begin(self, stage: str) -> None:
+        self._stage = stage
+        self._say(stage)
+
+    def tick(self, trials: int) -> None:
+        if self.seconds > self._budget:
+            raise OutOfTimeError
+        if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._say(f"{self._stage}: {trials} trials so far")
+
+    def _say(self, text: str) -> None:
+        self._last_line = time.monotonic()
+        print(f"[{self.seconds:3.0f} of {self._budget:.0f} s] {text}", file=sys.stderr, flush=True)
