@@ -84,6 +84,20 @@ def _along(bench: Bench, probe: Probe, start: Outcome, steps: dict[int, float]) 
     return best
 
 
+def settle(bench: Bench, probe: Probe, fitted: Outcome) -> Outcome:
+    """Walks each number downhill in fixed steps, which finds the bottom where the loss is too rough for slopes."""
+    best = fitted
+    for index, _, number in _numbers(fitted.theory):
+        for factor in (number.nudge**0.5, number.nudge**-0.5):
+            for _ in range(limits.FIT_STEPS):
+                value = best.theory[index].number or 0
+                moved = bench.attempt(_with_numbers(best.theory, {index: value * factor}), probe)
+                if moved.loss >= best.loss:
+                    break
+                best = moved
+    return best
+
+
 def _loss(outcome: Outcome) -> float:
     return outcome.loss
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from . import catalogue, limits, suspects
 from .bench import Bench, Outcome, Probe, first_loud
-from .fitting import fit, simplify
+from .fitting import fit, settle, simplify
 from .proof import Court, Hearing, fits_equally, is_proof
 from .recipes import NotTried, Recipe, Recipes, Scene, Theory
 from .sweep import Record, Sweep
@@ -177,7 +177,7 @@ class Search:
             return outcome.theory
         whole = Probe(self._probe.sequence, len(self._scene.sequences[self._probe.sequence]))
         fitted = fit(self._bench, whole, self._bench.attempt(outcome.theory, whole))
-        return simplify(self._bench, whole, fitted).theory
+        return simplify(self._bench, whole, settle(self._bench, whole, fitted)).theory
 
     def _confirm(self, outcome: Outcome) -> None:
         if outcome.theory in self._confirmed:
