@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ._native import Vocabulary as Vocabulary
     from ._ray import compare_shards as compare_shards
     from ._report import Report as Report
+    from ._rollouts import rollouts as rollouts
     from ._save import save as save
 
     __version__: str
@@ -34,6 +35,7 @@ else:
         "_native": ["Detokenizer", "TokenEntry", "Vocabulary", "__version__"],
         "_ray": ["compare_shards"],
         "_report": ["Report"],
+        "_rollouts": ["rollouts"],
         "_save": ["save"],
     }
     __all__ = sorted(name for names in _MODULES.values() for name in names)

@@ -46,6 +46,7 @@ mod diagnosed;
 mod excerpt;
 mod outcome;
 mod pack;
+mod rollouts;
 mod waivers;
 
 // What every stage may use.
@@ -91,6 +92,8 @@ pub mod internal {
         Inspection, ReadOptions, append, inspect, json_line, open_storage, parse_reply, refuse_overwriting,
         run_from_tensors, run_metadata, spelled_token,
     };
+    pub use crate::render::Forms;
+    pub use crate::rollouts::{Dump, Keys, RolloutOptions, RolloutReport, rollouts};
     pub use crate::run::{Basis, Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN};
     pub use crate::waivers::Waivers;
     pub use crate::wording::flags_as_keywords;

@@ -265,6 +265,50 @@ pub const MEDIAN_EXTRA_MARGIN: f32 = 1.0;
 /// decimals.
 pub const OFFSET_ROOM: f32 = 0.01;
 
+// Sampled tokens. The figures are of SmolLM2, with samplers in bf16 and fp8 at temperatures from 0.3 to 1.5.
+
+/// A difference of more nats than this is wild: it is counted, but enters no mean.
+pub const WILD_NATS: f32 = 1.0;
+/// Likely tokens have a probability over a half, and rare ones under 8%.
+pub const LIKELY_SURPRISE: f32 = 0.7;
+pub const RARE_SURPRISE: f32 = 2.5;
+/// After a truncation, rare tokens move at least as far as likely ones. After a temperature, they move the other way.
+pub const RARE_FOLLOWS: f32 = 0.5;
+/// Where more than this share of the tokens is wild, a setting is named only if the likely ones' mean is this many of
+/// their deviations. Temperatures give 1.4 to 1.9, and gross bugs, which also flatten the logits, up to 0.94.
+pub const MOST_WILD_SHARE: f32 = 0.1;
+pub const ORDERLY_DEVIATIONS: f32 = 1.2;
+/// A temperature is read off tokens with these log odds, at this quantile. fp32 rounds surer ones to a logprob of 0.
+pub const CONFIDENT_LOG_ODDS: RangeInclusive<f32> = 1.5..=5.0;
+pub const ONE_RIVAL_QUANTILE: f32 = 0.1;
+
+// RL batches.
+
+/// The largest k3 that has been published for a healthy job, that of DeepSeek-V4, is 0.024.
+pub const LOUDEST_HEALTHY_K3: f32 = 0.025;
+/// With fewer telling tokens than this, a pass would mean nothing.
+pub const FEWEST_SAMPLED_TOKENS: usize = 32;
+/// A token's error is softened by this quantile of the batch's errors, which lies in its clean part if any does.
+pub const SOFTENING_QUANTILE: f32 = 0.3;
+/// How much sequences differ in a healthy batch is read off these quantiles of their levels, which lie this many
+/// deviations apart in normal noise.
+pub const QUIET_SEQUENCE_QUANTILES: RangeInclusive<f32> = 0.05..=0.3;
+pub const QUIET_SEQUENCE_DEVIATIONS: f32 = 1.12;
+/// Another step or rank has other prompts than its baseline, so every room is this much wider.
+pub const OTHER_PROMPTS_ROOM: f32 = 1.25;
+/// A step's baseline is this many sound steps before it. So that a slow rise cannot hide, it is also held against the
+/// job's first steps, with this much more room, since the noise grows as training sharpens the logits.
+pub const RECENT_STEPS: usize = 8;
+pub const FIRST_STEPS: usize = 3;
+pub const DRIFT_ROOM: f32 = 2.3;
+/// The errors past this quantile of the baseline's may be this many times as frequent.
+pub const TAIL_QUANTILE: f32 = 0.99;
+pub const TAIL_SHARE_ROOM: f32 = 5.0;
+/// However heavy the tail, no noise moves a logprob this far. A stand-in for minus infinity does.
+pub const IMPOSSIBLE_NATS: f32 = 100.0;
+/// The sides are unrelated where they are this share as far apart as the logprobs of two different tokens.
+pub const UNRELATED_SHARE: f32 = 0.6;
+
 // Near ties.
 
 /// Two scores are tied within this many deviations of the noise in their gap. A router's noise is taken at this

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::render::{html, junit, markdown, terminal};
+use crate::render::outline::{Depth, Outline};
+use crate::render::{Forms, comparison, html};
 use crate::report::Contents;
 use crate::report::body::{Body, Finding, Metrics};
 use crate::report::diagnosis::Diagnosis;
@@ -59,11 +60,11 @@ impl Report {
     }
 
     pub fn to_markdown(&self) -> String {
-        markdown::render(&self.0)
+        self.markdown()
     }
 
     pub fn to_junit(&self) -> String {
-        junit::render(&self.0)
+        self.junit()
     }
 
     /// Whether the candidate stays within the floor, whatever doubts there are about the baseline.
@@ -96,22 +97,28 @@ impl Report {
         Some(stats::rms(rows().map(|(error, _)| error))? / stats::rms(rows().map(|(_, noise)| noise))?)
     }
 
-    /// The terminal report with ANSI colours.
-    #[doc(hidden)]
-    pub fn to_coloured_text(&self) -> String {
-        terminal::render(&self.0, true)
-    }
-
-    /// A JSON object for each position.
-    #[doc(hidden)]
-    pub fn position_lines(&self) -> impl Iterator<Item = String> {
-        self.0.trace.json_lines()
-    }
-
     /// The JSON Schema of [`Self::to_json`].
     #[doc(hidden)]
     pub fn schema() -> String {
         serde_json::to_string_pretty(&schemars::schema_for!(Body)).expect("a schema has only string keys") + "\n"
+    }
+}
+
+impl Forms for Report {
+    fn outline(&self, depth: Depth) -> Outline {
+        comparison::outline(&self.0, depth)
+    }
+
+    fn json(&self) -> String {
+        self.to_json()
+    }
+
+    fn html(&self) -> String {
+        self.to_html()
+    }
+
+    fn position_lines(&self) -> String {
+        self.0.trace.json_lines().map(|line| line + "\n").collect()
     }
 }
 
@@ -123,7 +130,7 @@ impl Serialize for Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&terminal::render(&self.0, false))
+        f.write_str(&self.text())
     }
 }
 

@@ -47,3 +47,17 @@ pub fn for_each_job<Job: Send, State: Default>(
     });
     first_failure.map_or(Ok(()), |(_, error)| Err(error))
 }
+
+/// The same for work that gives a result. They are in the order of the jobs.
+pub fn map_jobs<Job: Send, Output: Send>(
+    jobs: Vec<Job>,
+    threads: usize,
+    work: impl Fn(Job) -> Result<Output> + Sync,
+) -> Result<Vec<Output>> {
+    let mut outputs: Vec<Option<Output>> = jobs.iter().map(|_| None).collect();
+    for_each_job(jobs.into_iter().zip(&mut outputs).collect(), threads, |(): &mut (), (job, output)| {
+        *output = Some(work(job)?);
+        Ok(())
+    })?;
+    Ok(outputs.into_iter().flatten().collect())
+}

@@ -61,13 +61,13 @@ pub fn best_stretch(values: impl IntoIterator<Item = f32>) -> Option<(std::ops::
 /// A running mean.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
-    pub sum: f32,
+    pub sum: f64,
     pub count: usize,
 }
 
 impl Tally {
     pub fn add(&mut self, value: f32) {
-        self.sum += value;
+        self.sum += f64::from(value);
         self.count += 1;
     }
 
@@ -76,7 +76,75 @@ impl Tally {
     }
 
     pub fn mean(self) -> f32 {
-        self.sum / self.count as f32
+        (self.sum / self.count as f64) as f32
+    }
+}
+
+impl Extend<f32> for Tally {
+    fn extend<Values: IntoIterator<Item = f32>>(&mut self, values: Values) {
+        values.into_iter().for_each(|value| self.add(value));
+    }
+}
+
+impl FromIterator<f32> for Tally {
+    fn from_iter<Values: IntoIterator<Item = f32>>(values: Values) -> Self {
+        let mut tally = Self::default();
+        tally.extend(values);
+        tally
+    }
+}
+
+/// A cut of a series into a lower start and a higher end.
+#[derive(Clone, Copy)]
+pub struct Split {
+    /// The first index of the end.
+    pub index: usize,
+    /// The root of the sum of squares that it explains.
+    pub gain: f64,
+}
+
+/// The split that explains the most variance.
+pub fn best_split(columns: &[Tally]) -> Option<Split> {
+    let total = Tally::of(columns);
+    let (mut sum_before, mut count_before) = (0.0, 0.0);
+    let mut best: Option<Split> = None;
+    for index in 1..columns.len() {
+        sum_before += columns[index - 1].sum;
+        count_before += columns[index - 1].count as f64;
+        let count_after = total.count as f64 - count_before;
+        let rise = (total.sum - sum_before) / count_after - sum_before / count_before;
+        let gain = rise * (count_before * count_after / total.count as f64).sqrt();
+        // An empty side makes it NaN, which is no gain.
+        if gain > 0.0 && best.is_none_or(|best| gain >= best.gain) {
+            best = Some(Split { index, gain });
+        }
+    }
+    best
+}
+
+/// A running mean and variance.
+#[derive(Clone, Copy, Default)]
+pub struct Moments {
+    pub count: usize,
+    sum: f64,
+    squares: f64,
+}
+
+impl Moments {
+    pub fn add(&mut self, value: f32) {
+        let value = f64::from(value);
+        self.count += 1;
+        self.sum += value;
+        self.squares += value * value;
+    }
+
+    pub fn mean(self) -> f32 {
+        (self.sum / self.count as f64) as f32
+    }
+
+    pub fn variance(self) -> f32 {
+        let count = self.count as f64;
+        (self.squares / count - (self.sum / count).powi(2)).max(0.0) as f32
     }
 }
 

@@ -6,6 +6,7 @@ mod error;
 mod interrupt;
 mod judging;
 mod report;
+mod rollouts;
 mod run;
 mod writing;
 
@@ -35,5 +36,5 @@ mod _native {
     #[pymodule_export]
     use crate::writing::{PyAtomicFile, PyTensorWriter};
     #[pymodule_export]
-    use crate::{run::PyRun, run_command};
+    use crate::{rollouts::rollouts, run::PyRun, run_command};
 }

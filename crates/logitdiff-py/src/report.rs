@@ -1,46 +1,53 @@
 //! A report's forms, and what waivers make of it.
 
+use std::any::Any;
 use std::path::PathBuf;
 
 use logitdiff_core::Report;
-use logitdiff_core::internal::Waivers;
+use logitdiff_core::internal::{Forms, Waivers};
 use pyo3::prelude::*;
 
 use crate::error::input_error;
 
 #[pyclass(frozen, name = "Report")]
-pub struct PyReport(Report);
+pub struct PyReport(pub Box<dyn Forms>);
 
 impl From<Report> for PyReport {
     fn from(report: Report) -> Self {
-        Self(report.with_keywords())
+        Self(Box::new(report.with_keywords()))
+    }
+}
+
+impl PyReport {
+    pub fn of_kind<Kind: Forms>(&self) -> Option<&Kind> {
+        (&*self.0 as &dyn Any).downcast_ref()
     }
 }
 
 #[pymethods]
 impl PyReport {
     fn text(&self) -> String {
-        self.0.to_string()
+        self.0.text()
     }
 
     fn is_within_floor(&self) -> bool {
-        self.0.is_within_floor()
+        self.of_kind().is_some_and(Report::is_within_floor)
     }
 
     fn json(&self) -> String {
-        self.0.to_json()
+        self.0.json()
     }
 
     fn html(&self, py: Python<'_>) -> String {
-        py.detach(|| self.0.to_html())
+        py.detach(|| self.0.html())
     }
 
     fn markdown(&self) -> String {
-        self.0.to_markdown()
+        self.0.markdown()
     }
 
     fn junit(&self) -> String {
-        self.0.to_junit()
+        self.0.junit()
     }
 }
 
@@ -55,6 +62,6 @@ impl PyWaivers {
     }
 
     fn review(&self, test: &str, report: &PyReport) -> Option<(bool, String)> {
-        self.0.review(test, &report.0).map(|review| (review.excused, review.message))
+        self.0.review(test, report.of_kind()?).map(|review| (review.excused, review.message))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use logitdiff_core::internal::{AtomicFile, refuse_overwriting};
-use logitdiff_core::{Report, Result};
+use logitdiff_core::Result;
+use logitdiff_core::internal::{AtomicFile, Forms, refuse_overwriting};
 
 use crate::output;
 
@@ -23,12 +23,20 @@ pub struct ReportFlags {
     /// Write JUnit XML for CI
     #[arg(long, value_name = "PATH")]
     junit: Option<PathBuf>,
+}
+
+/// Those of a report that has positions.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct ComparisonFlags {
+    #[command(flatten)]
+    forms: ReportFlags,
     /// Write every position's figures as JSON Lines
     #[arg(long, value_name = "PATH")]
     positions: Option<PathBuf>,
 }
 
-type Render = fn(&Report) -> String;
+type Render = fn(&dyn Forms) -> String;
 
 pub struct Outputs {
     files: Vec<(AtomicFile, Render)>,
@@ -36,28 +44,48 @@ pub struct Outputs {
 }
 
 impl ReportFlags {
+    /// Called before the work, so that a bad path fails at once.
+    pub fn open<'a>(&'a self, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Outputs> {
+        Outputs::open(self.asked_for(), inputs)
+    }
+
+    fn asked_for(&self) -> Vec<(&PathBuf, Render)> {
+        let forms: [(&Option<PathBuf>, Render); 4] = [
+            (&self.json, Forms::json),
+            (&self.html, Forms::html),
+            (&self.markdown, Forms::markdown),
+            (&self.junit, Forms::junit),
+        ];
+        forms.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render))).collect()
+    }
+}
+
+impl ComparisonFlags {
+    pub fn open<'a>(&'a self, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Outputs> {
+        Outputs::open(self.asked_for(), inputs)
+    }
+
     /// Below the terminal's report, or on standard error where another form has standard output to itself.
     pub fn print_after_report(&self, text: &str) -> Result<()> {
-        let paths = [&self.json, &self.html, &self.markdown, &self.junit, &self.positions];
-        if paths.into_iter().flatten().any(|path| path == Path::new("-")) {
+        if self.asked_for().iter().any(|(path, _)| *path == Path::new("-")) {
             output::print_note(&text.replace("\n ", ""));
             return Ok(());
         }
         output::print(&format!("\n{text}\n"))
     }
 
-    /// Called before the work, so that a bad path fails at once.
-    pub fn open<'a>(&'a self, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Outputs> {
-        let forms: [(&Option<PathBuf>, Render); 5] = [
-            (&self.json, Report::to_json),
-            (&self.html, Report::to_html),
-            (&self.markdown, Report::to_markdown),
-            (&self.junit, Report::to_junit),
-            (&self.positions, |report| report.position_lines().map(|line| line + "\n").collect()),
-        ];
-        refuse_overwriting(forms.iter().filter_map(|(path, _)| path.as_ref()), inputs)?;
-        let mut outputs = Outputs { files: Vec::new(), standard: Report::to_coloured_text };
-        for (path, render) in forms.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render))) {
+    fn asked_for(&self) -> Vec<(&PathBuf, Render)> {
+        let mut forms = self.forms.asked_for();
+        forms.extend(self.positions.iter().map(|path| (path, Forms::position_lines as Render)));
+        forms
+    }
+}
+
+impl Outputs {
+    fn open<'a>(forms: Vec<(&'a PathBuf, Render)>, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Self> {
+        refuse_overwriting(forms.iter().map(|&(path, _)| path), inputs)?;
+        let mut outputs = Self { files: Vec::new(), standard: Forms::coloured_text };
+        for (path, render) in forms {
             if path == Path::new("-") {
                 outputs.standard = render;
             } else {
@@ -66,10 +94,8 @@ impl ReportFlags {
         }
         Ok(outputs)
     }
-}
 
-impl Outputs {
-    pub fn write(mut self, report: &Report) -> Result<()> {
+    pub fn write(mut self, report: &dyn Forms) -> Result<()> {
         for (file, render) in &mut self.files {
             file.append(render(report).as_bytes())?;
         }

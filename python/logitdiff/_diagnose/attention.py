@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -70,10 +71,19 @@ def _eager_of(module: nn.Module) -> Any:
     return getattr(sys.modules.get(type(module).__module__), "eager_attention_forward", None)
 
 
+def _without_overflow(eager: Any, module: nn.Module, *tensors: Tensor, **options: Any) -> Any:
+    """Some models' scores overflow in fp16, which a port's fused kernel hides by keeping them in fp32."""
+    output, weights = eager(module, *tensors, **options)
+    if output.dtype == torch.float16 and not output.isfinite().all():
+        output, weights = eager(module, *(tensor.float() for tensor in tensors), **options)
+        return output.half(), weights
+    return output, weights
+
+
 def _attend(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor, **options: Any
 ) -> Any:
-    eager = _eager_of(module)
+    eager = partial(_without_overflow, _eager_of(module))
     if not (edits := getattr(module, EDITS, ())):
         return eager(module, query, key, value, attention_mask, **options)
     scale = options.pop("scaling", None) or query.shape[-1] ** -0.5

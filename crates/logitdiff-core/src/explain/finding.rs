@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::judge::{Channel, Evidence};
+use crate::judge::{Channel, Evidence, Skew, SkewCause};
 use crate::measure::kernel::Mismatch;
 
 /// The shape of an error, which says where to look for its cause.
@@ -43,6 +43,7 @@ pub enum Shape {
     Scaled(Scaled),
     Capped(Capped),
     Offset(Offset),
+    Skewed(SkewCause, Skew),
     LoudIds(LoudIds),
     Isolated(Isolated),
     Onset(Onset),
@@ -61,6 +62,8 @@ impl Shape {
             Self::Capped(_) => Pattern::Softcapped,
             Self::Offset(Offset { renormalised: Some(_), .. }) => Pattern::Truncated,
             Self::Offset(_) => Pattern::Offset,
+            Self::Skewed(SkewCause::Truncation(_), _) => Pattern::Truncated,
+            Self::Skewed(..) => Pattern::Scaled,
             Self::LoudIds(_) => Pattern::VocabularyRange,
             Self::Isolated(_) => Pattern::Isolated,
             Self::Onset(_) => Pattern::Onset,

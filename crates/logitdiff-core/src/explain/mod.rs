@@ -11,6 +11,7 @@ mod non_finite;
 mod offset;
 mod onset;
 mod range;
+mod sampled;
 mod scaled;
 mod search;
 mod softcap;

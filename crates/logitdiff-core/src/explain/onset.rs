@@ -68,7 +68,7 @@ fn step(case: &Case, sequences: &[&[Point]]) -> Option<u32> {
     let (positions, columns): (Vec<u32>, Vec<Tally>) = by_position.into_iter().unzip();
     let summary = case.summary();
 
-    let rough = best_split(&columns)?;
+    let rough = stats::best_split(&columns)?.index;
     let level_before = Tally::of(&columns[..rough]).mean();
     let rise = Tally::of(&columns[rough..]).mean() - level_before;
     // The error often starts faintly, so look for where it first leaves the level before.
@@ -79,29 +79,11 @@ fn step(case: &Case, sequences: &[&[Point]]) -> Option<u32> {
     (step.is_sharp(summary, rise) && step.is_beyond_chance(summary)).then_some(positions[split])
 }
 
-/// The split into a quieter start and a louder end that explains the most variance.
-fn best_split(columns: &[Tally]) -> Option<usize> {
-    let total: f64 = columns.iter().map(|column| f64::from(column.sum)).sum();
-    let count: f64 = columns.iter().map(|column| column.count as f64).sum();
-    let (mut sum_before, mut count_before) = (0.0, 0.0);
-    let mut best = (None, 0.0);
-    for split in 1..columns.len() {
-        sum_before += f64::from(columns[split - 1].sum);
-        count_before += columns[split - 1].count as f64;
-        let rise = (total - sum_before) / (count - count_before) - sum_before / count_before;
-        let gain = rise * (count_before * (count - count_before)).sqrt();
-        if gain > 0.0 && gain >= best.1 {
-            best = (Some(split), gain);
-        }
-    }
-    best.0
-}
-
 /// The index, past 0, from which the columns to the end lie furthest above `threshold` in sum.
 fn start_above(columns: &[Tally], threshold: f32) -> Option<usize> {
     let mut sum = 0.0;
     let sums = (1..columns.len()).rev().map(|index| {
-        sum += columns[index].sum - threshold * columns[index].count as f32;
+        sum += columns[index].sum as f32 - threshold * columns[index].count as f32;
         (index, sum)
     });
     sums.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(index, _)| index)

@@ -4,7 +4,7 @@
 use super::case::{Case, Found};
 use super::finding::Finding;
 use super::hints::{Hint, hints};
-use super::{isolated, misplaced, non_finite, offset, onset, range, scaled, softcap, spread};
+use super::{isolated, misplaced, non_finite, offset, onset, range, sampled, scaled, softcap, spread};
 use crate::judge::judge;
 use crate::selection::Selection;
 use crate::verdict::Opinion;
@@ -15,12 +15,13 @@ pub struct Explanation {
     pub hints: Vec<Hint>,
 }
 
-const PATTERNS: [fn(&Case) -> Option<Found>; 12] = [
+const PATTERNS: [fn(&Case) -> Option<Found>; 13] = [
     misplaced::swapped,
     misplaced::shifted,
     softcap::find,
     scaled::find,
     offset::find,
+    sampled::find,
     range::find,
     isolated::alone,
     spread::some_sequences,

@@ -76,7 +76,7 @@ pub fn growth(case: &Case) -> Option<Found> {
 pub fn uniform(case: &Case) -> Option<Found> {
     let evidence = *case.judgement.failures().min_by_key(|evidence| match evidence.test {
         Test::Size => 0,
-        Test::Slope | Test::Offset => 2,
+        Test::Slope | Test::Offset | Test::Skew => 2,
         _ => 1,
     })?;
     let summary = case.summary();

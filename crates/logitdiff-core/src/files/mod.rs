@@ -6,6 +6,7 @@ pub mod fields;
 pub mod formats;
 pub mod json;
 pub mod limits;
+pub mod names;
 mod open;
 mod spool;
 pub mod storage;

@@ -21,6 +21,8 @@ pub enum Test {
     Slope,
     /// A difference of one sign in all values.
     Offset,
+    /// Sampled tokens whose logprobs lean further than noise of any size lets them.
+    Skew,
     /// An error that sits in a range of each row's values.
     Range,
 }

@@ -8,13 +8,18 @@ mod levels;
 mod offsets;
 mod power;
 mod sample;
+mod sampled;
 mod series;
 mod slopes;
 mod spikes;
 mod stretches;
+mod tail;
 mod trial;
 
 pub use evidence::{Evidence, Place, Test};
 pub use power::{PlantedFault, Power, power};
 pub use sample::{Allowance, Channel, Point, Reading, Sample, TopSlope, peak_factor};
+pub use sampled::{Logprobs, Skew, SkewCause, Skewed, test_sampled};
+pub use series::z_among;
+pub use tail::tail_reach;
 pub use trial::{ChannelSummary, Judgement, judge};

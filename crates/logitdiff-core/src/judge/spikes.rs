@@ -3,6 +3,7 @@
 use super::evidence::{Evidence, Place, Test};
 use super::sample::{Channel, Point, Sample};
 use super::series::Series;
+use super::tail::fit_tails;
 use crate::limits::{self, Grades};
 use crate::stats;
 
@@ -133,46 +134,5 @@ fn least_log_limits(series: &Series) -> Grades {
     Grades {
         doubt: limits::OWN_SPIKE.doubt.ln() + series.level,
         fail: limits::OWN_SPIKE.fail.ln() + series.level.max(0.0),
-    }
-}
-
-/// A tail may grow heavier further out, which only a second fit, to its end, shows.
-fn fit_tails(mut values: Vec<f32>, skipped: usize) -> Vec<Tail> {
-    let length = (values.len() / limits::TAIL_ONE_IN).clamp(limits::SHORTEST_TAIL, limits::LONGEST_TAIL);
-    let far_length = (values.len() / limits::FAR_TAIL_ONE_IN).clamp(limits::SHORTEST_FAR_TAIL, limits::LONGEST_TAIL);
-    let mut tails = Vec::from_iter(Tail::fit(&mut values, skipped, length));
-    if far_length < length {
-        tails.extend(Tail::fit(&mut values, skipped, far_length));
-    }
-    tails
-}
-
-/// An exponential tail of log ratios, which is a power law of the ratios: heavier than real noise, so on the safe side.
-struct Tail {
-    threshold: f32,
-    /// How many values lie above the threshold, and how many of those were fitted.
-    above: f32,
-    fitted: f32,
-    decay: f32,
-}
-
-impl Tail {
-    /// Fits the `length` largest values after the `skipped` largest. It reorders `values`.
-    fn fit(values: &mut [f32], skipped: usize, length: usize) -> Option<Self> {
-        let fitted = length.min(values.len().saturating_sub(skipped) / 2);
-        if fitted < limits::FEWEST_TAIL_VALUES {
-            return None;
-        }
-        let above = skipped + fitted;
-        values.select_nth_unstable_by(above, |a, b| b.total_cmp(a));
-        values[..above].sort_unstable_by(|a, b| b.total_cmp(a));
-        // In an exponential tail, the gap under the i-th largest value is on average the decay over i.
-        let decay = stats::mean((skipped..above).map(|rank| (rank + 1) as f32 * (values[rank] - values[rank + 1])))?;
-        Some(Self { threshold: values[above], above: above as f32, fitted: fitted as f32, decay })
-    }
-
-    /// The value that as many new ones exceed with this chance, allowing for the doubt in the fitted decay.
-    fn reach(&self, chance: f32) -> f32 {
-        self.threshold + self.decay * self.fitted * ((self.above / chance).powf(self.fitted.recip()) - 1.0)
     }
 }

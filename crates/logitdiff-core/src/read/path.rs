@@ -9,6 +9,7 @@ use super::joining::append;
 use super::options::ReadOptions;
 use crate::error::{Error, Result};
 use crate::files;
+use crate::files::names::natural_key;
 use crate::files::storage::read_failure;
 use crate::run::Run;
 
@@ -105,13 +106,4 @@ pub fn is_named_like_a_run(path: &Path) -> bool {
     let describes_runs = ["tokenizer", "config.json", "meta", "prompts."].iter().any(|start| name.starts_with(start));
     let is_text = name.ends_with(".json") || name.ends_with(".jsonl");
     !(describes_runs && is_text) && name.rsplit_once('.').is_some_and(|(_, ending)| EXTENSIONS.contains(&ending))
-}
-
-/// Orders `2.npy` before `10.npy`, by padding every number to one width.
-fn natural_key(name: &str) -> Vec<u8> {
-    let pad = |part: &[u8]| {
-        let zeros = if part[0].is_ascii_digit() { 20_usize.saturating_sub(part.len()) } else { 0 };
-        [&b"0".repeat(zeros), part].concat()
-    };
-    name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).flat_map(pad).collect()
 }

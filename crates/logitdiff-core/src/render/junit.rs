@@ -2,22 +2,24 @@
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{outline, terminal};
+use super::outline::Outline;
+use super::terminal;
 use crate::printing::printable;
-use crate::report::Contents;
 use crate::verdict::Verdict;
 
-pub fn render(report: &Contents) -> String {
-    let body = &report.body;
-    let mut status = match body.verdict {
+pub fn render(outline: &Outline) -> String {
+    let mut status = match outline.verdict {
         Verdict::Identical | Verdict::Noise => TestCaseStatus::success(),
         Verdict::Diverged => TestCaseStatus::non_success(NonSuccessKind::Failure),
         // As a skipped test it would show green, although the command exits with 3.
         Verdict::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
-    let text = terminal::render(report, false);
-    status.set_type(body.verdict.to_string()).set_message(printable(&body.summary)).set_description(text.as_str());
-    let mut case = TestCase::new(outline::runs(body), status);
+    let text = terminal::render(outline, false);
+    status
+        .set_type(outline.verdict.to_string())
+        .set_message(printable(&outline.summary))
+        .set_description(text.as_str());
+    let mut case = TestCase::new(printable(&outline.subject), status);
     case.set_classname("logitdiff").set_system_out(text.as_str());
     let mut suite = TestSuite::new("logitdiff");
     suite.add_test_case(case);

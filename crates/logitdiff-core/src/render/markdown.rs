@@ -1,31 +1,27 @@
 //! The report for a pull request.
 
-use super::outline;
+use super::outline::{Details, Outline, Table};
 use crate::printing::printable;
-use crate::report::Contents;
 
-pub fn render(report: &Contents) -> String {
-    let body = &report.body;
-    let mut blocks = vec![format!("### logitdiff: {}\n\n**{}.**", body.verdict, escaped(&outline::title(body)))];
-    blocks.push(escaped(&outline::runs(body)));
-    blocks.extend(outline::explanation(report).iter().flatten().map(|sentence| escaped(sentence)));
-    blocks.push(table(outline::figures(body)));
-    if !body.worst.is_empty() {
-        let rows = body.worst.iter().map(|position| outline::worst(position, 3));
-        let table = table([outline::WORST_HEADER.map(str::to_owned)].into_iter().chain(rows).collect());
-        blocks.push(format!("<details><summary>Worst positions</summary>\n\n{table}\n\n</details>"));
+pub fn render(outline: &Outline) -> String {
+    let mut blocks = vec![format!("### logitdiff: {}\n\n**{}.**", outline.verdict, escaped(&outline.title()))];
+    blocks.push(escaped(&outline.subject));
+    blocks.extend(outline.paragraphs.iter().flatten().map(|sentence| escaped(sentence)));
+    blocks.extend(outline.figures.iter().map(table));
+    if let Some(Details { title, table: rows }) = &outline.details {
+        blocks.push(format!("<details><summary>{title}</summary>\n\n{}\n\n</details>", table(rows)));
     }
-    if !body.notes.is_empty() {
-        blocks.push(body.notes.iter().map(|note| format!("- {}", escaped(note))).collect::<Vec<_>>().join("\n"));
+    if !outline.notes.is_empty() {
+        blocks.push(outline.notes.iter().map(|note| format!("- {}", escaped(note))).collect::<Vec<_>>().join("\n"));
     }
     blocks.join("\n\n") + "\n"
 }
 
-fn table<const N: usize>(rows: Vec<[String; N]>) -> String {
+fn table(rows: &Table) -> String {
     let line =
-        |row: &[String; N]| format!("| {} |", row.iter().map(|cell| escaped(cell)).collect::<Vec<_>>().join(" | "));
+        |row: &Vec<String>| format!("| {} |", row.iter().map(|cell| escaped(cell)).collect::<Vec<_>>().join(" | "));
     let mut lines: Vec<String> = rows.iter().map(line).collect();
-    lines.insert(1, format!("|{}", " --- |".repeat(N)));
+    lines.insert(1, format!("|{}", " --- |".repeat(rows[0].len())));
     lines.join("\n")
 }
 

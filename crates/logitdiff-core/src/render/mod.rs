@@ -1,7 +1,11 @@
 //! Lays a report out: as terminal text, HTML, Markdown and JUnit. `outline` holds what they share.
 
+pub mod comparison;
+mod forms;
 pub mod html;
-pub mod junit;
-pub mod markdown;
-mod outline;
-pub mod terminal;
+mod junit;
+mod markdown;
+pub mod outline;
+mod terminal;
+
+pub use forms::Forms;

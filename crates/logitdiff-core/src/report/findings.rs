@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use super::body::Finding;
+use super::sampled::skew_in_words;
 use crate::explain::{
     self, Capped, Explanation, Growth, Hint, Isolated, Lengths, LoudIds, NonFinite, Offset, Onset, Party, Pattern,
     RowMatch, Scaled, ScaledPart, Shape, Shifted, SomeSequences, Swapped, Uniform, is_round,
 };
-use crate::judge::{Channel, Test};
+use crate::judge::{Channel, Skew, SkewCause, Skewed, Test};
 use crate::run::UNKNOWN_TOKEN;
 use crate::verdict::Opinion;
 use crate::wording::{count, listed, number, percent, times};
@@ -50,6 +51,7 @@ fn say(finding: &explain::Finding, floor_is_measured: bool) -> Finding {
         Shape::Scaled(shape) => scaled(shape),
         Shape::Capped(shape) => capped(shape),
         Shape::Offset(shape) => offset(shape),
+        Shape::Skewed(cause, skew) => skewed(*cause, skew),
         Shape::LoudIds(shape) => loud_ids(shape),
         Shape::Isolated(shape) => isolated(shape, noise),
         Shape::Onset(shape) => onset(shape, noise),
@@ -323,6 +325,15 @@ fn growth(shape: &Growth, noise: &str) -> Finding {
     )
 }
 
+fn skewed(cause: SkewCause, skew: &Skew) -> Finding {
+    let name = |side| name_of(if side == Skewed::Sampler { Party::Candidate } else { Party::Reference });
+    let words = skew_in_words(cause, skew, name);
+    Finding {
+        temperature: words.temperature,
+        ..Finding::new(words.pattern, words.summary, words.evidence, words.look_at)
+    }
+}
+
 fn uniform(shape: &Uniform, noise: &str) -> Finding {
     let (overall, size, limit) = (times(shape.ratio), shape.evidence.size, shape.evidence.limit);
     let (summary, mut evidence) = match shape.evidence.test {
@@ -333,6 +344,10 @@ fn uniform(shape: &Uniform, noise: &str) -> Finding {
         Test::Slope => (
             "the error leans with the logits".to_owned(),
             format!("Its slope against them is {}, where noise stays under {}.", number(size), number(limit)),
+        ),
+        Test::Skew => (
+            "the generated tokens' logprobs lean to one side".to_owned(),
+            "Noise of any size would not make them do so.".to_owned(),
         ),
         Test::Offset => (
             "the listed logprobs do not hold the reference's probability".to_owned(),

@@ -11,6 +11,7 @@ mod layers;
 mod metrics;
 mod notes;
 mod rules;
+pub mod sampled;
 mod summary;
 pub mod trace;
 

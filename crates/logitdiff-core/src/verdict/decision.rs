@@ -7,7 +7,7 @@ use super::partings::{JudgedParting, PartingKind, judge_partings};
 use super::routing::{JudgedRouting, Ties};
 use super::rules::{self, FittingLimits, RuleOutcome};
 use super::unseen_flips::resembles_flips;
-use super::{baseline, coverage, loss, ranges, refusals, thin_evidence};
+use super::{baseline, coverage, loss, ranges, refusals, sampled, thin_evidence};
 use crate::error::Result;
 use crate::floor::{Floor, Inference, PrecisionSource, assumed_sample, infer_precision};
 use crate::judge::{Judgement, Point, Power, Reading, Sample, judge, power};
@@ -103,6 +103,7 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
     let routing = ties.judge_routing(selection, &floor.sample);
 
     let mut judgement = judge(&floor.sample);
+    judgement.evidence.extend(sampled::test(selection, &floor.sample.points));
     if selection.options.accepts_loss() {
         judgement.evidence.extend(ranges::test(selection, floor.is_measured()));
     }

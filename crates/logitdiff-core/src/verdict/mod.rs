@@ -15,6 +15,7 @@ mod ranges;
 mod refusals;
 mod routing;
 mod rules;
+mod sampled;
 mod thin_evidence;
 mod unseen_flips;
 
@@ -27,4 +28,5 @@ pub use ranges::loud_ranges;
 pub use refusals::refuse_uncheckable_rules;
 pub use routing::{JudgedFlip, JudgedRouting};
 pub use rules::{FittingLimits, Place, Rule, RuleKind, RuleOutcome};
+pub use sampled::skew_of_generated;
 pub use unseen_flips::FlipLike;

@@ -42,7 +42,7 @@ fn bursts(sample: &Sample, judgement: &Judgement) -> Option<FlipLike> {
     let has_other_shape = summary.channel == Channel::Peak
         || judgement
             .failures()
-            .any(|found| matches!(found.test, Test::Slope | Test::Offset | Test::Column | Test::Range));
+            .any(|found| matches!(found.test, Test::Slope | Test::Offset | Test::Column | Test::Range | Test::Skew));
     let resembles = is_bursty && between_bursts <= summary.clean && are_flip_sized(&sample.points);
     (resembles && !is_dense_model && !has_other_shape)
         .then_some(FlipLike::Bursts { loudest: stats::max(points.map(Point::ratio))? })

@@ -6,7 +6,7 @@ use logitdiff_core::internal::{Control, diagnosed};
 use logitdiff_core::{Options, Precision, Result};
 use logitdiff_sources::{Settings, search_for_cause, tokenizer};
 
-use crate::report_flags::ReportFlags;
+use crate::report_flags::ComparisonFlags;
 use crate::source_flags::SourceFlags;
 use crate::{output, signals};
 
@@ -26,7 +26,7 @@ pub struct Arguments {
     #[command(flatten)]
     sources: SourceFlags,
     #[command(flatten)]
-    outputs: ReportFlags,
+    outputs: ComparisonFlags,
 }
 
 impl Arguments {

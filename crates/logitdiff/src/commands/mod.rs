@@ -7,6 +7,7 @@ mod diagnose;
 mod inspect;
 mod pack;
 mod record;
+mod rollouts;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use logitdiff_core::Result;
@@ -25,6 +26,8 @@ enum Command {
     Compare(Box<compare::Arguments>),
     /// Name the mistake in a port, by making the reference model commit it
     Diagnose(Box<diagnose::Arguments>),
+    /// Judge an RL batch or job: is the trainer's policy the one that sampled?
+    Rollouts(Box<rollouts::Arguments>),
     /// Store a reference and its noise floor as a golden that fits in git
     Pack(pack::Arguments),
     /// Run a transformers model or a server on some prompts, and save its scores
@@ -43,6 +46,7 @@ impl CommandLine {
             Command::Compare(arguments) => arguments.run(),
             Command::Completions(arguments) => arguments.run(CommandLine::command()),
             Command::Diagnose(arguments) => arguments.run(),
+            Command::Rollouts(arguments) => arguments.run(),
             Command::Pack(arguments) => arguments.run(),
             Command::Record(arguments) => arguments.run(),
             Command::Audit(arguments) => arguments.run(),

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
+use zip::read::{ArchiveOffset, Config};
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
@@ -26,7 +27,9 @@ pub fn matches(head: &[u8]) -> bool {
 }
 
 pub fn members(source: &Source) -> Result<Members> {
-    let mut archive = ZipArchive::new(Cursor::buffered(source, 0)).map_err(failure)?;
+    // Left to guess where the archive starts, the library misreads torch files whose first name is 30 bytes long.
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
+    let mut archive = ZipArchive::with_config(config, Cursor::buffered(source, 0)).map_err(failure)?;
     let (mut members, mut unpacked) = (Members::new(), 0_u64);
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(failure)?;

@@ -64,7 +64,7 @@ pub fn records(Unwrapped { source, head }: &Unwrapped, lists: Lists) -> Result<O
     } else if bare_floats::matches(head) {
         (Format::BareFloats, vec![bare_floats::parse(source)?])
     } else if pickle::matches(head) {
-        (Format::Pickle, pickle::parse(source, lists)?)
+        (Format::Pickle, pickle::parse(source, lists, torch::open_embedded)?)
     } else {
         return Ok(None);
     };

@@ -11,6 +11,7 @@ mod pickle;
 mod safetensors;
 mod safetensors_writer;
 mod torch;
+mod unreadable;
 mod wrappers;
 
 pub use bare_floats::numbers as bare_numbers;
@@ -18,3 +19,4 @@ pub use container::{Format, Unwrapped, records};
 pub use damage::damaged;
 pub use pickle::Lists;
 pub use safetensors_writer::{Header, TensorWriter};
+pub use unreadable::unreadable;

@@ -1,10 +1,10 @@
 //! `torch.save`: a pickle whose tensors refer to storages kept outside it.
 
-use super::archive::Members;
+use super::archive::{self, Members};
 use super::pickle::{Graph, Lists, Storages, Walk, read_legacy};
 use crate::error::{Error, Result};
 use crate::files::storage::Source;
-use crate::files::tensor::Tensors;
+use crate::files::tensor::{Tensor, Tensors};
 
 /// The number that the first pickle of the older format holds.
 const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -38,6 +38,14 @@ pub fn parse_archive(members: &Members, folder: &str, lists: Lists) -> Result<Ve
     };
     let graph = Graph::read(member("data.pkl").expect("the folder was found by it"), 0)?;
     Walk::new(&graph, &storages).records(lists)
+}
+
+/// verl and SkyRL pickle a batch with the bytes of a whole torch file inside.
+pub fn open_embedded(bytes: &Source) -> Result<Vec<(String, Tensor)>> {
+    let is_archive = bytes.array::<4>(0).is_ok_and(|head| archive::matches(&head));
+    let members = if is_archive { archive::members(bytes).unwrap_or_default() } else { Members::new() };
+    let Some(folder) = folder_in(&members) else { return Ok(Vec::new()) };
+    Ok(parse_archive(&members, folder, Lists::AsOneRecord)?.into_iter().flat_map(|record| record.views).collect())
 }
 
 pub fn parse_legacy(source: &Source, lists: Lists) -> Result<Vec<Tensors>> {

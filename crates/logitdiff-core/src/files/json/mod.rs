@@ -6,5 +6,5 @@ mod scan;
 mod text;
 
 pub use events::{for_each_event, matches as matches_events};
-pub use scan::{Scanner, line_at};
+pub use scan::{Scanner, invalid, line_at};
 pub use text::{is_between_records, matches, significant};

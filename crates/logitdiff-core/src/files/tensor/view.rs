@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use super::element::Element;
+use super::element::{Element, widen};
 use crate::error::{Error, Result};
 use crate::files::limits;
 use crate::files::storage::{ForeignMemory, Source, Storage};
@@ -136,6 +136,12 @@ impl Tensor {
         Ok(Self::packed(&self.source, self.element, self.offset, shape)?.with_big_endian(self.big_endian))
     }
 
+    /// The bytes from `start` on, of a packed tensor, as another one.
+    pub(crate) fn reinterpreted(&self, element: Element, start: u64, shape: &[usize]) -> Result<Self> {
+        let tensor = Self::packed(&self.source, element, self.offset.saturating_add(start), shape)?;
+        Ok(tensor.with_big_endian(self.big_endian))
+    }
+
     pub(crate) fn swap_axes(mut self, first: usize, second: usize) -> Self {
         self.shape.swap(first, second);
         self.strides.swap(first, second);
@@ -189,6 +195,23 @@ impl Tensor {
         limits::check("elements", self.count() as u64, limits::POSITIONS)?;
         let decode = |bytes| self.element.decode(bytes, self.big_endian);
         Ok(self.bytes()?.chunks_exact(self.element.size()).map(decode).collect())
+    }
+
+    /// The same as f32, and much faster for the usual types.
+    pub(crate) fn floats(&self) -> Result<Vec<f32>> {
+        let is_native = self.big_endian == cfg!(target_endian = "big");
+        limits::check("elements", self.count() as u64, limits::POSITIONS)?;
+        Ok(match self.element {
+            Element::Float(dtype) if is_native => {
+                let mut values = vec![0.0; self.count()];
+                widen(dtype, &self.bytes()?, &mut values);
+                values
+            }
+            Element::Int(8) if is_native => {
+                self.bytes()?.as_chunks().0.iter().map(|&bytes| i64::from_ne_bytes(bytes) as f32).collect()
+            }
+            _ => self.values()?.into_iter().map(|value| value as f32).collect(),
+        })
     }
 
     fn is_packed(&self) -> bool {

@@ -1,12 +1,16 @@
-//! One self-contained page.
+//! Self-contained pages: that of a comparison here, and that of any other report in `outline`.
 
 mod chart;
 mod data;
+mod outline;
+pub mod plot;
 
 use askama::Template;
 
 use self::chart::{Chart, LayerChart};
-use super::outline::{self, Paragraph};
+pub use self::outline::{Figure, outline_page};
+use super::comparison;
+use super::outline::Paragraph;
 use crate::printing::printable;
 use crate::report::Contents;
 use crate::report::body::Body;
@@ -31,12 +35,12 @@ pub fn render(report: &Contents) -> String {
     let body = &report.body;
     let page = Page {
         body,
-        title: outline::title(body),
-        runs: outline::runs(body),
+        title: comparison::title(body),
+        runs: comparison::runs(body),
         notes: body.notes.iter().map(|note| printable(note)).collect(),
-        paragraphs: outline::explanation(report),
-        figures: outline::figures(body),
-        worst: body.worst.iter().map(|position| outline::worst(position, 3)).collect(),
+        paragraphs: comparison::explanation(report),
+        figures: comparison::figures(body),
+        worst: body.worst.iter().map(|position| comparison::worst(position, 3)).collect(),
         chart: Chart::new(&report.trace, report.replayed.as_ref()),
         layers: report.layer_map.as_ref().and_then(LayerChart::new),
         data: data::json(&report.trace),

@@ -10,7 +10,7 @@ use logitdiff_core::{Options, Precision, Result};
 use logitdiff_sources::{Given, Runs, Settings, open_comparison, tokenizer};
 
 use crate::output;
-use crate::report_flags::ReportFlags;
+use crate::report_flags::ComparisonFlags;
 use crate::source_flags::SourceFlags;
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ pub struct Arguments {
     #[command(flatten)]
     rules: rules::Arguments,
     #[command(flatten)]
-    outputs: ReportFlags,
+    outputs: ComparisonFlags,
     #[command(flatten)]
     waiver: waiver::Arguments,
 }

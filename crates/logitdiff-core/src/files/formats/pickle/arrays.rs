@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Bytes, Read};
 use std::sync::Arc;
 
 use super::graph::{Graph, Node, Value};
+use super::packed;
 use super::storages::{self, Storages};
 use crate::error::{Error, Result};
 use crate::files::formats::damage::damaged;
@@ -17,6 +18,8 @@ pub enum Found {
     Tensor(Tensor),
     /// Another value stands for this one: the tensor inside a parameter, or the list inside an array of objects.
     Inner(Value),
+    /// The tensors of a dict that was packed into one.
+    Named(Vec<(String, Tensor)>),
     Other,
 }
 
@@ -40,6 +43,9 @@ impl<'a> Arrays<'a> {
 
     pub fn array(&mut self, value: Value) -> Result<Found> {
         let graph = self.graph;
+        if let Some(tensor) = packed::described_bytes(graph, value) {
+            return tensor.map(Found::Tensor);
+        }
         let Some((function, call)) = graph.call(value) else { return Ok(Found::Other) };
         match (function, graph.items(call.arguments)) {
             ("_rebuild_tensor" | "_rebuild_tensor_v2", arguments) => self.torch_tensor(arguments, None),
@@ -52,6 +58,13 @@ impl<'a> Arrays<'a> {
                 if name.starts_with("_rebuild_parameter") || name.starts_with("_rebuild_device_tensor") =>
             {
                 Ok(Found::Inner(inner))
+            }
+            ("_rebuild_tensordict_files_consolidated", &[metadata, storage]) => {
+                let Some((_, storage)) = graph.call(storage) else { return Ok(Found::Other) };
+                match self.torch_tensor(graph.items(storage.arguments), None)? {
+                    Found::Tensor(storage) => packed::consolidated(graph, metadata, &storage).map(Found::Named),
+                    _ => Ok(Found::Other),
+                }
             }
             ("_reconstruct", _) => self.numpy_state(call.state),
             ("_reconstruct_array", &[_, _, state, ..]) => self.numpy_state(state),

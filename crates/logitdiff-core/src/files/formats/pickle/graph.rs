@@ -61,6 +61,12 @@ impl Graph {
         if let Some(Node::List(items)) = self.node(value) { items } else { &[] }
     }
 
+    /// What a dict holds under `key`.
+    pub fn field(&self, value: Value, key: &str) -> Option<Value> {
+        let Node::Dict(fields) = self.node(value)? else { return None };
+        fields.as_chunks().0.iter().find(|&&[own, _]| self.text(own) == Some(key)).map(|&[_, field]| field)
+    }
+
     pub fn text(&self, value: Value) -> Option<&str> {
         if let Node::Text(text) = self.node(value)? { Some(text) } else { None }
     }

@@ -3,12 +3,13 @@
 mod arrays;
 mod graph;
 mod machine;
+mod packed;
 mod storages;
 mod walk;
 
 pub use self::graph::Graph;
 pub use self::storages::{Storages, read_legacy};
-pub use self::walk::{Lists, Walk};
+pub use self::walk::{Lists, OpenEmbedded, Walk};
 use crate::error::Result;
 use crate::files::limits;
 use crate::files::storage::Source;
@@ -19,11 +20,14 @@ pub fn matches(head: &[u8]) -> bool {
 }
 
 /// `pickle.dump` in a loop leaves one pickle after another.
-pub fn parse(source: &Source, lists: Lists) -> Result<Vec<Tensors>> {
+pub fn parse(source: &Source, lists: Lists, open_embedded: OpenEmbedded) -> Result<Vec<Tensors>> {
     let mut records = Vec::new();
     let mut offset = 0;
     while offset < source.size() {
-        offset = add_records_at(source, offset, lists, &mut records)?;
+        let graph = Graph::read(source, offset)?;
+        records.extend(Walk::new(&graph, &Storages::default()).opening(open_embedded).records(lists)?);
+        limits::check("records", records.len() as u64, limits::SEQUENCES)?;
+        offset = graph.end;
     }
     Ok(records)
 }

@@ -7,6 +7,7 @@ use super::graph::{Graph, Node, Value};
 use super::storages::Storages;
 use crate::error::{Error, Result};
 use crate::files::limits;
+use crate::files::storage::Source;
 use crate::files::tensor::{Dtype, Element, Tensor, Tensors};
 
 /// What a tensor costs of the budget, for its name and its view.
@@ -21,16 +22,24 @@ pub enum Lists {
     AsOneRecord,
 }
 
+/// Gives the tensors of bytes in a pickle that are a whole file of their own, and none for any other bytes.
+pub type OpenEmbedded = fn(&Source) -> Result<Vec<(String, Tensor)>>;
+
 pub struct Walk<'a> {
     graph: &'a Graph,
     arrays: Arrays<'a>,
     /// The values being walked, to pass over cycles.
     ancestors: Vec<Value>,
+    open_embedded: OpenEmbedded,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(graph: &'a Graph, storages: &'a Storages) -> Self {
-        Self { graph, arrays: Arrays::new(graph, storages), ancestors: Vec::new() }
+        Self { graph, arrays: Arrays::new(graph, storages), ancestors: Vec::new(), open_embedded: |_| Ok(Vec::new()) }
+    }
+
+    pub fn opening(self, open_embedded: OpenEmbedded) -> Self {
+        Self { open_embedded, ..self }
     }
 
     pub fn records(mut self, lists: Lists) -> Result<Vec<Tensors>> {
@@ -78,9 +87,19 @@ impl<'a> Walk<'a> {
                 tensors.views.insert(name.to_owned(), tensor);
             }
             Found::Inner(inner) => self.collect(inner, name, tensors)?,
+            Found::Named(named) => self.add(named, name, tensors)?,
             Found::Other => self.collect_children(value, name, tensors)?,
         }
         self.ancestors.pop();
+        Ok(())
+    }
+
+    fn add(&mut self, named: Vec<(String, Tensor)>, prefix: &str, tensors: &mut Tensors) -> Result<()> {
+        for (key, tensor) in named {
+            self.arrays.spend(TENSOR_COST + (prefix.len() + key.len()) as u64 / 8)?;
+            let dot = if prefix.is_empty() || key.is_empty() { "" } else { "." };
+            tensors.views.insert(format!("{prefix}{dot}{key}"), tensor);
+        }
         Ok(())
     }
 
@@ -89,6 +108,11 @@ impl<'a> Walk<'a> {
         let (items, fields): (&[Value], &[Value]) = match graph.node(value) {
             Some(Node::List(items)) => (items, &[]),
             Some(Node::Dict(fields)) => (&[], fields),
+            Some(Node::Span { bytes, is_text: false }) => {
+                let named = (self.open_embedded)(bytes)?;
+                self.arrays.spend(if named.is_empty() { 0 } else { bytes.size() })?;
+                return self.add(named, name, tensors);
+            }
             Some(Node::Call(call)) if call.items.is_empty() && call.fields.is_empty() => {
                 // A named tuple has its fields as arguments, and other objects have them as their state.
                 return self.collect(

@@ -1,0 +1,74 @@
+//! What the tests of sampled tokens found, in words that suit a comparison and an RL batch alike.
+
+use crate::explain::Pattern;
+use crate::judge::{Skew, SkewCause, Skewed};
+use crate::wording::number;
+
+pub struct SkewWords {
+    pub pattern: Pattern,
+    pub summary: String,
+    pub evidence: String,
+    pub look_at: &'static str,
+    pub side: Option<&'static str>,
+    pub temperature: Option<f32>,
+    /// The share of the probability that a truncation keeps.
+    pub mass: Option<f32>,
+}
+
+/// `name` says what each side is called.
+pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'static str) -> SkewWords {
+    let (scorer, sampler) = (name(Skewed::Scorer), name(Skewed::Sampler));
+    let bands = [(skew.likely, "likely"), (skew.rare, "rare")].into_iter();
+    let means: Vec<String> =
+        bands.filter_map(|(mean, band)| Some(format!("{:+.2} for {band} tokens", mean?))).collect();
+    let means = format!("On average, the {scorer}'s logprob minus the {sampler}'s is {}.", means.join(" and "));
+    let ratio = format!("The {scorer}'s probability over the {sampler}'s has a mean of {}", number(skew.mass));
+    let unknown = SkewWords {
+        pattern: Pattern::Uniform,
+        summary: "the two sides are different distributions".to_owned(),
+        evidence: format!("{ratio}, and no temperature or truncation explains them."),
+        look_at: "the weights and the model's code on each side. `logitdiff compare` on whole rows says more",
+        side: None,
+        temperature: None,
+        mass: None,
+    };
+    match cause {
+        SkewCause::Unknown => unknown,
+        SkewCause::Temperature { lacking, value } => {
+            let which = value
+                .map_or_else(|| "the temperature".to_owned(), |value| format!("a temperature of about {value:.2}"));
+            SkewWords {
+                pattern: Pattern::Scaled,
+                summary: format!("the {}'s logprobs lack {which}", name(lacking)),
+                evidence: means,
+                look_at: match lacking {
+                    Skewed::Sampler => {
+                        "whether the engine returns logprobs from before the temperature, as vLLM's logprobs_mode does by default"
+                    }
+                    Skewed::Scorer => {
+                        "whether the logits are divided by the sampler's temperature when the tokens are scored"
+                    }
+                },
+                side: Some(name(lacking)),
+                temperature: value,
+                ..unknown
+            }
+        }
+        SkewCause::Truncation(side) => {
+            let mass = if side == Skewed::Sampler { skew.mass } else { skew.mass.recip() };
+            SkewWords {
+                pattern: Pattern::Truncated,
+                summary: format!(
+                    "the {}'s logprobs are taken after top-p or top-k, which keeps {:.0}% of the probability",
+                    name(side),
+                    100.0 * mass
+                ),
+                evidence: format!("{ratio}. Noise of any size would leave it at 1."),
+                look_at: "top_p, top_k and min_p. Turn them off, or apply the same cut on both sides",
+                side: Some(name(side)),
+                mass: Some(mass),
+                ..unknown
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! What each trainer calls its tensors.
+
+/// Names that the user gives, for any other layout.
+#[derive(Debug, Clone, Default)]
+pub struct Keys {
+    pub trainer: Option<String>,
+    pub sampler: Option<String>,
+    pub mask: Option<String>,
+    pub tokens: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Layout<'a> {
+    pub name: &'static str,
+    pub trainer: &'a str,
+    pub sampler: &'a str,
+    /// The loss mask, with a value for each logprob.
+    pub mask: &'a str,
+    /// The first of these that is there. It may start earlier than the logprobs, and ends where they do.
+    pub tokens: [&'a str; 2],
+    /// Sentences that say how to have each side logged.
+    pub trainer_setting: &'static str,
+    pub sampler_setting: &'static str,
+}
+
+/// TRL's further mask, which hides the replies of tools.
+pub const TOOL_MASK: &str = "tool_mask";
+/// NeMo-RL's mask of whole sequences.
+pub const SEQUENCE_MASK: &str = "sample_loss_mask";
+/// These two tell padding from tokens: in the whole sequence, and in a prompt that is stored apart.
+pub const ATTENTION_MASK: &str = "attention_mask";
+pub const PROMPT_MASK: &str = "prompt_mask";
+
+const ANY_TRAINER: &str = "Save the logprobs that the trainer computes before its update.";
+const ANY_SAMPLER: &str = "Have the engine return each sampled token's logprob, and save it.";
+
+/// Of those that fit equally, the last is taken.
+const LAYOUTS: [Layout; 7] = [
+    Layout {
+        name: "verl",
+        trainer: "old_log_probs",
+        sampler: "rollout_log_probs",
+        mask: "response_mask",
+        tokens: ["input_ids", "responses"],
+        trainer_setting: "Save the batch after old_log_probs is computed, with rollout_correction.bypass_mode off.",
+        sampler_setting: "Set actor_rollout_ref.rollout.calculate_log_probs=True.",
+    },
+    Layout {
+        name: "TRL",
+        trainer: "old_per_token_logps",
+        sampler: "sampling_per_token_logps",
+        mask: "completion_mask",
+        tokens: ["completion_ids"; 2],
+        trainer_setting: "TRL keeps them where a batch serves more than one update: set num_iterations=2.",
+        sampler_setting: "Set use_vllm=True, or return `logprobs` from your rollout_func.",
+    },
+    Layout {
+        name: "NeMo-RL",
+        trainer: "prev_logprobs",
+        sampler: "generation_logprobs",
+        mask: "token_loss_mask",
+        tokens: ["token_ids"; 2],
+        trainer_setting: "Set loss_fn.force_on_policy_ratio=false, so that prev_logprobs is computed.",
+        sampler_setting: "Use a generation backend that returns logprobs, such as vLLM.",
+    },
+    Layout {
+        name: "prime-rl",
+        trainer: "trainer_logprobs",
+        sampler: "inference_logprobs",
+        mask: "loss_mask",
+        tokens: ["token_ids"; 2],
+        trainer_setting: "Give the files that the trainer writes with experimental.token_export.",
+        sampler_setting: "Export the tokens of an RL run: in SFT mode there is no sampler.",
+    },
+    Layout {
+        name: "slime or miles",
+        trainer: "log_probs",
+        sampler: "rollout_log_probs",
+        mask: "loss_masks",
+        tokens: ["tokens"; 2],
+        trainer_setting: "Save with --save-debug-train-data. With --use-rollout-logprobs, add --get-mismatch-metrics.",
+        sampler_setting: "Have your generate function fill sample.rollout_log_probs.",
+    },
+    Layout {
+        name: "SkyRL",
+        trainer: "action_log_probs",
+        sampler: "rollout_logprobs",
+        mask: "loss_mask",
+        tokens: ["sequences"; 2],
+        trainer_setting: "Set trainer.dump_data_batch=true, with a loss that needs the policy's forward pass.",
+        sampler_setting: "Set generator.sampling_params.logprobs=1.",
+    },
+    Layout {
+        name: "plain",
+        trainer: "trainer",
+        sampler: "sampler",
+        mask: "mask",
+        tokens: ["tokens", "input_ids"],
+        trainer_setting: ANY_TRAINER,
+        sampler_setting: ANY_SAMPLER,
+    },
+];
+
+impl Keys {
+    /// The layout that has the most of its names in a dump.
+    pub(super) fn layout(&self, has: impl Fn(&str) -> bool) -> Layout<'_> {
+        let fit = |layout: &Layout| {
+            let sides = usize::from(has(layout.trainer)) + usize::from(has(layout.sampler));
+            (sides, has(layout.mask), layout.tokens.into_iter().any(&has))
+        };
+        let layout = self.layouts().max_by_key(fit).expect("there are layouts");
+        if self.trainer.is_some() && self.sampler.is_some() {
+            return Layout { name: "plain", trainer_setting: ANY_TRAINER, sampler_setting: ANY_SAMPLER, ..layout };
+        }
+        layout
+    }
+
+    /// Whether any layout reads this name.
+    pub(super) fn is_wanted(&self, name: &str) -> bool {
+        let reads = |layout: Layout| {
+            [layout.trainer, layout.sampler, layout.mask].contains(&name) || layout.tokens.contains(&name)
+        };
+        [TOOL_MASK, SEQUENCE_MASK, ATTENTION_MASK, PROMPT_MASK].contains(&name) || self.layouts().any(reads)
+    }
+
+    fn layouts(&self) -> impl Iterator<Item = Layout<'_>> {
+        LAYOUTS.into_iter().map(|layout| Layout {
+            trainer: self.trainer.as_deref().unwrap_or(layout.trainer),
+            sampler: self.sampler.as_deref().unwrap_or(layout.sampler),
+            mask: self.mask.as_deref().unwrap_or(layout.mask),
+            tokens: self.tokens.as_deref().map_or(layout.tokens, |tokens| [tokens; 2]),
+            ..layout
+        })
+    }
+}

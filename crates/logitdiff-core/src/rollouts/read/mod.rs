@@ -1,0 +1,12 @@
+//! Reads trainers' dumps. `job` sorts a folder's files into steps, `dump` opens one, `layouts` knows the trainers'
+//! names, and `record` makes responses of named tensors.
+
+mod dump;
+mod job;
+mod json;
+mod layouts;
+mod record;
+
+pub use job::Job;
+pub use layouts::Keys;
+pub use record::batch_of;

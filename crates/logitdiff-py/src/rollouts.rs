@@ -1,0 +1,62 @@
+//! RL batches, from paths and from arrays.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use logitdiff_core::internal::{self, Control, Dump, Keys, RolloutOptions, RolloutReport, Tensors};
+use pyo3::prelude::*;
+
+use crate::error::input_error;
+use crate::interrupt::interruptible;
+use crate::judging::{parse, vocabulary};
+use crate::report::PyReport;
+use crate::run::view;
+
+#[derive(FromPyObject)]
+pub enum Given<'py> {
+    Arrays(BTreeMap<String, (Bound<'py, PyAny>, String)>),
+    Path(PathBuf),
+}
+
+impl Given<'_> {
+    fn into_dump(self) -> PyResult<Dump> {
+        match self {
+            Self::Path(path) => Ok(Dump::Path(path)),
+            Self::Arrays(arrays) => {
+                let views =
+                    arrays.into_iter().map(|(key, (array, dtype))| Ok((key, view("the batch", &array, &dtype)?)));
+                Ok(Dump::Arrays(Tensors { views: views.collect::<PyResult<_>>()?, ..Tensors::default() }))
+            }
+        }
+    }
+}
+
+/// `keys` are those of the trainer, the sampler, the mask and the tokens.
+#[pyfunction]
+pub fn rollouts(
+    py: Python<'_>,
+    dump: Given<'_>,
+    keys: [Option<String>; 4],
+    baselines: Vec<PathBuf>,
+    reports: Vec<PyRef<'_, PyReport>>,
+    options: &str,
+    tokenizer: Option<String>,
+) -> PyResult<PyReport> {
+    let [trainer, sampler, mask, tokens] = keys;
+    let reported = reports.iter().map(|report| Some(report.of_kind::<RolloutReport>()?.as_baseline()));
+    let not_of_rollouts = || {
+        input_error(logitdiff_core::Error::usage("a baseline is a report of something else", "Give one of rollouts()."))
+    };
+    let options = RolloutOptions {
+        keys: Keys { trainer, sampler, mask, tokens },
+        precision: parse(options).map_err(input_error)?.precision,
+        baselines,
+        reported: reported.collect::<Option<_>>().ok_or_else(not_of_rollouts)?,
+    };
+    let dump = dump.into_dump()?;
+    interruptible(py, move |control| {
+        let vocabulary = vocabulary(tokenizer, None)?;
+        let report = internal::rollouts(&dump, &options, Control { vocabulary: vocabulary.as_deref(), ..control })?;
+        Ok(PyReport(Box::new(report.with_keywords())))
+    })
+}
