@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Write ports of GPT-2 and Pythia with known mistakes, for diagnose.py. The search was not tuned on them.
+"""Write ports of GPT-2 and Pythia with known mistakes, for diagnose.py.
 
     make_blind.py OUT      needs torch and transformers 5
 
-Each mistake is made without the catalogue: by another configuration, other weights, hooks or other inputs. Those at the
-end are in no catalogue, so a proof of any other place is a wrong answer.
+Each mistake is made without the catalogue: by another configuration, other weights, hooks or other inputs. The last two
+are in no catalogue, so a proof of any other place is a wrong answer.
 """
 
 from __future__ import annotations

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
 from . import _native
@@ -22,7 +21,7 @@ def rollouts(
     sampler: Any = None,
     mask: Any = None,
     tokens: Any = None,
-    baseline: Baseline | Sequence[Baseline] | None = None,
+    baseline: Baseline | list[Baseline] | None = None,
     precision: object = None,
     tokenizer: str | os.PathLike[str] | None = None,
 ) -> Report:
@@ -44,7 +43,7 @@ def rollouts(
         InputError: The batch is unusable, and nothing was judged.
     """
     columns = {"trainer": trainer, "sampler": sampler, "mask": mask, "tokens": tokens}
-    baselines = [baseline] if isinstance(baseline, Report | str | os.PathLike) else list(baseline or ())
+    baselines = list(baseline) if isinstance(baseline, list | tuple) else [] if baseline is None else [baseline]
     if not all(isinstance(one, Report | str | os.PathLike) for one in baselines):
         raise InputError("a baseline is neither a report nor a path.\nGive what rollouts() returned for a good step.")
     report = _native.rollouts(

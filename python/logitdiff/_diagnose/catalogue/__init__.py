@@ -26,6 +26,7 @@ OF_THE_WHOLE_MODEL: list[Family] = [
     rope.angles,
     norms.final_norm,
     weights.residual_scale,
+    weights.residual_order,
 ]
 
 # These are tried in all layers at once, and then in each.

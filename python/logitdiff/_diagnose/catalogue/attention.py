@@ -45,11 +45,25 @@ def scale(scene: Scene) -> Recipes:
         Number(1.0, [other / own for other in usual]),
         layer=scene.layer,
     )
+    if scene.layer is None:
+        look_at = "scale_attn_by_inverse_layer_idx, or Megatron's apply_query_key_layer_scaling"
+        for verb, power in (("divides", -1), ("multiplies", 1)):
+            does = f"{verb} the attention scores by the layer's number"
+            yield Recipe("attention-scale", does, look_at, partial(_scaled_by_depth, power))
     if anatomy.setting("attn_logit_softcapping"):
         uncapped = editing(scene, lambda call: call.options.update(softcap=None))
         yield Recipe(
             "attention-scale", "does not cap the attention scores", "the kernel's soft cap", uncapped, layer=scene.layer
         )
+
+
+def _scaled_by_depth(power: int, replay: Replay) -> None:
+    def rescale(factor: float, call: AttentionCall) -> None:
+        call.scale *= factor
+
+    for block in replay.anatomy.blocks:
+        if is_editable(block.attention):
+            replay.attention([block], partial(rescale, (block.number + 1) ** power))
 
 
 def masks(scene: Scene) -> Recipes:

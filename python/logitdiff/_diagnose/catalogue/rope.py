@@ -54,12 +54,14 @@ def frequencies(scene: Scene) -> Recipes:
         lambda replay, factor: _change_frequencies(replay, lambda frequencies: frequencies / factor),
         Number(1.0, (2, 4, 8), nudge=1.02),
     )
-    if any(each.get("partial_rotary_factor", 1.0) < 1 for each in settings):
+    own_share = min(each.get("partial_rotary_factor", 1.0) for each in settings)
+    for share in sorted({0.25, 0.5, 1.0} - {own_share}) if own_share < 1 else ():
         yield Recipe(
             "rope",
-            "rotates all of each head, and the model only a part",
+            f"rotates {share:.0%} of each head, and the model {own_share:.0%}",
             "partial_rotary_factor or rotary_pct",
-            partial(rebuilt, partial_rotary_factor=1.0),
+            partial(rebuilt, partial_rotary_factor=share),
+            value=share,
         )
 
 

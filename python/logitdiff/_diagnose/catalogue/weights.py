@@ -175,6 +175,20 @@ def residual_scale(scene: Scene) -> Recipes:
             )
 
 
+def residual_order(scene: Scene) -> Recipes:
+    blocks = [block.module for block in scene.anatomy.blocks if hasattr(block.module, "use_parallel_residual")]
+
+    def commit(replay: Replay) -> None:
+        for block in blocks:
+            replay.set(block, "use_parallel_residual", not block.use_parallel_residual)
+
+    if blocks:
+        order = "one after the other" if blocks[0].use_parallel_residual else "side by side"
+        yield Recipe(
+            "scale", f"runs attention and the MLP {order}, and the model does not", "use_parallel_residual", commit
+        )
+
+
 def _scaled(modules: list[nn.Module], replay: Replay, factor: float) -> None:
     for module in modules:
         replay.output(module, lambda output: output * factor)

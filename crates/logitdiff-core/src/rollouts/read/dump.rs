@@ -59,7 +59,7 @@ fn json_records(source: &Source, keys: &Keys) -> Result<Vec<Batch>> {
 
 fn json_record(source: &Source, span: Range<u64>, keys: &Keys) -> Result<Batch> {
     limits::check("bytes in one JSON value", span.end - span.start, limits::JSON_BYTES)?;
-    let views = views_of(&source.bytes(span.start, span.end - span.start)?, keys).map_err(|error| {
+    let views = views_of(source.bytes(span.start, span.end - span.start)?, keys).map_err(|error| {
         let SyntaxError { index, cause } = error.into();
         invalid(source, span.start + index as u64, cause)
     })?;

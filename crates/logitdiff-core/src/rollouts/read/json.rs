@@ -18,8 +18,12 @@ struct Collector<'a> {
 }
 
 /// A list that no layout reads is named, but left empty.
-pub fn views_of(text: &[u8], keys: &Keys) -> JiterResult<Views> {
-    let mut collector = Collector { parser: Jiter::new(text).with_allow_inf_nan(), keys, views: Views::new() };
+pub fn views_of(mut text: Vec<u8>, keys: &Keys) -> JiterResult<Views> {
+    // Python writes half a character as a lone surrogate, which the parser refuses. No text is used, so all are spoilt.
+    for at in memchr::memmem::find_iter(&text, br"\ud").collect::<Vec<_>>() {
+        text[at + 2] = b'0';
+    }
+    let mut collector = Collector { parser: Jiter::new(&text).with_allow_inf_nan(), keys, views: Views::new() };
     collector.value("", false, 0)?;
     collector.parser.finish()?;
     Ok(collector.views)

@@ -1,17 +1,19 @@
 use std::path::Path;
 
 use logitdiff_core::Report;
-use logitdiff_core::internal::{Control, compare_with};
+use logitdiff_core::internal::{Control, RolloutReport, compare_with};
 
 use super::simulation::*;
 
 #[test]
-fn the_committed_schema_is_current() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/report.schema.json");
-    if std::env::var_os("UPDATE_SCHEMA").is_some() {
-        std::fs::write(&path, Report::schema()).unwrap();
+fn the_committed_schemas_are_current() {
+    for (name, schema) in [("report", Report::schema()), ("rollouts", RolloutReport::schema())] {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../docs/{name}.schema.json"));
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(&path, &schema).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == schema, "run this test with UPDATE_SCHEMA=1");
     }
-    assert!(std::fs::read_to_string(path).unwrap() == Report::schema(), "run this test with UPDATE_SCHEMA=1");
 }
 
 #[test]
