@@ -16,6 +16,7 @@ PARAMETERS = {
     "pack": "path reference baseline baselines precision input_ids attention_mask",
     "save": "path run input_ids attention_mask metadata",
     "diagnose": "model candidate precision input_ids attention_mask budget mistakes trust_remote_code",
+    "rollouts": "dump trainer sampler mask tokens baseline precision tokenizer",
     "Mistake": "kind description commit value",
 }
 OPTIONS = """precision atol rtol max_kl clip_logits_epsilon two_tier top_n skip_first_token token_size ignore_token_ids
@@ -39,3 +40,12 @@ def test_names_options_and_keys():
     report = logitdiff.compare(logits, logits, **dict.fromkeys(OPTIONS.split()))
     assert all(hasattr(report, member) for member in REPORT_MEMBERS.split())
     assert set(REPORT_KEYS.split()) <= json.loads(report.to_json()).keys()
+
+
+def test_the_keys_of_rollouts():
+    logprobs = -np.random.default_rng(0).exponential(size=(4, 50))
+    report = logitdiff.rollouts(trainer=logprobs, sampler=logprobs)
+    keys = "schema_version verdict summary dump layout step metrics findings doubts power noise baseline worst steps notes"
+    metrics = """positions sequences k3 token_mult_prob_error rollout_probs_diff_mean rollout_probs_diff_max mean_abs_diff
+        max_abs_diff mean_diff mean_ratio effective_sample_size clipped_tokens clipped_sequences bounded_k3"""
+    assert set(keys.split()) <= json.loads(report.to_json()).keys() and set(metrics.split()) <= report.metrics.keys()

@@ -2,7 +2,7 @@
 
 use crate::program::Program;
 
-const FLAGS: [(&str, &str); 7] = [
+const FLAGS: [(&str, &str); 8] = [
     (
         "compare",
         "baseline precision tokenizer layer-map experts-per-token prompts trust-remote-code atol rtol max-kl \
@@ -10,6 +10,7 @@ const FLAGS: [(&str, &str); 7] = [
          json html markdown junit positions waivers test platform",
     ),
     ("diagnose", "precision budget json html markdown junit"),
+    ("rollouts", "baseline precision tokenizer trainer-key sampler-key mask-key tokens-key json html markdown junit"),
     ("pack", "baseline precision output"),
     ("record", "output like precision layers mode prompts trust-remote-code"),
     ("audit", "request tokenizer repair json"),
