@@ -8,7 +8,9 @@ from logitdiff._pytest import _CI_VARIABLES
 from support import examples_in
 
 
-@pytest.mark.parametrize("page", ["python.md", "recording.md", "migrating.md", "audit.md", "diagnose.md", "rollouts.md"])
+@pytest.mark.parametrize(
+    "page", ["python.md", "recording.md", "migrating.md", "audit.md", "diagnose.md", "rollouts.md"]
+)
 def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile(examples_in(page), page, "exec"), {})

@@ -45,7 +45,9 @@ def test_names_options_and_keys():
 def test_the_keys_of_rollouts():
     logprobs = -np.random.default_rng(0).exponential(size=(4, 50))
     report = logitdiff.rollouts(trainer=logprobs, sampler=logprobs)
-    keys = "schema_version verdict summary dump layout step metrics findings doubts power noise baseline worst steps notes"
+    keys = (
+        "schema_version verdict summary dump layout step metrics findings doubts power noise baseline worst steps notes"
+    )
     metrics = """positions sequences k3 token_mult_prob_error rollout_probs_diff_mean rollout_probs_diff_max mean_abs_diff
         max_abs_diff mean_diff mean_ratio effective_sample_size clipped_tokens clipped_sequences bounded_k3"""
     assert set(keys.split()) <= json.loads(report.to_json()).keys() and set(metrics.split()) <= report.metrics.keys()

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ._report import Report as Report
     from ._rollouts import rollouts as rollouts
     from ._save import save as save
+    from ._weights import weights as weights
 
     __version__: str
 else:
@@ -37,6 +38,7 @@ else:
         "_report": ["Report"],
         "_rollouts": ["rollouts"],
         "_save": ["save"],
+        "_weights": ["weights"],
     }
     __all__ = sorted(name for names in _MODULES.values() for name in names)
 

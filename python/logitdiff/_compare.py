@@ -46,14 +46,14 @@ def compare(
         baselines: Several such runs.
         **options: ``precision`` is the arithmetic that the candidate is meant to use, as ``"bf16"`` or a dtype.
             ``input_ids`` and ``attention_mask`` apply to each run in memory that lacks its own. The others are the
-            flags of ``logitdiff compare``, such as ``max_kl=0.03``, ``skip_first_token=True`` or ``tokenizer=MODEL``.
+            flags of ``logitdiff compare``, such as ``max_kl=0.03``, ``checkpoint="model.gguf"`` or ``tokenizer=MODEL``.
 
     Raises:
         InputError: A run or an option is unusable, and nothing was judged.
     """
     settings = Settings(options)
-    runs, model = open_runs(reference, candidate, all_baselines(baseline, baselines), settings)
-    return Report(_native.compare(runs, settings.judging, settings.tokenizer, model))
+    runs, model, checkpoint = open_runs(reference, candidate, all_baselines(baseline, baselines), settings)
+    return Report(_native.compare(runs, settings.judging, settings.tokenizer, model, checkpoint))
 
 
 def assert_parity(
@@ -106,10 +106,12 @@ def _names(path: str | os.PathLike[str], source: Any) -> bool:
 
 def open_runs(
     reference: Any, candidate: Any, baselines: Sequence[Any], settings: Settings
-) -> tuple[list[_native.Run], str | None]:
-    """The runs in the order given, with any baseline that was recorded for them, and the name of a model among them."""
+) -> tuple[list[_native.Run], str | None, _native.CheckpointReport | None]:
+    """The runs in the order given with any recorded baseline, the name of a model among them, and the checkpoint."""
     sides = [to_side(source, name, settings.inputs) for source, name in named_sides(reference, candidate, baselines)]
-    return _native.open_sides(sides, settings.judging, settings.prompts, settings.trust_remote_code)
+    return _native.open_sides(
+        sides, settings.judging, settings.prompts, settings.checkpoint, settings.trust_remote_code
+    )
 
 
 def require(report: Report, advice: str = "") -> Report:

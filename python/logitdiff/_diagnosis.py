@@ -53,6 +53,7 @@ def diagnose(
     budget: float = 300,
     mistakes: Sequence[Mistake] = (),
     trust_remote_code: bool = False,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Compare ``candidate`` with ``model`` and, if it diverges, name the mistake that reproduces it.
 
@@ -68,6 +69,7 @@ def diagnose(
         budget: The seconds that the search may take.
         mistakes: Further mistakes to try.
         trust_remote_code: Whether an ``hf:`` model may run the code in its repository.
+        checkpoint: The weights that the candidate ran on, such as a GGUF file. The ``hf:`` model is run on them.
 
     Raises:
         InputError: The model or the candidate is unusable, and nothing was judged.
@@ -83,12 +85,17 @@ def diagnose(
     # torch takes seconds to import, so a bad candidate is refused first.
     from ._diagnose import session
 
-    loaded, name, hub_name = _load(model, trust_remote_code)
-    result = session.diagnose(loaded, name, run, options, budget, [_as_recipe(mistake) for mistake in mistakes])
-    return Report(_native.diagnosed(result.before, result.after, json.dumps(result.diagnosis), options, hub_name))
+    if checkpoint is not None and not isinstance(model, str):
+        raise InputError('a checkpoint cannot be loaded into a live module.\nGive the model as "hf:MODEL".')
+    dequantised = None if checkpoint is None else _native.Dequantised(model, os.fspath(checkpoint))
+    weights, checked = (dequantised.folder(), dequantised.report()) if dequantised else (None, None)
+    loaded, name, hub_name = _load(model, trust_remote_code, weights)
+    result = session.diagnose(loaded, name, run, options, budget, [_as_recipe(own) for own in mistakes], weights)
+    diagnosis = json.dumps(result.diagnosis)
+    return Report(_native.diagnosed(result.before, result.after, diagnosis, options, hub_name, checked))
 
 
-def _load(model: Any, trust_remote_code: bool) -> tuple[Any, str, str | None]:
+def _load(model: Any, trust_remote_code: bool, weights: str | None) -> tuple[Any, str, str | None]:
     """The module, its name in the report, and the name of its tokenizer."""
     if hasattr(model, "named_modules"):
         return model, type(model).__name__, None
@@ -97,7 +104,7 @@ def _load(model: Any, trust_remote_code: bool) -> tuple[Any, str, str | None]:
         raise InputError(f'the model is {model!r}.\nGive "hf:MODEL" or a torch module: mistakes are replayed in it.')
     from ._record.model import load_model
 
-    fields = json.loads(_native.model_job(name, trust_remote_code)) | {"output": _OUTPUT_OF_NO_FILE}
+    fields = json.loads(_native.model_job(name, trust_remote_code)) | {"output": _OUTPUT_OF_NO_FILE, "weights": weights}
     job = Job.parse(json.dumps(fields).encode())
     return load_model(job), name, job.model
 

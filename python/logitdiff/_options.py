@@ -36,6 +36,7 @@ class SourceOptions(Options, total=False):
     input_ids: Any
     attention_mask: Any
     prompts: str | os.PathLike[str] | None
+    checkpoint: str | os.PathLike[str] | None
     trust_remote_code: bool
 
 
@@ -51,6 +52,7 @@ class Settings:
         self.inputs = {key: given.pop(key, None) for key in ("input_ids", "attention_mask")}
         self.tokenizer = os.fspath(given.pop("tokenizer")) if "tokenizer" in given else None
         self.prompts = os.fspath(given.pop("prompts")) if "prompts" in given else None
+        self.checkpoint = os.fspath(given.pop("checkpoint")) if "checkpoint" in given else None
         self.trust_remote_code = given.pop("trust_remote_code", False) is True
         if "precision" in given:
             # A dtype of torch prints as its name, and one of numpy or JAX may be a class.

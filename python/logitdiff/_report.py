@@ -55,6 +55,11 @@ class Report:
         """From :func:`diagnose`: whether it is ``proven``, and the ``causes``, best first."""
         return self._fields.get("diagnosis")
 
+    @property
+    def checkpoint(self) -> dict[str, Any] | None:
+        """With ``checkpoint=``: its own ``verdict`` and ``findings``, and its ``cost``."""
+        return self._fields.get("checkpoint")
+
     def to_json(self) -> str:
         """Everything in the report, as ``logitdiff compare --json`` writes it."""
         return self._native.json()

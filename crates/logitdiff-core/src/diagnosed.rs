@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::measure::Measurements;
 use crate::options::Options;
 use crate::outcome::Report;
+use crate::report::checkpoint::CheckpointReport;
 
 pub struct Searched {
     /// The measurements of the comparison, and of the one with the mistakes replayed.
@@ -13,6 +14,7 @@ pub struct Searched {
     pub after: Option<Vec<u8>>,
     /// As JSON.
     pub diagnosis: Vec<u8>,
+    pub checkpoint: Option<CheckpointReport>,
 }
 
 pub fn diagnosed(searched: &Searched, options: &Options, control: Control) -> Result<Report> {
@@ -22,5 +24,5 @@ pub fn diagnosed(searched: &Searched, options: &Options, control: Control) -> Re
     })?;
     let report_of = |bytes: &Vec<u8>| conclude(Measurements::from_bytes(bytes)?, options, control);
     let replayed = searched.after.as_ref().map(report_of).transpose()?;
-    Ok(report_of(&searched.before)?.with_diagnosis(diagnosis, replayed))
+    Ok(report_of(&searched.before)?.with_diagnosis(diagnosis, replayed).with_checkpoint(searched.checkpoint.clone()))
 }

@@ -43,6 +43,11 @@ impl Error {
         self.0.kind
     }
 
+    #[doc(hidden)]
+    pub fn cause(&self) -> &str {
+        &self.0.cause
+    }
+
     /// An error of the kind [`ErrorKind::Format`]. `cause` is a clause without a full stop; `next_step` is a sentence.
     #[doc(hidden)]
     pub fn new(cause: impl Into<String>, next_step: impl Into<String>) -> Self {

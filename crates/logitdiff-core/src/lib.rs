@@ -48,6 +48,7 @@ mod outcome;
 mod pack;
 mod rollouts;
 mod waivers;
+mod weights;
 
 // What every stage may use.
 mod control;
@@ -93,8 +94,10 @@ pub mod internal {
         run_from_tensors, run_metadata, spelled_token,
     };
     pub use crate::render::Forms;
+    pub use crate::report::checkpoint::CheckpointReport;
     pub use crate::rollouts::{Dump, Keys, RolloutOptions, RolloutReport, rollouts};
     pub use crate::run::{Basis, Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN};
     pub use crate::waivers::Waivers;
+    pub use crate::weights::{Checked, WeightsReport, check_weights};
     pub use crate::wording::flags_as_keywords;
 }

@@ -309,6 +309,33 @@ pub const IMPOSSIBLE_NATS: f32 = 100.0;
 /// The sides are unrelated where they are this share as far apart as the logprobs of two different tokens.
 pub const UNRELATED_SHARE: f32 = 0.6;
 
+// Checkpoints. The figures are of SmolLM2 and Granite, quantised by llama.cpp and llm-compressor.
+
+/// The cosine from which the starts of two lines are one line's, and that which needs no rival tried. Chance gives
+/// 0.125, and 2-bit formats keep over 0.9.
+pub const LIKE_LINES: f32 = 0.55;
+pub const SURELY_LIKE_LINES: f32 = 0.93;
+/// What a match gains by being of the same layer, which decides between copies.
+pub const AKIN_BONUS: f32 = 0.03;
+/// Two vectors' values are the same within this share, which is a rounding to bf16.
+pub const LIKE_VALUES: f32 = 1.0 / 128.0;
+/// Tensors with this cosine are versions of one. AWQ's scales leave less of it.
+pub const LIKE_TENSORS: f64 = 0.7;
+pub const LIKE_RESCALED: f64 = 0.3;
+/// How many times its format's error a tensor may have, and one of GPTQ's, which moves weights on purpose.
+pub const FORMAT_ROOM: f64 = 1.6;
+pub const CALIBRATED_ROOM: f64 = 3.0;
+/// The same for one row of at least so many values.
+pub const ROW_ROOM: f64 = 4.0;
+pub const SHORTEST_JUDGED_ROW: usize = 128;
+/// A tensor's factor may depart from 1 by this many times the square of its format's error, and this share of that error.
+pub const SLOPE_ROOM: f64 = 1.5;
+pub const SLOPE_SHARE: f64 = 0.3;
+/// A factor or an offset explains an error if it leaves no more than the format's, or than this share.
+pub const SHARE_LEFT_BY_A_FIT: f64 = 0.02;
+/// With fewer matrices than this, each gets its own finding, even if none matches.
+pub const FEWEST_KINSHIP_MATRICES: usize = 4;
+
 // Near ties.
 
 /// Two scores are tied within this many deviations of the noise in their gap. A router's noise is taken at this

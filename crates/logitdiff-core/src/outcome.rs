@@ -8,6 +8,7 @@ use crate::render::outline::{Depth, Outline};
 use crate::render::{Forms, comparison, html};
 use crate::report::Contents;
 use crate::report::body::{Body, Finding, Metrics};
+use crate::report::checkpoint::CheckpointReport;
 use crate::report::diagnosis::Diagnosis;
 use crate::stats;
 use crate::verdict::Verdict;
@@ -75,6 +76,12 @@ impl Report {
 
     pub(crate) fn with_diagnosis(mut self, diagnosis: Diagnosis, replayed: Option<Self>) -> Self {
         self.0.add_diagnosis(diagnosis, replayed.map(|report| report.0));
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn with_checkpoint(mut self, checkpoint: Option<CheckpointReport>) -> Self {
+        checkpoint.into_iter().for_each(|checkpoint| self.0.add_checkpoint(checkpoint));
         self
     }
 

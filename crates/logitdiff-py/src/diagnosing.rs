@@ -12,6 +12,7 @@ use crate::interrupt::{cancellable, interruptible};
 use crate::judging::{Caller, parse, vocabulary};
 use crate::report::PyReport;
 use crate::run::PyRun;
+use crate::weights::PyCheckpointReport;
 
 /// The options again, with each in its one spelling.
 #[pyfunction]
@@ -30,8 +31,7 @@ pub fn model_job(source: &str, trust_remote_code: bool) -> PyResult<String> {
 pub fn record_server(py: Python<'_>, url: PathBuf) -> PyResult<PyRun> {
     cancellable(py, move |cancelled| {
         let observer = Arc::new(Caller { cancelled });
-        open_candidate(&url, &Settings { prompts: None, precision: None, trust_remote_code: false, observer })
-            .map(PyRun)
+        open_candidate(&url, &Settings::new(observer)).map(PyRun)
     })
 }
 
@@ -50,11 +50,16 @@ pub fn diagnosed(
     diagnosis: String,
     options: String,
     model: Option<String>,
+    checkpoint: Option<PyCheckpointReport>,
 ) -> PyResult<PyReport> {
     interruptible(py, move |control| {
         let vocabulary = vocabulary(None, model)?;
         let control = Control { vocabulary: vocabulary.as_deref(), ..control };
-        internal::diagnosed(&Searched { before, after, diagnosis: diagnosis.into() }, &parse(&options)?, control)
-            .map(PyReport::from)
+        internal::diagnosed(
+            &Searched { before, after, diagnosis: diagnosis.into(), checkpoint: checkpoint.map(|own| own.0) },
+            &parse(&options)?,
+            control,
+        )
+        .map(PyReport::from)
     })
 }

@@ -14,6 +14,7 @@ use pyo3::pybacked::PyBackedBytes;
 use crate::interrupt::{cancellable, interruptible};
 use crate::report::PyReport;
 use crate::run::PyRun;
+use crate::weights::PyCheckpointReport;
 
 #[derive(FromPyObject)]
 pub enum Side {
@@ -42,17 +43,23 @@ pub fn open_sides(
     sides: Vec<Side>,
     options: String,
     prompts: Option<PathBuf>,
+    checkpoint: Option<PathBuf>,
     trust_remote_code: bool,
-) -> PyResult<(Vec<PyRun>, Option<String>)> {
+) -> PyResult<(Vec<PyRun>, Option<String>, Option<PyCheckpointReport>)> {
     let given = sides.into_iter().map(|side| match side {
         Side::Open(run) => Given::Open(run.0),
         Side::Named(name) => Given::Named(name),
     });
     cancellable(py, move |cancelled| {
         let precision = parse(&options)?.precision;
-        let settings = Settings { prompts, precision, trust_remote_code, observer: Arc::new(Caller { cancelled }) };
+        let settings =
+            Settings { prompts, precision, checkpoint, trust_remote_code, observer: Arc::new(Caller { cancelled }) };
         let runs = open_comparison(given.collect(), &settings)?;
-        Ok(([runs.reference, runs.candidate].into_iter().chain(runs.baselines).map(PyRun).collect(), runs.model))
+        Ok((
+            [runs.reference, runs.candidate].into_iter().chain(runs.baselines).map(PyRun).collect(),
+            runs.model,
+            runs.checkpoint.map(PyCheckpointReport),
+        ))
     })
 }
 
@@ -63,11 +70,13 @@ pub fn compare(
     options: String,
     tokenizer: Option<String>,
     model: Option<String>,
+    checkpoint: Option<PyCheckpointReport>,
 ) -> PyResult<PyReport> {
     interruptible(py, move |control| {
         let (runs, vocabulary) = (unwrapped(runs), vocabulary(tokenizer, model)?);
         let control = Control { vocabulary: vocabulary.as_deref(), ..control };
-        internal::compare_with(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control).map(PyReport::from)
+        let report = internal::compare_with(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control)?;
+        Ok(report.with_checkpoint(checkpoint.map(|checkpoint| checkpoint.0)).into())
     })
 }
 

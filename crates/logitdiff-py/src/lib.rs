@@ -8,6 +8,7 @@ mod judging;
 mod report;
 mod rollouts;
 mod run;
+mod weights;
 mod writing;
 
 use std::ffi::OsString;
@@ -33,6 +34,8 @@ mod _native {
     use crate::judging::{compare, conclude, measure, open_sides, pack};
     #[pymodule_export]
     use crate::report::{PyReport, PyWaivers};
+    #[pymodule_export]
+    use crate::weights::{PyCheckpointReport, PyDequantised, weights};
     #[pymodule_export]
     use crate::writing::{PyAtomicFile, PyTensorWriter};
     #[pymodule_export]

@@ -24,7 +24,9 @@ pub fn choose(
         return Ok((None, "Recorded no baseline, since nothing says what precision it should have.".to_owned()));
     };
     let precision = precision.as_str();
-    if !["fp32", "fp16", "bf16"].contains(&precision) {
+    // On a checkpoint's own weights, what is left of these two is the rounding of the activations.
+    let rounds_activations = reference.weights.is_some() && ["int8", "fp8"].contains(&precision);
+    if !["fp32", "fp16", "bf16"].contains(&precision) && !rounds_activations {
         return Ok((None, format!("Recorded no baseline, since transformers does not compute in {precision}.")));
     }
     // A reference of low precision is there because fp32 does not fit, and its own noise is then the floor.
@@ -45,8 +47,9 @@ pub fn choose(
     let mut baseline = reference.clone();
     baseline.precision = Some(precision.into());
     baseline.mode = Some(mode.into());
+    let how = if rounds_activations { "with its activations rounded to" } else { "in" };
     let note = format!(
-        "The baseline recorded for it is the reference model in {precision}, mode {mode}; --baseline gives another."
+        "The baseline recorded for it is the reference model {how} {precision}, mode {mode}; --baseline gives another."
     );
     Ok((Some(baseline), note))
 }

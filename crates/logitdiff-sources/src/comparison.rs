@@ -1,10 +1,12 @@
 //! Gets the runs of a comparison, so that every model and server scores the same tokens.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use logitdiff_core::{Error, Precision, Result, Run};
+use logitdiff_core::internal::CheckpointReport;
+use logitdiff_core::{Error, Options, Precision, Result, Run, compare};
 
+use crate::checkpoint::Dequantised;
 use crate::input::Input;
 use crate::model::Model;
 use crate::observer::Observer;
@@ -21,6 +23,7 @@ pub struct Runs {
     pub baselines: Vec<Run>,
     /// The name of a model among the sources, whose tokenizer can show the tokens as text.
     pub model: Option<String>,
+    pub checkpoint: Option<CheckpointReport>,
 }
 
 /// One side of a comparison: what a user typed, or a run that the Python package holds in memory.
@@ -35,8 +38,16 @@ pub struct Settings {
     pub prompts: Option<PathBuf>,
     /// The arithmetic that the candidate is meant to use.
     pub precision: Option<Precision>,
+    /// The weights that the candidate ran on. The reference's code is then run on them too.
+    pub checkpoint: Option<PathBuf>,
     pub trust_remote_code: bool,
     pub observer: Arc<dyn Observer>,
+}
+
+impl Settings {
+    pub fn new(observer: Arc<dyn Observer>) -> Self {
+        Self { prompts: None, precision: None, checkpoint: None, trust_remote_code: false, observer }
+    }
 }
 
 /// `given` is the reference, the candidate and then any baselines.
@@ -45,17 +56,57 @@ pub fn open_comparison(given: Vec<Given>, settings: &Settings) -> Result<Runs> {
     for model in sides[CANDIDATE..].iter_mut().filter_map(Side::model) {
         model.precision = model.precision.take().or(settings.precision.map(|precision| precision.to_string()));
     }
+    let dequantised =
+        settings.checkpoint.as_ref().map(|path| use_checkpoint(&mut sides, path, settings)).transpose()?;
+    let mut checkpoint = None;
     if sides.iter().any(|side| side.run.is_none()) {
         let input = shared_input(&mut sides, settings)?;
         record_the_rest(&mut sides, &input, settings)?;
+        if let Some(dequantised) = dequantised {
+            checkpoint = Some(with_cost(dequantised.report, &sides[REFERENCE], &input, settings)?);
+        }
     } else if settings.prompts.is_some() {
         return Err(Error::usage("--prompts has nothing to run, since every side is a file", "Leave it out."));
     }
-    let model = sides.iter_mut().find_map(Side::model).map(|model| model.name.clone());
+    let model = sides.iter_mut().find_map(Side::model).map(|model| model.tokenizer());
     let mut runs: Vec<Run> = sides.into_iter().filter_map(|side| side.run).collect();
     let baselines = runs.split_off(CANDIDATE + 1);
     let candidate = runs.remove(CANDIDATE);
-    Ok(Runs { reference: runs.remove(REFERENCE), candidate, baselines, model })
+    Ok(Runs { reference: runs.remove(REFERENCE), candidate, baselines, model, checkpoint })
+}
+
+/// Checks the checkpoint, and has the reference and any model among the baselines load its weights.
+fn use_checkpoint(sides: &mut [Side], checkpoint: &Path, settings: &Settings) -> Result<Dequantised> {
+    let Some(reference) = sides[REFERENCE].model() else {
+        let cause = "--checkpoint runs the reference's code on other weights, so the reference must be a model";
+        return Err(Error::usage(cause, "Give it as hf:MODEL."));
+    };
+    let dequantised = Dequantised::new(reference, checkpoint, settings.observer.as_ref())?;
+    let trusted = sides.iter_mut().enumerate().filter(|&(index, _)| index != CANDIDATE);
+    for model in trusted.filter_map(|(_, side)| side.model()) {
+        model.weights = Some(dequantised.folder()?);
+    }
+    Ok(dequantised)
+}
+
+/// Holds the reference's run on the checkpoint's weights against one on its own.
+fn with_cost(
+    report: CheckpointReport,
+    reference: &Side,
+    input: &Input,
+    settings: &Settings,
+) -> Result<CheckpointReport> {
+    let Side { source: Source::Model(model), run: Some(on_checkpoint) } = reference else { return Ok(report) };
+    let mut original = model.clone();
+    (original.weights, original.layers) = (None, None);
+    let original = Source::Model(original).open(input, &settings.observer)?;
+    let mut options = Options::default();
+    options.precision = Some(Precision::Int4);
+    // Weights that give nothing but NaN have no cost to state, and their own finding says so.
+    Ok(match compare(&original, on_checkpoint, &[], &options) {
+        Ok(cost) => report.with_cost(cost.metrics()),
+        Err(_) => report,
+    })
 }
 
 struct Side {

@@ -7,6 +7,7 @@ use logitdiff_core::internal::Searched;
 use logitdiff_core::{Error, Options, Result, Run};
 use serde_json::json;
 
+use crate::checkpoint::Dequantised;
 use crate::comparison::Settings;
 use crate::input::Input;
 use crate::model::unicode;
@@ -22,7 +23,7 @@ pub fn search_for_cause(
     budget: f64,
     settings: &Settings,
 ) -> Result<(Searched, String)> {
-    let Source::Model(model) = Source::parse(reference, settings.trust_remote_code)? else {
+    let Source::Model(mut model) = Source::parse(reference, settings.trust_remote_code)? else {
         let error =
             Error::usage("mistakes are replayed in the reference, so it must be a model", "Give it as hf:MODEL.");
         return Err(error.in_file(reference.display()));
@@ -41,21 +42,29 @@ pub fn search_for_cause(
             notes.iter().for_each(|note| settings.observer.note(note));
         }
     }
+    let observer = settings.observer.as_ref();
+    let dequantised = settings.checkpoint.as_ref().map(|path| Dequantised::new(&model, path, observer)).transpose()?;
+    model.weights = dequantised.as_ref().map(Dequantised::folder).transpose()?;
     let job = json!({
         "candidate": unicode(&path)?,
         "name": candidate.display().to_string(),
         "options": json!(options).to_string(),
         "budget": budget,
     });
-    model.run(&SEARCH, job, None, folder.path(), settings.observer.as_ref())?;
+    model.run(&SEARCH, job, None, folder.path(), observer)?;
 
     let read = |name: &str| {
         let path = folder.path().join(name);
         fs::read(&path).map_err(|error| Error::io(error.to_string(), "Check TMPDIR.").in_file(path.display()))
     };
     Ok((
-        Searched { before: read("before")?, after: read("after").ok(), diagnosis: read("diagnosis.json")? },
-        model.name,
+        Searched {
+            before: read("before")?,
+            after: read("after").ok(),
+            diagnosis: read("diagnosis.json")?,
+            checkpoint: dequantised.map(|own| own.report),
+        },
+        model.tokenizer(),
     ))
 }
 

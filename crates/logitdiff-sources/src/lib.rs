@@ -4,9 +4,11 @@
 //! a user should see goes to an [`Observer`]. It serves those two alone, and its API may change in any release.
 
 mod baseline;
+mod checkpoint;
 mod comparison;
 mod diagnosis;
 mod http;
+mod hub;
 mod input;
 mod model;
 mod observer;
@@ -18,6 +20,7 @@ mod source;
 mod source_options;
 pub mod tokenizer;
 
+pub use checkpoint::{Dequantised, check};
 pub use comparison::{Given, Runs, Settings, open_comparison};
 pub use diagnosis::{open_candidate, search_for_cause};
 pub use input::Input;

@@ -24,9 +24,11 @@ pub struct Model {
     pub mode: Option<String>,
     pub layers: Option<String>,
     pub top_k: Option<usize>,
-    revision: Option<String>,
+    /// A folder whose weights take the place of the model's own.
+    pub weights: Option<String>,
+    pub revision: Option<String>,
     device: Option<String>,
-    adapter: Option<String>,
+    pub adapter: Option<String>,
     trust_remote_code: bool,
 }
 
@@ -45,6 +47,7 @@ impl Model {
             mode: options.text("mode"),
             layers: options.text("layers"),
             top_k: options.number("top_k", 0..=u32::MAX as usize)?,
+            weights: None,
             revision: options.text("revision"),
             device: options.text("device"),
             adapter: options.text("adapter"),
@@ -54,6 +57,13 @@ impl Model {
 
     pub fn precision(&self) -> &str {
         self.precision.as_deref().unwrap_or("fp32")
+    }
+
+    /// What `tokenizer::load` takes for its tokenizer.
+    pub fn tokenizer(&self) -> String {
+        self.revision
+            .as_ref()
+            .map_or_else(|| self.name.clone(), |revision| format!("{},revision={revision}", self.name))
     }
 
     /// The mode without its size.

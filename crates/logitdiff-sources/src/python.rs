@@ -27,6 +27,9 @@ pub struct Worker {
 /// It only has an unfinished file to remove.
 pub const RECORDER: Worker =
     Worker { module: "logitdiff._record", patience: Duration::from_millis(700), failure: "nothing was recorded" };
+/// The hub's library goes on with a download that was cut off.
+pub const FETCHER: Worker =
+    Worker { module: "logitdiff._fetch", patience: Duration::from_millis(700), failure: "the message above says why" };
 /// It finishes a forward pass, and then hands over what it has found.
 pub const SEARCH: Worker =
     Worker { module: "logitdiff._diagnose", patience: Duration::from_secs(60), failure: "nothing was diagnosed" };

@@ -1,8 +1,8 @@
 //! Finds what `--tokenizer` names: a `tokenizer.json`, a model's folder, or a model on the Hugging Face hub.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
 
 use logitdiff_core::internal::write_file;
 use logitdiff_core::{Error, Result};
@@ -11,6 +11,8 @@ use ureq::config::RedirectAuthHeaders;
 use ureq::http::Uri;
 
 use crate::http::{self, variable};
+use crate::hub;
+use crate::source_options::SourceOptions;
 
 const FILE: &str = "tokenizer.json";
 /// The largest in use are about 35 MB.
@@ -22,10 +24,14 @@ const WHAT_TO_GIVE: &str = "Give a tokenizer.json, a folder that holds one, or a
 /// The bytes of every token id of the tokenizer `name`.
 pub fn load(name: &str) -> Result<Vocabulary> {
     let name = name.strip_prefix("hf:").unwrap_or(name);
+    if Path::new(name).exists() {
+        return read(&local_file(name));
+    }
+    let (name, options) = SourceOptions::split(name, &["revision"])?;
     if Path::new(name).exists() || !is_model_name(name) {
         read(&local_file(name))
     } else {
-        from_hub(name).map_err(|error| error.in_file(name))
+        from_hub(name, options.text("revision").as_deref()).map_err(|error| error.in_file(name))
     }
 }
 
@@ -60,20 +66,26 @@ fn is_model_name(name: &str) -> bool {
     name.split('/').count() <= 2 && name.split('/').all(is_word) && !name.to_lowercase().ends_with(".json")
 }
 
-fn from_hub(model: &str) -> Result<Vocabulary> {
+fn from_hub(model: &str, revision: Option<&str>) -> Result<Vocabulary> {
+    let of_revision = revision.map_or_else(|| model.to_owned(), |revision| format!("{model}@{revision}"));
     // The hub's own cache is only read: a snapshot with one file in it would hide the user's complete one.
-    let folder = hub_home().join("assets").join("logitdiff").join(model.replace('/', "--"));
+    let folder = hub::assets().join("logitdiff").join(of_revision.replace(['/', '\\'], "--"));
     let kept = folder.join(FILE);
-    if let Some(path) = in_hub_cache(model).into_iter().chain([kept.clone()]).find(|path| path.is_file()) {
+    if let Some(path) = hub::snapshot(model, revision)
+        .map(|folder| folder.join(FILE))
+        .into_iter()
+        .chain([kept.clone()])
+        .find(|path| path.is_file())
+    {
         return read(&path);
     }
-    if variable("HF_HUB_OFFLINE").is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase())) {
+    if hub::is_offline() {
         return Err(Error::new(
             "this is no file, is not in the Hugging Face cache, and HF_HUB_OFFLINE is set",
             WHAT_TO_GIVE,
         ));
     }
-    let contents = download(model)?;
+    let contents = download(model, revision.unwrap_or("main"))?;
     let vocabulary =
         Vocabulary::from_tokenizer_json(&contents).map_err(|error| Error::new(error.to_string(), WHAT_TO_GIVE))?;
     // A cache that cannot be written costs only another download.
@@ -82,30 +94,17 @@ fn from_hub(model: &str) -> Result<Vocabulary> {
     Ok(vocabulary)
 }
 
-fn hub_home() -> PathBuf {
-    let caches =
-        || variable("XDG_CACHE_HOME").map_or_else(|| env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
-    variable("HF_HOME").map_or_else(|| caches().join("huggingface"), PathBuf::from)
-}
-
-fn in_hub_cache(model: &str) -> Option<PathBuf> {
-    let cache = variable("HF_HUB_CACHE").map_or_else(|| hub_home().join("hub"), PathBuf::from);
-    let folder = cache.join(format!("models--{}", model.replace('/', "--")));
-    let commit = fs::read_to_string(folder.join("refs").join("main")).ok()?;
-    Some(folder.join("snapshots").join(commit.trim()).join(FILE))
-}
-
-fn download(model: &str) -> Result<Vec<u8>> {
+fn download(model: &str, revision: &str) -> Result<Vec<u8>> {
     let unreachable = |cause: &dyn std::fmt::Display| {
         Error::new(format!("this is no file, and the hub cannot be reached: {cause}"), WHAT_TO_GIVE)
     };
     let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
-    let url = format!("{}/{model}/resolve/main/{FILE}", endpoint.trim_end_matches('/'));
+    let url = format!("{}/{model}/resolve/{}/{FILE}", endpoint.trim_end_matches('/'), revision.replace('/', "%2F"));
     let url: Uri = url.parse().map_err(|_| unreachable(&"HF_ENDPOINT is not a URL"))?;
     let settings = http::settings(&url, DOWNLOAD_TIMEOUT).redirect_auth_headers(RedirectAuthHeaders::SameHost);
     let mut request = settings.build().new_agent().get(url);
-    if let Some(token) = variable("HF_TOKEN").or_else(|| fs::read_to_string(hub_home().join("token")).ok()) {
-        request = request.header("Authorization", format!("Bearer {}", token.trim()));
+    if let Some(token) = hub::token() {
+        request = request.header("Authorization", format!("Bearer {token}"));
     }
     let mut reply = request.call().map_err(|error| unreachable(&error))?;
     match reply.status().as_u16() {

@@ -22,7 +22,7 @@ def _work(line: bytes) -> None:
 
     model = load_model(job)
     with explaining(job, "run the model", "Check that it can score the candidate's tokens with `logitdiff compare`."):
-        result = diagnose(model, f"hf:{job.model}", candidate, options, budget)
+        result = diagnose(model, f"hf:{job.model}", candidate, options, budget, weights=job.weights)
     folder = Path(job.output)
     (folder / "before").write_bytes(result.before)
     if result.after:

@@ -9,17 +9,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._activations import ROUNDED_PRECISIONS, Activations
 from .anatomy import Anatomy
 from .recipes import Theory
 from .replay import Feed, Replay, in_precision
 
 _DTYPES = {"fp32": torch.float32, "tf32": torch.float16, "fp16": torch.float16, "bf16": torch.bfloat16}
-PRECISIONS = _DTYPES.keys()
 
 
 class Runner:
-    def __init__(self, anatomy: Anatomy, sequences: list[list[int]]) -> None:
-        self.anatomy, self.sequences = anatomy, sequences
+    def __init__(self, anatomy: Anatomy, sequences: list[list[int]], activations: Activations | None) -> None:
+        self.anatomy, self.sequences, self._activations = anatomy, sequences, activations
+        self.dtypes = _DTYPES | (dict.fromkeys(ROUNDED_PRECISIONS, activations.dtype) if activations else {})
         self._device = next(anatomy.model.parameters()).device
         self._tokens_run = 0.0
         # Each block's output for one input and one theory, from which a mistake in a later block can go on.
@@ -37,13 +38,15 @@ class Runner:
     @contextmanager
     def committing(self, theory: Theory, precision: str | None = None) -> Iterator[Replay]:
         """With a precision, the model is a baseline: as correct as before, but with that precision's noise."""
-        with in_precision(self.anatomy, _DTYPES[precision or "fp32"]), Replay(self.anatomy) as replay:
+        with in_precision(self.anatomy, self.dtypes[precision or "fp32"]), Replay(self.anatomy) as replay:
             if precision == "fp32":
                 # A change in the last bit makes every later rounding fall differently, as another kernel would.
                 first = self.anatomy.embeddings[0] if self.anatomy.embeddings else self.anatomy.blocks[0].module
                 replay.output(first, lambda output: output * (1 + torch.finfo(torch.float32).eps))
             for part in theory:
                 part.commit(replay)
+            if self._activations and precision in ROUNDED_PRECISIONS:
+                replay.enter_context(self._activations.rounded(self.anatomy.model, precision))
             yield replay
 
     def logits(self, replay: Replay, sequence: int, length: int | None = None, share: float = 1.0) -> Tensor:

@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from .. import _native
+from .._activations import Activations
 from .._errors import InputError
 from .anatomy import Anatomy
 from .attention import editable_attention
@@ -22,7 +23,7 @@ from .conclusion import conclude
 from .proof import Court, Hearing
 from .recipes import Recipe
 from .replay import Replay, in_precision
-from .runner import PRECISIONS, Runner
+from .runner import Runner
 from .search import Findings, Leads, Search
 from .target import targets
 
@@ -39,16 +40,27 @@ class Result:
 
 
 def diagnose(
-    model: nn.Module, name: str, candidate: _native.Run, options: str, budget: float, own_recipes: Sequence[Recipe] = ()
+    model: nn.Module,
+    name: str,
+    candidate: _native.Run,
+    options: str,
+    budget: float,
+    own_recipes: Sequence[Recipe] = (),
+    weights: str | None = None,
 ) -> Result:
-    """`options` are those of the comparison, as JSON. The model is left as it was found."""
+    """`options` are those of the comparison, as JSON, and `weights` the folder of a dequantised checkpoint.
+
+    The model is left as it was found.
+    """
     anatomy = Anatomy(model)
     with ExitStack() as stack:
         stack.enter_context(torch.no_grad())
         stack.enter_context(editable_attention(model))
         stack.enter_context(in_precision(anatomy, torch.float32))
         _freeze(stack.enter_context(Replay(anatomy)))
-        court = Court(Runner(anatomy, candidate.tokens()), candidate, name, options)
+        court = Court(
+            Runner(anatomy, candidate.tokens(), Activations(weights) if weights else None), candidate, name, options
+        )
         return _diagnose(court, Clock(budget), own_recipes)
 
 
@@ -68,9 +80,9 @@ def _diagnose(court: Court, clock: Clock, own_recipes: Sequence[Recipe]) -> Resu
     precision = json.loads(court.options).get("precision") or _native.baseline_precision(
         court.run_of(court.name, reference), court.candidate
     )
-    if precision is not None and precision not in PRECISIONS:
+    if precision is not None and precision not in court.runner.dtypes:
         raise InputError(
-            f"a mistake cannot be replayed in {precision}.\nDiagnose the port in fp32, fp16 or bf16 first."
+            f"a mistake cannot be replayed in {precision}.\nGive the quantised weights as the checkpoint, and the activations' precision."
         )
     # Where nothing says the precision, only a match in fp32 can prove anything.
     baseline = court.logits((), precision or "fp32")

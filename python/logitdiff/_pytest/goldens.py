@@ -51,7 +51,7 @@ class Golden:
         return require(report, "" if self._update else f"If the change is meant: {self._command}")
 
     def _write(self, path: Path, reference: Any, candidate: Any, baseline: Any, settings: Settings) -> None:
-        (packed, _, *baselines), _ = open_runs(reference, candidate, all_baselines(baseline, ()), settings)
+        (packed, _, *baselines), _, _ = open_runs(reference, candidate, all_baselines(baseline, ()), settings)
         path.parent.mkdir(parents=True, exist_ok=True)
         _native.pack(str(path), packed, baselines, settings.judging)
         self._note(f"Wrote {path}")

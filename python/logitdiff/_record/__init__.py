@@ -20,6 +20,8 @@ A key that is left out or null takes its default.
     revision            a branch, tag or commit on the hub
     device              "cpu", "cuda:1", "auto" to spread the model over devices; by default "cuda" if there is one
     adapter             a LoRA adapter's name or folder
+    weights             a folder with a dequantised checkpoint, to load in place of the model's own weights. The
+                        precision may then be "int8" or "fp8", to which the activations are rounded.
     trust_remote_code   true to run code from the model's repository
     top_k               null writes safetensors with full logits; K writes JSON Lines with the top K logprobs
     tokenize_only       true loads no weights, and writes a line of {"tokens": [ids]} for each prompt

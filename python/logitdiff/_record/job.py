@@ -39,6 +39,7 @@ class Job:
     revision: str | None = None
     device: str | None = None
     adapter: str | None = None
+    weights: str | None = None
     trust_remote_code: bool = False
     top_k: int | None = None
     tokenize_only: bool = False
@@ -54,7 +55,7 @@ class Job:
             ) from error
 
     def __post_init__(self) -> None:
-        self._check_choice("precision", self.precision, PRECISIONS)
+        self._check_choice("precision", self.precision, [*PRECISIONS, *(("int8", "fp8") if self.weights else ())])
         self._check_choice("mode", self.mode_name, MODES)
         self._check_choice("layers", self.layers or "blocks", ("blocks", "all"))
         _, colon, size = self.mode.partition(":")

@@ -38,9 +38,8 @@ def explaining(job: Job, doing: str, next_step: str) -> Iterator[None]:
 
 def _from_hub(loader: Any, job: Job, what: str, **options: Any) -> Any:
     with explaining(job, f"load {what}", "Check the name or folder and the revision; log in for a gated model."):
-        return loader.from_pretrained(
-            job.model, revision=job.revision, trust_remote_code=job.trust_remote_code, **options
-        )
+        name = options.pop("folder", None) or job.model
+        return loader.from_pretrained(name, revision=job.revision, trust_remote_code=job.trust_remote_code, **options)
 
 
 def longest_sequence(config: Any) -> int | None:
@@ -70,7 +69,8 @@ def load_model(job: Job) -> Any:
         transformers.AutoModelForCausalLM,
         job,
         "the model",
-        dtype=getattr(torch, PRECISIONS[job.precision]),
+        folder=job.weights,
+        dtype=getattr(torch, PRECISIONS[job.precision]) if job.precision in PRECISIONS else activations(job).dtype,
         # The fused kernels leave out features of some models, such as a cap on attention scores.
         attn_implementation="sdpa" if job.mode_name == "sdpa" else "eager",
         device_map="auto" if device == "auto" else None,
@@ -91,6 +91,27 @@ def load_model(job: Job) -> Any:
     return model.eval()
 
 
+def activations(job: Job) -> Any:
+    """Only for a job with `weights`."""
+    from .._activations import Activations
+
+    return Activations(job.weights or "")
+
+
+def _quantised_as(model: Any) -> str | None:
+    """The precision of a quantised checkpoint's weights, whatever they are computed in."""
+    settings = getattr(model.config, "quantization_config", None)
+    if settings is None:
+        return None
+    settings = settings if isinstance(settings, dict) else settings.to_dict()
+    groups = [group.get("weights") or {} for group in (settings.get("config_groups") or {}).values()]
+    bits = [own.get("bits") or own.get("num_bits") or 8 for own in groups or [settings]]
+    method = str(settings.get("quant_method"))
+    if min(bits) < 8 or settings.get("load_in_4bit") or "fp4" in method.lower():
+        return "int4"
+    return "fp8" if "fp8" in method.lower() or any(group.get("type") == "float" for group in groups) else "int8"
+
+
 def provenance(job: Job, model: Any) -> dict[str, str]:
     import torch
 
@@ -101,7 +122,7 @@ def provenance(job: Job, model: Any) -> dict[str, str]:
         "model": job.model,
         "revision": _commit(job) or job.revision,
         "adapter": job.adapter,
-        "precision": job.precision,
+        "precision": _quantised_as(model) or job.precision,
         "mode": job.mode,
         "experts_per_token": experts_per_token(model),
         "device": torch.cuda.get_device_name(model.device) if on_gpu else model.device,

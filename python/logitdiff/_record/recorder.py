@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
+from contextlib import nullcontext
 from typing import Any
 
 from tqdm import tqdm
 
 from .._native import AtomicFile, TensorWriter
 from .._writing import replacing
-from .job import Job
-from .model import explaining, load_model, load_tokens, longest_sequence, provenance
+from .job import PRECISIONS, Job
+from .model import activations, explaining, load_model, load_tokens, longest_sequence, provenance
 
 
 def run(job: Job) -> None:
@@ -23,7 +24,8 @@ def run(job: Job) -> None:
             return
         model = load_model(job)
         _check_tokens(job, sequences, model.get_input_embeddings().weight.shape[0])
-        _record(job, model, sequences, file)
+        with nullcontext() if job.precision in PRECISIONS else activations(job).rounded(model, job.precision):
+            _record(job, model, sequences, file)
 
 
 def _check_tokens(job: Job, sequences: list[list[int]], vocabulary: int) -> None:

@@ -45,7 +45,11 @@ pub fn loud_baseline(selection: &Selection, precision: Precision) -> Option<Loud
 
 /// Whether a baseline says, or its values show, that it was computed more coarsely than the candidate may be.
 pub fn is_coarser_than(selection: &Selection, precision: Precision) -> bool {
-    let mut stated = selection.setup().baselines.iter().filter_map(|run| run.provenance.get("precision")?.parse().ok());
+    // Quantised weights that the reference has too add no noise.
+    let of_reference = selection.setup().reference.provenance.get("precision");
+    let stated = selection.setup().baselines.iter().filter_map(|run| run.provenance.get("precision"));
+    let is_shared = |name: &String, own: Precision| own.is_quantised() && Some(name) == of_reference;
+    let mut stated = stated.filter_map(|name| name.parse().ok().filter(|&own| !is_shared(name, own)));
     let over_allowed = selection.sound().filter_map(|position| {
         let allowed = match selection.basis() {
             Basis::Dense | Basis::Sketch => model::output_rounding(selection.setup(), position, precision),

@@ -62,16 +62,20 @@ pub fn explanation(report: &Contents) -> Vec<Paragraph> {
         rules = rules.iter().map(|line| flags_as_keywords(line)).collect();
     }
     let mut paragraphs: Vec<Paragraph> = vec![rules];
+    let checkpoint = body.checkpoint.as_ref();
+    paragraphs.extend(checkpoint.map(|checkpoint| checkpoint.sentences(body.opinion.verdict, &body.opinion.summary)));
     if let Some(diagnosis) = body.diagnosis.as_ref().filter(|diagnosis| diagnosis.reproduced) {
-        return printable_paragraphs(vec![diagnosed(body, diagnosis)]);
+        paragraphs.push(diagnosed(body, diagnosis));
+        return printable_paragraphs(paragraphs);
     }
-    let diagnosis_has_next_step = body.diagnosis.as_ref().and_then(Diagnosis::look_at).is_some();
+    let has_next_step = body.diagnosis.as_ref().and_then(Diagnosis::look_at).is_some()
+        || checkpoint.is_some_and(|checkpoint| !checkpoint.findings.is_empty());
     // There is one next step. A second fault may well be gone once the first is mended.
     for (index, finding) in body.findings.iter().enumerate() {
         let left =
             finding.remaining.map_or_else(String::new, |ratio| format!(" What is left is {} the noise.", times(ratio)));
         paragraphs.push(match index {
-            0 if diagnosis_has_next_step => vec![format!("{}{left}", finding.evidence)],
+            0 if has_next_step => vec![format!("{}{left}", finding.evidence)],
             0 => vec![format!("{}{left}", finding.evidence), format!("Look at: {}.", finding.look_at)],
             _ => vec![format!("Also: {}. {}{left}", finding.summary, finding.evidence)],
         });

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::checkpoint::CheckpointReport;
 use super::diagnosis::Diagnosis;
 use crate::explain::Pattern;
 use crate::floor::PrecisionSource;
@@ -48,6 +49,8 @@ pub struct Body {
     pub routing: Option<RoutingReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Diagnosis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<CheckpointReport>,
     /// The positions furthest above their noise.
     pub worst: Vec<WorstPosition>,
     /// Guesses about the input, and hints.

@@ -1,6 +1,7 @@
 //! Assembles the report from its parts.
 
 use super::body::{Body, Input, Opinion, SCHEMA_VERSION};
+use super::checkpoint::CheckpointReport;
 use super::diagnosis::Diagnosis;
 use super::trace::Trace;
 use super::{doubts, findings, layers, metrics, notes, rules, summary};
@@ -66,6 +67,7 @@ pub fn build(selection: &Selection, decision: Decision, explanation: &Explanatio
         layers: opinion.layers.as_ref().map(layers::layers),
         routing: opinion.routing.as_ref().map(|routing| layers::routing(routing, setup)),
         diagnosis: None,
+        checkpoint: None,
         worst: Vec::new(),
         notes: notes::notes(selection, &opinion.floor, &explanation.hints),
     };
@@ -94,6 +96,19 @@ impl Draft {
 }
 
 impl Contents {
+    /// The worse of the checkpoint and the engine gives the verdict, and the checkpoint where they are alike.
+    pub fn add_checkpoint(&mut self, checkpoint: CheckpointReport) {
+        let body = &mut self.body;
+        if !checkpoint.verdict.passes()
+            && (checkpoint.verdict == Verdict::Diverged || body.verdict != Verdict::Diverged)
+        {
+            body.verdict = checkpoint.verdict;
+            body.summary = format!("in the checkpoint, {}", checkpoint.summary);
+            self.input_fault = Some(body.summary.clone());
+        }
+        body.checkpoint = Some(checkpoint);
+    }
+
     /// `replayed` is the comparison with the diagnosis's mistakes in the reference.
     pub fn add_diagnosis(&mut self, mut diagnosis: Diagnosis, replayed: Option<Self>) {
         diagnosis.ratio = replayed.as_ref().map(|replayed| replayed.body.opinion.ratio);

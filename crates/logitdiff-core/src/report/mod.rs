@@ -4,6 +4,7 @@
 
 pub mod body;
 mod build;
+pub mod checkpoint;
 pub mod diagnosis;
 mod doubts;
 mod findings;

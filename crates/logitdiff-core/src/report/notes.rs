@@ -3,9 +3,10 @@
 use super::findings::name_of;
 use crate::explain::Hint;
 use crate::floor::{Floor, LoudBaseline, PrecisionSource};
+use crate::limits;
 use crate::precision::Precision;
 use crate::selection::Selection;
-use crate::wording::times;
+use crate::wording::{percent, times};
 
 pub fn notes(selection: &Selection, floor: &Floor, hints: &[Hint]) -> Vec<String> {
     hints.iter().map(|&hint| say(hint, floor)).chain(selection.measurements.notes.iter().cloned()).collect()
@@ -29,6 +30,14 @@ fn say(hint: Hint, floor: &Floor) -> String {
         Hint::AssumedFloor if floor.silent_baseline => {
             format!("The baseline is too close to the reference to show {precision}'s noise, so the floor is assumed.")
         }
+        Hint::AssumedFloor if precision.is_quantised() => format!(
+            "The noise floor is assumed from {precision}, so a fault whose error is up to {} of the logits' deviation can \
+             pass, as a wrong tensor or RoPE base often does. To measure the floor, run `logitdiff compare hf:MODEL RUN \
+             --checkpoint FILE`, with the file that the engine loaded.",
+            percent(
+                f64::from((100.0 * limits::ASSUMED.least.doubt * limits::typical_error(precision)).round()) / 100.0
+            )
+        ),
         Hint::AssumedFloor => {
             format!("The noise floor is assumed from {precision}. A --baseline measures it, and finds smaller bugs.")
         }

@@ -13,6 +13,9 @@ pub fn of_opinion(opinion: &Opinion, finding: Option<&Finding>, doubt: Option<&s
             "the loss is within what was accepted, and has no shape".to_owned()
         }
         Verdict::Noise if opinion.floor.is_measured() => format!("the error is {ratio} the measured {precision} noise"),
+        Verdict::Noise if precision.is_quantised() => {
+            format!("the error is {ratio} what {precision} usually gives, which is loud enough to hide a bug")
+        }
         Verdict::Noise => format!("the error is {ratio} what {precision} usually gives"),
         Verdict::Inconclusive => doubt.unwrap_or_default().to_owned(),
         Verdict::Diverged => of_failure(opinion, finding),

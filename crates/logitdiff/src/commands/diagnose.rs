@@ -23,6 +23,10 @@ pub struct Arguments {
     /// How long the search may take. Ctrl-C also ends it, and still reports
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     budget: u32,
+    /// The weights that the candidate ran on, such as a GGUF file. They are checked, and the reference is run on them.
+    /// --precision is then that of the activations: int8 where kernels round them to 8 bits
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
     #[command(flatten)]
     sources: SourceFlags,
     #[command(flatten)]
@@ -31,12 +35,14 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
-        let outputs = self.outputs.open([&self.candidate].into_iter().chain(&self.sources.prompts))?;
+        let outputs =
+            self.outputs.open([&self.candidate].into_iter().chain(&self.sources.prompts).chain(&self.checkpoint))?;
         let mut options = Options::default();
         options.precision = self.precision;
         let settings = Settings {
             prompts: self.sources.prompts.clone(),
             precision: self.precision,
+            checkpoint: self.checkpoint.clone(),
             trust_remote_code: self.sources.trust_remote_code,
             observer: output::observer(),
         };

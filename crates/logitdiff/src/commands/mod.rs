@@ -8,6 +8,7 @@ mod inspect;
 mod pack;
 mod record;
 mod rollouts;
+mod weights;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use logitdiff_core::Result;
@@ -28,6 +29,8 @@ enum Command {
     Diagnose(Box<diagnose::Arguments>),
     /// Judge an RL batch or job: is the trainer's policy the one that sampled?
     Rollouts(Box<rollouts::Arguments>),
+    /// Judge whether a converted or quantised checkpoint is a faithful copy of another, without running it
+    Weights(weights::Arguments),
     /// Store a reference and its noise floor as a golden that fits in git
     Pack(pack::Arguments),
     /// Run a transformers model or a server on some prompts, and save its scores
@@ -47,6 +50,7 @@ impl CommandLine {
             Command::Completions(arguments) => arguments.run(CommandLine::command()),
             Command::Diagnose(arguments) => arguments.run(),
             Command::Rollouts(arguments) => arguments.run(),
+            Command::Weights(arguments) => arguments.run(),
             Command::Pack(arguments) => arguments.run(),
             Command::Record(arguments) => arguments.run(),
             Command::Audit(arguments) => arguments.run(),

@@ -17,6 +17,7 @@ mod wrappers;
 pub use bare_floats::numbers as bare_numbers;
 pub use container::{Format, Unwrapped, records};
 pub use damage::damaged;
+pub use gguf::{Gguf, matches as is_gguf};
 pub use pickle::Lists;
 pub use safetensors_writer::{Header, TensorWriter};
 pub use unreadable::unreadable;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use fearless_simd::{Level, dispatch};
+use float8::{F8E4M3, F8E5M2};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
@@ -24,7 +25,11 @@ pub enum Element {
     /// An unsigned integer of 1, 2, 4 or 8 bytes.
     Uint(u8),
     Bool,
-    /// A type that is listed but never read, such as float8 or text.
+    /// E4M3, or the wider E5M2. They hold weights, and never scores.
+    Fp8 {
+        is_wide: bool,
+    },
+    /// A type that is listed but never read, such as text.
     Unreadable(&'static str),
 }
 
@@ -45,6 +50,8 @@ impl Element {
             "uint32" => Self::Uint(4),
             "uint64" => Self::Uint(8),
             "bool" => Self::Bool,
+            "float8_e4m3fn" | "float8_E4M3" => Self::Fp8 { is_wide: false },
+            "float8_e5m2" | "float8_E5M2" => Self::Fp8 { is_wide: true },
             _ if name.starts_with("float8") => Self::Unreadable("float8"),
             _ => Self::Unreadable("an unknown type"),
         }
@@ -57,7 +64,7 @@ impl Element {
             Self::Float(Dtype::F32) => 4,
             Self::Float(Dtype::F16 | Dtype::Bf16) => 2,
             Self::Int(size) | Self::Uint(size) => size.into(),
-            Self::Bool => 1,
+            Self::Bool | Self::Fp8 { .. } => 1,
             Self::Unreadable(_) => 0,
         }
     }
@@ -77,7 +84,19 @@ impl Element {
             }
             Self::Uint(_) => bits as f64,
             Self::Bool => f64::from(u8::from(bits != 0)),
+            Self::Fp8 { is_wide: false } => F8E4M3::from_bits(bits as u8).to_f64(),
+            Self::Fp8 { is_wide: true } => F8E5M2::from_bits(bits as u8).to_f64(),
             Self::Unreadable(_) => f64::NAN,
+        }
+    }
+
+    /// For a float of 8 bits, the gap between a value and its neighbours.
+    pub fn fp8_step(self, value: f32) -> Option<f32> {
+        let binade = f32::from_bits(value.to_bits() & f32::INFINITY.to_bits());
+        match self {
+            Self::Fp8 { is_wide: false } => Some(binade.max(1.0 / 64.0) / 8.0),
+            Self::Fp8 { is_wide: true } => Some(binade.max(1.0 / 16384.0) / 4.0),
+            _ => None,
         }
     }
 }
@@ -90,6 +109,7 @@ impl fmt::Display for Element {
             Self::Int(size) => write!(f, "int{}", 8 * size),
             Self::Uint(size) => write!(f, "uint{}", 8 * size),
             Self::Bool => f.write_str("bool"),
+            Self::Fp8 { .. } => f.write_str("float8"),
             Self::Unreadable(name) => f.write_str(name),
         }
     }

@@ -1,5 +1,6 @@
 //! Arrays wherever they lie: in a file of any format, or in another library's memory.
 
+mod block;
 mod element;
 mod named;
 mod repack;

@@ -214,7 +214,7 @@ impl Tensor {
         })
     }
 
-    fn is_packed(&self) -> bool {
+    pub(super) fn is_packed(&self) -> bool {
         let mut step = self.element.size() as i64;
         self.shape.iter().zip(&self.strides).rev().all(|(&length, &stride)| {
             let fits = length == 1 || stride == step;

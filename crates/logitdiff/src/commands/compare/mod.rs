@@ -35,6 +35,10 @@ pub struct Arguments {
     /// How many experts a router chooses, where the runs do not say
     #[arg(long, value_name = "N")]
     experts_per_token: Option<usize>,
+    /// The weights that the candidate ran on, such as a GGUF file. They are checked, and the reference is run on them.
+    /// --precision is then that of the activations: int8 where kernels round them to 8 bits
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
     #[command(flatten)]
     sources: SourceFlags,
     #[command(flatten)]
@@ -49,7 +53,7 @@ impl Arguments {
     pub fn run(self) -> Result<i32> {
         let options = self.options();
         let tokenizer_file = self.tokenizer.as_deref().map(tokenizer::local_file);
-        let others = [&tokenizer_file, &self.sources.prompts, &self.waiver.waivers];
+        let others = [&tokenizer_file, &self.sources.prompts, &self.waiver.waivers, &self.checkpoint];
         let outputs = self.outputs.open(self.sides().chain(others.into_iter().flatten()))?;
         let exit_code = self.waiver.open()?;
         let given = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
@@ -59,6 +63,7 @@ impl Arguments {
             let control = Control { progress: Some(progress), vocabulary: vocabulary.as_deref() };
             compare_with(&runs.reference, &runs.candidate, &runs.baselines, &options, control)
         })?;
+        let report = report.with_checkpoint(runs.checkpoint);
         outputs.write(&report)?;
         let exit_code = exit_code(&report);
         if let Some(command) = self.diagnose_command().filter(|_| exit_code != 0 && !report.findings().is_empty()) {
@@ -78,6 +83,7 @@ impl Arguments {
         let precision = self.precision.map(|precision| precision.to_string());
         words.extend(precision.iter().flat_map(|precision| ["--precision", precision]));
         words.extend(self.sources.prompts.iter().filter_map(|path| path.to_str()).flat_map(|path| ["--prompts", path]));
+        words.extend(self.checkpoint.iter().filter_map(|path| path.to_str()).flat_map(|path| ["--checkpoint", path]));
         words.extend(self.sources.trust_remote_code.then_some("--trust-remote-code"));
         Some(printable(&shlex::try_join(words).ok()?))
     }
@@ -86,6 +92,7 @@ impl Arguments {
         let settings = Settings {
             prompts: self.sources.prompts.clone(),
             precision: self.precision,
+            checkpoint: self.checkpoint.clone(),
             trust_remote_code: self.sources.trust_remote_code,
             observer: output::observer(),
         };

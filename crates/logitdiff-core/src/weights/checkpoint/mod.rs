@@ -1,0 +1,13 @@
+//! A model's weights and settings, in any container. Opening reads only headers, and values are decoded on demand.
+
+mod blocks;
+mod files;
+mod grouped;
+mod matrix;
+mod model;
+mod quantised;
+mod settings;
+
+pub use matrix::{Matrix, Rounding, Tile};
+pub use model::{Checkpoint, Weight};
+pub use settings::Setting;

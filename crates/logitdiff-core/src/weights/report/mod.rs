@@ -1,0 +1,10 @@
+//! Says what a check of weights found. `body` is the JSON report, `build` fills it with the sentences of `findings`
+//! and `conventions`, and `forms` lays it out.
+
+mod body;
+mod build;
+mod conventions;
+mod findings;
+mod forms;
+
+pub use forms::WeightsReport;

@@ -1,0 +1,48 @@
+//! Checks of checkpoints.
+
+use std::path::PathBuf;
+
+use logitdiff_core::internal::{CheckpointReport, Control};
+use logitdiff_sources::{Dequantised, Model, Observer, check};
+use pyo3::prelude::*;
+
+use crate::error::input_error;
+use crate::interrupt::cancellable;
+use crate::judging::Caller;
+use crate::report::PyReport;
+
+/// What a comparison's report says of the candidate's checkpoint.
+#[pyclass(frozen, from_py_object, name = "CheckpointReport")]
+#[derive(Clone)]
+pub struct PyCheckpointReport(pub CheckpointReport);
+
+#[pyclass(frozen, name = "Dequantised")]
+pub struct PyDequantised(Dequantised);
+
+#[pymethods]
+impl PyDequantised {
+    #[new]
+    fn new(py: Python<'_>, model: &str, checkpoint: PathBuf) -> PyResult<Self> {
+        let model = Model::parse(model.trim_start_matches("hf:"), false).map_err(input_error)?;
+        cancellable(py, move |cancelled| Dequantised::new(&model, &checkpoint, &Caller { cancelled }).map(Self))
+    }
+
+    fn folder(&self) -> PyResult<String> {
+        self.0.folder().map_err(input_error)
+    }
+
+    fn report(&self) -> PyCheckpointReport {
+        PyCheckpointReport(self.0.report.clone())
+    }
+}
+
+#[pyfunction]
+pub fn weights(py: Python<'_>, reference: PathBuf, candidate: PathBuf) -> PyResult<PyReport> {
+    cancellable(py, move |cancelled| {
+        let caller = Caller { cancelled };
+        let progress = |_, _| !caller.is_cancelled();
+        let checked =
+            check(&reference, &candidate, &caller, Control { progress: Some(&progress), ..Control::default() })?;
+        Ok(PyReport(Box::new(checked.report)))
+    })
+}
