@@ -10,25 +10,19 @@ from __future__ import annotations
 
 import json
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import torch
+from measuring import measured
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from policies import batch
 
-PROGRAM = os.environ.get("LOGITDIFF", "target/release/logitdiff")
 SEQUENCES, TOKENS, PART = 5000, 2000, 100
 KINDS = {"plain": {}, "heavy-tails": {"tail": 2}, "greedy": {"greedy": True}}
-# A child starts with its parent's peak of memory, so a small process in between does the measuring.
-MEASURE = """import resource, subprocess, sys, time
-start = time.perf_counter()
-output = subprocess.run(sys.argv[1:], capture_output=True, text=True).stdout
-print(output.split()[0], time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
 
 
 def write_verl(path: Path, how: dict) -> None:
@@ -59,12 +53,6 @@ def with_numpy(path: Path) -> float:
     return time.perf_counter() - start
 
 
-def with_logitdiff(path: Path) -> tuple[str, float, float]:
-    command = [sys.executable, "-c", MEASURE, PROGRAM, "rollouts", path]
-    verdict, seconds, megabytes = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    return verdict, float(seconds), float(megabytes)
-
-
 def main(folder: Path) -> None:
     (folder / "job").mkdir(parents=True, exist_ok=True)
     for kind, how in KINDS.items():
@@ -75,10 +63,10 @@ def main(folder: Path) -> None:
         for step in range(20):
             os.link(folder / "plain.pt", folder / f"job/{step}.pt")
     for path in [*(folder / f"{kind}.pt" for kind in KINDS), folder / "plain.jsonl"]:
-        verdict, seconds, megabytes = sorted(with_logitdiff(path) for _ in range(3))[1]
+        verdict, seconds, megabytes = sorted(measured("rollouts", path) for _ in range(3))[1]
         ratio = seconds / sorted(with_numpy(path) for _ in range(3))[1]
         print(f"{path.name}: {verdict}, {seconds:.2f} s, {ratio:.2f} times numpy's, {megabytes:.0f} MB", flush=True)
-    verdict, seconds, megabytes = with_logitdiff(folder / "job")
+    verdict, seconds, megabytes = measured("rollouts", folder / "job")
     print(f"20 steps: {verdict}, {seconds:.1f} s, {megabytes:.0f} MB")
 
 

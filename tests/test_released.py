@@ -15,15 +15,18 @@ PARAMETERS = {
     "assert_parity": "reference candidate baseline baselines",
     "pack": "path reference baseline baselines precision input_ids attention_mask",
     "save": "path run input_ids attention_mask metadata",
-    "diagnose": "model candidate precision input_ids attention_mask budget mistakes trust_remote_code",
+    "diagnose": "model candidate precision input_ids attention_mask budget mistakes trust_remote_code checkpoint",
+    "weights": "reference candidate",
     "rollouts": "dump trainer sampler mask tokens baseline precision tokenizer",
     "Mistake": "kind description commit value",
 }
 OPTIONS = """precision atol rtol max_kl clip_logits_epsilon two_tier top_n skip_first_token token_size ignore_token_ids
     accept_kl accept_perplexity experts_per_token layer_map tokenizer input_ids attention_mask prompts
-    trust_remote_code"""
+    trust_remote_code checkpoint"""
 OTHER_NAMES = "capture compare_shards InputError ParityError Detokenizer TokenEntry Vocabulary Report __version__"
-REPORT_MEMBERS = "verdict passed summary metrics findings layers diagnosis to_json to_html to_markdown to_junit"
+REPORT_MEMBERS = (
+    "verdict passed summary metrics findings layers diagnosis checkpoint to_json to_html to_markdown to_junit"
+)
 REPORT_KEYS = """schema_version verdict summary opinion reference candidate baselines basis floor metrics findings rules
     partings worst notes"""
 

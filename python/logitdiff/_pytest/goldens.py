@@ -47,6 +47,7 @@ class Golden:
         elif not path.exists():
             pytest.fail(f"There is no golden {path}.\nWrite it with: {self._command}", pytrace=False)
         options.pop("prompts", None)
+        options.pop("checkpoint", None)
         report = compare(path, candidate, **options)
         return require(report, "" if self._update else f"If the change is meant: {self._command}")
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::error::{Error, Result};
+use crate::files::limits;
 use crate::files::storage::Source;
 use crate::files::tensor::{DenseRows, Tensor, Tensors};
 use crate::run::golden::{CHECKSUM, FORMAT, LARGEST_ID, Record, SEQUENCE_FIELDS, VERSION};
@@ -76,6 +77,9 @@ fn sequences(
     for fields in table.values()?.as_chunks::<SEQUENCE_FIELDS>().0 {
         let [length, start, rows, generated_from] = fields.map(|field| (field >= 0.0).then_some(field as u32 as usize));
         let rows = rows.filter(|rows| next_row + rows <= total).ok_or_else(|| damaged("sequences"))?;
+        if start.is_some_and(|start| (start + rows) as u64 > limits::POSITIONS) {
+            return Err(damaged("sequences"));
+        }
         let own_tokens =
             length.map(|length| tokens.split_off(..length).ok_or_else(|| damaged("tokens"))).transpose()?;
         let records = positions.clone().rows(next_row..next_row + rows)?;

@@ -151,7 +151,9 @@ fn measure_tile(
             let of_theirs = expected_error(formats[1], their_row, theirs.steps.get(steps), our_row, formats[0]);
             sums.expected = f64::from(of_ours + of_theirs) + sums.rr * f64::from(f32::EPSILON).powi(2);
             let is_long = width >= limits::SHORTEST_JUDGED_ROW;
-            if is_long && sums.dd > limits::ROW_ROOM.powi(2) * sums.expected {
+            let is_quantised = formats.iter().any(|format| !matches!(format, Rounding::Float));
+            let least = if is_quantised { limits::LEAST_ROW_ERROR.powi(2) * sums.rr } else { 0.0 };
+            if is_long && sums.dd > least.max(limits::ROW_ROOM.powi(2) * sums.expected) {
                 (sums.wrong_rows, sums.first_wrong_row) = (1, Some(row_of(row)));
             }
         }

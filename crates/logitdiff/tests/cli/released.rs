@@ -2,15 +2,16 @@
 
 use crate::program::Program;
 
-const FLAGS: [(&str, &str); 8] = [
+const FLAGS: [(&str, &str); 9] = [
     (
         "compare",
         "baseline precision tokenizer layer-map experts-per-token prompts trust-remote-code atol rtol max-kl \
          clip-logits-epsilon two-tier top-n skip-first-token token-size ignore-token-ids accept-kl accept-perplexity \
-         json html markdown junit positions waivers test platform",
+         json html markdown junit positions waivers test platform checkpoint",
     ),
-    ("diagnose", "precision budget json html markdown junit"),
+    ("diagnose", "precision budget checkpoint json html markdown junit"),
     ("rollouts", "baseline precision tokenizer trainer-key sampler-key mask-key tokens-key json html markdown junit"),
+    ("weights", "json html markdown junit"),
     ("pack", "baseline precision output"),
     ("record", "output like precision layers mode prompts trust-remote-code"),
     ("audit", "request tokenizer repair json"),

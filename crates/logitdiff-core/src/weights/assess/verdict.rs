@@ -41,6 +41,8 @@ pub enum Doubt {
     },
     /// So many tensors have scales folded into them, as by AWQ or SmoothQuant.
     Rescaled(usize),
+    /// So many are further off than GPTQ usually leaves them.
+    Moved(usize),
     /// All tensors of this role are nowhere, and as many of their size are left over.
     Transformed {
         role: String,
@@ -66,6 +68,7 @@ pub fn assess(
         missing.retain(|&sheet| sides.reference[sheet].is_vector());
     }
     doubts.extend(excuse_rescaled(&mut judged, sides));
+    doubts.extend(excuse_moved(&mut judged, sides));
     let kinship = if doubts.is_empty() { kinship(&judged, &missing, sides) } else { None };
     doubts.extend(excuse_transformed(&mut missing, pairing));
 
@@ -136,6 +139,15 @@ fn excuse_rescaled(judged: &mut [Judged], sides: &Sides) -> Option<Doubt> {
     }
     let moved = judged.iter_mut().filter(|pair| is_moved(pair) && pair.link.sheets(sides).0.name.layer().is_some());
     Some(Doubt::Rescaled(moved.map(|pair| pair.flaw = None).count()))
+}
+
+fn excuse_moved(judged: &mut [Judged], sides: &Sides) -> Option<Doubt> {
+    let moved = judged.iter_mut().filter(|pair| {
+        pair.flaw == Some(Flaw::Different)
+            && may_be_calibrated(&pair.link, sides)
+            && pair.sums.cosine() > limits::LIKE_CALIBRATED
+    });
+    Some(moved.map(|pair| pair.flaw = None).count()).filter(|&count| count > 0).map(Doubt::Moved)
 }
 
 /// A converter may store a function of a tensor, as llama.cpp stores minus the exponential of Mamba's A.

@@ -25,6 +25,10 @@ enum Grid {
 /// A codebook's error is that of an ideal coder with this many fewer bits for each value: those that scales and signs cost.
 const CODEBOOK_OVERHEAD: f32 = 0.9;
 
+/// Large blocks keep a scale of scales in fp16, which underflows for tiny values and leaves about this error.
+const UNDERFLOW: f32 = 3e-5;
+const SMALL_BLOCK: usize = 32;
+
 impl BlockFormat {
     /// By its number in ggml.
     pub fn of(number: u64) -> Option<Self> {
@@ -93,14 +97,18 @@ impl BlockFormat {
     /// The sum of the squared errors to expect from rounding these neighbouring values.
     #[inline(always)]
     pub fn expected_error(self, values: &[f32]) -> f32 {
-        match self.grid {
-            Grid::Symmetric { group, steps } => uniform_error(values, group, |low, high| high.max(-low) / steps),
-            Grid::Ranged { group, steps } => uniform_error(values, group, |low, high| (high - low.min(0.0)) / steps),
-            Grid::Codebook => {
-                let bits = 8.0 * self.bytes() as f32 / self.values() as f32;
-                values.iter().map(|value| value * value).sum::<f32>() * 4_f32.powf(CODEBOOK_OVERHEAD - bits)
+        let underflow = if self.values() > SMALL_BLOCK { UNDERFLOW.powi(2) * values.len() as f32 } else { 0.0 };
+        underflow
+            + match self.grid {
+                Grid::Symmetric { group, steps } => uniform_error(values, group, |low, high| high.max(-low) / steps),
+                Grid::Ranged { group, steps } => {
+                    uniform_error(values, group, |low, high| (high - low.min(0.0)) / steps)
+                }
+                Grid::Codebook => {
+                    let bits = 8.0 * self.bytes() as f32 / self.values() as f32;
+                    values.iter().map(|value| value * value).sum::<f32>() * 4_f32.powf(CODEBOOK_OVERHEAD - bits)
+                }
             }
-        }
     }
 }
 

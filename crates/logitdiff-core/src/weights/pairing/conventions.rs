@@ -1,6 +1,6 @@
 //! What a format demands of its tensors, and what all tensors of one checkpoint must do alike.
 
-use super::link::{Link, RopeOrder};
+use super::link::{Link, Order};
 use super::names::Kind;
 use super::sheets::Sides;
 use crate::weights::checkpoint::Checkpoint;
@@ -52,10 +52,10 @@ pub fn demand(links: &mut [Link], sides: &Sides, formats: &Formats) {
 
     let is_rotated = |link: &Link| matches!(link.sheets(sides).0.name.kind, Some(Kind::Query | Kind::Key));
     let rope = match (architecture, sides.head_size) {
-        (Some(name), Some(head)) if PAIRS_NEIGHBOURS.contains(&name) => RopeOrder::ToNeighbours(head),
-        (Some(name), _) if PAIRS_HALVES.contains(&name) => RopeOrder::Same,
-        _ if is_same_format => RopeOrder::Same,
-        _ => majority(links.iter().filter(|link| is_rotated(link)).map(|link| link.rope)).unwrap_or(RopeOrder::Same),
+        (Some(name), Some(head)) if PAIRS_NEIGHBOURS.contains(&name) => Order::ToNeighbours(head),
+        (Some(name), _) if PAIRS_HALVES.contains(&name) => Order::Same,
+        _ if is_same_format => Order::Same,
+        _ => majority(links.iter().filter(|link| is_rotated(link)).map(|link| link.order)).unwrap_or(Order::Same),
     };
     let is_norm = |link: &Link| link.sheets(sides).0.is_vector() && link.sheets(sides).0.name.is_norm_weight();
     let added = match architecture {
@@ -65,15 +65,15 @@ pub fn demand(links: &mut [Link], sides: &Sides, formats: &Formats) {
     };
     for link in links {
         let is_named = link.sheets(sides).0.name.kind.is_some() || is_same_format;
-        let rope = if is_rotated(link) {
+        let order = if is_rotated(link) {
             rope
         } else if is_named {
-            RopeOrder::Same
+            Order::Same
         } else {
-            link.rope
+            link.order
         };
-        let demanded = Link { rope, added: if is_norm(link) { added } else { 0 }, ..*link };
-        *link = if demanded.fits(sides) { demanded } else { Link { rope: link.rope, ..demanded } };
+        let demanded = Link { order, added: if is_norm(link) { added } else { 0 }, ..*link };
+        *link = if demanded.fits(sides) { demanded } else { Link { order: link.order, ..demanded } };
     }
 }
 

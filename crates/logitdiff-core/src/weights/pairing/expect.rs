@@ -109,9 +109,7 @@ fn by_siblings(sides: &Sides, found: &[Vec<Link>]) -> Vec<Vec<Link>> {
         for rule in siblings.iter().flat_map(|&sheet| &found[sheet]).filter_map(|link| Rule::of(link, sides)) {
             *votes.entry(rule).or_default() += 1;
         }
-        let mut rules: Vec<Rule> =
-            votes.into_iter().filter(|&(_, votes)| 2 * votes > siblings.len()).map(|(rule, _)| rule).collect();
-        rules.sort_by_key(|rule| (rule.link.reference.first, rule.role));
+        let rules = prevailing(&votes, siblings.len());
         for &sheet in siblings {
             for link in rules.iter().filter_map(|rule| rule.link_of(sheet, sides, &by_role)) {
                 let is_other_piece = |own: &Link| own.reference.first != link.reference.first;
@@ -121,6 +119,17 @@ fn by_siblings(sides: &Sides, found: &[Vec<Link>]) -> Vec<Vec<Link>> {
         }
     }
     expected
+}
+
+/// The rules that at least half of the siblings follow, and more than follow any other for the same lines.
+fn prevailing<'a>(votes: &'a HashMap<Rule, usize>, siblings: usize) -> Vec<&'a Rule<'a>> {
+    let prevails = |&(rule, &own): &(&Rule, &usize)| {
+        let is_rival = |other: &Rule| other != rule && other.link.reference.first == rule.link.reference.first;
+        2 * own >= siblings.max(3) && votes.iter().all(|(other, &theirs)| !is_rival(other) || theirs < own)
+    };
+    let mut rules: Vec<&Rule> = votes.iter().filter(prevails).map(|(rule, _)| rule).collect();
+    rules.sort_by_key(|rule| rule.link.reference.first);
+    rules
 }
 
 /// A tensor must be under its own name, or under one that means the same. Returns whether most names are shared.

@@ -6,12 +6,14 @@ use super::sheets::{Sheet, Sides};
 use crate::error::Result;
 use crate::weights::checkpoint::Tile;
 
+const FUSED_PARTS: usize = 3;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Link {
     pub reference: Lines,
     pub candidate: Lines,
     pub count: usize,
-    pub rope: RopeOrder,
+    pub order: Order,
     /// What the candidate has added to every value, as llama.cpp adds 1 to Gemma's norms.
     pub added: i8,
 }
@@ -25,21 +27,27 @@ pub struct Lines {
     pub spacing: Option<(usize, usize)>,
 }
 
-/// The order of the lines in each head of so many. RoPE pairs either neighbours or halves.
+/// The order of the lines, where a head has so many. RoPE pairs either neighbours or halves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum RopeOrder {
+pub enum Order {
     Same,
     /// The reference's halves are the candidate's neighbours, as in llama.cpp.
     ToNeighbours(usize),
     ToHalves(usize),
+    /// A fused Q, K and V that the reference keeps head by head, and the candidate one after the other.
+    ToParts(usize),
+    ToHeads(usize),
 }
 
-impl RopeOrder {
-    fn place_of(self, line: usize) -> usize {
+impl Order {
+    fn place_of(self, line: usize, count: usize) -> usize {
+        let part = count / FUSED_PARTS;
         match self {
             Self::Same => line,
             Self::ToNeighbours(head) => line / head * head + line % (head / 2) * 2 + line % head / (head / 2),
             Self::ToHalves(head) => line / head * head + line % 2 * (head / 2) + line % head / 2,
+            Self::ToParts(head) => line / head % FUSED_PARTS * part + line / (FUSED_PARTS * head) * head + line % head,
+            Self::ToHeads(head) => (line % part / head * FUSED_PARTS + line / part) * head + line % head,
         }
     }
 
@@ -47,6 +55,7 @@ impl RopeOrder {
         match self {
             Self::Same => true,
             Self::ToNeighbours(head) | Self::ToHalves(head) => head > 2 && head % 2 == 0 && count.is_multiple_of(head),
+            Self::ToParts(head) | Self::ToHeads(head) => count.is_multiple_of(FUSED_PARTS * head),
         }
     }
 }
@@ -63,7 +72,7 @@ impl Lines {
 
 impl Link {
     pub fn new(reference: Lines, candidate: Lines, count: usize) -> Self {
-        Self { reference, candidate, count, rope: RopeOrder::Same, added: 0 }
+        Self { reference, candidate, count, order: Order::Same, added: 0 }
     }
 
     /// Two whole sheets, of which one may have more lines than the other. None where their shapes do not allow it.
@@ -96,14 +105,16 @@ impl Link {
         let (ours, theirs) = self.sheets(sides);
         let inside = |lines: &Lines, sheet: &Sheet| lines.place_of(self.count - 1) < sheet.lines(lines.are_columns);
         self.width(sides) == theirs.width(self.candidate.are_columns)
-            && self.rope.fits(self.count)
+            && self.order.fits(self.count)
             && inside(&self.reference, ours)
             && inside(&self.candidate, theirs)
     }
 
     /// Where these of its lines lie in the reference's sheet, and in the candidate's.
     pub fn places(&self, lines: impl Iterator<Item = usize>) -> (Vec<usize>, Vec<usize>) {
-        lines.map(|line| (self.reference.place_of(line), self.candidate.place_of(self.rope.place_of(line)))).unzip()
+        lines
+            .map(|line| (self.reference.place_of(line), self.candidate.place_of(self.order.place_of(line, self.count))))
+            .unzip()
     }
 
     /// The same place in each other order that checkpoints are known to use. `in_reference` says which side is fused.
@@ -118,7 +129,10 @@ impl Link {
         };
         let mut links = Vec::new();
         for &head in &heads {
-            links.extend([RopeOrder::ToNeighbours(head), RopeOrder::ToHalves(head)].map(|rope| Self { rope, ..self }));
+            links.extend(
+                [Order::ToNeighbours(head), Order::ToHalves(head), Order::ToParts(head), Order::ToHeads(head)]
+                    .map(|order| Self { order, ..self }),
+            );
         }
         let groups = heads.iter().flat_map(|&head| [head, head * sides.heads_in_a_group]).chain([1]);
         for group in groups.filter(|&group| group > 0 && total > self.count && self.count.is_multiple_of(group)) {

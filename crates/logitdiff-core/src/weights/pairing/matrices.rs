@@ -33,8 +33,9 @@ fn dot(ours: &[f32], theirs: &[f32]) -> f32 {
     ours.iter().zip(theirs).map(|(ours, theirs)| ours * theirs).sum()
 }
 
-fn directions(sheet: &Sheet, are_columns: bool, places: &[usize]) -> Result<Vec<Vec<f32>>> {
-    let lines = sheet.read_lines(are_columns, places, 0..sheet.width(are_columns).min(ANCHOR_VALUES))?;
+/// Of a few values of each line, from `start` on.
+fn directions(sheet: &Sheet, are_columns: bool, places: &[usize], start: usize) -> Result<Vec<Vec<f32>>> {
+    let lines = sheet.read_lines(are_columns, places, start..sheet.width(are_columns).min(start + ANCHOR_VALUES))?;
     Ok(lines.into_iter().map(direction).collect())
 }
 
@@ -43,7 +44,7 @@ fn anchors(sheets: &[Sheet], chosen: &[usize], starts: impl Fn(usize) -> Vec<usi
     let jobs = chosen.iter().flat_map(|&sheet| [(sheet, false), (sheet, true)]).collect();
     let of_sheet = |(sheet, are_columns): (usize, bool)| {
         let starts = starts(sheets[sheet].lines(are_columns));
-        let found = starts.iter().zip(directions(&sheets[sheet], are_columns, &starts)?);
+        let found = starts.iter().zip(directions(&sheets[sheet], are_columns, &starts, 0)?);
         Ok(found
             .map(|(&first, direction)| Anchor { lines: Lines::new(sheet, are_columns, first), direction })
             .collect::<Vec<_>>())
@@ -68,6 +69,17 @@ pub fn find(sides: &Sides) -> Result<Vec<Link>> {
     // What is left may be fused or padded, and after that split or cut.
     links.extend(forward.run(&ours_left(&links), &theirs_left(&links), true)?);
     links.extend(backward.run(&theirs_left(&links), &ours_left(&links), true)?);
+    // Tied embeddings stand for a head too.
+    let is_outer = |link: &Link| link.sheets(sides).0.name.indices.is_empty();
+    let heads = ours_left(&links).into_iter().filter(|&sheet| sides.reference[sheet].name.is_head());
+    let outer = links.iter().filter(|link| is_outer(link));
+    let embedding = outer.max_by_key(|link| link.sheets(sides).0.size()).copied();
+    for (head, embedding) in heads.zip(embedding) {
+        let link = Link { reference: Lines { sheet: head, ..embedding.reference }, ..embedding };
+        if link.fits(sides) && forward.score(&link)? > limits::LIKE_LINES {
+            links.push(link);
+        }
+    }
     Ok(links)
 }
 
@@ -160,8 +172,10 @@ impl Search<'_> {
         let lines = [1, 2, 5, count / 3, count / 2 + 1, count * 2 / 3, count.saturating_sub(2)];
         let (ours, theirs) = link.places(lines.into_iter().map(|line| line.min(count - 1)));
         let (our_sheet, their_sheet) = link.sheets(self.sides);
-        let ours = directions(our_sheet, link.reference.are_columns, &ours)?;
-        let theirs = directions(their_sheet, link.candidate.are_columns, &theirs)?;
+        // Away from the anchor, since an order that moves the other axis leaves its start alone.
+        let start = link.width(self.sides).saturating_sub(ANCHOR_VALUES) / 2;
+        let ours = directions(our_sheet, link.reference.are_columns, &ours, start)?;
+        let theirs = directions(their_sheet, link.candidate.are_columns, &theirs, start)?;
         let filled = ours.iter().zip(&theirs).filter(|(ours, _)| dot(ours, ours) > 0.0);
         let likeness = stats::mean(filled.map(|(ours, theirs)| dot(ours, theirs))).unwrap_or(0.0);
         // Of two copies, as of tied embeddings, each goes with its own kind.

@@ -12,5 +12,5 @@ mod sheets;
 mod vectors;
 
 pub use expect::{Pairing, pair};
-pub use link::{Link, RopeOrder};
+pub use link::{Link, Order};
 pub use sheets::{Sheet, Sides};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::weights::assess::Judged;
-use crate::weights::pairing::{Link, RopeOrder, Sides};
+use crate::weights::pairing::{Link, Order, Sides};
 
 pub fn conventions(judged: &[Judged], sides: &Sides) -> Vec<String> {
     let links = || judged.iter().filter(|pair| pair.flaw.is_none()).map(|pair| &pair.link);
@@ -25,8 +25,9 @@ pub fn conventions(judged: &[Judged], sides: &Sides) -> Vec<String> {
             (is_split, "tensors split"),
             (ours.place_in_stack.is_none() && theirs.place_in_stack.is_some(), "experts or layers stacked"),
             (ours.place_in_stack.is_some() && theirs.place_in_stack.is_none(), "stacks taken apart"),
-            (matches!(link.rope, RopeOrder::ToNeighbours(_)), "Q and K in llama.cpp's order"),
-            (matches!(link.rope, RopeOrder::ToHalves(_)), "Q and K in transformers' order"),
+            (matches!(link.order, Order::ToNeighbours(_)), "Q and K in llama.cpp's order"),
+            (matches!(link.order, Order::ToHalves(_)), "Q and K in transformers' order"),
+            (matches!(link.order, Order::ToParts(_) | Order::ToHeads(_)), "a fused QKV in another order"),
             (is_outer && is_shared, "tied embeddings on one side"),
             (is_outer && ours.size() != theirs.size(), "a padded vocabulary on one side"),
             (link.added > 0, "norms stored plus one"),

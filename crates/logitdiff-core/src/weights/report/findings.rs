@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::body::{Finding, Pattern};
 use crate::weights::assess::{Assessment, Doubt, Flaw, Judged, Kinship};
 use crate::weights::checkpoint::Setting;
-use crate::weights::pairing::{RopeOrder, Sheet, Sides};
+use crate::weights::pairing::{Order, Sheet, Sides};
 use crate::wording::{count, number, percent, times};
 
 pub fn pattern_of(flaw: Flaw) -> Pattern {
@@ -120,7 +120,7 @@ fn of_flaws(pairs: &[&Judged], sides: &Sides) -> Option<Finding> {
             format!("{size} Transposed, it is sound."),
             "that tensor's layout in conversion: it is square, so no check of shapes sees this",
         ),
-        Flaw::Permuted if link.rope != RopeOrder::Same => (
+        Flaw::Permuted if matches!(link.order, Order::ToNeighbours(_) | Order::ToHalves(_)) => (
             "lacks the order that RoPE needs".to_owned(),
             format!(
                 "{size} Its rows are all there, but not interleaved within each head as its format or its siblings demand."
@@ -216,6 +216,13 @@ pub fn doubt(doubt: &Doubt) -> (String, &'static str) {
                 count(*tensors, "tensor")
             ),
             "Each still resembles the reference's. `logitdiff compare` with --checkpoint measures what the whole costs.",
+        ),
+        Doubt::Moved(tensors) => (
+            format!(
+                "the error of {} is more than GPTQ usually leaves, though nothing bounds that",
+                count(*tensors, "tensor")
+            ),
+            "Check which model it was made from. `logitdiff compare` with --checkpoint measures what the whole costs.",
         ),
         Doubt::Transformed { role, other } => (
             format!("the values of {role} are nowhere, and {other} of the same size is left over"),
