@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time `logitdiff rollouts` on steps of 10 million tokens, beside numpy computing k3 and two quantiles of the same file.
+"""Time `logitdiff rollouts` on steps of 10 million tokens, beside numpy computing k3 and two quantiles of the file.
 
     rollouts.py FOLDER      needs numpy and torch, and 2 GB there
 

@@ -51,6 +51,14 @@ def test_the_keys_of_rollouts():
     keys = (
         "schema_version verdict summary dump layout step metrics findings doubts power noise baseline worst steps notes"
     )
-    metrics = """positions sequences k3 token_mult_prob_error rollout_probs_diff_mean rollout_probs_diff_max mean_abs_diff
-        max_abs_diff mean_diff mean_ratio effective_sample_size clipped_tokens clipped_sequences bounded_k3"""
+    metrics = """positions sequences k3 token_mult_prob_error rollout_probs_diff_mean rollout_probs_diff_max
+        mean_abs_diff max_abs_diff mean_diff mean_ratio effective_sample_size clipped_tokens clipped_sequences
+        bounded_k3"""
     assert set(keys.split()) <= json.loads(report.to_json()).keys() and set(metrics.split()) <= report.metrics.keys()
+
+
+def test_the_keys_of_weights(tmp_path):
+    np.savez(tmp_path / "weights.npz", matrix=np.eye(4))
+    report = logitdiff.weights(tmp_path / "weights.npz", tmp_path / "weights.npz")
+    keys = "schema_version verdict summary reference candidate metrics findings doubts conventions formats tensors"
+    assert {*keys.split(), "notes"} <= json.loads(report.to_json()).keys()

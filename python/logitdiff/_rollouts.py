@@ -66,7 +66,7 @@ def _path(dump: Any, columns: dict[str, Any]) -> str:
 def _arrays(columns: dict[str, Any]) -> dict[str, HostArray]:
     if columns["trainer"] is None or columns["sampler"] is None:
         raise InputError("a side is missing.\nGive both trainer= and sampler=, or the path of a dump.")
-    arrays = {}
+    arrays: dict[str, HostArray] = {}
     for name, values in columns.items():
         if isinstance(values, list | tuple) and axes(values) > 1:
             arrays |= {f"{name}.{number}": to_host(row, name) for number, row in enumerate(values)}

@@ -3,8 +3,8 @@
 
     make.py      needs Python 3.12, torch, transformers, trl, verl and skyrl
 
-One step of TRL's GRPO on a tiny Llama, sampled in bf16 at a temperature of 0.8, is saved as TRL holds it. verl and SkyRL
-need GPUs to train, so the same batch is put into their containers, which they then save.
+One step of TRL's GRPO on a tiny Llama, sampled in bf16 at a temperature of 0.8, is saved as TRL holds it. verl and
+SkyRL need GPUs to train, so the same batch is put into their containers, which they then save.
 """
 
 import copy

@@ -10,9 +10,8 @@ use pyo3::prelude::*;
 use crate::error::input_error;
 use crate::interrupt::{cancellable, interruptible};
 use crate::judging::{Caller, parse, vocabulary};
-use crate::report::PyReport;
+use crate::report::{PyCheckpointReport, PyReport};
 use crate::run::PyRun;
-use crate::weights::PyCheckpointReport;
 
 /// The options again, with each in its one spelling.
 #[pyfunction]

@@ -12,9 +12,8 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::interrupt::{cancellable, interruptible};
-use crate::report::PyReport;
+use crate::report::{PyCheckpointReport, PyReport};
 use crate::run::PyRun;
-use crate::weights::PyCheckpointReport;
 
 #[derive(FromPyObject)]
 pub enum Side {

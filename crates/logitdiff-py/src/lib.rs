@@ -33,9 +33,9 @@ mod _native {
     #[pymodule_export]
     use crate::judging::{compare, conclude, measure, open_sides, pack};
     #[pymodule_export]
-    use crate::report::{PyReport, PyWaivers};
+    use crate::report::{PyCheckpointReport, PyReport, PyWaivers};
     #[pymodule_export]
-    use crate::weights::{PyCheckpointReport, PyDequantised, weights};
+    use crate::weights::{PyDequantised, weights};
     #[pymodule_export]
     use crate::writing::{PyAtomicFile, PyTensorWriter};
     #[pymodule_export]

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::path::PathBuf;
 
 use logitdiff_core::Report;
-use logitdiff_core::internal::{Forms, Waivers};
+use logitdiff_core::internal::{CheckpointReport, Forms, Waivers};
 use pyo3::prelude::*;
 
 use crate::error::input_error;
@@ -50,6 +50,11 @@ impl PyReport {
         self.0.junit()
     }
 }
+
+/// What a comparison's report says of the candidate's checkpoint.
+#[pyclass(frozen, from_py_object, name = "CheckpointReport")]
+#[derive(Clone)]
+pub struct PyCheckpointReport(pub CheckpointReport);
 
 #[pyclass(frozen, name = "Waivers")]
 pub struct PyWaivers(Waivers);

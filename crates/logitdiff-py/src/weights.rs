@@ -2,19 +2,14 @@
 
 use std::path::PathBuf;
 
-use logitdiff_core::internal::{CheckpointReport, Control};
+use logitdiff_core::internal::Control;
 use logitdiff_sources::{Dequantised, Model, Observer, check};
 use pyo3::prelude::*;
 
 use crate::error::input_error;
 use crate::interrupt::cancellable;
 use crate::judging::Caller;
-use crate::report::PyReport;
-
-/// What a comparison's report says of the candidate's checkpoint.
-#[pyclass(frozen, from_py_object, name = "CheckpointReport")]
-#[derive(Clone)]
-pub struct PyCheckpointReport(pub CheckpointReport);
+use crate::report::{PyCheckpointReport, PyReport};
 
 #[pyclass(frozen, name = "Dequantised")]
 pub struct PyDequantised(Dequantised);

@@ -82,7 +82,8 @@ def _diagnose(court: Court, clock: Clock, own_recipes: Sequence[Recipe]) -> Resu
     )
     if precision is not None and precision not in court.runner.dtypes:
         raise InputError(
-            f"a mistake cannot be replayed in {precision}.\nGive the quantised weights as the checkpoint, and the activations' precision."
+            f"a mistake cannot be replayed in {precision}.\n"
+            "Give the quantised weights as the checkpoint, and the activations' precision."
         )
     # Where nothing says the precision, only a match in fp32 can prove anything.
     baseline = court.logits((), precision or "fp32")

@@ -21,7 +21,9 @@ pub fn refuse_overwriting(
         let output = output.as_ref();
         let target = resolved(output);
         let refuse = |cause, next_step| Err(Error::usage(cause, next_step).in_file(output.display()));
-        if target.is_file() && input_files.contains(&target) {
+        // A job's dumps lie deeper in its folder.
+        let is_under_an_input = is_named_like_a_run(&target) && inputs.iter().any(|input| target.starts_with(input));
+        if target.is_file() && (input_files.contains(&target) || is_under_an_input) {
             return refuse("it is an input, and writing there would destroy it", "Give another path.");
         }
         if is_named_like_a_run(&target) && inputs.iter().any(|input| target.parent() == Some(input)) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::checkpoint::CheckpointReport;
+use super::checkpoint::{CheckpointReport, Cost};
 use super::diagnosis::Diagnosis;
 use crate::explain::Pattern;
 use crate::floor::PrecisionSource;
@@ -348,4 +348,16 @@ pub struct Token {
     /// With control characters and fragments of characters escaped.
     pub text: Option<String>,
     pub logprob: f32,
+}
+
+impl CheckpointReport {
+    /// `metrics` are those of the checkpoint's weights against the original ones.
+    pub fn with_cost(self, metrics: &Metrics) -> Self {
+        let cost = Cost {
+            kl: metrics.kl.as_ref().map(|kl| kl.mean),
+            perplexity_change: metrics.actual_token.as_ref().map(|actual| actual.perplexity_change),
+            top1_agreement: metrics.top1.as_ref().map(|top| top.agreement),
+        };
+        Self { cost: Some(cost), ..self }
+    }
 }

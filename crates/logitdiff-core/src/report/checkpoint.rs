@@ -4,7 +4,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::body::Metrics;
 use crate::verdict::Verdict;
 use crate::wording::{number, percent};
 
@@ -30,15 +29,6 @@ pub struct Cost {
 }
 
 impl CheckpointReport {
-    pub fn with_cost(self, metrics: &Metrics) -> Self {
-        let cost = Cost {
-            kl: metrics.kl.as_ref().map(|kl| kl.mean),
-            perplexity_change: metrics.actual_token.as_ref().map(|actual| actual.perplexity_change),
-            top1_agreement: metrics.top1.as_ref().map(|top| top.agreement),
-        };
-        Self { cost: Some(cost), ..self }
-    }
-
     /// `engine` is the summary of the comparison itself.
     pub(crate) fn sentences(&self, engine_verdict: Verdict, engine: &str) -> Vec<String> {
         let mut sentences = vec![

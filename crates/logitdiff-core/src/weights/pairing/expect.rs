@@ -103,10 +103,16 @@ fn by_siblings(sides: &Sides, found: &[Vec<Link>]) -> Vec<Vec<Link>> {
     for (index, sheet) in sides.reference.iter().enumerate() {
         families.entry((&sheet.name.role, [sheet.matrix.rows, sheet.matrix.columns])).or_default().push(index);
     }
+    // A role of several shapes is only a counter, as in `arr_17`, and its numbers agree by chance.
+    let mut sizes: HashMap<&str, HashSet<usize>> = HashMap::new();
+    sides.candidate.iter().for_each(|sheet| _ = sizes.entry(&sheet.name.role).or_default().insert(sheet.size()));
+    let is_meant = |rule: &Rule| sizes[rule.role].len() == 1 || rule.shifts.iter().all(|&shift| shift == 0);
     let mut expected = found.to_vec();
     for siblings in families.values() {
         let mut votes: HashMap<Rule, usize> = HashMap::new();
-        for rule in siblings.iter().flat_map(|&sheet| &found[sheet]).filter_map(|link| Rule::of(link, sides)) {
+        for rule in
+            siblings.iter().flat_map(|&sheet| &found[sheet]).filter_map(|link| Rule::of(link, sides)).filter(is_meant)
+        {
             *votes.entry(rule).or_default() += 1;
         }
         let rules = prevailing(&votes, siblings.len());

@@ -23,7 +23,7 @@ const SHOWN_FINDINGS: usize = 4;
 pub struct WeightsReport(Body);
 
 impl WeightsReport {
-    pub(in crate::weights) fn new(
+    pub(crate) fn new(
         assessment: &Assessment,
         pairing: &Pairing,
         reference: &Checkpoint,

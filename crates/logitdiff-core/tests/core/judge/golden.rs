@@ -115,3 +115,16 @@ fn a_golden_is_not_written_over_its_input_or_into_its_folder() {
     assert!(refusal(folder.path(), &folder.path().join("golden.safetensors")).contains("is read as a run"));
     assert_eq!(std::fs::read_to_string(input).unwrap(), line);
 }
+
+#[test]
+fn a_golden_whose_rows_start_beyond_any_run_is_refused() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/golden-v1.safetensors");
+    let mut bytes = std::fs::read(path).unwrap();
+    let header_end = 8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize;
+    let header: serde_json::Value = serde_json::from_slice(&bytes[8..header_end]).unwrap();
+    let width = if header["sequences"]["dtype"] == "I64" { 8 } else { 4 };
+    let start = header_end + header["sequences"]["data_offsets"][0].as_u64().unwrap() as usize + width;
+    bytes[start..start + 4].copy_from_slice(&i32::MAX.to_le_bytes());
+    let refusal = open_storage("golden", Arc::new(bytes), &ReadOptions::default()).err().unwrap();
+    assert!(refusal.to_string().contains("damaged in its sequences"), "{refusal}");
+}
