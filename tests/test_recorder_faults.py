@@ -72,5 +72,5 @@ def test_a_missing_package_is_named(tiny_llama, output):
         "import runpy, sys; sys.modules['transformers'] = None; runpy.run_module('logitdiff._record', {}, '__main__')"
     )
     process = start(tiny_llama, output, launch=("-c", hide))
-    assert "pip install 'logitdiff[transformers]'" in process.stderr.read()
+    assert "pip install torch transformers" in process.stderr.read()
     assert process.wait() == 2

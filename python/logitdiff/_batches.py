@@ -11,18 +11,21 @@ import numpy as np
 from ._arrays import HostArray, axes, to_host
 from ._errors import InputError
 
+_TOP = ("topk_", "top_k_", "top_")
 _NAMES = {
     "logits": "logits",
     "logprobs": "logprobs",
-    "topk_logprobs": "topk_logprobs",
-    "topk_ids": "topk_ids",
+    **{prefix + ending: "topk_logprobs" for prefix in _TOP for ending in ("logprobs", "log_probs", "logps", "values")},
+    **{prefix + "logits": "topk_logits" for prefix in _TOP},
+    **{prefix + ending: "topk_ids" for prefix in _TOP for ending in ("ids", "token_ids", "indices", "tokens")},
     "sequence_lengths": "sequence_lengths",
     "prompt_lengths": "prompt_lengths",
     "experts_per_token": "experts_per_token",
     **dict.fromkeys(["input_ids", "tokens", "token_ids", "ids"], "input_ids"),
     **dict.fromkeys(["attention_mask", "mask"], "attention_mask"),
 }
-_SCORES = ("logits", "topk_logprobs", "logprobs")
+_VECTORS = ("last_hidden_state", "embeddings", "sentence_embedding", "pooler_output")
+_SCORES = ("logits", "topk_logprobs", "topk_logits", "logprobs", *_VECTORS)
 _STATES = ("layers.", "routers.", "gates.")
 
 # A value is fetched when its turn comes, so that states that wait on disk are loaded one at a time.
@@ -37,7 +40,7 @@ class Batches:
         self._fields = _fields(source, name)
         self._scores = next((name for name in _SCORES if name in self._fields), "logits")
         if self._scores not in self._fields:
-            raise InputError(f'{name}: there are no logits in it.\nPut them under the key "logits".')
+            raise InputError(f'{name}: there are no logits in it.\nPut them under the key "logits", or "embeddings".')
         if "sequence_lengths" not in self._fields:
             self._fields = _fields(inputs, name) | self._fields
         experts = self._fields.pop("experts_per_token", None)
@@ -45,7 +48,19 @@ class Batches:
         logits = self._fields[self._scores]()
         self.is_list = self._has_batches(logits)
         self.logits = [to_host(batch, name) for batch in (logits if self.is_list else [logits])]
-        self.names = list(self._fields)
+        self.names = [field for field in self._fields if _is_own(field) or self._fits(field)]
+        # Only our own names are known to have a row for each token.
+        self.has_other_shapes = self._scores in _VECTORS or not all(map(_is_own, self.names))
+
+    def _fits(self, field: str) -> bool:
+        """Whether a model's other input or activation has an array for each batch. Anything else is the user's own."""
+        if field == self._scores:
+            return True
+        value = self._fields[field]()
+        if self._scores not in ("logits", *_VECTORS) or isinstance(value, list) != self.is_list:
+            return False
+        arrays = value if self.is_list else [value]
+        return len(arrays) == len(self.logits) and all(map(_holds_numbers, arrays))
 
     def _has_batches(self, scores: Any) -> bool:
         sequence_axes = 1 if self._scores == "logprobs" else 2
@@ -96,6 +111,15 @@ def _is_array(value: Any) -> bool:
     return hasattr(value[0] if isinstance(value, list | tuple) and value else value, "shape")
 
 
+def _is_own(name: str) -> bool:
+    return name in _NAMES.values() or name.startswith(_STATES)
+
+
+def _holds_numbers(value: Any) -> bool:
+    kind = str(getattr(value, "dtype", ""))
+    return bool(getattr(value, "shape", ())) and any(word in kind for word in ("float", "int", "bool"))
+
+
 def _is_record(source: Any) -> bool:
     return isinstance(source, Mapping) or hasattr(source, "logits")
 
@@ -107,11 +131,11 @@ def _fields(source: Any, name: str) -> Fields:
         return {"logits": lambda: source}
     records = [_fields(entry, name) for entry in source]
     for index, record in enumerate(records):
-        if differing := record.keys() ^ records[0].keys():
+        if differing := set(filter(_is_own, record.keys() ^ records[0].keys())):
             raise InputError(
                 f"{name}: only one of entries 0 and {index} has {min(differing)}.\nGive all the same keys."
             )
-    return {field: partial(_gather, records, field) for field in records[0]}
+    return {field: partial(_gather, records, field) for field in records[0] if all(field in own for own in records)}
 
 
 def _gather(records: list[Fields], field: str) -> list[Any]:
@@ -128,5 +152,4 @@ def _record_fields(source: Any) -> Fields:
         # transformers puts the embeddings first, and passes the last block's output through the final norm.
         if isinstance(hidden := source.get("hidden_states"), tuple):
             source = {f"layers.{number}": state for number, state in enumerate(hidden[1:-1])} | source
-    known = (key for key in source if key in _NAMES or str(key).startswith(_STATES))
-    return {_NAMES.get(key, key): partial(source.__getitem__, key) for key in known}
+    return {_NAMES.get(key, key): partial(source.__getitem__, key) for key in source if isinstance(key, str)}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def capture(
     model: torch.nn.Module, *, blocks: Sequence[torch.nn.Module] | None = None, sublayers: bool = False
 ) -> Iterator[Mapping[str, Any]]:
-    """Record a torch model's tokens, logits, layers and routers while the ``with`` block calls it.
+    """Record a torch model's inputs, logits, layers and routers while the ``with`` block calls it.
 
     The result goes to :func:`compare` or :func:`save`. It maps ``logits``, ``layers.N`` and so on to a tensor, or to a
     list with one for each batch where there were several. Calls that go on through a cache of transformers, as in
@@ -55,12 +55,21 @@ class _SpilledRun(Mapping[str, Any]):
         self._facts = {"experts_per_token": experts_per_token} if experts_per_token else {}
         self._pieces: dict[str, list[_Piece]] = {}
         self._batch = 0
+        # The shape of the running call's tokens.
+        self._grid: tuple[int, ...] = ()
         self._batch_sizes: dict[int, int] = {}
 
     def new_batch(self) -> None:
         self._batch += 1
 
     def add(self, name: str, tensor: torch.Tensor) -> None:
+        if name == "input_ids":
+            self._grid = tensor.shape
+        elif name.startswith("layers.") and tensor.ndim > 3 and len(self._grid) == 2:
+            from ._hooks import as_rows
+
+            rows = as_rows(tensor, *self._grid)
+            tensor = tensor if rows is None else rows.unflatten(0, self._grid)
         array = to_host(tensor, name)
         self._pieces.setdefault(name, []).append(_Piece(self._batch, self._file.seek(0, os.SEEK_END), array.dtype))
         np.save(self._file, array.values)

@@ -102,11 +102,11 @@ def _load(model: Any, trust_remote_code: bool, weights: str | None) -> tuple[Any
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
     if not name.startswith("hf:"):
         raise InputError(f'the model is {model!r}.\nGive "hf:MODEL" or a torch module: mistakes are replayed in it.')
-    from ._record.model import load_model
+    from ._record.model import load_decoder
 
     fields = json.loads(_native.model_job(name, trust_remote_code)) | {"output": _OUTPUT_OF_NO_FILE, "weights": weights}
-    job = Job.parse(json.dumps(fields).encode())
-    return load_model(job), name, job.model
+    job = Job.parse(fields)
+    return load_decoder(job), name, job.model
 
 
 def _as_recipe(mistake: Mistake) -> Recipe:

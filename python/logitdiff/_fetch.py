@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
+from typing import Any
 
 from ._process import serve
 from ._record.job import Job
@@ -15,8 +16,8 @@ from ._record.job import Job
 _FORMS = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin")
 
 
-def _work(line: bytes) -> None:
-    job = Job.parse(line)
+def _work(fields: dict[str, Any]) -> None:
+    job = Job.parse(fields)
     from huggingface_hub import snapshot_download
 
     for form in _FORMS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -18,14 +19,19 @@ SUBLAYERS = {
     "attention": ("self_attn", "attn", "attention", "self_attention", "linear_attn"),
     "mlp": ("mlp", "feed_forward", "ffn", "block_sparse_moe", "moe"),
 }
+_TOWERS = re.compile("vision|visual|image|audio")
 _ROUTERS = ("router", "gate")
 _EXPERTS_PER_TOKEN = ("num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_topk", "moe_k")
 
 
 def find_blocks(model: nn.Module) -> list[nn.Module]:
     """The list of modules that holds the most weights, which in a transformer is its stack of blocks."""
+    # An encoder or a tower may be larger than the decoder that gives the logits.
+    if getattr(getattr(model, "config", None), "is_encoder_decoder", False):
+        model = getattr(model, "get_decoder", lambda: model)()
     for kind in (nn.ModuleList, nn.Sequential):
-        stacks = [module for module in model.modules() if isinstance(module, kind) and len(module)]
+        paths = {path: module for path, module in model.named_modules() if isinstance(module, kind) and len(module)}
+        stacks = [stack for path, stack in paths.items() if not _TOWERS.search(path)] or list(paths.values())
         if stacks:
             return list(max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters())))
     raise InputError(
@@ -50,7 +56,7 @@ def state_names(blocks: int) -> list[str]:
 
 @contextmanager
 def watch_calls(model: nn.Module, sink: Sink, new_batch: Callable[[], None]) -> Iterator[None]:
-    """Hands `sink` the `input_ids`, `attention_mask` and `logits` of each call of the model, where it has them.
+    """Hands `sink` the inputs and the `logits` or hidden states of each call of the model, where it has them.
 
     `new_batch` comes first, unless the call goes on with the sequences in a cache of transformers.
     """
@@ -60,7 +66,9 @@ def watch_calls(model: nn.Module, sink: Sink, new_batch: Callable[[], None]) -> 
             kwargs = {**kwargs, **inspect.signature(model.forward).bind_partial(*args).arguments}
         if not any(hasattr(value, "get_seq_length") and value.get_seq_length() for value in kwargs.values()):
             new_batch()
-        ids = _tensors([kwargs.get("input_ids"), *args[:1]])
+            for name, value in _other_inputs(kwargs).items() if hasattr(model, "main_input_name") else ():
+                sink(name, value)
+        ids = tensors_in([kwargs.get("input_ids"), *args[:1]])
         if ids and not ids[0].is_floating_point():
             sink("input_ids", ids[0])
         if isinstance(mask := kwargs.get("attention_mask"), Tensor) and mask.ndim <= 2:
@@ -68,11 +76,24 @@ def watch_calls(model: nn.Module, sink: Sink, new_batch: Callable[[], None]) -> 
 
     def after(_module: nn.Module, _args: Any, output: Any) -> None:
         logits = output.get("logits") if isinstance(output, dict) else getattr(output, "logits", output)
-        if tensors := _tensors(logits):
+        if tensors := tensors_in(logits):
             sink("logits", tensors[0])
+        elif isinstance(output, dict):
+            for name in ("last_hidden_state", "pooler_output"):
+                if isinstance(output.get(name), Tensor):
+                    sink(name, output[name])
 
     with model.register_forward_pre_hook(before, with_kwargs=True), model.register_forward_hook(after):
         yield
+
+
+def _other_inputs(arguments: dict[str, Any]) -> dict[str, Tensor]:
+    """What a model of transformers is given beside its tokens, and that a reference cannot work out from them."""
+    implied = ["input_ids", "attention_mask", "position_ids", "cache_position", "labels", "logits_to_keep"]
+    if arguments.get("past_key_values") is not None:
+        # These grow with each step of a generation.
+        implied += [name for name in arguments if name.endswith("_ids")]
+    return {name: value for name, value in arguments.items() if isinstance(value, Tensor) and name not in implied}
 
 
 @contextmanager
@@ -88,12 +109,25 @@ def watch(blocks: Sequence[nn.Module], sink: Sink, *, sublayers: bool) -> Iterat
         yield
 
 
+def as_rows(state: Tensor, batch: int, length: int) -> Tensor | None:
+    """A row for each token, with its heads or streams side by side. None if no axes count the tokens."""
+    if state.ndim == 2 and len(state) == batch * length:
+        return state
+    axes = list(state.shape[:-1])
+    if batch not in axes[:2]:
+        return None
+    state = state.movedim(axes.index(batch), 0)
+    if length not in state.shape[1:-1]:
+        return None
+    return state.movedim(1 + state.shape[1:-1].index(length), 1).reshape(batch * length, -1)
+
+
 def child(module: nn.Module, names: Sequence[str]) -> nn.Module | None:
     children = dict(module.named_children())
     return next((children[name] for name in names if name in children), None)
 
 
-def _tensors(values: Any) -> list[Tensor]:
+def tensors_in(values: Any) -> list[Tensor]:
     if isinstance(values, dict):
         values = list(values.values())
     return [value for value in (values if isinstance(values, tuple | list) else [values]) if isinstance(value, Tensor)]
@@ -103,7 +137,7 @@ def _watch_output(
     hooks: ExitStack, module: nn.Module, name: str, choose: Callable[[list[Tensor]], Tensor], sink: Sink
 ) -> None:
     def hook(_module: nn.Module, _inputs: Any, output: Any) -> None:
-        tensors = [tensor.detach() for tensor in _tensors(output)]
+        tensors = [tensor.detach() for tensor in tensors_in(output)]
         if not tensors:
             raise InputError(f"{name} ({type(module).__name__}) returns no tensor.\nName other modules as the blocks.")
         sink(name, choose(tensors))
@@ -144,7 +178,7 @@ def _watch_routing(hooks: ExitStack, block: nn.Module, number: int, sink: Sink) 
 
     # The gates are read where the experts receive them, so that they show whatever was done after the router.
     def before_experts(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if expert_count and (gates := _gates(_tensors([*args, *kwargs.values()]), expert_count)) is not None:
+        if expert_count and (gates := _gates(tensors_in([*args, *kwargs.values()]), expert_count)) is not None:
             sink(f"gates.{number}", gates)
 
     _watch_output(hooks, router, f"routers.{number}", router_logits, on_logits)

@@ -77,7 +77,7 @@ def _connect() -> Any:
     try:
         import ray
     except ModuleNotFoundError as error:
-        raise InputError("compare_shards needs Ray.\nInstall it with: pip install 'logitdiff[ray]'") from error
+        raise InputError("compare_shards needs Ray.\nInstall it with: pip install ray fsspec") from error
     if not ray.is_initialized():
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         ray.init(include_dashboard=False)

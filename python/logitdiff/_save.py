@@ -43,13 +43,16 @@ def save(
     batches = Batches(run, name, {"input_ids": input_ids, "attention_mask": attention_mask})
     facts = batches.metadata | {str(key): str(value) for key, value in (metadata or {}).items()}
     with local_stand_in(name) as local, replacing(local) as file:
-        tensors = _native.TensorWriter(file, [*batches.names, "sequence_lengths"], facts)
-        if batches.is_list:
+        if batches.is_list and not batches.has_other_shapes:
+            tensors = _native.TensorWriter(file, [*batches.names, "sequence_lengths"], facts)
             _put_end_to_end(tensors, batches)
         else:
+            # Several batches are stored as lists.
+            endings = [f".{index}" for index in range(len(batches.logits))] if batches.is_list else [""]
+            tensors = _native.TensorWriter(file, [field + end for field in batches.names for end in endings], facts)
             for field in batches.names:
-                array = batches[field][0]
-                tensors.append(field, array, array.values.shape)
+                for array, ending in zip(batches[field], endings, strict=True):
+                    tensors.append(field + ending, array, array.values.shape)
         tensors.finish()
         # Arrays that do not fit together should fail now, and not on the day when the file is needed.
         unfinished = os.fspath(file.unfinished_path())

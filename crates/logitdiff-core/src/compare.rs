@@ -9,7 +9,7 @@ use crate::measure::{Measurements, Setup};
 use crate::options::Options;
 use crate::outcome::Report;
 use crate::precision::Precision;
-use crate::run::Run;
+use crate::run::{Run, Start};
 use crate::selection::Selection;
 use crate::verdict::{decide, form_opinion, refuse_uncheckable_rules};
 use crate::{measure, report};
@@ -59,7 +59,13 @@ pub fn conclude(measurements: Measurements, options: &Options, control: Control)
 /// The precision in which to record a baseline for `candidate`. None where only an error that it would excuse suggests
 /// one.
 pub fn baseline_precision(reference: &Run, candidate: &Run) -> Result<Option<Precision>> {
-    let options = Options::default();
+    // The start of each sequence shows it. An error that sets in later is no rounding, whatever the precision.
+    const SAMPLED_ROWS: usize = 256;
+    const FEWEST_A_SEQUENCE: usize = 16;
+    let starts_at_zero =
+        candidate.sequences.iter().all(|sequence| sequence.start == Start::At(0) && sequence.generated_from.is_none());
+    let rows = (SAMPLED_ROWS / candidate.sequences.len().max(1)).max(FEWEST_A_SEQUENCE);
+    let options = Options { token_size: starts_at_zero.then_some(rows), ..Options::default() };
     let measurements = measure(reference, candidate, &[], &options, Control::default())?;
     let opinion = form_opinion(&Selection::new(&measurements, &options))?;
     let is_guess = opinion.floor.source == PrecisionSource::ErrorSize;

@@ -68,7 +68,7 @@ pub use options::Options;
 pub use outcome::Report;
 pub use pack::pack;
 pub use precision::Precision;
-pub use report::body::{ActualToken, Distribution, Finding, Metrics, TopK, TopOne};
+pub use report::body::{ActualToken, Cosine, Distribution, Finding, Metrics, TopK, TopOne};
 pub use run::Run;
 pub use verdict::Verdict;
 
@@ -96,7 +96,9 @@ pub mod internal {
     pub use crate::render::Forms;
     pub use crate::report::checkpoint::CheckpointReport;
     pub use crate::rollouts::{Dump, Keys, RolloutOptions, RolloutReport, rollouts};
-    pub use crate::run::{Basis, Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN};
+    pub use crate::run::{
+        Basis, Batch, Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN,
+    };
     pub use crate::waivers::Waivers;
     pub use crate::weights::{Checked, WeightsReport, check_weights};
     pub use crate::wording::flags_as_keywords;

@@ -50,9 +50,9 @@ pub fn open_sides(
         Side::Named(name) => Given::Named(name),
     });
     cancellable(py, move |cancelled| {
-        let precision = parse(&options)?.precision;
-        let settings =
-            Settings { prompts, precision, checkpoint, trust_remote_code, observer: Arc::new(Caller { cancelled }) };
+        let Options { precision, layer_map, .. } = parse(&options)?;
+        let observer = Arc::new(Caller { cancelled });
+        let settings = Settings { prompts, precision, checkpoint, layer_map, trust_remote_code, observer };
         let runs = open_comparison(given.collect(), &settings)?;
         Ok((
             [runs.reference, runs.candidate].into_iter().chain(runs.baselines).map(PyRun).collect(),

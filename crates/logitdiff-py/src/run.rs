@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use logitdiff_core::internal::{
-    Element, ReadOptions, Storage, Tensor, Tensors, append, excerpts, open_storage, run_from_tensors, state_rows,
-    token_ids,
+    Batch, Element, ReadOptions, Storage, Tensor, Tensors, append, excerpts, open_storage, run_from_tensors,
+    state_rows, token_ids,
 };
 use logitdiff_core::{Error, Run};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyDict;
 
 use crate::error::input_error;
 use crate::interrupt::interruptible;
@@ -28,13 +29,12 @@ impl PyRun {
     }
 
     #[staticmethod]
-    fn from_arrays(
-        name: &str,
-        arrays: BTreeMap<String, (Bound<'_, PyAny>, String)>,
-        metadata: BTreeMap<String, String>,
-    ) -> PyResult<Self> {
-        let views = arrays.into_iter().map(|(key, (array, dtype))| Ok((key, view(name, &array, &dtype)?)));
-        let tensors = Tensors { views: views.collect::<PyResult<_>>()?, metadata };
+    fn from_arrays(name: &str, arrays: Bound<'_, PyDict>, metadata: BTreeMap<String, String>) -> PyResult<Self> {
+        let mut tensors = Tensors { metadata, ..Tensors::default() };
+        for (key, value) in arrays {
+            let (array, dtype): (Bound<'_, PyAny>, String) = value.extract()?;
+            tensors.push(key.extract()?, view(name, &array, &dtype)?);
+        }
         run_from_tensors(name, tensors, &ReadOptions::default()).map(Self).map_err(input_error)
     }
 
@@ -53,7 +53,14 @@ impl PyRun {
         Self(Run { name, ..self.0.clone() })
     }
 
+    /// For a diagnosis, which can give the model nothing else.
     fn tokens(&self) -> PyResult<Vec<Vec<u32>>> {
+        let has_more_inputs = |batch: &Batch| batch.has_signal || batch.inputs.contains_key("decoder_input_ids");
+        if self.0.holds_vectors() || self.0.batches.iter().any(has_more_inputs) {
+            let cause = "mistakes are replayed only in a decoder of text, and this run is of another kind of model";
+            let next_step = "Save its activations too: `logitdiff compare` then names the first that is wrong.";
+            return Err(input_error(Error::usage(cause, next_step).in_file(&self.0.name)));
+        }
         token_ids(&self.0).map_err(input_error)
     }
 

@@ -1,15 +1,20 @@
 //! Gets the runs of a comparison, so that every model and server scores the same tokens.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use logitdiff_core::internal::CheckpointReport;
 use logitdiff_core::{Error, Options, Precision, Result, Run, compare};
 
+use crate::baseline::Choice;
+use crate::cache::Cache;
 use crate::checkpoint::Dequantised;
+use crate::imitation::{Imitation, depth_of};
 use crate::input::Input;
 use crate::model::Model;
 use crate::observer::Observer;
+use crate::python::Python;
 use crate::servers::Server;
 use crate::source::Source;
 use crate::{baseline, prompts};
@@ -40,13 +45,22 @@ pub struct Settings {
     pub precision: Option<Precision>,
     /// The weights that the candidate ran on. The reference's code is then run on them too.
     pub checkpoint: Option<PathBuf>,
+    /// The candidate's names for the reference's activations.
+    pub layer_map: BTreeMap<String, String>,
     pub trust_remote_code: bool,
     pub observer: Arc<dyn Observer>,
 }
 
 impl Settings {
     pub fn new(observer: Arc<dyn Observer>) -> Self {
-        Self { prompts: None, precision: None, checkpoint: None, trust_remote_code: false, observer }
+        Self {
+            prompts: None,
+            precision: None,
+            checkpoint: None,
+            layer_map: BTreeMap::new(),
+            trust_remote_code: false,
+            observer,
+        }
     }
 }
 
@@ -56,6 +70,7 @@ pub fn open_comparison(given: Vec<Given>, settings: &Settings) -> Result<Runs> {
     for model in sides[CANDIDATE..].iter_mut().filter_map(Side::model) {
         model.precision = model.precision.take().or(settings.precision.map(|precision| precision.to_string()));
     }
+    share_process(&mut sides)?;
     let dequantised =
         settings.checkpoint.as_ref().map(|path| use_checkpoint(&mut sides, path, settings)).transpose()?;
     let mut checkpoint = None;
@@ -75,6 +90,18 @@ pub fn open_comparison(given: Vec<Given>, settings: &Settings) -> Result<Runs> {
     Ok(Runs { reference: runs.remove(REFERENCE), candidate, baselines, model, checkpoint })
 }
 
+/// All models run in one process. The candidate is never taken from the cache, since it is the run on trial.
+fn share_process(sides: &mut [Side]) -> Result<()> {
+    let python = Python::default();
+    for (index, side) in sides.iter_mut().enumerate() {
+        if let Some(model) = side.model() {
+            model.python = python.clone();
+            model.cache = Cache::from_environment()?.filter(|_| index != CANDIDATE);
+        }
+    }
+    Ok(())
+}
+
 /// Checks the checkpoint, and has the reference and any model among the baselines load its weights.
 fn use_checkpoint(sides: &mut [Side], checkpoint: &Path, settings: &Settings) -> Result<Dequantised> {
     let Some(reference) = sides[REFERENCE].model() else {
@@ -85,6 +112,7 @@ fn use_checkpoint(sides: &mut [Side], checkpoint: &Path, settings: &Settings) ->
     let trusted = sides.iter_mut().enumerate().filter(|&(index, _)| index != CANDIDATE);
     for model in trusted.filter_map(|(_, side)| side.model()) {
         model.weights = Some(dequantised.folder()?);
+        model.checkpoint = Some(checkpoint.display().to_string());
     }
     Ok(dequantised)
 }
@@ -144,7 +172,7 @@ fn shared_input<'a>(sides: &mut [Side], settings: &'a Settings) -> Result<Input<
     let prompts_file = settings.prompts.as_deref();
     let by_priority = || [CANDIDATE, REFERENCE].into_iter().chain(CANDIDATE + 1..sides.len());
     let files: Vec<&Run> = by_priority().filter_map(|index| sides[index].run.as_ref()).collect();
-    let with_tokens = files.iter().find(|run| prompts::like(run).is_some());
+    let with_tokens = files.iter().find(|run| Input::like(run).is_ok());
     let leader = by_priority().find(|&index| sides[index].is_server()).unwrap_or(CANDIDATE);
     match (with_tokens, files.first(), prompts_file) {
         (Some(run), _, Some(_)) => {
@@ -180,6 +208,7 @@ fn tokenized(sides: &mut [Side], settings: &Settings) -> Result<Vec<prompts::Tas
 
 fn record_the_rest(sides: &mut Vec<Side>, input: &Input, settings: &Settings) -> Result<()> {
     share_layers(sides);
+    imitate_a_run(sides, settings);
     let reference_is_file = matches!(sides[REFERENCE].source, Source::File(_));
     for side in sides.iter_mut().filter(|side| side.run.is_none()) {
         let is_server = side.is_server();
@@ -193,25 +222,36 @@ fn record_the_rest(sides: &mut Vec<Side>, input: &Input, settings: &Settings) ->
     if let [Side { source: Source::Model(reference), run: Some(recorded) }, Side { run: Some(candidate), .. }] =
         &mut sides[..]
     {
-        let (baseline, note) = baseline::choose(reference, recorded, candidate, settings.precision)?;
-        candidate.notes.push(note);
-        if let Some(source) = baseline.map(Source::Model) {
-            sides.push(Side { run: Some(source.open(input, &settings.observer)?), source });
-        }
+        let baseline = match baseline::choose(reference, recorded, candidate, settings.precision)? {
+            Choice::Record(baseline) => *baseline,
+            Choice::Nothing(note) => {
+                candidate.notes.push(note);
+                return Ok(());
+            }
+        };
+        let source = Source::Model(baseline.clone());
+        let run = source.open_unless_declined(input, &settings.observer)?;
+        candidate.notes.push(baseline::note(&baseline, run.as_ref()));
+        sides.extend(run.map(|run| Side { run: Some(run), source }));
     }
     Ok(())
+}
+
+/// Every model is given the inputs of the run that is there already, and keeps the same tensors.
+fn imitate_a_run(sides: &mut [Side], settings: &Settings) {
+    let run = [CANDIDATE, REFERENCE].into_iter().find_map(|index| sides[index].run.as_ref());
+    let Some(imitation) = run.map(|run| Imitation::of(run, &settings.layer_map)) else { return };
+    for model in sides.iter_mut().filter_map(Side::model) {
+        model.imitation = imitation.clone();
+    }
 }
 
 /// Where the candidate holds layers, or a model is asked for them, every model records them.
 fn share_layers(sides: &mut [Side]) {
     let states =
         sides[CANDIDATE].run.iter().flat_map(|run| run.sequences.first()).flat_map(|sequence| sequence.states.keys());
-    // A block's own state is `layers.3` or `routers.3`, and anything else lies inside a block.
-    let of_blocks = |name: &&String| {
-        name.split_once('.')
-            .is_some_and(|(kind, rest)| ["layers", "routers", "gates"].contains(&kind) && !rest.contains('.'))
-    };
-    let held = states.map(|name| if of_blocks(&name) { "blocks" } else { "all" }).min().map(str::to_owned);
+    // "all" comes first in the alphabet.
+    let held = states.filter_map(|name| depth_of(name)).min().map(str::to_owned);
     let layers = sides.iter_mut().filter_map(Side::model).find_map(|model| model.layers.clone()).or(held);
     for model in sides.iter_mut().filter_map(Side::model).filter(|model| model.layers.is_none()) {
         model.layers.clone_from(&layers);

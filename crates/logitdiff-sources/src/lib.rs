@@ -4,11 +4,13 @@
 //! a user should see goes to an [`Observer`]. It serves those two alone, and its API may change in any release.
 
 mod baseline;
+mod cache;
 mod checkpoint;
 mod comparison;
 mod diagnosis;
 mod http;
 mod hub;
+mod imitation;
 mod input;
 mod model;
 mod observer;
@@ -20,9 +22,11 @@ mod source;
 mod source_options;
 pub mod tokenizer;
 
+pub use cache::Cache;
 pub use checkpoint::{Dequantised, check};
 pub use comparison::{Given, Runs, Settings, open_comparison};
 pub use diagnosis::{open_candidate, search_for_cause};
+pub use imitation::Imitation;
 pub use input::Input;
 pub use model::Model;
 pub use observer::Observer;

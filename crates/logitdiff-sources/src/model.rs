@@ -7,14 +7,17 @@ use logitdiff_core::{Error, Precision, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::cache::Cache;
+use crate::imitation::Imitation;
 use crate::input::Input;
 use crate::observer::Observer;
 use crate::prompts::{self, Task};
-use crate::python::{self, RECORDER, Worker};
+use crate::python::{Python, RECORDER, Worker};
 use crate::scratch::scratch_folder;
 use crate::source_options::SourceOptions;
 
-const OPTIONS: [&str; 7] = ["precision", "mode", "layers", "revision", "device", "adapter", "top_k"];
+const OPTIONS: [&str; 8] = ["precision", "mode", "layers", "revision", "device", "adapter", "top_k", "pooling"];
+
 /// The fields are those of the job that `python/logitdiff/_record` describes.
 #[derive(Clone, Serialize)]
 pub struct Model {
@@ -22,14 +25,25 @@ pub struct Model {
     pub name: String,
     pub precision: Option<String>,
     pub mode: Option<String>,
+    /// For a baseline, the modes that the recorder may choose from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) modes: Vec<String>,
     pub layers: Option<String>,
     pub top_k: Option<usize>,
     /// A folder whose weights take the place of the model's own.
     pub weights: Option<String>,
+    /// Where those weights came from.
+    pub(crate) checkpoint: Option<String>,
     pub revision: Option<String>,
     device: Option<String>,
     pub adapter: Option<String>,
+    pooling: Option<String>,
     trust_remote_code: bool,
+    #[serde(flatten)]
+    pub imitation: Imitation,
+    pub(crate) cache: Option<Cache>,
+    #[serde(skip)]
+    pub(crate) python: Python,
 }
 
 impl Model {
@@ -47,11 +61,17 @@ impl Model {
             mode: options.text("mode"),
             layers: options.text("layers"),
             top_k: options.number("top_k", 0..=u32::MAX as usize)?,
+            modes: Vec::new(),
             weights: None,
+            checkpoint: None,
             revision: options.text("revision"),
             device: options.text("device"),
             adapter: options.text("adapter"),
+            pooling: options.text("pooling"),
             trust_remote_code,
+            imitation: Imitation::default(),
+            cache: None,
+            python: Python::default(),
         })
     }
 
@@ -71,16 +91,19 @@ impl Model {
         self.mode.as_deref().and_then(|mode| mode.split(':').next()).unwrap_or("eager")
     }
 
-    pub fn record(&self, input: &Input, output: &Path, observer: &dyn Observer) -> Result<()> {
+    /// Returns what the user should know about the run.
+    pub fn record(&self, input: &Input, output: &Path, observer: &dyn Observer) -> Result<Vec<String>> {
         let prompts_file = if let Input::Prompts(file) = input { *file } else { None };
         let lengths = input.tasks().map(|tasks| tasks.iter().map(|task| task.generated_from).collect::<Vec<_>>());
-        self.run(
-            &RECORDER,
-            json!({"tokens": input.prompts(), "prompt_lengths": lengths}),
-            prompts_file,
-            output,
-            observer,
-        )
+        let mut job = json!({"tokens": input.prompts(), "prompt_lengths": lengths});
+        let folder = scratch_folder()?;
+        let inputs = folder.path().join("inputs");
+        if self.imitation.write_inputs(&inputs)? {
+            job["inputs"] = unicode(&inputs)?.into();
+        }
+        let answer = self.run(&RECORDER, job, prompts_file, output, observer)?;
+        let note = "It came from the cache; `logitdiff cache --clear` empties that.";
+        Ok(Vec::from_iter((answer["cached"] == true).then(|| note.to_owned())))
     }
 
     /// The prompts as this model's tokens. No weights are loaded.
@@ -98,7 +121,8 @@ impl Model {
         prompts_file: Option<&Path>,
         output: &Path,
         observer: &dyn Observer,
-    ) -> Result<()> {
+    ) -> Result<Value> {
+        job["version"] = env!("CARGO_PKG_VERSION").into();
         job["output"] = unicode(output)?.into();
         if prompts_file.is_some() {
             job["prompts"] = prompts::read(prompts_file)?.iter().map(|task| json!(task.prompt)).collect();
@@ -106,7 +130,7 @@ impl Model {
         for (key, value) in json!(self).as_object().into_iter().flatten() {
             job[key] = value.clone();
         }
-        python::run(worker, &job, observer).map_err(|error| error.in_file(self))
+        self.python.run(worker, &job, observer).map_err(|error| error.in_file(self))
     }
 }
 

@@ -56,7 +56,7 @@ impl Source {
         observer: &Arc<dyn Observer>,
     ) -> Result<Vec<String>> {
         match self {
-            Self::Model(model) => model.record(input, output, observer.as_ref()).map(|()| Vec::new()),
+            Self::Model(model) => model.record(input, output, observer.as_ref()),
             Self::Server(address) => {
                 let (tasks, fresh) = match input {
                     Input::Prompts(file) => (prompts::read(*file)?, true),
@@ -72,8 +72,13 @@ impl Source {
 
     /// Records a model or a server for one comparison. A file is only opened.
     pub(crate) fn open(&self, input: &Input, observer: &Arc<dyn Observer>) -> Result<Run> {
+        Ok(self.open_unless_declined(input, observer)?.expect("only a choice of modes can be declined"))
+    }
+
+    /// None where a model has a choice of modes, and none of them is sound.
+    pub(crate) fn open_unless_declined(&self, input: &Input, observer: &Arc<dyn Observer>) -> Result<Option<Run>> {
         let name = match self {
-            Self::File(path) => return Run::open(path),
+            Self::File(path) => return Run::open(path).map(Some),
             Self::Model(model) => model.to_string(),
             Self::Server(address) => address.root.clone(),
         };
@@ -81,10 +86,14 @@ impl Source {
         let folder = scratch_folder()?;
         let path = folder.path().join("run");
         let notes = self.record(input, None, &path, observer)?;
+        let has_choice = matches!(self, Self::Model(model) if !model.modes.is_empty());
+        if has_choice && path.metadata().is_ok_and(|file| file.len() == 0) {
+            return Ok(None);
+        }
         let mut run = Run::open(path)?;
         run.name = name;
         run.notes.extend(notes);
-        Ok(run)
+        Ok(Some(run))
     }
 }
 

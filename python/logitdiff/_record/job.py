@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from .._errors import InputError
 
@@ -34,21 +34,29 @@ class Job:
     tokens: list[list[int]] | None = None
     prompt_lengths: list[int | None] | None = None
     prompts: list[str | list[int]] | None = None
+    inputs: str | None = None
+    scores: str | None = None
+    pooled: list[str] | None = None
+    pooling: str | None = None
+    activations: list[str] | None = None
     mode: str = "eager"
+    modes: list[str] | None = None
     layers: str | None = None
     revision: str | None = None
     device: str | None = None
     adapter: str | None = None
     weights: str | None = None
+    checkpoint: str | None = None
     trust_remote_code: bool = False
     top_k: int | None = None
     tokenize_only: bool = False
+    cache: dict[str, Any] | None = None
 
     @classmethod
-    def parse(cls, text: bytes) -> Job:
+    def parse(cls, fields: dict[str, Any]) -> Job:
         try:
-            return cls(**{key: value for key, value in json.loads(text).items() if value is not None})
-        except (json.JSONDecodeError, AttributeError, TypeError) as error:
+            return cls(**{key: value for key, value in fields.items() if value is not None})
+        except TypeError as error:
             raise InputError(
                 f"the Python package does not understand the command's job ({error}).\n"
                 "Install the same version of the logitdiff command and the logitdiff package."
@@ -58,6 +66,7 @@ class Job:
         self._check_choice("precision", self.precision, [*PRECISIONS, *(("int8", "fp8") if self.weights else ())])
         self._check_choice("mode", self.mode_name, MODES)
         self._check_choice("layers", self.layers or "blocks", ("blocks", "all"))
+        self._check_choice("pooling", (self.pooling or "mean").removesuffix(":unit"), ("mean", "cls", "last", "max"))
         _, colon, size = self.mode.partition(":")
         if colon and MODES[self.mode_name] is None:
             raise self.error(f"the mode {self.mode_name} has no size", f"Write mode={self.mode_name}.")
@@ -78,6 +87,15 @@ class Job:
     @property
     def mode_size(self) -> int:
         return int(self.mode.partition(":")[2] or MODES[self.mode_name] or 1)
+
+    @property
+    def attention(self) -> str:
+        """The fused kernels leave out features of some models, such as a cap on attention scores."""
+        return "sdpa" if self.mode_name == "sdpa" else "eager"
+
+    @property
+    def keeps_vectors(self) -> bool:
+        return self.scores not in (None, "logits")
 
     def error(self, cause: str, next_step: str) -> InputError:
         return InputError(f"hf:{self.model}: {cause.rstrip('.')}.\n{next_step}")

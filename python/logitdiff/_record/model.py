@@ -1,4 +1,4 @@
-"""Loads a model and its tokens, and says where they came from."""
+"""Loads a model and its tokens."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timezone
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import transformers
-from huggingface_hub import try_to_load_from_cache
 
 from .._errors import InputError
+from .architecture import loader_for, predicts_next_tokens
 from .job import PRECISIONS, Job
 
 _BUILT_IN_PROMPTS = Path(__file__).parent.parent / "_prompts.json"
@@ -54,6 +54,9 @@ def load_tokens(job: Job) -> list[list[int]]:
     limit = None if job.prompts else longest_sequence(_from_hub(transformers.AutoConfig, job, "the model"))
     needs_tokenizer = any(isinstance(prompt, str) for prompt in prompts)
     tokenizer: Any = _from_hub(transformers.AutoTokenizer, job, "the tokenizer") if needs_tokenizer else None
+    if limit and tokenizer:
+        # Some encoders keep their first positions for padding.
+        limit = min(limit, tokenizer.model_max_length)
     return [(tokenizer(prompt).input_ids if isinstance(prompt, str) else prompt)[:limit] for prompt in prompts]
 
 
@@ -65,22 +68,28 @@ def load_model(job: Job) -> Any:
         raise job.error("the mode cuda-graph needs an NVIDIA GPU", "Use mode=padded for the same padding without one.")
     if not sys.stderr.isatty():
         transformers.utils.logging.disable_progress_bar()
+    loader = loader_for(job, _from_hub(transformers.AutoConfig, job, "the model", folder=job.weights))
+    # The kernel that runs all experts at once has no fp64.
+    has_choice_of_experts = hasattr(transformers.PreTrainedModel, "set_experts_implementation")
+    experts = {"experts_implementation": "eager"} if job.precision == "fp64" and has_choice_of_experts else {}
     model, loading = _from_hub(
-        transformers.AutoModelForCausalLM,
+        loader,
         job,
         "the model",
         folder=job.weights,
         dtype=getattr(torch, PRECISIONS[job.precision]) if job.precision in PRECISIONS else activations(job).dtype,
-        # The fused kernels leave out features of some models, such as a cap on attention scores.
-        attn_implementation="sdpa" if job.mode_name == "sdpa" else "eager",
+        attn_implementation=job.attention,
         device_map="auto" if device == "auto" else None,
         output_loading_info=True,
+        **experts,
     )
-    if missing := sorted(loading["missing_keys"]):
+    # Many encoders are published without the pooler that their class has.
+    needs_pooler = not job.keeps_vectors or "pooler_output" in (job.scores, *(job.activations or ()))
+    if missing := sorted(name for name in loading["missing_keys"] if needs_pooler or not name.startswith("pooler.")):
         raise job.error(
-            f"the checkpoint lacks {len(missing)} of a causal language model's weights, such as {missing[0]}, "
+            f"the checkpoint lacks {len(missing)} of the weights of {type(model).__name__}, such as {missing[0]}, "
             "so they would be random",
-            "Run other kinds of model yourself, and pass their logits to logitdiff.compare or logitdiff.save.",
+            "Give a whole checkpoint. For a model with no head, save its output as `last_hidden_state`.",
         )
     if job.adapter:
         with explaining(job, f"load the adapter {job.adapter}", "Check that it is a PEFT adapter for this model."):
@@ -91,51 +100,18 @@ def load_model(job: Job) -> Any:
     return model.eval()
 
 
+def load_decoder(job: Job) -> Any:
+    model = load_model(replace(job, scores="logits"))
+    if not predicts_next_tokens(model):
+        next_step = "Save the run's activations too: `logitdiff compare` then names the first that is wrong."
+        raise job.error(
+            f"mistakes are replayed only in a decoder of text, and {type(model).__name__} is none", next_step
+        )
+    return model
+
+
 def activations(job: Job) -> Any:
     """Only for a job with `weights`."""
     from .._activations import Activations
 
     return Activations(job.weights or "")
-
-
-def _quantised_as(model: Any) -> str | None:
-    """The precision of a quantised checkpoint's weights, whatever they are computed in."""
-    settings = getattr(model.config, "quantization_config", None)
-    if settings is None:
-        return None
-    settings = settings if isinstance(settings, dict) else settings.to_dict()
-    groups = [group.get("weights") or {} for group in (settings.get("config_groups") or {}).values()]
-    bits = [own.get("bits") or own.get("num_bits") or 8 for own in groups or [settings]]
-    method = str(settings.get("quant_method"))
-    if min(bits) < 8 or settings.get("load_in_4bit") or "fp4" in method.lower():
-        return "int4"
-    return "fp8" if "fp8" in method.lower() or any(group.get("type") == "float" for group in groups) else "int8"
-
-
-def provenance(job: Job, model: Any) -> dict[str, str]:
-    import torch
-
-    from .._hooks import experts_per_token
-
-    on_gpu = model.device.type == "cuda"
-    facts = {
-        "model": job.model,
-        "revision": _commit(job) or job.revision,
-        "adapter": job.adapter,
-        "precision": _quantised_as(model) or job.precision,
-        "mode": job.mode,
-        "experts_per_token": experts_per_token(model),
-        "device": torch.cuda.get_device_name(model.device) if on_gpu else model.device,
-        "torch": torch.__version__,
-        "transformers": transformers.__version__,
-        "recorded": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-    }
-    return {key: str(value) for key, value in facts.items() if value is not None}
-
-
-def _commit(job: Job) -> str | None:
-    """The commit that a branch or tag stood for, which names the cache's folder."""
-    if Path(job.model).is_dir():
-        return None
-    config = try_to_load_from_cache(job.model, "config.json", revision=job.revision)
-    return Path(config).parent.name if isinstance(config, str) else None

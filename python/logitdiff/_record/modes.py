@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._hooks import Sink, find_blocks
+from .._hooks import Sink, as_rows, find_blocks
 from .job import Job
 
 # What transformers calls the cache, by version and kind of model. It goes in under the name that it came out by.
@@ -33,8 +33,10 @@ class Execution:
     model: Any
     sink: Sink
     _real: Tensor | None = None
+    _before_call: Callable[[], None] | None = None
 
-    def run(self, sequences: list[list[int]]) -> None:
+    def run(self, sequences: list[list[int]], before_call: Callable[[], None] | None = None) -> None:
+        self._before_call = before_call
         mode, size = self.job.mode_name, self.job.mode_size
         if mode == "batched":
             for start in range(0, len(sequences), size):
@@ -55,17 +57,22 @@ class Execution:
 
     def emit(self, name: str, state: Tensor) -> None:
         """Passes on a state of the running step, without its padding."""
-        assert self._real is not None
-        rows = state.reshape(-1, state.shape[-1])
-        if len(rows) != len(self._real):
+        if not self.emit_if_by_token(name, state):
             raise self.job.error(
-                f"{name} has the shape {list(state.shape)}, which is not a row for each of {len(self._real)} tokens",
+                f"{name} has the shape {list(state.shape)}, which is not a row for each token",
                 "Leave out --layers, or choose the blocks with logitdiff.capture.",
             )
-        self.sink(name, rows if self._real.all() else rows[self._real.to(rows.device)])
+
+    def emit_if_by_token(self, name: str, state: Tensor) -> bool:
+        assert self._real is not None
+        if (rows := as_rows(state, *self._real.shape)) is not None:
+            self.sink(name, rows if self._real.all() else rows[self._real.flatten().to(rows.device)])
+        return rows is not None
 
     def _step(self, forward: Forward, real: Tensor, **inputs: Any) -> Any:
-        self._real = real.flatten().bool().cpu()
+        self._real = real.bool().cpu()
+        if self._before_call:
+            self._before_call()
         output = forward(**inputs)
         self.emit("logits", output.logits)
         return output

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 from contextlib import nullcontext
+from functools import cache
 from typing import Any
 
-from tqdm import tqdm
-
-from .._native import AtomicFile, TensorWriter
+from .._native import AtomicFile
 from .._writing import replacing
 from .job import PRECISIONS, Job
-from .model import activations, explaining, load_model, load_tokens, longest_sequence, provenance
+from .model import activations, explaining, load_model, load_tokens, longest_sequence
+from .progress import progress
+from .provenance import provenance
 
 
-def run(job: Job) -> None:
+def run(job: Job, *, keep_model: bool = False) -> None:
     # The file is opened first, so that a wrong path shows before a model has been downloaded.
     with replacing(job.output) as file:
         sequences = load_tokens(job)
@@ -22,10 +23,46 @@ def run(job: Job) -> None:
             for tokens in sequences:
                 file.write(json.dumps({"tokens": tokens}).encode() + b"\n")
             return
-        model = load_model(job)
-        _check_tokens(job, sequences, model.get_input_embeddings().weight.shape[0])
+        model = _kept_model().for_job(job) if keep_model else load_model(job)
         with nullcontext() if job.precision in PRECISIONS else activations(job).rounded(model, job.precision):
             _record(job, model, sequences, file)
+
+
+# The functions below import torch only when they run, since that takes seconds and tokenising does without it.
+@cache
+def _kept_model() -> Any:
+    from .kept import KeptModel
+
+    return KeptModel()
+
+
+def _record(job: Job, model: Any, sequences: list[list[int]], file: AtomicFile) -> None:
+    import torch
+
+    from .equivalence import departure, sound_mode
+
+    with explaining(job, "run the model", _advice(model, sequences)), torch.inference_mode():
+        recording = _recording(job, model, sequences)
+        chosen = sound_mode(job, model, recording.probe, recording.longest) if job.modes is not None else job
+        if chosen is None:
+            return
+        facts = provenance(chosen, model, None if job.modes else departure(job, model, recording.probe))
+        with progress(f"Recording {chosen.precision}, {chosen.mode}", recording.tokens) as advance:
+            recording.write(chosen, file, facts, advance)
+
+
+def _recording(job: Job, model: Any, sequences: list[list[int]]) -> Any:
+    from .architecture import predicts_next_tokens
+    from .sequences import SequenceRecording
+    from .whole_batches import BatchRecording, batches_of_tokens, given_batches
+
+    batches = given_batches(job, model)
+    has_only_tokens = all(batch.keys() <= {"input_ids", "attention_mask"} for batch in batches)
+    if has_only_tokens and model.main_input_name == "input_ids":
+        _check_tokens(job, sequences, model.get_input_embeddings().weight.shape[0])
+    if has_only_tokens and predicts_next_tokens(model) and not job.keeps_vectors:
+        return SequenceRecording(model, sequences)
+    return BatchRecording(job, model, batches or batches_of_tokens(job, model, sequences) or [{}])
 
 
 def _check_tokens(job: Job, sequences: list[list[int]], vocabulary: int) -> None:
@@ -40,44 +77,8 @@ def _check_tokens(job: Job, sequences: list[list[int]], vocabulary: int) -> None
                 )
 
 
-def _record(job: Job, model: Any, sequences: list[list[int]], file: AtomicFile) -> None:
-    # torch takes seconds to import, and tokenising does without it.
-    import torch
-
-    from .._hooks import find_blocks, watch
-    from .modes import Execution
-
-    blocks = find_blocks(model) if job.layers else []
-    writer = _writer(job, model, sequences, file, len(blocks))
-    task = f"Recording {job.precision}, {job.mode}"
-    with tqdm(desc=task, total=sum(map(len, sequences)), unit=" tokens", leave=False, disable=None) as progress:
-
-        def sink(name: str, rows: torch.Tensor) -> None:
-            writer.append(name, rows)
-            progress.update(len(rows) if name == "logits" else 0)
-
-        execution = Execution(job, model, sink)
-        watching = watch(blocks, execution.emit, sublayers=job.layers == "all")
-        with explaining(job, "run the model", _advice(model, sequences)), torch.inference_mode(), watching:
-            execution.run(sequences)
-    writer.finish()
-
-
-def _writer(job: Job, model: Any, sequences: list[list[int]], file: AtomicFile, blocks: int) -> Any:
-    from .._hooks import state_names
-    from .writers import DenseWriter, TopWriter
-
-    if job.top_k is not None:
-        return TopWriter(file, job, sequences, provenance(job, model))
-    prompt_lengths = None
-    if job.prompt_lengths and any(job.prompt_lengths):
-        prompt_lengths = [length or len(tokens) for length, tokens in zip(job.prompt_lengths, sequences, strict=True)]
-    tensors = TensorWriter(file, [*DenseWriter.NAMES, *state_names(blocks)], provenance(job, model))
-    return DenseWriter(tensors, sequences, prompt_lengths)
-
-
 def _advice(model: Any, sequences: list[list[int]]) -> str:
-    longest, limit = max(map(len, sequences)), longest_sequence(model.config)
+    longest, limit = max(map(len, sequences), default=0), longest_sequence(model.config)
     if limit and longest > limit:
         return f"Shorten the sequences: the longest has {longest} tokens, and the model was made for {limit}."
-    return "Try another mode, precision or device."
+    return "Check that the run holds every input of the model, or try another mode, precision or device."

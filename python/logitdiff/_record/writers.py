@@ -42,7 +42,8 @@ class TopWriter:
     """JSON Lines with the likeliest tokens of each position, a sequence a line."""
 
     def __init__(self, file: AtomicFile, job: Job, sequences: list[list[int]], provenance: dict[str, str]) -> None:
-        self._file, self._sequences, self._provenance = file, sequences, provenance
+        self._file, self._sequences = file, sequences
+        self._provenance = {key: value for key, value in provenance.items() if not key.startswith("logitdiff_")}
         self._prompt_lengths, self._k = job.prompt_lengths, job.top_k or 0
         self._finished = 0
         self._start_line()

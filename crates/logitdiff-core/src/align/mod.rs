@@ -1,6 +1,7 @@
 //! Decides which rows of the runs stand for the same thing. Tokens are checked here, before any number.
 
 mod bare;
+mod execution_order;
 mod pair;
 mod pairing;
 mod placement;

@@ -1,13 +1,19 @@
-//! Pairs the hidden states and routers of two runs.
+//! Pairs the hidden states, routers and other activations of two runs.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::execution_order;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::run::Run;
 use crate::wording::listed;
 
-/// In the order in which a block computes them.
+/// The names under which a model gives one vector for a whole sequence.
+const POOLED_OUTPUTS: [&str; 3] = ["embeddings", "sentence_embedding", "pooler_output"];
+
+/// The first five are in the order in which a block computes them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum StateKind {
     Attention,
@@ -15,11 +21,16 @@ pub enum StateKind {
     Gates,
     Mlp,
     Block,
+    /// An activation under any other name, such as a module's path.
+    Named,
+    /// A second result of the model, beside the scores.
+    Output,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StateName {
-    pub layer: usize,
+    /// The first number in its name.
+    pub layer: Option<usize>,
     pub kind: StateKind,
     /// As the reference and the baselines store it.
     pub stored: String,
@@ -28,23 +39,69 @@ pub struct StateName {
 pub struct StatePair {
     pub name: StateName,
     pub in_candidate: String,
+    /// Whether it is compared at each position, or else once for a whole sequence.
+    pub follows_positions: bool,
 }
 
 impl StateName {
-    fn parse(stored: &str) -> Option<Self> {
+    fn parse(stored: &str, is_one_vector: bool) -> Self {
         let parts: Vec<&str> = stored.split('.').collect();
+        let layer = parts.iter().find_map(|part| part.parse().ok());
         let kind = match parts[..] {
+            [name] if is_one_vector && POOLED_OUTPUTS.contains(&name) => StateKind::Output,
+            _ if layer.is_none() => StateKind::Named,
             ["layers", _] => StateKind::Block,
             ["layers", _, "attention"] => StateKind::Attention,
             ["layers", _, "mlp"] => StateKind::Mlp,
             ["routers", _] => StateKind::Router,
             ["gates", _] => StateKind::Gates,
-            _ => return None,
+            _ => StateKind::Named,
         };
-        Some(Self { layer: parts[1].parse().ok()?, kind, stored: stored.to_owned() })
+        Self { layer, kind, stored: stored.to_owned() }
+    }
+
+    /// Whether it is the output of a whole block: `layers.3`, or a path such as `encoder.layer.3`.
+    pub fn is_block(&self) -> bool {
+        self.layer.is_some_and(|layer| self.stored.ends_with(&format!(".{layer}")))
+            && matches!(self.kind, StateKind::Block | StateKind::Named)
+    }
+
+    /// `layer 3`, or its own name.
+    pub fn place(&self) -> String {
+        match self.layer.filter(|_| self.kind <= StateKind::Block) {
+            Some(layer) => format!("layer {layer}"),
+            None => format!("{:?}", self.stored),
+        }
+    }
+
+    /// A mapping is from a stored name to a stored name, or from a layer's number to a number. `*` stands for any number.
+    fn mapped(&self, map: &BTreeMap<String, String>) -> String {
+        if let Some(name) = map.get(&self.stored) {
+            return name.clone();
+        }
+        let renumbered = |number: &str| map.get(number).map_or(number, String::as_str).to_owned();
+        if let Some((number, to)) = map.iter().find_map(|(from, to)| Some((self.number_in(from)?, to))) {
+            return to.replace('*', &renumbered(number));
+        }
+        let mut parts: Vec<String> = self.stored.split('.').map(str::to_owned).collect();
+        if let Some(number) = parts.iter_mut().find(|part| part.parse::<usize>().is_ok()) {
+            *number = renumbered(number);
+        }
+        parts.join(".")
+    }
+
+    /// What the `*` of `pattern` stands for in this name.
+    fn number_in(&self, pattern: &str) -> Option<&str> {
+        let (before, after) = pattern.split_once('*')?;
+        self.stored.strip_prefix(before)?.strip_suffix(after).filter(|number| number.parse::<usize>().is_ok())
+    }
+
+    fn is_meant_by(&self, from: &str) -> bool {
+        from == self.stored || self.number_in(from).is_some() || self.layer.is_some_and(|own| from.parse() == Ok(own))
     }
 }
 
+/// In the order of execution.
 pub fn pair_states(
     reference: &Run,
     candidate: &Run,
@@ -52,30 +109,68 @@ pub fn pair_states(
     notes: &mut Vec<String>,
 ) -> Result<Vec<StatePair>> {
     let (left, right) = (&reference.sequences[0].states, &candidate.sequences[0].states);
-    let mut names: Vec<StateName> = left.keys().filter_map(|stored| StateName::parse(stored)).collect();
+    let mut names: Vec<StateName> = left.iter().map(|(name, rows)| StateName::parse(name, rows.rows() == 1)).collect();
     names.sort();
     check_map(&names, reference, candidate, options)?;
     let (mut pairs, mut unpaired) = (Vec::new(), Vec::new());
     for name in names {
-        let in_candidate = mapped(&name, options);
-        match right.get(&in_candidate) {
-            Some(rows) if rows.width() == left[&name.stored].width() => pairs.push(StatePair { name, in_candidate }),
-            _ => unpaired.push(name.stored),
+        let (own, in_candidate) = (&left[&name.stored], name.mapped(&options.layer_map));
+        let Some(other) = right.get(&in_candidate).filter(|other| other.width() == own.width()) else {
+            unpaired.push(name.stored);
+            continue;
+        };
+        let follows_positions = own.follows_positions() && other.follows_positions();
+        if follows_positions || own.rows() == other.rows() {
+            pairs.push(StatePair { name, in_candidate, follows_positions });
+        } else {
+            unpaired.push(name.stored);
         }
     }
     if !unpaired.is_empty() && !right.is_empty() {
         let names = listed("tensor", &unpaired);
         notes.push(format!("The candidate has nothing of the same name and width for {names}; see --layer-map."));
     }
+    notes.extend(note_on_left_over(candidate, &pairs));
+    notes.extend(put_in_order(&mut pairs, reference, candidate));
     Ok(pairs)
 }
 
-/// A mapping is from a stored name to a stored name, or from a layer's number to a number. `*` stands for any number.
-fn mapped(name: &StateName, options: &Options) -> String {
-    let (map, number) = (&options.layer_map, name.layer.to_string());
-    let renumbered = map.get(&number).unwrap_or(&number);
-    let pattern = name.stored.replacen(&number, "*", 1);
-    map.get(&name.stored).cloned().unwrap_or_else(|| map.get(&pattern).unwrap_or(&pattern).replace('*', renumbered))
+/// A misspelt layer would otherwise be left out in silence.
+fn note_on_left_over(candidate: &Run, pairs: &[StatePair]) -> Option<String> {
+    let is_left_over = |name: &&String| {
+        StateName::parse(name, false).kind == StateKind::Named && pairs.iter().all(|pair| pair.in_candidate != **name)
+    };
+    let names: Vec<&String> = candidate.sequences[0].states.keys().filter(is_left_over).collect();
+    let names = (!names.is_empty()).then(|| listed("tensor", &names))?;
+    Some(format!(
+        "Ignored the candidate's {names}, since the reference has none of that name and shape; see --layer-map."
+    ))
+}
+
+/// Our own names say their order. For others, a run that stored them as they came says it best.
+fn put_in_order(pairs: &mut [StatePair], reference: &Run, candidate: &Run) -> Option<String> {
+    let named = pairs.iter().filter(|pair| pair.name.kind > StateKind::Block).count();
+    if named == 0 || pairs.len() == 1 {
+        return None;
+    }
+    let rank = |run: &Run, name: &String| run.execution_order.iter().position(|own| own == name);
+    if pairs.iter().all(|pair| rank(reference, &pair.name.stored).is_some()) {
+        pairs.sort_by_cached_key(|pair| rank(reference, &pair.name.stored));
+    } else if pairs.iter().all(|pair| rank(candidate, &pair.in_candidate).is_some()) {
+        pairs.sort_by_cached_key(|pair| rank(candidate, &pair.in_candidate));
+    } else {
+        pairs.sort_by(|left, right| {
+            let is_output = |pair: &StatePair| pair.name.kind == StateKind::Output;
+            is_output(left)
+                .cmp(&is_output(right))
+                .then(execution_order::by_names(&left.name.stored, &right.name.stored))
+        });
+        return Some(
+            "Took the order of the activations from their names; an hf: reference or logitdiff.save keeps the true one."
+                .to_owned(),
+        );
+    }
+    None
 }
 
 fn check_map(names: &[StateName], reference: &Run, candidate: &Run, options: &Options) -> Result<()> {
@@ -84,15 +179,11 @@ fn check_map(names: &[StateName], reference: &Run, candidate: &Run, options: &Op
             let cause = format!("--layer-map names {name:?}, which is not among its layers");
             Err(Error::usage(cause, "List them with `logitdiff inspect FILE`.").in_file(&run.name))
         };
-        let is_meant = |name: &&StateName| {
-            let number = name.layer.to_string();
-            *from == number || from.replace('*', &number) == name.stored
-        };
-        let mut meant = names.iter().filter(is_meant).peekable();
+        let mut meant = names.iter().filter(|name| name.is_meant_by(from)).peekable();
         if meant.peek().is_none() {
             return refuse(reference, from);
         }
-        if !meant.any(|name| candidate.sequences[0].states.contains_key(&mapped(name, options))) {
+        if !meant.any(|name| candidate.sequences[0].states.contains_key(&name.mapped(&options.layer_map))) {
             return refuse(candidate, to);
         }
     }

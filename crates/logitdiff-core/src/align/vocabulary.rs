@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits::{LARGEST_PADDING_SHARE, SMALLEST_PADDING, UNTRAINED_GAP};
 use crate::options::Options;
 use crate::run::{Run, Scores, is_masked};
@@ -12,6 +12,11 @@ use crate::stats;
 pub fn shared_width(runs: &[Cow<Run>], options: &Options, notes: &mut Vec<String>) -> Result<Option<usize>> {
     let widths = || runs.iter().flat_map(|run| &run.sequences).filter_map(|sequence| sequence.scores.width());
     let Some((stored, widest)) = widths().min().zip(widths().max()) else { return Ok(None) };
+    if let Some(run) = runs.iter().find(|run| run.holds_vectors()).filter(|_| stored < widest) {
+        let cause = format!("it holds embeddings, but the runs' rows are {stored} and {widest} wide");
+        let next_step = "Give the same tensor on each side: FILE#NAME chooses one.";
+        return Err(Error::mismatch(cause, next_step).in_file(&run.name));
+    }
     let width = stored - padding(&end_rows(&runs[0], stored)?, &end_rows(&runs[1], stored)?, options);
     if width < widest {
         notes.push(format!(

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::baseline::{baseline_error, level, shows_noise};
 use super::model;
+use crate::align::StateKind;
 use crate::measure::{Position, Side};
 use crate::precision::Precision;
 use crate::run::Basis;
@@ -18,6 +19,8 @@ pub enum PrecisionSource {
     Recorded,
     /// Inferred from the grid that the values lie on.
     StoredValues,
+    /// Inferred from a whole block that matches as only fp32 does.
+    Layers,
     /// Inferred from the size of the baseline's error.
     Baseline,
     /// Inferred from the size of the candidate's error.
@@ -49,6 +52,9 @@ pub fn infer_precision(selection: &Selection) -> Inference {
         Some(precision) if precision >= finest && finest != Precision::Bf16 => {
             Inference::Known(precision, PrecisionSource::Baseline)
         }
+        None if finest == Precision::Fp32 && has_fp32_block(selection) => {
+            Inference::Known(Precision::Fp32, PrecisionSource::Layers)
+        }
         None if finest != Precision::Bf16 => {
             let is_partly_fp32 = is_partly_fp32(selection, |position| Some(position.gap.error));
             let could_show_grid =
@@ -78,6 +84,19 @@ fn of_baseline(selection: &Selection) -> Option<Precision> {
     let precision = if explains(Precision::Fp16)? { Precision::Fp16 } else { Precision::Bf16 };
     // A baseline between two precisions is still the measure, so it takes the finer one.
     Some(if shows_noise(selection, precision) { precision } else { Precision::Fp32 })
+}
+
+/// Engines may keep embeddings and norms in fp32, but not the matrices of one block and no other.
+fn has_fp32_block(selection: &Selection) -> bool {
+    let reach = limits::FP32_ROOM * limits::INFERENCE_ROOM * limits::typical_error(Precision::Fp32);
+    let is_fp32 = |state: usize| {
+        let errors = selection.positions().filter_map(|position| position.states.as_ref()?.errors.get(state));
+        let errors = errors.map(|errors| errors.candidate.to_f32()).filter(|error| !error.is_nan());
+        stats::median(errors).is_some_and(|error| error <= reach)
+    };
+    // The first state may be the embeddings, as in transformers' `hidden_states`.
+    let mut blocks = selection.setup().states.iter().enumerate().filter(|(_, state)| state.is_block());
+    blocks.any(|(index, state)| (state.kind == StateKind::Block || state.layer > Some(0)) && is_fp32(index))
 }
 
 /// Rows that are identical are so in any precision, and do not count.

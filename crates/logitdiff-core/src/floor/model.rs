@@ -10,6 +10,8 @@ use crate::run::Basis;
 pub fn scale(setup: &Setup, position: &Position) -> f32 {
     let is_narrow = setup.width.is_none_or(|width| width < limits::MANY_VALUES as usize);
     match position.shape {
+        // An embedding's size is its own, however few its values.
+        Some(shape) if setup.holds_vectors => shape.spread.max(f32::MIN_POSITIVE),
         // Few values can lie close together by chance, which does not make their errors small.
         Some(shape) if is_narrow => shape.spread.max(shape.binade).max(1.0),
         Some(shape) if setup.basis >= Basis::Sketch => shape.spread.max(f32::MIN_POSITIVE),

@@ -64,6 +64,15 @@ pub struct Point {
 }
 
 impl Point {
+    /// Raises its noise, as far as its error goes, to an error that something else explains.
+    pub fn allow(&mut self, explained: f32) {
+        let allowed = explained.min(self.rms.error);
+        if allowed > self.rms.noise {
+            self.peak.noise = self.peak.noise.max(self.peak.error * allowed / self.rms.error);
+            self.rms.noise = allowed;
+        }
+    }
+
     pub fn reading(&self, channel: Channel) -> &Reading {
         match channel {
             Channel::Rms => &self.rms,

@@ -52,6 +52,8 @@ pub struct Position {
     pub extra_mass: f32,
     /// The candidate's distance from the baseline, as a share of its distance from the reference.
     pub from_baseline: Option<f32>,
+    /// Between the two rows, where they are embeddings.
+    pub cosine: Option<f32>,
     pub rule_figures: Option<Box<RuleFigures>>,
     pub states: Option<Box<StateFigures>>,
 }
@@ -275,9 +277,17 @@ fn measure_scores(
         cut_mass: reader.alignment.width.map_or(0.0, |width| reference.cut_mass(width)),
         extra_mass: reader.alignment.width.map_or(0.0, |width| candidate.row.cut_mass(width)),
         from_baseline: baseline.and_then(|(baseline, _)| from_baseline(&reference, &candidate.row, baseline)),
+        cosine: terms.holds_vectors.then(|| cosine(&reference, &candidate.row, comparison.gap.error)).flatten(),
         rule_figures: rule_figures::measure(&reference, &candidate.row, baseline.map(|(row, _)| row), reader.options),
         states: None,
     }))
+}
+
+/// From the two rows' sizes and their distance, each as an RMS, so that a golden gives it too.
+fn cosine(reference: &Row, candidate: &Row, distance: f32) -> Option<f32> {
+    let [left, right] = [reference, candidate].map(|row| f64::from(row.summary.mean.hypot(row.summary.spread)));
+    let cosine = 1.0 - (f64::from(distance).powi(2) - (left - right).powi(2)) / (2.0 * left * right);
+    cosine.is_finite().then_some(cosine.clamp(-1.0, 1.0) as f32)
 }
 
 fn shape(row: &Row) -> Option<Shape> {

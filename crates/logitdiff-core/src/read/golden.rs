@@ -19,7 +19,7 @@ pub fn is_golden(tensors: &Tensors) -> bool {
     tensors.metadata.get("logitdiff_format").is_some_and(|format| format == FORMAT)
 }
 
-pub fn open(source: &Source, Tensors { views, mut metadata }: Tensors) -> Result<Run> {
+pub fn open(source: &Source, Tensors { views, mut metadata, .. }: Tensors) -> Result<Run> {
     metadata.remove("logitdiff_format");
     let version = metadata.remove("logitdiff_version").unwrap_or_default();
     if !version.parse().is_ok_and(|version| (1..=VERSION).contains(&version)) {

@@ -13,6 +13,10 @@ pub fn append(whole: &mut Run, part: Run) -> Result<()> {
     }
     whole.sequences.extend(part.sequences);
     whole.paths.extend(part.paths);
+    whole.batches.extend(part.batches);
+    if whole.execution_order.is_empty() {
+        whole.execution_order = part.execution_order;
+    }
     whole.spellings.extend(part.spellings);
     part.notes.into_iter().for_each(|note| add_note(whole, note));
     for (key, value) in part.provenance {

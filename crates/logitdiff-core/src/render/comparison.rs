@@ -37,7 +37,9 @@ fn worst_positions(body: &Body, depth: Depth) -> Option<Table> {
         Depth::OneScreen => (SHOWN_POSITIONS, 2),
     };
     let rows = body.worst.iter().take(positions).map(|position| worst(position, tokens));
-    (!body.worst.is_empty()).then(|| table([WORST_HEADER.map(str::to_owned)].into_iter().chain(rows)))
+    // Embeddings have no top tokens to show.
+    (!body.worst.is_empty() && body.metrics.cosine.is_none())
+        .then(|| table([WORST_HEADER.map(str::to_owned)].into_iter().chain(rows)))
 }
 
 /// The ratio to the noise along the positions.
@@ -187,6 +189,11 @@ pub fn figures(body: &Body) -> Vec<[String; 3]> {
     };
     if let Some(error) = &metrics.error {
         add("median error", marked("error", error.median), floor.error);
+    }
+    if let Some(cosine) = &metrics.cosine {
+        add("mean, lowest cosine", format!("{:.6}, {:.6}", cosine.mean, cosine.min), None);
+        add("largest difference", marked("max_abs_diff", metrics.max_abs_diff), floor.max_abs_diff);
+        return rows;
     }
     if let Some(kl) = &metrics.kl {
         add("mean KL", marked("kl", kl.mean) + &within(kl.mean_interval, number), floor.kl_mean);

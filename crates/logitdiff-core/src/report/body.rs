@@ -112,6 +112,9 @@ pub struct Metrics {
     /// The mean entropy of the reference and of the candidate.
     pub entropy: Option<[f32; 2]>,
     pub actual_token: Option<ActualToken>,
+    /// Only where the rows are hidden states or embeddings. KL and the tokens' figures then mean nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cosine: Option<Cosine>,
     /// The keys above that are estimated from a golden.
     pub estimated: Vec<&'static str>,
     /// The keys above whose true values are at least these.
@@ -128,6 +131,14 @@ pub struct Distribution {
     pub p90: f32,
     pub p99: f32,
     pub max: f32,
+}
+
+/// Between the reference's row and the candidate's.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Cosine {
+    pub mean: f32,
+    pub min: f32,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]

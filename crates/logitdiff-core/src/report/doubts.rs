@@ -90,13 +90,16 @@ pub fn say(doubt: &Doubt, setup: &Setup, floor: &Floor) -> Said {
             ),
             next_step: "Change the prompt before that tie, so that both runs choose the same experts.",
         },
+        Doubt::FlipLike(like @ FlipLike::LoudEcho) => {
+            Said { reason: flip_like(*like), next_step: "Compare in fp32, where flips are rare, or on more sequences." }
+        }
         Doubt::FlipLike(like) => Said {
             reason: flip_like(*like),
             next_step: "Record both runs with their layers, to judge the routers. In a dense model it is a bug.",
         },
         Doubt::Borderline(evidence) => borderline(evidence, floor),
-        Doubt::DivergentLayer(layer) => Said {
-            reason: format!("layer {layer} leaves the noise, though the logits do not"),
+        Doubt::DivergentLayer(state) => Said {
+            reason: format!("{} leaves the noise, though the logits do not", state.place()),
             next_step: "Check that both runs save the same tensors, or compare in fp32.",
         },
         Doubt::UnjudgedParting { sequence } => Said {
@@ -172,6 +175,7 @@ fn place(place: Place) -> String {
 
 fn flip_like(like: FlipLike) -> String {
     match like {
+        FlipLike::LoudEcho => "the error after routing flips at near ties is more than they usually leave".to_owned(),
         FlipLike::Bursts { loudest } => format!(
             "the error comes in bursts of up to {} the noise, as routing flips in a mixture of experts do",
             times(loudest)

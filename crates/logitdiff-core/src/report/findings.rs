@@ -23,7 +23,7 @@ pub fn findings(explanation: &Explanation, opinion: &Opinion) -> Vec<Finding> {
         && first.pattern == Pattern::Uniform
     {
         first.look_at = match &layers.divergence {
-            Some(divergence) => format!("layer {}: its weights, activations and norms", divergence.state.layer),
+            Some(divergence) => format!("{}: its weights, activations and norms", divergence.state.place()),
             None if !is_measured => "the layers, with a baseline that holds them too".to_owned(),
             None => "what follows the last layer: the final norm and the output layer".to_owned(),
         };

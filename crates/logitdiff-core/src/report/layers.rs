@@ -4,7 +4,7 @@ use super::body::{FlipReport, LayersReport, RoutingReport};
 use crate::align::StateKind;
 use crate::measure::Setup;
 use crate::verdict::{Divergence, JudgedFlip, JudgedRouting, LayerResult, Layers};
-use crate::wording::{LISTED_ITEMS, count, listed, number, percent, times};
+use crate::wording::{LISTED_ITEMS, capitalised, count, listed, number, percent, times};
 
 const LISTED_POSITIONS: usize = 32;
 const LISTED_FLIPS: usize = 5;
@@ -14,7 +14,7 @@ pub fn layers(layers: &Layers) -> LayersReport {
     match &layers.divergence {
         Some(divergence) => LayersReport {
             summary: first_divergence(divergence),
-            first_divergent: Some(divergence.state.layer),
+            first_divergent: divergence.state.layer,
             first_divergent_state: Some(divergence.state.stored.clone()),
             positions: divergence.positions.iter().take(LISTED_POSITIONS).copied().collect(),
             states,
@@ -35,20 +35,21 @@ fn first_divergence(Divergence { state, positions, ratio, is_mostly_loud }: &Div
         StateKind::Router => ", at its router's input or in the router",
         StateKind::Gates => ", in the weights that it gives its experts",
         StateKind::Mlp => ", in its MLP or its experts",
-        StateKind::Block => "",
+        StateKind::Block | StateKind::Named | StateKind::Output => "",
     };
-    format!("Layer {} is the first to leave the noise{part}: {} {extent}.", state.layer, times(*ratio))
+    format!("{} is the first to leave the noise{part}: {} {extent}.", capitalised(&state.place()), times(*ratio))
 }
 
 fn build_up(results: &[LayerResult]) -> String {
-    let mut blocks = results.iter().filter(|result| result.name == format!("layers.{}", result.layer));
+    let mut blocks = results.iter().filter_map(|result| {
+        let layer = result.layer.filter(|layer| result.name == format!("layers.{layer}"))?;
+        Some((layer, result.error))
+    });
     match blocks.next().zip(blocks.next_back()) {
-        Some((first, last)) => format!(
-            "No layer leaves the noise. The relative error builds up from {} in layer {} to {} in layer {}.",
-            number(first.error),
-            first.layer,
-            number(last.error),
-            last.layer
+        Some(((first, first_error), (last, last_error))) => format!(
+            "No layer leaves the noise. The relative error builds up from {} in layer {first} to {} in layer {last}.",
+            number(first_error),
+            number(last_error),
         ),
         None => "No layer leaves the noise.".to_owned(),
     }
@@ -77,6 +78,7 @@ fn routing_summary(routing: &JudgedRouting, setup: &Setup) -> String {
         return "Every token went to the same experts.".to_owned();
     }
     let margins = match routing.wide_flips {
+        0 if routing.faulty => "far more than noise sends there".to_owned(),
         0 => "all at near ties".to_owned(),
         wide => format!("{wide} of them by a wide margin"),
     };
@@ -104,5 +106,5 @@ fn flip(judged: &JudgedFlip, setup: &Setup) -> FlipReport {
 }
 
 fn layer_of(setup: &Setup, state: u16) -> usize {
-    setup.states[usize::from(state)].layer
+    setup.states[usize::from(state)].layer.unwrap_or_default()
 }

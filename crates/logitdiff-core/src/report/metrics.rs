@@ -1,6 +1,6 @@
 //! The figures that people expect beside a verdict.
 
-use super::body::{ActualToken, Distribution, FloorReport, Metrics, Skipped, TopK, TopOne};
+use super::body::{ActualToken, Cosine, Distribution, FloorReport, Metrics, Skipped, TopK, TopOne};
 use crate::floor::Floor;
 use crate::measure::{Agreement, Position};
 use crate::run::Basis;
@@ -33,9 +33,15 @@ pub fn metrics(selection: &Selection) -> Metrics {
         top_k: top_k(selection),
         entropy: entropy(selection),
         actual_token: actual_token(selection),
+        cosine: cosine(selection),
         estimated,
         lower_bounds,
     }
+}
+
+fn cosine(selection: &Selection) -> Option<Cosine> {
+    let cosines = || selection.positions().filter_map(|position| position.cosine);
+    Some(Cosine { mean: stats::mean(cosines())?, min: cosines().fold(1.0, f32::min) })
 }
 
 fn entropy(selection: &Selection) -> Option<[f32; 2]> {

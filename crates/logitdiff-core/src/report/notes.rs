@@ -77,6 +77,7 @@ fn source(floor: &Floor) -> &'static str {
     match floor.source {
         PrecisionSource::Given => "as given",
         PrecisionSource::Recorded => "as the files say",
+        PrecisionSource::Layers => "inferred from a whole block that matches so closely",
         PrecisionSource::StoredValues => "inferred from the stored values",
         PrecisionSource::Baseline => "inferred from the baseline's error",
         PrecisionSource::ErrorSize if floor.precision == Precision::Fp32 => "inferred from the error's size",

@@ -25,12 +25,16 @@ pub fn of_opinion(opinion: &Opinion, finding: Option<&Finding>, doubt: Option<&s
 fn of_failure(opinion: &Opinion, finding: Option<&Finding>) -> String {
     if let Some(finding) = finding {
         return match opinion.layers.as_ref().and_then(|layers| layers.divergence.as_ref()) {
-            Some(divergence) => format!("{}, from layer {} on", finding.summary, divergence.state.layer),
+            Some(divergence) => format!("{}, from {} on", finding.summary, divergence.state.place()),
             None => finding.summary.clone(),
         };
     }
     if let Some(outcome) = opinion.accepted_loss.iter().find(|outcome| !outcome.passed) {
         return broken(outcome);
+    }
+    let layers = opinion.layers.as_ref().filter(|layers| layers.has_wrong_output);
+    if let Some(divergence) = layers.and_then(|layers| layers.divergence.as_ref()) {
+        return format!("the pooled vectors differ by more than noise, from {} on", divergence.state.place());
     }
     match opinion.partings.iter().find(|parting| parting.kind == PartingKind::Disagreement) {
         Some(found) => format!("the generations disagree at token {}, and not on a near tie", found.parting.index),

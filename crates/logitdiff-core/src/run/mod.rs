@@ -1,12 +1,14 @@
 //! A run: the scores that one implementation gave to some sequences of tokens, whichever file they came from.
 
 mod basis;
+mod batch;
 pub mod golden;
 mod masks;
 mod partial;
 mod sequence;
 
 pub use basis::Basis;
+pub use batch::Batch;
 pub use masks::{MASK_CEILING, is_masked, is_number};
 pub use partial::{Logprob, PartialRow, PartialRows};
 pub use sequence::{HOLDS_VECTORS, Run, SPELLED_TOKEN_BIT, Scores, Sequence, Start, StoredFloor, UNKNOWN_TOKEN};

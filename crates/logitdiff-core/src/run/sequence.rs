@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::basis::Basis;
+use super::batch::Batch;
 use super::partial::PartialRows;
 use crate::error::Result;
 use crate::files::tensor::DenseRows;
@@ -40,13 +41,20 @@ pub struct Run {
     /// The files and folders that it is read from.
     #[doc(hidden)]
     pub paths: Vec<PathBuf>,
+    /// Where its scores are whole rows, the calls of the model that gave them.
+    #[doc(hidden)]
+    pub batches: Vec<Batch>,
+    /// The names of its states as they were stored, unless that is the alphabet's order and so says nothing.
+    #[doc(hidden)]
+    pub execution_order: Vec<String>,
 }
 
 /// The key and the value in a run's provenance that say that its rows are embeddings. A golden keeps them too.
 pub const HOLDS_VECTORS: (&str, &str) = ("rows", "embeddings");
 
 impl Run {
-    pub(crate) fn holds_vectors(&self) -> bool {
+    #[doc(hidden)]
+    pub fn holds_vectors(&self) -> bool {
         let (key, value) = HOLDS_VECTORS;
         self.provenance.get(key).is_some_and(|own| own == value)
     }
@@ -108,7 +116,7 @@ pub struct Sequence {
     /// stands for all of it, and this is 1.
     pub generated_from: Option<usize>,
     pub scores: Scores,
-    /// Hidden states and router logits by their stored name (`layers.3`, `routers.3`), row for row with `scores`.
+    /// Hidden states, router logits and other activations by their stored name, such as `layers.3`.
     pub states: BTreeMap<String, Arc<dyn DenseRows>>,
 }
 

@@ -6,7 +6,7 @@ use super::routing::Ties;
 use super::unseen_flips::resembles_flips;
 use crate::floor::{Floor, PrecisionSource, baseline_sample, is_coarser_than};
 use crate::judge::judge;
-use crate::measure::Role;
+use crate::measure::{Role, RunInfo, Setup};
 use crate::selection::Selection;
 use crate::{limits, stats};
 
@@ -44,12 +44,22 @@ fn misleading(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<Basel
         return Some(BaselineFault::Useless);
     }
     // Two runs that agree far from the reference either share a fault, or show the reference's.
-    if floor.loud_baseline.is_some_and(|baseline| baseline.candidate_agrees) {
+    if floor.loud_baseline.is_some_and(|baseline| baseline.candidate_agrees) && !is_reference_model(selection.setup()) {
         return Some(BaselineFault::SharesError);
     }
     let mut sample = baseline_sample(selection, floor);
     ties.excuse(selection, Role::Baseline, &mut sample, usize::MAX);
     let judgement = judge(&sample);
     let failure = *judgement.failures().next()?;
-    resembles_flips(&sample, &judgement, floor.precision).is_none().then_some(BaselineFault::Fails(failure))
+    let may_be_flips = resembles_flips(&sample, &judgement, floor.precision).is_some()
+        || ties.may_be_echo(selection, Role::Baseline, &sample);
+    (!may_be_flips).then_some(BaselineFault::Fails(failure))
+}
+
+/// Whether every baseline was recorded from the very model that gave the reference, and so has no fault of its own.
+fn is_reference_model(setup: &Setup) -> bool {
+    let making =
+        |run: &RunInfo| ["transformers", "model", "revision", "adapter"].map(|key| run.provenance.get(key).cloned());
+    let is_recorded = setup.reference.provenance.contains_key("transformers") && !setup.baselines.is_empty();
+    is_recorded && setup.baselines.iter().all(|baseline| making(baseline) == making(&setup.reference))
 }

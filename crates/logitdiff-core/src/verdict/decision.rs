@@ -6,7 +6,7 @@ use super::layers::{Layers, judge_layers};
 use super::partings::{JudgedParting, PartingKind, judge_partings};
 use super::routing::{JudgedRouting, Ties};
 use super::rules::{self, FittingLimits, RuleOutcome};
-use super::unseen_flips::resembles_flips;
+use super::unseen_flips::{FlipLike, resembles_flips};
 use super::{baseline, coverage, loss, ranges, refusals, sampled, thin_evidence};
 use crate::error::Result;
 use crate::floor::{Floor, Inference, PrecisionSource, assumed_sample, infer_precision};
@@ -74,7 +74,9 @@ pub fn form_opinion(selection: &Selection) -> Result<Opinion> {
     // A guess must neither excuse an error nor fail one. So the run fails only if it does in every precision.
     let mut opinion = opinion_in(selection, finest, PrecisionSource::ErrorSize)?;
     for precision in [Precision::Fp16, Precision::Bf16].into_iter().filter(|&precision| precision > finest) {
-        if opinion.verdict != Verdict::Diverged && opinion.judgement.evidence.is_empty() {
+        // Scores that fit a precision show it, also where a pooled output beside them is wrong.
+        let has_wrong_output = opinion.layers.as_ref().is_some_and(|layers| layers.has_wrong_output);
+        if opinion.judgement.evidence.is_empty() && (opinion.verdict != Verdict::Diverged || has_wrong_output) {
             break;
         }
         opinion = opinion_in(selection, precision, PrecisionSource::ErrorSize)?;
@@ -109,13 +111,17 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
     }
     let partings = judge_partings(selection, &floor.sample, &judgement);
     let accepted_loss = loss::check(selection)?;
-    let may_be_flips = judgement.fails() && routing.is_none();
-    let flip_like = if may_be_flips { resembles_flips(&floor.sample, &judgement, precision) } else { None };
+    let flip_like = match &routing {
+        _ if !judgement.fails() => None,
+        None => resembles_flips(&floor.sample, &judgement, precision),
+        Some(_) => ties.may_be_echo(selection, Role::Candidate, &floor.sample).then_some(FlipLike::LoudEcho),
+    };
 
     let logits_fail = has_lost_values(selection) || (judgement.fails() && flip_like.is_none());
     let fails = logits_fail
         || accepted_loss.iter().any(|outcome| !outcome.passed)
         || partings.iter().any(|parting| parting.kind == PartingKind::Disagreement)
+        || layers.as_ref().is_some_and(|layers| layers.has_wrong_output)
         || routing.as_ref().is_some_and(|routing| routing.faulty);
     let mut doubts = coverage::doubts(selection, &partings);
     if !fails {

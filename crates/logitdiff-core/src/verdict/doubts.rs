@@ -2,7 +2,7 @@
 //! (`coverage`), against a floor that can be believed (`baseline`), with a clear outcome (`thin_evidence`).
 
 use super::unseen_flips::FlipLike;
-use crate::align::Parting;
+use crate::align::{Parting, StateName};
 use crate::judge::Evidence;
 use crate::precision::Precision;
 
@@ -56,7 +56,7 @@ pub enum Doubt {
     /// Past the limit for doubt, and short of the one for failure.
     Borderline(Evidence),
     /// A layer leaves the noise, though the logits do not.
-    DivergentLayer(usize),
+    DivergentLayer(StateName),
     UnjudgedParting {
         sequence: usize,
     },

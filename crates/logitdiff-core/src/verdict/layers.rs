@@ -17,13 +17,16 @@ pub struct Layers {
     /// In the order of computation.
     pub results: Vec<LayerResult>,
     pub divergence: Option<Divergence>,
+    /// Whether a result of the model beside its scores, such as a pooled embedding, leaves the noise.
+    pub has_wrong_output: bool,
     pub map: LayerMap,
 }
 
 #[derive(Clone, Serialize, schemars::JsonSchema)]
 pub struct LayerResult {
     pub name: String,
-    pub layer: usize,
+    /// Null for an activation with no number in its name.
+    pub layer: Option<usize>,
     /// Medians over positions: relative for hidden states, and absolute for routers and gates.
     pub error: f32,
     pub noise: f32,
@@ -60,7 +63,7 @@ pub fn judge_layers(selection: &Selection, floor: &Floor, ties: &Ties) -> Option
     }
     let last_position = selection.positions().map(|position| position.index).max()?;
     let map = LayerMap { positions_a_column: last_position / MAP_COLUMNS + 1, rows: Vec::new() };
-    let mut layers = Layers { results: Vec::new(), divergence: None, map };
+    let mut layers = Layers { results: Vec::new(), divergence: None, has_wrong_output: false, map };
     for (index, state) in states.iter().enumerate() {
         let Some(mut sample) = state_sample(selection, floor, index) else { continue };
         ties.excuse(selection, Role::Candidate, &mut sample, index);
@@ -76,8 +79,9 @@ pub fn judge_layers(selection: &Selection, floor: &Floor, ties: &Ties) -> Option
         if judgement.fails() && layers.divergence.is_none() {
             layers.divergence = Some(divergence(state, &sample, judgement.rms()));
         }
-        if state.kind == StateKind::Block {
-            layers.map.add_row(state.layer, &sample, last_position);
+        layers.has_wrong_output |= judgement.fails() && state.kind == StateKind::Output;
+        if let Some(layer) = state.layer.filter(|_| state.is_block()) {
+            layers.map.add_row(layer, &sample, last_position);
         }
     }
     Some(layers)

@@ -3,6 +3,7 @@
 //!
 //! Everything here returns typed data. The only sentences are the errors in `refusals`.
 
+mod aftermath;
 mod answer;
 mod baseline;
 mod coverage;

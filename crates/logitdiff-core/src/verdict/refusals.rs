@@ -3,12 +3,20 @@
 use crate::error::{Error, Result};
 use crate::measure::{RunInfo, Setup};
 use crate::options::Options;
+use crate::printing::printable;
 use crate::run::Basis;
 use crate::selection::Selection;
 use crate::wording::percent;
 
 /// It needs only the setup, so that it can be asked before any row is read.
 pub fn refuse_uncheckable_rules(setup: &Setup, options: &Options) -> Result<()> {
+    for baseline in &setup.baselines {
+        if let Some(departure) = baseline.provenance.get("departs_from_eager") {
+            let cause = format!("its error cannot stand for noise, since its mode {}", printable(departure));
+            let next_step = "Record the baseline in the mode eager, or leave it to an hf: reference to choose one.";
+            return Err(Error::mismatch(cause, next_step).in_file(&baseline.name));
+        }
+    }
     let needs = [
         (options.two_tier, "--two-tier", Basis::Dense),
         (options.clip_logits_epsilon.is_some(), "--clip-logits-epsilon", Basis::Dense),

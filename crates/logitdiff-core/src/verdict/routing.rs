@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::f32::consts::SQRT_2;
 
+use super::aftermath::{self, Flipped};
 use super::doubts::Doubt;
 use crate::align::StateKind;
 use crate::floor::{Floor, state_sample};
-use crate::judge::{Point, Sample};
+use crate::judge::{Point, Sample, judge};
 use crate::limits::{self, typical_error};
 use crate::measure::{Flip, Miscount, Role, Routing};
 use crate::precision::Precision;
@@ -42,13 +43,42 @@ pub struct Ties {
     margins: HashMap<u16, f32>,
     /// Whether flips are so rare at this precision that the baseline does not show what they do to later positions.
     flips_are_rare: bool,
+    /// Whether they are few enough in bf16 to be events, of which the baseline has others.
+    flips_are_events: bool,
+    /// Whether the candidate has more flips than chance gives a run with the baseline's noise.
+    flips_too_often: bool,
+    choosing: Choosing,
+}
+
+/// How the model's routers choose, as far as the runs show.
+#[derive(Clone, Copy, PartialEq)]
+enum Choosing {
+    ByRank,
+    /// With a bias or by groups, so a margin of logits says nothing. Flips are judged by their number alone.
+    Otherwise,
+    /// The same, and a side has no gates, so nothing tells what it chose.
+    Unseen,
+}
+
+impl Choosing {
+    fn of(selection: &Selection) -> Self {
+        let routings = || selection.positions().filter_map(|position| position.states.as_ref()?.routing.candidate);
+        if !routings().any(|routing| routing.chose_off_rank) {
+            Self::ByRank
+        } else if routings().any(|routing| routing.is_assumed) {
+            Self::Unseen
+        } else {
+            Self::Otherwise
+        }
+    }
 }
 
 impl Ties {
     pub fn new(selection: &Selection, floor: &Floor) -> Self {
-        let mut margins = HashMap::new();
+        let (mut margins, choosing) = (HashMap::new(), Choosing::of(selection));
         for (state, name) in (0_u16..).zip(&selection.setup().states) {
             if name.kind == StateKind::Router
+                && choosing != Choosing::Unseen
                 && let Some(sample) = state_sample(selection, floor, state.into())
                 && let Some(noise) =
                     stats::quantile(sample.points.iter().map(|point| point.rms.noise), limits::ROUTER_NOISE_QUANTILE)
@@ -56,11 +86,21 @@ impl Ties {
                 margins.insert(state, limits::TIE_DEVIATIONS * SQRT_2 * noise * sample.allowance.room);
             }
         }
-        Self { margins, flips_are_rare: floor.precision < Precision::Bf16 }
+        let flips_are_rare = floor.precision < Precision::Bf16;
+        let (candidate, baseline) = (Count::of(selection, Role::Candidate), Count::of(selection, Role::Baseline));
+        // The baseline's count is a small number drawn by chance, so it is taken at the most that it may stand for.
+        let most_flips = limits::WIDE_FLIP_ROOM * (baseline.flipped + limits::UNSEEN_FLIPS)
+            + candidate.tokens / limits::TOKENS_TO_A_WIDE_FLIP;
+        let flips_too_often = (flips_are_rare || baseline.tokens > 0) && candidate.flipped > most_flips;
+        let are_few = (candidate.flipped as f32) < limits::MOST_EVENTS * candidate.tokens as f32;
+        let flips_are_events = !flips_are_rare && are_few && !flips_too_often && !margins.is_empty();
+        Self { margins, flips_are_rare, flips_are_events, flips_too_often, choosing }
     }
 
     fn is_tie(&self, flip: &Flip) -> bool {
-        self.margins.get(&flip.state).is_some_and(|&margin| flip.margin <= margin)
+        self.margins
+            .get(&flip.state)
+            .is_some_and(|&margin| flip.margin <= margin || self.choosing == Choosing::Otherwise)
     }
 
     /// Allows for a run's near-tie flips at routers before `state`: at their own position and, where the
@@ -82,12 +122,31 @@ impl Ties {
                     echo = echo.max(point.rms.error).min(typical_error(Precision::Bf16) * point.scale);
                     allowed = point.rms.error;
                 }
-                if allowed > point.rms.noise {
-                    point.peak.noise = point.peak.noise.max(point.peak.error * allowed / point.rms.error);
-                    point.rms.noise = allowed;
-                }
+                point.allow(allowed);
             }
         }
+        self.allow_for_events(selection, role, sample, state, limits::USUAL_ECHO);
+    }
+
+    fn allow_for_events(&self, selection: &Selection, role: Role, sample: &mut Sample, state: usize, room: f32) {
+        if !self.flips_are_events {
+            return;
+        }
+        for points in sample.points.chunk_by_mut(|a, b| a.sequence == b.sequence) {
+            let flipped = |point: &Point| {
+                let flip = routing(selection, point, role)?.first.filter(|flip| usize::from(flip.state) < state)?;
+                Some(Flipped { flip, is_near_tie: self.is_tie(&flip) })
+            };
+            let flips: Vec<Option<Flipped>> = points.iter().map(flipped).collect();
+            aftermath::allow_for(selection, role, points, &flips, room);
+        }
+    }
+
+    /// Whether an excused sample that still fails would not, if its flips had the loudest echo that was seen of any.
+    pub fn may_be_echo(&self, selection: &Selection, role: Role, sample: &Sample) -> bool {
+        let mut louder = sample.with_points(sample.points.iter().copied());
+        self.allow_for_events(selection, role, &mut louder, usize::MAX, limits::LOUDEST_ECHO);
+        self.flips_are_events && judge(sample).fails() && !judge(&louder).fails()
     }
 
     /// What `excuse` allows after a flip would hide a bug, so a pass also needs that error to fade as an echo does: with
@@ -125,7 +184,7 @@ impl Ties {
             sample.points.iter().filter_map(|point| Some((point, routing(selection, point, role)?))).collect()
         };
         let (candidate, baseline) = (routed(Role::Candidate), routed(Role::Baseline));
-        if candidate.first().is_none_or(|(_, routing)| routing.by_order) {
+        if candidate.first().is_none_or(|(_, routing)| routing.by_order) || self.choosing == Choosing::Unseen {
             return None;
         }
         let mut flipped = Vec::new();
@@ -145,11 +204,12 @@ impl Ties {
         let wide_flips = flipped.iter().filter(|flip| !flip.is_near_tie).count();
         let most_wide_flips =
             limits::WIDE_FLIP_ROOM * baseline_wide_flips + candidate.len() / limits::TOKENS_TO_A_WIDE_FLIP;
+        let are_too_many = self.choosing == Choosing::Otherwise && self.flips_too_often;
         let miscount = candidate.iter().find_map(|(_, routing)| routing.miscount);
         let all_squares: f32 = candidate.iter().map(|(point, _)| point.rms.error.powi(2)).sum();
         let flipped_squares: f32 = flipped.iter().map(|flip| flip.error.powi(2)).sum();
         Some(JudgedRouting {
-            faulty: miscount.is_some() || wide_flips > most_wide_flips,
+            faulty: miscount.is_some() || wide_flips > most_wide_flips || are_too_many,
             tokens: candidate.len(),
             flipped,
             flips: candidate.iter().map(|(_, routing)| usize::from(routing.flips)).sum(),
@@ -158,6 +218,19 @@ impl Ties {
             miscount,
             error_share: if all_squares > 0.0 { flipped_squares / all_squares } else { 0.0 },
         })
+    }
+}
+
+/// How many tokens of a run were routed, and how many of them flipped.
+struct Count {
+    tokens: usize,
+    flipped: usize,
+}
+
+impl Count {
+    fn of(selection: &Selection, role: Role) -> Self {
+        let routings = || selection.positions().filter_map(|position| *position.states.as_ref()?.routing.get(role));
+        Self { tokens: routings().count(), flipped: routings().filter(|routing| routing.first.is_some()).count() }
     }
 }
 

@@ -21,7 +21,7 @@ pub fn doubts(
     let unjudged = partings.iter().find(|parting| parting.kind == PartingKind::Unjudged);
     let doubts = [
         judgement.evidence.iter().find(|evidence| !evidence.fails).copied().map(Doubt::Borderline),
-        divergence.map(|divergence| Doubt::DivergentLayer(divergence.state.layer)),
+        divergence.map(|divergence| Doubt::DivergentLayer(divergence.state.clone())),
         unjudged.map(|parting| Doubt::UnjudgedParting { sequence: parting.sequence }),
         quiet_baseline(selection, floor),
         clean_start(floor),

@@ -12,6 +12,8 @@ pub enum FlipLike {
     Bursts { loudest: f32 },
     /// One loud position, and a far fainter tail after it.
     Fading { position: u32, ratio: f32 },
+    /// The routers show the flips, and the error after them is more than they usually leave.
+    LoudEcho,
 }
 
 pub fn resembles_flips(sample: &Sample, judgement: &Judgement, precision: Precision) -> Option<FlipLike> {

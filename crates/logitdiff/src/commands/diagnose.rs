@@ -44,7 +44,7 @@ impl Arguments {
             precision: self.precision,
             checkpoint: self.checkpoint.clone(),
             trust_remote_code: self.sources.trust_remote_code,
-            observer: output::observer(),
+            ..Settings::new(output::observer())
         };
         signals::let_ctrl_c_cancel();
         let (searched, model) =

@@ -1,6 +1,7 @@
 //! One file for each command. Each turns its arguments into a call of a library and returns the exit code.
 
 mod audit;
+mod cache;
 mod compare;
 mod completions;
 mod diagnose;
@@ -39,6 +40,8 @@ enum Command {
     Audit(audit::Arguments),
     /// Show what a file holds and how it is understood
     Inspect(inspect::Arguments),
+    /// Show or clear the cache of hf: references and baselines
+    Cache(cache::Arguments),
     /// Print a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -55,6 +58,7 @@ impl CommandLine {
             Command::Record(arguments) => arguments.run(),
             Command::Audit(arguments) => arguments.run(),
             Command::Inspect(arguments) => arguments.run(),
+            Command::Cache(arguments) => arguments.run(),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use logitdiff_core::internal::refuse_overwriting;
 use logitdiff_core::{Error, Precision, Result, Run};
-use logitdiff_sources::{Input, Model, Source};
+use logitdiff_sources::{Imitation, Input, Model, Source};
 
 use crate::output;
 use crate::source_flags::SourceFlags;
@@ -56,7 +56,13 @@ impl Arguments {
             }
         }
         let input = match &self.like {
-            Some(run) => Input::like(&Run::open(run)?)?,
+            Some(run) => {
+                let run = Run::open(run)?;
+                if let Source::Model(model) = &mut source {
+                    model.imitation = Imitation::of(&run, &Default::default());
+                }
+                Input::like(&run)?
+            }
             None => Input::Prompts(self.sources.prompts.as_deref()),
         };
         let notes = source.record(&input, self.precision.as_deref(), &self.output, &output::observer())?;

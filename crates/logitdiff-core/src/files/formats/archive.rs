@@ -26,10 +26,22 @@ pub fn matches(head: &[u8]) -> bool {
     head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06")
 }
 
-pub fn members(source: &Source) -> Result<Members> {
+fn open(source: &Source) -> Result<ZipArchive<impl std::io::Read + std::io::Seek>> {
     // Left to guess where the archive starts, the library misreads torch files whose first name is 30 bytes long.
     let config = Config { archive_offset: ArchiveOffset::Known(0) };
-    let mut archive = ZipArchive::with_config(config, Cursor::buffered(source, 0)).map_err(failure)?;
+    ZipArchive::with_config(config, Cursor::buffered(source, 0)).map_err(failure)
+}
+
+pub fn names_as_stored(source: &Source) -> Result<Vec<String>> {
+    let mut archive = open(source)?;
+    let count = archive.len();
+    let name =
+        |index| Ok(String::from_utf8_lossy(archive.by_index_raw(index).map_err(failure)?.name_raw()).into_owned());
+    (0..count).map(name).collect()
+}
+
+pub fn members(source: &Source) -> Result<Members> {
+    let mut archive = open(source)?;
     let (mut members, mut unpacked) = (Members::new(), 0_u64);
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(failure)?;

@@ -54,7 +54,11 @@ pub fn records(Unwrapped { source, head }: &Unwrapped, lists: Lists) -> Result<O
         let members = archive::members(source)?;
         match torch::folder_in(&members) {
             Some(folder) => (Format::Torch, torch::parse_archive(&members, folder, lists)?),
-            None => (Format::Npz, vec![npy::parse_archive(&members)?]),
+            None => {
+                let names = archive::names_as_stored(source)?;
+                let order = names.iter().map(|name| name.trim_end_matches(".npy").to_owned()).collect();
+                (Format::Npz, vec![Tensors { order, ..npy::parse_archive(&members)? }])
+            }
         }
     } else if gguf::matches(head) {
         (Format::Gguf, vec![gguf::parse(source)?])

@@ -38,9 +38,11 @@ pub fn parse(source: &Source) -> Result<Tensors> {
         let texts = metadata.into_iter().filter_map(|(key, value)| Some((key, value.as_str()?.to_owned())));
         tensors.metadata = texts.collect();
     }
-    for (name, entry) in header {
+    let mut entries = Vec::from_iter(header);
+    entries.sort_by_key(|(_, entry)| entry["data_offsets"][0].as_u64());
+    for (name, entry) in entries {
         let view = view(source, HEADER_START + length, entry).map_err(|error| error.at(format!("tensor {name:?}")))?;
-        tensors.views.insert(name, view);
+        tensors.push(name, view);
     }
     Ok(tensors)
 }

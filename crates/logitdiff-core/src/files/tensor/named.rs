@@ -9,13 +9,21 @@ use super::view::Tensor;
 pub struct Tensors {
     pub views: BTreeMap<String, Tensor>,
     pub metadata: BTreeMap<String, String>,
+    /// Their names as they were stored, where the format keeps an order.
+    pub order: Vec<String>,
 }
 
 impl Tensors {
     /// The name of an array that was saved by itself.
     pub(crate) const UNNAMED: &str = "";
 
+    /// Adds a tensor after those that are there.
+    pub fn push(&mut self, name: String, tensor: Tensor) {
+        self.order.push(name.clone());
+        self.views.insert(name, tensor);
+    }
+
     pub(crate) fn unnamed(tensor: Tensor) -> Self {
-        Self { views: [(Self::UNNAMED.to_owned(), tensor)].into(), metadata: BTreeMap::new() }
+        Self { views: [(Self::UNNAMED.to_owned(), tensor)].into(), ..Self::default() }
     }
 }

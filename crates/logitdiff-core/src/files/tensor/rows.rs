@@ -20,6 +20,11 @@ pub trait DenseRows: Send + Sync {
     /// which the caller reuses so that reading allocates nothing.
     fn read<'a>(&'a self, row: usize, buffer: &'a mut Vec<f32>) -> Result<&'a [f32]>;
 
+    /// False for a state that has rows of its own, such as an encoder's beside a decoder's scores.
+    fn follows_positions(&self) -> bool {
+        true
+    }
+
     /// Where padding was dropped: how many rows were stored, and which of them these are.
     fn kept_rows(&self) -> Option<(usize, Vec<usize>)> {
         None

@@ -31,14 +31,23 @@ pub fn split<'a>(views: &Views, chosen: Option<&'a str>) -> Option<(Vec<Views>, 
     if views.contains_key(chosen.unwrap_or("logits")) {
         return None;
     }
-    let lists = chosen.map_or(vec!["logits", "", "arr_", "logprobs", "log_probs"], |name| vec![name]);
+    let lists = chosen
+        .map_or([&["logits", "", "arr_", "logprobs", "log_probs"], &names::VECTORS[..]].concat(), |name| vec![name]);
     let (list, items) = lists.into_iter().find_map(|list| Some((list, float_items(views, list)?)))?;
     let scores = if matches!(list, "" | "arr_") { "logits" } else { list };
     let mut records: Vec<Views> = items.iter().map(|&item| [(scores.to_owned(), item.clone())].into()).collect();
+    let count = records.len();
+    let has_item_for_each = |other: &str| {
+        let is_as_long =
+            views.contains_key(&item_name(other, count - 1)) && !views.contains_key(&item_name(other, count));
+        names::is_input(other)
+            || names::is_state(other)
+            || (is_as_long && other != list && !names::is_state(&item_name(other, 0)))
+    };
     for (name, view) in views {
         let item = name.rsplit_once('.').and_then(|(list, index)| Some((list, index.parse::<usize>().ok()?)));
         match item {
-            Some((list, index)) if index < records.len() && (names::is_input(list) || names::is_state(list)) => {
+            Some((list, index)) if index < records.len() && has_item_for_each(list) => {
                 records[index].insert(list.to_owned(), view.clone());
             }
             // Lists of numbers of one length have become a single tensor.

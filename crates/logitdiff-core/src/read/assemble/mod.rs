@@ -1,5 +1,6 @@
 //! Makes a run from named tensors, whichever format or library they came from.
 
+mod activations;
 mod actual;
 mod inputs;
 mod lists;
@@ -8,23 +9,48 @@ mod padded;
 mod ragged;
 mod top;
 
+use self::activations::States;
 use self::inputs::{Inputs, counts};
 use self::names::Views;
 use super::joining::append;
 use super::options::ReadOptions;
 use super::version::take_format;
 use crate::error::{Error, Result};
-use crate::files::tensor::{Tensor, Tensors};
-use crate::run::{HOLDS_VECTORS, Run, Sequence};
+use crate::files::tensor::{Element, Tensor, Tensors};
+use crate::run::{Batch, HOLDS_VECTORS, Run, Sequence};
+
+/// The keys under which a recording says which tensor holds its scores, and what the user should know, a note a line.
+const SCORES_KEY: &str = "logitdiff_scores";
+const NOTES_KEY: &str = "logitdiff_notes";
 
 /// Makes a run from `logits` and, where they are there, `input_ids`, `attention_mask`, `sequence_lengths`,
-/// `prompt_lengths` (without padding), `layers.*`, `routers.*` and `gates.*`.
+/// `prompt_lengths` (without padding), a model's other inputs, and its activations.
 pub fn run_from_tensors(name: &str, tensors: Tensors, options: &ReadOptions) -> Result<Run> {
-    let Tensors { views, metadata } = tensors;
-    let mut run = Run { name: name.to_owned(), provenance: metadata, ..Run::default() };
-    let assembled =
-        take_format(&mut run.provenance).and_then(|()| assemble(&views, options.select.as_deref(), &mut run));
-    assembled.map(|()| run).map_err(|error| error.in_file(name))
+    let Tensors { views, mut metadata, order } = tensors;
+    let stated_scores = metadata.remove(SCORES_KEY);
+    let notes = metadata.remove(NOTES_KEY).unwrap_or_default().lines().map(str::to_owned).collect();
+    let mut run = Run { name: name.to_owned(), provenance: metadata, notes, ..Run::default() };
+    let chosen = options.select.as_deref().or(stated_scores.as_deref());
+    let assembled = take_format(&mut run.provenance).and_then(|()| assemble(&views, chosen, &mut run));
+    assembled.map_err(|error| error.in_file(name))?;
+    run.execution_order = execution_order(&order, &views, &run);
+    Ok(run)
+}
+
+/// Libraries that do not keep the order of saving sort the names, and safetensors does so within each type.
+fn execution_order(stored: &[String], views: &Views, run: &Run) -> Vec<String> {
+    let Some(first) = run.sequences.first() else { return Vec::new() };
+    let is_list = run.batches.len() > 1 || first.states.keys().any(|name| !views.contains_key(name));
+    let mut states: Vec<(&str, &Tensor)> = Vec::new();
+    for name in stored {
+        let in_first_item = if is_list { name.strip_suffix(".0") } else { Some(name.as_str()) };
+        states.extend(in_first_item.filter(|name| first.states.contains_key(*name)).zip(views.get(name)));
+    }
+    let mut types = states.chunk_by(|left, right| left.1.element() == right.1.element());
+    if types.all(|states| states.is_sorted_by_key(|(name, _)| name)) && !run.provenance.contains_key("mode") {
+        return Vec::new();
+    }
+    states.into_iter().map(|(name, _)| name.to_owned()).collect()
 }
 
 fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
@@ -36,7 +62,10 @@ fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
         for (index, item) in items.iter().enumerate() {
             append(run, batch(item, scores).map_err(|error| error.at(format!("item {index}")))?)?;
         }
-        run.notes.extend(names::note_on_ignored(views, &[scores]));
+        let is_used = |name: &str| name.rsplit_once('.').is_some_and(|(list, _)| items[0].contains_key(list));
+        let unused = views.iter().filter(|(name, _)| !is_used(name)).map(|(name, view)| (name.clone(), view.clone()));
+        run.notes.extend(names::note_on_ignored(&unused.collect(), &[scores]));
+        run.notes.extend(names::note_on_ignored(&items[0], &[scores]));
         return Ok(());
     }
     if let Some(names) = top::find(views).filter(|_| chosen.is_none() && !names::has_whole_rows(views)) {
@@ -44,10 +73,6 @@ fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
         return append(run, top_batch(views, &names)?);
     }
     let scores = names::find_logits(views, &run.name, chosen, &mut run.notes)?;
-    if names::is_vectors(scores) {
-        let (key, value) = HOLDS_VECTORS;
-        run.provenance.insert(key.to_owned(), value.to_owned());
-    }
     run.notes.extend(names::note_on_ignored(views, &[scores]));
     append(run, batch(views, scores)?)
 }
@@ -75,21 +100,73 @@ fn batch(views: &Views, scores: &str) -> Result<Run> {
     if logits.count() == 0 {
         return Err(Error::new(format!("the logits are empty: {logits}"), "Save at least one position."));
     }
-    let states = views.keys().filter(|name| names::is_state(name)).map(|name| Ok((name.as_str(), floats(name)?)));
-    let states = states.collect::<Result<Vec<_>>>()?;
-    let inputs = Inputs::read(beside(names::TOKEN_IDS), beside(names::MASK))?;
+    let mut states = States::default();
+    for (name, view) in views.iter().filter(|(name, _)| *name != scores) {
+        if names::is_own_state(name) {
+            states.own.push((name, floats(name)?));
+        } else if names::is_activation(name, view) {
+            states.named.push((name, floats(name)?));
+        }
+    }
+    let (inputs, encoder) = read_inputs(views, scores)?;
     let mut run = Run::default();
     if let Some((name, lengths)) = beside(&["sequence_lengths"]) {
         run.sequences = ragged::sequences(&logits, &states, inputs.as_ref(), &counts(name, lengths)?)?;
+        run.batches.push(Batch {
+            scores: scores.to_owned(),
+            is_pooled: false,
+            has_signal: false,
+            inputs: Views::new(),
+        });
     } else if actual::matches(scores, &logits, inputs.as_ref())? {
         actual::push_sequences(&logits, inputs.as_ref(), &mut run)?;
     } else {
-        run.sequences = padded::sequences(&logits, &states, inputs.as_ref(), &mut run.notes)?;
+        let given =
+            padded::Given { inputs: inputs.as_ref(), encoder: encoder.as_ref(), is_pooled: names::is_vectors(scores) };
+        run.sequences = padded::sequences(&logits, &states, &given, &mut run.notes)?;
+        let has_one_row_each = run.sequences.iter().all(|sequence| sequence.scores.rows() == 1);
+        run.batches.push(Batch {
+            scores: scores.to_owned(),
+            is_pooled: logits.shape().len() < 3 && (has_one_row_each || inputs.is_none()),
+            has_signal: beside(names::SIGNALS).or(beside(&["inputs_embeds"])).is_some(),
+            inputs: possible_arguments(views, scores),
+        });
+    }
+    if names::is_vectors(scores) {
+        let (key, value) = HOLDS_VECTORS;
+        run.provenance.insert(key.to_owned(), value.to_owned());
     }
     if let Some((name, lengths)) = beside(&["prompt_lengths"]) {
         mark_generated(&mut run.sequences, &counts(name, lengths)?)?;
     }
     Ok(run)
+}
+
+/// The tokens and the mask that the rows follow, and those of an encoder that does not give the rows.
+fn read_inputs(views: &Views, scores: &str) -> Result<(Option<Inputs>, Option<Inputs>)> {
+    let beside = |names| names::beside(views, scores, names);
+    let (ids, mask) = (beside(names::TOKEN_IDS), beside(names::MASK));
+    let first = Inputs::read(ids, mask)?;
+    if let Some(decoder_ids) = beside(names::DECODER_IDS) {
+        return Ok((Inputs::read(Some(decoder_ids), beside(names::DECODER_MASK))?, first));
+    }
+    Ok(if ids.is_none() && beside(names::SIGNALS).is_some() { (None, first) } else { (first, None) })
+}
+
+/// Only the model can say which tensors are its arguments. No argument has a dot in its name.
+fn possible_arguments(views: &Views, scores: &str) -> Views {
+    let mut arguments = Views::new();
+    for (name, view) in views {
+        let is_result = name == scores || name.contains("logit") || names::VECTORS.contains(&name.as_str());
+        let is_numbers = !matches!(view.element(), Element::Unreadable(_) | Element::Fp8 { .. }) && view.count() > 0;
+        if is_numbers && !is_result && !name.contains(['.', '/']) && !names::is_input(name) {
+            arguments.insert(name.clone(), view.clone());
+        }
+    }
+    for aliases in [names::TOKEN_IDS, names::MASK] {
+        arguments.extend(names::beside(views, scores, aliases).map(|(_, view)| (aliases[0].to_owned(), view.clone())));
+    }
+    arguments
 }
 
 fn mark_generated(sequences: &mut [Sequence], prompt_lengths: &[usize]) -> Result<()> {

@@ -7,6 +7,13 @@ use crate::files::tensor::{Element, Tensor};
 
 pub const TOKEN_IDS: &[&str] = &["input_ids", "tokens", "token_ids", "ids"];
 pub const MASK: &[&str] = &["attention_mask", "mask"];
+/// In an encoder-decoder, these two are the scores' own tokens and mask.
+pub const DECODER_IDS: &[&str] = &["decoder_input_ids"];
+pub const DECODER_MASK: &[&str] = &["decoder_attention_mask"];
+/// What a model reads in place of tokens. A mask beside them counts samples or frames, and not rows.
+pub const SIGNALS: &[&str] = &["input_features", "input_values", "pixel_values"];
+/// What a run may hold in place of logits, by preference.
+pub const VECTORS: [&str; 4] = ["last_hidden_state", "embeddings", "sentence_embedding", "pooler_output"];
 
 /// How many tensors a message lists.
 const LISTED: usize = 12;
@@ -21,6 +28,29 @@ pub fn is_state(name: &str) -> bool {
 /// Whether `name` is one of the small tensors that say what the model was given.
 pub fn is_input(name: &str) -> bool {
     TOKEN_IDS.contains(&name) || MASK.contains(&name) || ["sequence_lengths", "prompt_lengths"].contains(&name)
+}
+
+/// Whether `name` is one that models commonly give to an argument.
+pub fn is_argument(name: &str) -> bool {
+    const OTHERS: [&str; 7] =
+        ["inputs_embeds", "position_ids", "token_type_ids", "pixel_", "grid_thw", "image_sizes", "labels"];
+    [DECODER_IDS, DECODER_MASK, SIGNALS].concat().contains(&name) || OTHERS.iter().any(|part| name.contains(part))
+}
+
+/// Whether a tensor is neither scores, an input nor a weight, and so something that the model computed on its way.
+pub fn is_activation(name: &str, view: &Tensor) -> bool {
+    let last = name.rsplit(['.', '/']).next().unwrap_or(name);
+    let is_scores = name.to_lowercase().contains("logit") || is_logprobs(name) || is_top_k(last);
+    let is_unnamed = name.trim_start_matches("arr_").parse::<usize>().is_ok();
+    view.shape().len() > 1
+        && view.count() > 0
+        && view.float_type().is_ok()
+        && !(is_scores || is_unnamed || is_input(last) || is_argument(last) || is_weight(name) || is_own_state(name))
+}
+
+/// Whether `name` is one of the states that have a row for each position by definition.
+pub fn is_own_state(name: &str) -> bool {
+    is_state(name) && matches!(name.split('.').nth(2), None | Some("attention" | "mlp")) && name.split('.').count() <= 3
 }
 
 /// Rows of only the best scores would pass for a tiny vocabulary.
@@ -51,7 +81,7 @@ pub fn note_on_ignored(views: &Views, used: &[&str]) -> Option<String> {
         // Other logits are a choice that `FILE#NAME` makes, and items of a list may have no name.
         let is_scores =
             used.contains(&name) || used.contains(&stem) || ["", "arr_"].contains(&stem) || last == "logits";
-        is_scores || is_state(name) || is_input(last)
+        is_scores || is_state(name) || is_input(last) || is_argument(last) || is_activation(name, &views[name])
     };
     let ignored: Vec<String> = views.keys().filter(|name| !is_known(name)).map(|name| format!("{name:?}")).collect();
     let more = if ignored.len() > SHOWN { format!(" and {} more", ignored.len() - SHOWN) } else { String::new() };
@@ -90,6 +120,10 @@ pub fn find_logits<'a>(views: &'a Views, file: &str, chosen: Option<&str>, notes
     let candidates: Vec<&str> = all.iter().copied().filter(|name| could_be_logits(name, &views[*name])).collect();
     let named: Vec<&str> =
         candidates.iter().copied().filter(|name| name.to_lowercase().contains("logit") && !is_weight(name)).collect();
+    let vectors = VECTORS.into_iter().find(|name| candidates.contains(name));
+    if let Some(name) = vectors.filter(|_| chosen.is_none() && named.is_empty()) {
+        return Ok(name);
+    }
     match (chosen, &named[..], &candidates[..]) {
         (Some(name), ..) => Err(Error::new(
             format!("there is no tensor {name:?}; it holds {}", list(views, &all)),
@@ -119,6 +153,7 @@ fn could_be_logits(name: &str, view: &Tensor) -> bool {
         && view.count() > 1
         && !is_state(name)
         && !is_input(last)
+        && !is_argument(last)
         && !is_top_k(last)
 }
 

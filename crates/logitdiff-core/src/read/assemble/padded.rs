@@ -1,11 +1,14 @@
 //! Batches padded to one length, as frameworks hold them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::activations::{self, Columns, Grid, States};
 use super::inputs::Inputs;
 use crate::error::{Error, Result};
 use crate::files::limits;
 use crate::files::tensor::{DenseRows, Tensor};
+use crate::limits::FEW_CLASSES;
 use crate::run::{Scores, Sequence, Start};
 
 /// Which of the inputs' columns a tensor has rows for.
@@ -17,43 +20,64 @@ enum Coverage {
     LastToken,
 }
 
-pub fn sequences(
-    logits: &Tensor,
-    states: &[(&str, Tensor)],
-    inputs: Option<&Inputs>,
-    notes: &mut Vec<String>,
-) -> Result<Vec<Sequence>> {
+/// What the model was given.
+pub struct Given<'a> {
+    /// The tokens and the mask that the rows follow.
+    pub inputs: Option<&'a Inputs>,
+    pub encoder: Option<&'a Inputs>,
+    /// Whether a sequence's only row would stand for all of it, and not for its last token.
+    pub is_pooled: bool,
+}
+
+pub fn sequences(logits: &Tensor, states: &States, given: &Given, notes: &mut Vec<String>) -> Result<Vec<Sequence>> {
+    let inputs = given.inputs;
     let scores = as_batch(logits, inputs, notes)?;
-    let (batch, rows) = (scores.shape()[0], scores.shape()[1]);
+    let (batch, rows, width) = (scores.shape()[0], scores.shape()[1], scores.shape()[2]);
     limits::check("sequences", batch as u64, limits::SEQUENCES)?;
     limits::check("positions", (batch * rows) as u64, limits::POSITIONS)?;
     let length = inputs.map_or(rows, |inputs| inputs.length);
-    let states = states.iter().map(|(name, state)| Ok((*name, state_as_batch(name, state, batch, [rows, length])?)));
-    let states: Vec<(&str, Tensor)> = states.collect::<Result<_>>()?;
     let coverage = coverage(rows, length, notes);
-    if matches!(coverage, Coverage::LastToken) && inputs.is_some_and(Inputs::is_padded_on_the_right) {
+    let is_last_token = matches!(coverage, Coverage::LastToken) && !given.is_pooled && width > FEW_CLASSES;
+    if is_last_token && inputs.is_some_and(Inputs::is_padded_on_the_right) {
         notes.push(
             "Took each sequence's one row as that of its last token before the padding; logits[:, -1] is that only \
              with padding on the left."
                 .to_owned(),
         );
     }
-    let sequence = |index| {
+    let (mut row_for_row, mut any_shape) = (Vec::new(), states.named.clone());
+    for (name, state) in &states.own {
+        // Some models have several streams, and the layers under pooled scores are more than their last token.
+        if state.shape().len() > 3 || (rows < length && !is_last_token && state.shape().contains(&length)) {
+            any_shape.push((name, state.clone()));
+        } else {
+            row_for_row.push((name, state_as_batch(name, state, batch, [rows, length])?));
+        }
+    }
+    let grid = Grid { batch, length, encoder: given.encoder.filter(|encoder| encoder.batch == batch) };
+
+    let mut sequences = Vec::new();
+    for index in 0..batch {
         let kept = inputs.map_or_else(|| (0..rows).collect(), |inputs| inputs.kept(index));
         let (first, scored) = scored_columns(&kept, coverage, rows);
         let rows_of = |tensor: &Tensor| pick(tensor, index, scored, coverage, length);
-        Ok(Sequence {
+        let mut states = BTreeMap::new();
+        for (name, state) in &row_for_row {
+            states.insert(name.to_string(), rows_of(state)?);
+        }
+        let columns = Columns { sequence: index, kept: &kept, are_all_scored: rows == length };
+        for (name, state) in &any_shape {
+            states.extend(activations::of_sequence(name, state, &grid, &columns)?.map(|rows| (name.to_string(), rows)));
+        }
+        sequences.push(Sequence {
             tokens: inputs.and_then(|inputs| inputs.tokens(index, &kept)),
             start: if inputs.is_none() && rows == 1 { Start::FromEnd } else { Start::At(first) },
             generated_from: None,
             scores: Scores::Dense(rows_of(&scores)?),
-            states: states
-                .iter()
-                .map(|(name, state)| Ok((name.to_string(), rows_of(state)?)))
-                .collect::<Result<_>>()?,
-        })
-    };
-    (0..batch).map(sequence).collect()
+            states,
+        });
+    }
+    Ok(sequences)
 }
 
 /// The logits as [batch, row, vocabulary].
@@ -65,6 +89,8 @@ fn as_batch(logits: &Tensor, inputs: Option<&Inputs>, notes: &mut Vec<String>) -
     let grid = inputs.map(|inputs| (inputs.batch, inputs.length));
     match (view.shape(), grid) {
         ([_], None | Some((1, _))) => Ok(view.with_axis(0).with_axis(0)),
+        // A reranker gives each sequence one score.
+        (&[scores], Some((batch, _))) if scores == batch => Ok(view.with_axis(1).with_axis(1)),
         ([_, _], None) => Ok(view.with_axis(0)),
         ([_, _, _], None) => Ok(view),
         (&[rows, _], Some((1, length))) if rows <= length => Ok(view.with_axis(0)),

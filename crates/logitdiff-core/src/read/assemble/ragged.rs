@@ -1,5 +1,8 @@
 //! Sequences laid end to end without padding, as `logitdiff record` writes them.
 
+use std::collections::BTreeMap;
+
+use super::activations::{States, along};
 use super::inputs::Inputs;
 use crate::error::{Error, Result};
 use crate::files::limits;
@@ -8,14 +11,14 @@ use crate::run::{Scores, Sequence, Start};
 
 pub fn sequences(
     logits: &Tensor,
-    states: &[(&str, Tensor)],
+    states: &States,
     inputs: Option<&Inputs>,
     lengths: &[usize],
 ) -> Result<Vec<Sequence>> {
     limits::check("sequences", lengths.len() as u64, limits::SEQUENCES)?;
     let total = lengths.iter().fold(0_usize, |total, &length| total.saturating_add(length));
     limits::check("positions", total as u64, limits::POSITIONS)?;
-    for (name, tensor) in states.iter().map(|(name, state)| (*name, state)).chain([("logits", logits)]) {
+    for (name, tensor) in states.own.iter().map(|(name, state)| (*name, state)).chain([("logits", logits)]) {
         if !matches!(*tensor.shape(), [rows, _] if rows == total) {
             return Err(misfit(total, &format!("{name:?} is {tensor}")));
         }
@@ -28,15 +31,20 @@ pub fn sequences(
         let span = end..end + length;
         end = span.end;
         let rows_of = |tensor: &Tensor| tensor.clone().rows(span.clone());
+        let columns = Vec::from_iter(span.clone());
+        let mut own_states = BTreeMap::new();
+        for (name, state) in &states.own {
+            own_states.insert(name.to_string(), rows_of(state)?);
+        }
+        for (name, state) in states.named.iter().filter(|(_, state)| state.shape()[0] == total) {
+            own_states.insert(name.to_string(), along(state, 0, &columns, true)?);
+        }
         Ok(Sequence {
-            tokens: inputs.and_then(|inputs| inputs.tokens(0, &span.clone().collect::<Vec<_>>())),
+            tokens: inputs.and_then(|inputs| inputs.tokens(0, &columns)),
             start: Start::At(0),
             generated_from: None,
             scores: Scores::Dense(rows_of(logits)?),
-            states: states
-                .iter()
-                .map(|(name, state)| Ok((name.to_string(), rows_of(state)?)))
-                .collect::<Result<_>>()?,
+            states: own_states,
         })
     };
     lengths.iter().map(sequence).collect()

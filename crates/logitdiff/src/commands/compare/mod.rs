@@ -66,7 +66,9 @@ impl Arguments {
         let report = report.with_checkpoint(runs.checkpoint);
         outputs.write(&report)?;
         let exit_code = exit_code(&report);
-        if let Some(command) = self.diagnose_command().filter(|_| exit_code != 0 && !report.findings().is_empty()) {
+        let has_cause = exit_code != 0 && !report.findings().is_empty();
+        let is_decoder = !runs.reference.provenance.contains_key("inputs");
+        if let Some(command) = self.diagnose_command().filter(|_| has_cause && is_decoder) {
             self.outputs.print_after_report(&format!("To name the cause, run:\n  {command}"))?;
         }
         Ok(exit_code)
@@ -93,6 +95,7 @@ impl Arguments {
             prompts: self.sources.prompts.clone(),
             precision: self.precision,
             checkpoint: self.checkpoint.clone(),
+            layer_map: self.layer_map.iter().cloned().collect(),
             trust_remote_code: self.sources.trust_remote_code,
             observer: output::observer(),
         };

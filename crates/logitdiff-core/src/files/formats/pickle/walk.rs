@@ -84,7 +84,7 @@ impl<'a> Walk<'a> {
         match found {
             Found::Tensor(tensor) => {
                 self.arrays.spend(TENSOR_COST)?;
-                tensors.views.insert(name.to_owned(), tensor);
+                tensors.push(name.to_owned(), tensor);
             }
             Found::Inner(inner) => self.collect(inner, name, tensors)?,
             Found::Named(named) => self.add(named, name, tensors)?,

@@ -1,0 +1,81 @@
+"""One vector for a sequence, made as the model's makers say or as the user does."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from transformers.utils import cached_file
+
+from .job import Job
+
+# What the configurations of sentence-transformers call each way, in their older and their newer form.
+_WAYS = {"mean_tokens": "mean", "cls_token": "cls", "lasttoken": "last", "max_tokens": "max"}
+_WAYS |= {"mean": "mean", "cls": "cls", "max": "max"}
+
+
+@dataclass
+class Pooling:
+    way: str
+    has_unit_length: bool = False
+    # The weights of each linear layer that follows, and the class of torch.nn that follows it.
+    projections: list[tuple[dict[str, Tensor], str]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, job: Job) -> Pooling | None:
+        if job.pooling:
+            way, _, unit = job.pooling.partition(":")
+            return cls(way, bool(unit))
+        return _as_published(job)
+
+    def __call__(self, states: Tensor, mask: Tensor | None) -> Tensor:
+        mask = torch.ones(states.shape[:2], device=states.device) if mask is None else mask
+        vectors = torch.stack([self._of_one(own[kept.bool()]) for own, kept in zip(states, mask, strict=True)])
+        for weights, activation in self.projections:
+            own = {name: tensor.to(vectors) for name, tensor in weights.items()}
+            vectors = torch.nn.functional.linear(vectors, own["linear.weight"], own.get("linear.bias"))
+            vectors = getattr(torch.nn, activation)()(vectors)
+        return torch.nn.functional.normalize(vectors, dim=-1) if self.has_unit_length else vectors
+
+    def _of_one(self, states: Tensor) -> Tensor:
+        if self.way in ("cls", "last"):
+            return states[0 if self.way == "cls" else -1]
+        return states.mean(0) if self.way == "mean" else states.amax(0)
+
+
+def _as_published(job: Job) -> Pooling | None:
+    """By the `modules.json` of sentence-transformers, where the model has one."""
+    pooling = Pooling("")
+    for module in _settings(job, "modules.json") or []:
+        kind, folder = module["type"].rpartition(".")[2], module["path"]
+        if kind == "Pooling":
+            settings = _settings(job, f"{folder}/config.json")
+            ways = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "_mode_" in key and on]
+            if (way := str(settings.get("pooling_mode") or " and ".join(ways))) not in _WAYS:
+                raise job.error(f"it pools by {way}, which is not known here", "Compare its last_hidden_state.")
+            pooling.way = _WAYS[way]
+        elif kind == "Dense" and (weights := _file(job, f"{folder}/model.safetensors")):
+            activation = _settings(job, f"{folder}/config.json")["activation_function"].rpartition(".")[2]
+            pooling.projections.append((load_file(weights), activation))
+        elif kind == "Normalize":
+            pooling.has_unit_length = True
+        elif kind != "Transformer":
+            raise job.error(f"its module {kind} is not known here", "Compare its last_hidden_state.")
+    return pooling if pooling.way else None
+
+
+def _settings(job: Job, name: str) -> Any:
+    path = _file(job, name)
+    return path and json.loads(Path(path).read_bytes())
+
+
+def _file(job: Job, name: str) -> str | None:
+    try:
+        return str(cached_file(job.model, name, revision=job.revision))
+    except OSError:
+        return None

@@ -1,0 +1,90 @@
+"""`compare hf:` on tiny models of families that differ in their attention, their state and their routers."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import logitdiff
+from families import DAMAGED_BLOCK, DTYPES, damage, load, run_of, save_tiny, tiny_config, tokens
+from logitdiff._record.job import Job
+from logitdiff._record.kept import narrow
+from logitdiff._record.recorder import run
+
+WITHOUT_SDPA = ["gemma2", "gpt_oss", "bloom"]
+WITH_STATE = ["mamba", "rwkv", "jamba", "bamba", "recurrent_gemma"]
+WITH_OWN_ROUTING = ["deepseek_v3", "glm4_moe", "nemotron_h", "ernie4_5_moe", "gemma4_text"]
+FAMILIES = [*WITHOUT_SDPA, *WITH_STATE, *WITH_OWN_ROUTING, "gemma3n_text", "gpt2"]
+
+
+@pytest.fixture
+def folder(kind, tmp_path):
+    save_tiny(tiny_config(kind), tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_a_correct_and_a_damaged_run(folder, compare_hf):
+    for precision in DTYPES:
+        model = load(folder, precision)
+        correct = compare_hf(f"hf:{folder}", run_of(model), precision=precision)
+        assert correct.passed, correct
+        damaged = compare_hf(f"hf:{folder}", run_of(damage(model)), precision=precision)
+        assert (damaged.verdict, damaged.layers["first_divergent"]) == ("diverged", DAMAGED_BLOCK), damaged
+
+
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_narrowing_a_loaded_model_gives_what_loading_it_would(folder):
+    model = load(folder, "fp32")
+    assert narrow(model, torch.bfloat16)
+    assert torch.equal(run_of(model)["logits"], run_of(load(folder, "bf16"))["logits"])
+
+
+@pytest.mark.parametrize("kind", ["deepseek_v3"])
+def test_a_router_with_a_bias(folder, compare_hf):
+    model = load(folder, "fp32")
+    without_gates = {name: state for name, state in run_of(model).items() if not name.startswith("gates")}
+    assert compare_hf(f"hf:{folder}", without_gates).passed
+    model.model.layers[2].mlp.gate.e_score_correction_bias.zero_()
+    lost = compare_hf(f"hf:{folder}", run_of(model))
+    assert (lost.verdict, lost.layers["first_divergent"]) == ("diverged", 2), lost
+
+
+@pytest.mark.parametrize("kind", ["mixtral"])
+def test_experts_in_fp64(folder, tmp_path):
+    run(Job(str(folder), str(tmp_path / "run"), "fp64", tokens().tolist()))
+    assert load_file(tmp_path / "run")["logits"].dtype == torch.float64
+    assert logitdiff.compare(tmp_path / "run", run_of(load(folder, "fp32")), precision="fp32").verdict == "noise"
+
+
+MODES = ["chunked:16", "decode", "batched"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"), [*product(["mamba", "jamba", "bamba"], MODES), ("recurrent_gemma", "batched")]
+)
+def test_a_mode_is_either_noise_or_refused_as_a_baseline(folder, mode, tmp_path):
+    sequences = [ids[:length] for ids, length in zip(tokens().tolist(), (48, 30, 41), strict=True)]
+    eager, other = tmp_path / "eager", tmp_path / "other"
+    run(Job(str(folder), str(eager), tokens=sequences))
+    run(Job(str(folder), str(other), tokens=sequences, mode=mode))
+    if not logitdiff.compare(eager, other).passed:
+        with pytest.raises(logitdiff.InputError, match="computes another function"):
+            logitdiff.compare(eager, other, baseline=other)
+    run(Job(str(folder), str(other), "bf16", sequences, mode=mode))
+    with pytest.raises(logitdiff.InputError, match="too coarse to tell"):
+        logitdiff.compare(eager, other, baseline=other)
+
+
+@pytest.mark.parametrize("kind", ["llama"])
+def test_a_mode_that_loses_its_state_is_not_chosen_as_a_baseline(folder, compare_hf, monkeypatch):
+    model = load(folder, "fp32")
+    candidate, forward = run_of(model), type(model).forward
+    monkeypatch.setattr(type(model), "_supports_sdpa", False)
+    monkeypatch.setattr(type(model), "forward", lambda self, past_key_values=None, **given: forward(self, **given))
+    report = compare_hf(f"hf:{folder}", candidate, precision="fp32")
+    assert report.passed, report
+    assert "mode chunked" not in str(report)
