@@ -28,7 +28,9 @@ fn choices(answers: &[Answer]) -> impl Iterator<Item = &Choice> {
 }
 
 fn is_same(one: &Score, other: &Score) -> bool {
-    (&one.token, &one.bytes) == (&other.token, &other.bytes)
+    // The deltas of the Responses API have no bytes.
+    one.token == other.token
+        && one.bytes.as_ref().zip(other.bytes.as_ref()).is_none_or(|(one, other)| one == other)
         && one.id.zip(other.id).is_none_or(|(one, other)| one == other)
 }
 
@@ -74,6 +76,8 @@ fn first_difference(first: &[Row], second: &[Row], same_text: bool) -> Option<Fi
             // Noise grows with the size of a logprob, and a prompt's tokens can be very unlikely.
             (Some(one), Some(other)) => (one - other).abs() / (one.abs() / 10.0).max(1.0),
             (None, None) => 0.0,
+            // That is a finding already, and which tokens are drafted changes from request to request.
+            _ if one.is_drafted || other.is_drafted => 0.0,
             _ => f64::INFINITY,
         };
         if gap > NOISE {

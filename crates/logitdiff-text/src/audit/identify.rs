@@ -21,12 +21,11 @@ pub fn tokens(answers: &mut [Answer], request: Option<&Request>) {
 }
 
 fn looks_echoed(choice: &Choice, usage: Usage) -> bool {
-    let Some(List { rows, shape, .. }) = &choice.output else { return false };
+    let Some(list @ List { rows, shape, .. }) = &choice.output else { return false };
     let counts_prompt = usage.prompt.zip(usage.completion).is_some_and(|(prompt, completion)| {
         rows.len() > completion && (rows.len() == prompt.saturating_add(completion) || rows.len() == prompt)
     });
-    let opens_with_null = rows.first().is_some_and(|row| row.own.logprob.is_none() && row.top.is_empty());
-    *shape != Shape::Triples && (counts_prompt || opens_with_null)
+    *shape != Shape::Triples && (counts_prompt || list.starts_unscored())
 }
 
 /// A map by id does not say which of its entries is the prompt's token.

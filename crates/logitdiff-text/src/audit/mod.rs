@@ -19,7 +19,7 @@ use crate::reply::Answer;
 use crate::vocabulary::Vocabulary;
 
 /// What a server sent: a reply, a stream of events, or several replies in a row. It may be in the dialect of OpenAI
-/// (completions or chat), vLLM, SGLang, llama.cpp or Ollama.
+/// (completions, chat or responses), vLLM, SGLang, llama.cpp or Ollama.
 ///
 /// ```
 /// let reply = r#"{"choices": [{"text": " Paris", "logprobs": {"tokens": ["Paris"], "token_logprobs": [-0.7]}}]}"#;

@@ -4,6 +4,9 @@ use crate::encoding::json_file;
 use crate::error::{Error, Result};
 use crate::reply::{Choice, Prompt, prompt_field, prompts, request_body};
 
+const LENGTH_LIMITS: [&str; 6] =
+    ["max_completion_tokens", "max_output_tokens", "max_tokens", "max_new_tokens", "n_predict", "num_predict"];
+
 /// The parts of a request that say what the reply should hold.
 #[derive(Debug, Clone, Default)]
 pub struct Request {
@@ -35,10 +38,11 @@ pub fn read(file: &[u8]) -> Result<Request> {
     let saved = json_file(file)?;
     let body = request_body(&saved);
     let prompt = prompt_field(body);
-    if prompt.is_null() && body["messages"].is_null() {
-        return Err(Error::Layout("this is not a request, since it has no `prompt`, `messages` or `input_ids`".into()));
+    if prompt.is_null() && body.any_of(&["messages", "input"]).is_null() {
+        let cause = "this is not a request, since it has no `prompt`, `messages`, `input` or `input_ids`";
+        return Err(Error::Layout(cause.into()));
     }
-    let sampling = body["sampling_params"].or(body);
+    let sampling = body.any_of(&["sampling_params", "options"]).or(body);
     let output_alternatives = body.any_of(&["top_logprobs", "n_probs", "top_logprobs_num", "logprobs"]).integer();
     let scores_whole_prompt = body["return_logprob"].is_true() && body["logprob_start_len"].integer() == Some(0);
     let last_message = body["messages"].items().last();
@@ -50,11 +54,12 @@ pub fn read(file: &[u8]) -> Result<Request> {
         echo: body["echo"].is_true() && !prompt.is_null(),
         wants_output: body.any_of(&["logprobs", "return_logprob"]).is_true()
             || body["logprobs"].integer::<i64>().is_some()
+            || body["include"].items().iter().any(|part| part.text() == Some("message.output_text.logprobs"))
             || body["n_probs"].integer::<usize>() > Some(0),
         wants_prompt: scores_whole_prompt || body["prompt_logprobs"].integer::<i64>().is_some(),
         output_alternatives,
         prompt_alternatives: body["prompt_logprobs"].integer().or(output_alternatives),
-        max_tokens: sampling.any_of(&["max_completion_tokens", "max_tokens", "max_new_tokens", "n_predict"]).integer(),
+        max_tokens: sampling.any_of(&LENGTH_LIMITS).integer(),
         has_stop_strings: stop.text().is_some() || !stop.items().is_empty(),
         prefill: last_message
             .filter(|last| last["role"].text() == Some("assistant"))

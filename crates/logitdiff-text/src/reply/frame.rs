@@ -1,14 +1,13 @@
 //! Reads a frame: one JSON value that is a whole reply, or one event of a stream.
 
 use super::joining::add_choice;
-use super::lists;
 use super::model::{Answer, Choice, Origin, Usage};
 use super::scores::{Parsed, token_id};
+use super::{lists, responses};
 use crate::json::Json;
 
 /// A frame without `choices` is its own only choice if it has one of these keys.
-const KEYS_OF_A_CHOICE: [&str; 7] =
-    ["content", "text", "done", "meta_info", "completion_probabilities", "logprobs", "output"];
+const KEYS_OF_A_CHOICE: [&str; 6] = ["content", "text", "done", "meta_info", "completion_probabilities", "logprobs"];
 
 /// Where tokens go that are not part of the text.
 const DIVERSIONS: [&str; 6] = ["reasoning_content", "reasoning", "thinking", "tool_calls", "function_call", "refusal"];
@@ -22,6 +21,7 @@ pub fn frame_body(frame: &Json) -> &Json {
 pub fn error_message(body: &Json) -> Option<String> {
     let error = match body["object"].text() {
         Some("error") => body,
+        _ if body["type"].text() == Some("error") => body["error"].or(body),
         _ if body["choices"].is_null() => body.any_of(&["error", "detail"]),
         _ => &body["error"],
     };
@@ -37,6 +37,9 @@ fn message_of(error: &Json) -> String {
 pub fn read_frame(frame: &Json, number: usize, is_event: bool) -> Parsed<Answer> {
     let body = frame_body(frame);
     let origin = |slot| Origin { frame: number, slot, position: 0 };
+    if responses::is_response(body) {
+        return responses::read(body, origin(None));
+    }
     let mut answer = Answer {
         id: Some(body["id"].or(&body["meta_info"]["id"])).filter(|id| !id.is_null()).cloned(),
         model: body["model"].text().map(str::to_owned),
@@ -62,7 +65,7 @@ pub fn read_frame(frame: &Json, number: usize, is_event: bool) -> Parsed<Answer>
 fn usage(body: &Json) -> Usage {
     let counts = body.any_of(&["usage", "meta_info"]).or(body);
     Usage {
-        prompt: counts.any_of(&["prompt_tokens", "tokens_evaluated"]).integer(),
+        prompt: counts.any_of(&["prompt_tokens", "tokens_evaluated", "prompt_eval_count"]).integer(),
         completion: counts.any_of(&["completion_tokens", "tokens_predicted", "eval_count"]).integer(),
         reasoning: counts["completion_tokens_details"]["reasoning_tokens"].integer(),
         timed: body["timings"]["predicted_n"].integer(),
@@ -74,7 +77,7 @@ fn is_chunk(part: &Json, body: &Json, is_event: bool) -> bool {
     is_event || !part["delta"].is_null() || (part.get("finish_reason").is_some() && body["usage"].is_null())
 }
 
-/// The dialects of SGLang, llama.cpp and Ollama, and OpenAI's responses.
+/// The dialects of SGLang, llama.cpp and Ollama.
 fn only_choice(body: &Json, origin: Origin) -> Parsed<Choice> {
     let mut choice = choice(body, body, origin)?;
     choice.usage = usage(body);

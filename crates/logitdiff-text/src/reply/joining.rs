@@ -30,6 +30,7 @@ fn continue_choice(choice: &mut Choice, later: Choice) {
         choice.text.get_or_insert_default().push_str(&text);
     }
     choice.diverted |= later.diverted;
+    choice.counts_hidden_tokens |= later.counts_hidden_tokens;
     choice.finish_reason = later.finish_reason.or(choice.finish_reason.take());
     choice.goes_on &= later.goes_on;
     choice.aborted = choice.aborted.take().or(later.aborted);
@@ -50,6 +51,7 @@ fn continue_list(list: &mut List, more: List) {
         uneven.length += list.rows.len();
         list.uneven = Some(uneven);
     }
+    list.may_be_latin1 |= more.may_be_latin1;
     list.rows.extend(more.rows);
 }
 

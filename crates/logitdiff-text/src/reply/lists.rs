@@ -14,17 +14,22 @@ pub fn output(choice: &Json, origin: Origin) -> Parsed<Option<List>> {
         ("logprobs", logprobs),
     ];
     if let Some((field, entries)) = places_of_records.into_iter().find(|(_, entries)| !entries.items().is_empty()) {
-        list(Shape::Records, field, entries.items(), origin, |_, entry| record_row(entry)).map(Some)
+        records(field, entries.items(), origin)
     } else if !logprobs.any_of(&["tokens", "token_logprobs"]).is_null() {
         columns(logprobs, origin).map(Some)
-    } else if !choice["output"].items().is_empty() {
-        // OpenAI's responses spread their records over the contents of several messages.
-        let contents = choice["output"].items().iter().flat_map(|message| message["content"].items());
-        let entries = contents.flat_map(|content| content["logprobs"].items());
-        list(Shape::Records, "output", entries, origin, |_, entry| record_row(entry)).map(Some)
     } else {
         triples(&choice["meta_info"], "output_token_logprobs", "output_top_logprobs", origin)
     }
+}
+
+/// An object for each token, or no list if there is no token.
+pub fn records<'a>(
+    field: &'static str,
+    entries: impl IntoIterator<Item = &'a Json>,
+    origin: Origin,
+) -> Parsed<Option<List>> {
+    let list = list(Shape::Records, field, entries, origin, |_, entry| record_row(entry))?;
+    Ok(Some(list).filter(|list| !list.rows.is_empty()))
 }
 
 /// The prompt's tokens, where they have a list of their own.
@@ -55,7 +60,7 @@ fn list<'a>(
         let row = read(position, entry).map_err(|cause| format!("`{field}`, entry {position}: {cause}"))?;
         rows.push(Row { origin: Origin { position, ..origin }, ..row });
     }
-    Ok(List { shape, field, rows, uneven: None })
+    Ok(List { shape, field, rows, uneven: None, may_be_latin1: false })
 }
 
 /// The first of `columns` that is in use and is not as long as the tokens.
@@ -78,7 +83,11 @@ fn columns(logprobs: &Json, origin: Origin) -> Parsed<List> {
         let offset = logprobs["text_offset"][position].integer().filter(|&offset| offset != -1);
         Ok(Row { own, top, listing, offset, ..Row::default() })
     })?;
-    Ok(List { uneven: uneven(logprobs, list.rows.len(), &["token_logprobs", "top_logprobs", "text_offset"]), ..list })
+    Ok(List {
+        uneven: uneven(logprobs, list.rows.len(), &["token_logprobs", "top_logprobs", "text_offset"]),
+        may_be_latin1: logprobs["text_offset"][0].integer() == Some(-1),
+        ..list
+    })
 }
 
 fn record_row(entry: &Json) -> Parsed<Row> {

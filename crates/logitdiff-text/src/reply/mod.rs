@@ -4,14 +4,19 @@
 mod events;
 mod frame;
 mod joining;
+mod latin1;
 mod lists;
 mod model;
 mod prompts;
+mod responses;
 mod scores;
+mod settling;
 
 pub use events::{Event, EventData, EventLines, starts_as_events};
 pub use frame::{error_message, frame_body, read_frame};
 pub use joining::add_event;
 pub use model::{Answer, Choice, List, Listing, PLACEHOLDER_ID, Part, Row, Score, Shape, Uneven, Usage};
 pub use prompts::{Prompt, prompt_field, prompts, request_body};
+pub use responses::{event_kind, is_response};
 pub use scores::{Parsed, alternatives, logprob, token};
+pub use settling::settle;

@@ -44,6 +44,8 @@ pub struct Choice {
     pub aborted: Option<String>,
     /// Whether it holds all that earlier events held, as SGLang's do unless it streams incrementally.
     pub is_cumulative: bool,
+    /// Whether the usage counts tokens that frame a message and have no entry, as that of the Responses API does.
+    pub counts_hidden_tokens: bool,
     /// Its own counts, in the dialects that have one choice to a reply.
     pub usage: Usage,
     /// The generated tokens, after the prompt's if it is echoed.
@@ -82,6 +84,8 @@ pub struct List {
     pub rows: Vec<Row>,
     /// The first column found to be longer or shorter than the tokens beside it.
     pub uneven: Option<Uneven>,
+    /// Whether it is one of SGLang's, which spell fragments of characters in Latin-1.
+    pub may_be_latin1: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -111,6 +115,15 @@ pub struct Row {
     pub listing: Listing,
     pub offset: Option<i64>,
     pub origin: Origin,
+    /// Whether it came with the logprob 0 that llama.cpp gives a drafted token, which has been taken out.
+    pub is_drafted: bool,
+}
+
+impl List {
+    /// Only an echo of the prompt starts with a token that the server did not score.
+    pub fn starts_unscored(&self) -> bool {
+        self.rows.first().is_some_and(|row| row.own.logprob.is_none() && row.top.is_empty() && !row.is_drafted)
+    }
 }
 
 /// How a list of alternatives was made, which decides whether the actual token is in it on merit.
@@ -143,4 +156,6 @@ pub struct Score {
     pub rank: Option<usize>,
     /// Whether it came as a probability that the sampler left, and not as the model's own logprob.
     pub after_sampling: bool,
+    /// Whether its text may as well be the Latin-1 spelling of another token's bytes.
+    pub may_be_fragment: bool,
 }

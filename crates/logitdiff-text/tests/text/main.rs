@@ -1,5 +1,6 @@
 mod conventions;
 mod detokenizer;
+mod engines;
 mod faults;
 mod field;
 mod files;

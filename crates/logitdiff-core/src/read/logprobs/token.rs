@@ -35,7 +35,7 @@ impl Token {
             |text: &String| text.strip_prefix("bytes:").and_then(unescape).unwrap_or_else(|| text.clone().into());
         Self {
             id: score.id.map(|id| if id == PLACEHOLDER_ID { UNKNOWN_TOKEN } else { id }),
-            bytes: score.bytes.clone().or_else(|| score.token.as_ref().map(spelled)),
+            bytes: score.bytes.clone().or_else(|| score.token.as_ref().map(spelled)).filter(|_| !score.may_be_fragment),
         }
     }
 

@@ -9,11 +9,16 @@ use crate::read::joining::add_note;
 use crate::read::logprobs::{Entry, Naming, Token, push_sequence};
 use crate::run::Run;
 
+pub const LEFT_OUT_DRAFTED: &str = "Left out the tokens that speculative decoding drafted, whose logprobs come as 0; to \
+                                    check them, start the server without it, or with a llama.cpp that scores them.";
+
 pub struct Completion {
     /// Entries from the prompt's second token or so to its end, keyed by id, after one that is unscored.
     prompt: Vec<Entry>,
     /// The generated tokens' entries, after the prompt's if the request had `echo`.
     entries: Vec<Entry>,
+    is_echo: bool,
+    has_drafted_tokens: bool,
     pub prompt_ids: Vec<u32>,
     generated_ids: Vec<u32>,
     prompt_count: Option<usize>,
@@ -33,6 +38,8 @@ impl Completion {
         Ok(Self {
             prompt,
             entries: entries(choice.output.as_ref())?,
+            is_echo: choice.output.as_ref().is_some_and(List::starts_unscored),
+            has_drafted_tokens: choice.output.iter().flat_map(|list| &list.rows).any(|row| row.is_drafted),
             prompt_ids: choice.prompt_ids.clone().unwrap_or_default(),
             generated_ids: choice.output_ids.clone(),
             prompt_count: usage.prompt,
@@ -46,6 +53,9 @@ impl Completion {
                 "the keys of `prompt_logprobs` were reordered, and nothing else says which token was the actual one",
                 "Save the reply as it came, or ask for `return_token_ids`.",
             ));
+        }
+        if self.has_drafted_tokens {
+            add_note(run, LEFT_OUT_DRAFTED);
         }
         self.split_echo();
         self.name_prompt()?;
@@ -74,9 +84,9 @@ impl Completion {
         self.prompt.iter().any(Entry::is_scored)
     }
 
-    /// Moves the echoed entries to the prompt. Only an echo starts with a token that has no score.
+    /// Moves the echoed entries to the prompt.
     fn split_echo(&mut self) {
-        if self.entries.first().is_none_or(Entry::is_scored) {
+        if !self.is_echo {
             return;
         }
         let known = [self.prompt.len(), self.prompt_ids.len()].into_iter().find(|&length| length > 0);

@@ -1,4 +1,4 @@
-//! The replies of OpenAI, vLLM, SGLang and llama.cpp as runs. `logitdiff_text::reply` knows their dialects.
+//! The replies of servers as runs. `logitdiff_text::reply` knows their dialects.
 
 mod completion;
 mod entries;
@@ -6,9 +6,9 @@ mod refusals;
 mod request;
 
 use logitdiff_text::json::Json;
-use logitdiff_text::reply::{Answer, Choice, add_event, error_message, frame_body, read_frame};
+use logitdiff_text::reply::{Answer, Choice, add_event, error_message, frame_body, is_response, read_frame, settle};
 
-use self::completion::Completion;
+use self::completion::{Completion, LEFT_OUT_DRAFTED};
 use self::refusals::server_error;
 pub use self::refusals::{bad_layout, cut_off};
 pub use self::request::Prompts;
@@ -22,7 +22,7 @@ pub fn matches(record: &Json) -> bool {
     let reply = frame_body(record);
     let first_logprob = reply["logprobs"].items().first();
     let is_our_own_line = first_logprob.is_some_and(|first| first.is_null() || first.number().is_some());
-    let is_marked = !reply.any_of(&MARKS).is_null() || reply["object"].text() == Some("response");
+    let is_marked = !reply.any_of(&MARKS).is_null() || is_response(reply);
     !is_our_own_line && (is_marked || error_message(reply).is_some())
 }
 
@@ -77,6 +77,7 @@ impl<'a> Replies<'a> {
 
     /// Ends the reply being gathered.
     fn close(&mut self) -> Result<()> {
+        settle(&mut self.answer);
         let Answer { choices, usage, .. } = std::mem::take(&mut self.answer);
         let first_prompt = choices.first().and_then(|choice| choice.prompt.as_ref());
         let shared_prompt = first_prompt.filter(|list| list.rows.iter().all(|row| row.origin.slot.is_none()));
@@ -104,13 +105,19 @@ impl<'a> Replies<'a> {
     pub fn take(&mut self) -> Result<Option<Run>> {
         self.close()?;
         match self.run.take() {
-            Some(run) if run.sequences.iter().all(|sequence| sequence.scores.rows() == 0) => Err(Error::new(
-                "the reply holds no logprobs",
-                "Ask for them: `logprobs` (OpenAI, vLLM), `return_logprob` (SGLang) or `n_probs` (llama.cpp).",
-            )),
+            Some(run) if run.sequences.iter().all(|sequence| sequence.scores.rows() == 0) => Err(no_logprobs(&run)),
             run => Ok(run),
         }
     }
+}
+
+fn no_logprobs(run: &Run) -> Error {
+    let next_step = if run.notes.iter().any(|note| note == LEFT_OUT_DRAFTED) {
+        "Its zeros are those of speculative decoding, so start the server without that."
+    } else {
+        "Ask for them: `logprobs` (OpenAI, vLLM, Ollama), `return_logprob` (SGLang) or `n_probs` (llama.cpp)."
+    };
+    Error::new("the reply holds no logprobs", next_step)
 }
 
 fn has_scores(choice: &Choice) -> bool {

@@ -141,3 +141,40 @@ fn recorded_replies_are_read_or_named_and_survive_our_own_layout() {
     let (_, _, _, rows) = summary(&open(folder.join("vllm/cjk_echo.reply.json")));
     assert_eq!((rows[5].0, rows[5].1.len()), (Some(Exact(-9.892215)), 5));
 }
+
+#[test]
+fn a_drafted_token_keeps_its_place_and_has_no_value() {
+    let scored = r#"{"id":7,"token":"a","logprob":0.0,"top_logprobs":[{"id":7,"token":"a","logprob":0.0}]}"#;
+    let drafted = r#"{"id":8,"token":"b","logprob":0.0,"top_logprobs":[]}"#;
+    let reply = |entries: &[&str]| format!(r#"{{"stop":true,"completion_probabilities":[{}]}}"#, entries.join(","));
+    let run = with_prompt(&reply(&[drafted, scored, drafted, scored]));
+    let certain = (Some(Exact(0.0)), vec![(7, 0.0)]);
+    let rows = vec![certain.clone(), (None, vec![]), certain];
+    assert_eq!(summary(&run), (vec![5, 9, 2, 8, 7, 8, 7], Start::At(3), Some(3), rows));
+    assert!(run.notes[0].contains("speculative decoding"));
+    assert_refused(from_bytes(reply(&[drafted])), "speculative decoding");
+}
+
+#[test]
+fn a_latin_1_fragment_of_sglangs_is_not_taken_for_a_letter() {
+    let logprobs = r#"{"tokens":["ä½","\u00a0","é"],"token_logprobs":[-1,-1,-1],"text_offset":[-1,-1,-1],
+        "top_logprobs":[{"ä½":-1,"a":-2},{"a":-0.5,"b":-0.75},{"a":-0.5,"é":-1}]}"#;
+    let reply = format!(r#"{{"choices":[{{"text":"你é","logprobs":{}}}]}}"#, logprobs.replace('\n', ""));
+    let (tokens, _, _, rows) = summary(&from_bytes(reply).unwrap());
+    assert_eq!(tokens[1..], [&b"\xe4\xbd"[..], b"\xa0", "é".as_bytes()].map(spelled_token));
+    assert!(rows.iter().map(|row| row.1.len()).eq([0, 2, 0]), "an alternative has no neighbour to tell by");
+}
+
+#[test]
+fn a_responses_stream_counts_each_token_once() {
+    let entries = r#"[{"token":"a","logprob":-1}]"#;
+    let delta = format!("data: {{\"type\":\"response.output_text.delta\",\"delta\":\"a\",\"logprobs\":{entries}}}\n\n");
+    let response = |entries| format!(r#"{{"object":"response","output":[{{"content":[{{"logprobs":{entries}}}]}}]}}"#);
+    let last = |entries| format!("data: {{\"type\":\"response.completed\",\"response\":{}}}\n\n", response(entries));
+    let whole = summary(&from_bytes(response(entries)).unwrap());
+    assert_eq!(whole.0, [UNKNOWN_TOKEN, spelled_token(b"a")]);
+    for repeated in [entries, "[]"] {
+        assert_eq!(summary(&from_bytes(delta.clone() + &last(repeated)).unwrap()), whole);
+    }
+    assert_refused(from_bytes(delta), "ends before its last event");
+}

@@ -127,6 +127,9 @@ fn allowed_shortfall(subject: &Subject) -> (usize, usize) {
     if subject.part == Part::Prompt {
         return (0, 0);
     }
+    if choice.counts_hidden_tokens {
+        return (usize::MAX, 0);
+    }
     // llama.cpp gives the tokens of one character a single entry.
     let continuation_bytes = |bytes: &Vec<u8>| bytes.iter().filter(|&&byte| byte & 0xc0 == 0x80).count();
     let merged: usize = subject.list.rows.iter().filter_map(|row| row.own.bytes.as_ref()).map(continuation_bytes).sum();

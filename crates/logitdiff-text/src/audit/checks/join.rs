@@ -1,5 +1,8 @@
 //! Do the entries join to the text?
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use super::counts;
 use super::subject::Subject;
 use crate::audit::finding::{Finding, quoted};
@@ -16,9 +19,10 @@ pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
     {
         return;
     }
-    let mut cursor = Cursor { rest: without_prefill(subject, text, pieces), loose: false };
+    let (text, first) = with_dropped_echo(subject, text, pieces);
+    let mut cursor = Cursor { rest: without_prefill(subject, &text, pieces), loose: false };
     let mut opening = true;
-    for (index, piece) in pieces.iter().enumerate() {
+    for (index, piece) in pieces.iter().enumerate().skip(first) {
         let special = is_special(subject, index, piece);
         // Servers drop special tokens and leading space from the text, and SentencePiece has no space after <s>.
         let matched = cursor.take(piece)
@@ -40,6 +44,28 @@ pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
         cursor.rest = &cursor.rest[length..];
     }
     findings.extend(uncovered(subject, &cursor));
+}
+
+/// The text that the entries stand for, and the first entry that is part of it. Asked for `return_token_ids`, vLLM's
+/// Python front end leaves the echoed prompt out of the text, though not out of the entries. Its Rust one keeps it.
+fn with_dropped_echo<'a>(subject: &Subject, text: &'a str, pieces: &[String]) -> (Cow<'a, str>, usize) {
+    let prompt_length = match &subject.choice.prompt_ids {
+        Some(ids) if subject.choice.echoed && subject.list.starts_unscored() => ids.len().min(pieces.len()),
+        _ => return (text.into(), 0),
+    };
+    let size_in_text = |range: Range<usize>| -> usize {
+        range.filter(|&index| !is_special(subject, index, &pieces[index])).map(|index| pieces[index].len()).sum()
+    };
+    let (prompt, generated) = (size_in_text(0..prompt_length), size_in_text(prompt_length..pieces.len()));
+    // Sizes decide, since a wrong entry must not make one reading look like the other. A stop string shortens the text.
+    let opening = start_of(text, prompt);
+    let is_dropped = text.len().abs_diff(generated) < text.len().abs_diff(prompt + generated)
+        && (opening.is_empty() || opening != pieces[..prompt_length].concat());
+    match subject.sent_prompt() {
+        _ if !is_dropped => (text.into(), 0),
+        Some(Prompt::Text(prompt)) => (format!("{prompt}{text}").into(), 0),
+        _ => (text.into(), prompt_length),
+    }
 }
 
 fn without_prefill<'a>(subject: &Subject, text: &'a str, pieces: &[String]) -> &'a str {

@@ -25,11 +25,11 @@ pub fn against_bytes(subject: &Subject, findings: &mut Vec<Finding>) {
             );
         }
         let mut scores = [&row.own].into_iter().chain(&row.top);
-        findings.extend(
-            scores.find_map(|score| {
-                disagreement(index, score).or_else(|| raw(index, score).filter(|_| !text_has_markers))
-            }),
-        );
+        findings.extend(scores.find_map(|score| {
+            // Those lists have no bytes of their own, only what was worked out from the strings.
+            let disagreement = disagreement(index, score).filter(|_| !subject.list.may_be_latin1);
+            disagreement.or_else(|| raw(index, score).filter(|_| !text_has_markers))
+        }));
     }
 }
 

@@ -20,7 +20,10 @@ pub fn nulls(subject: &Subject, findings: &mut Vec<Finding>) {
         _ => row.own.logprob.is_none(),
     };
     for (index, row) in subject.list.rows.iter().enumerate() {
-        if index < unscored && !is_null(row) && !counts::may_hide_bos(subject) {
+        if row.is_drafted {
+            let message = "a logprob of 0 without alternatives is no value, as speculative decoding leaves it";
+            findings.push(Finding::error("missing-value", index, message).showing("the token's logprob", 0));
+        } else if index < unscored && !is_null(row) && !counts::may_hide_bos(subject) {
             let actual = row.own.logprob.or_else(|| row.top.first()?.logprob);
             let finding =
                 Finding::error("first-entry", 0, "the first token has a score, though nothing comes before it");
