@@ -114,6 +114,13 @@ impl Model {
         prompts::read(Some(&path))
     }
 
+    /// The same for prompts that each are a user's message, after the chat template.
+    pub(crate) fn tokenize_chats(&self, prompts_file: &Path, observer: &dyn Observer) -> Result<Vec<Task>> {
+        let path = prompts_file.with_extension("tokens.jsonl");
+        self.run(&RECORDER, json!({"tokenize_only": true, "chat": true}), Some(prompts_file), &path, observer)?;
+        prompts::read(Some(&path))
+    }
+
     pub(crate) fn run(
         &self,
         worker: &Worker,

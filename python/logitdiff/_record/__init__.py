@@ -35,4 +35,5 @@ A key that is left out or null takes its default.
     top_k               null writes safetensors with full logits; K writes JSON Lines with the top K logprobs
     tokenize_only       true loads no weights, and writes a line of {"tokens": [ids]} for each prompt
     cache               {"folder": ..., "most_bytes": ...}: where to look for the result first, and to keep it
+    chat                true takes each prompt as a user's message, and applies the chat template
 """

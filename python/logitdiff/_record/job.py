@@ -51,6 +51,7 @@ class Job:
     top_k: int | None = None
     tokenize_only: bool = False
     cache: dict[str, Any] | None = None
+    chat: bool = False
 
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> Job:

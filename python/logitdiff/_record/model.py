@@ -57,6 +57,11 @@ def load_tokens(job: Job) -> list[list[int]]:
     if limit and tokenizer:
         # Some encoders keep their first positions for padding.
         limit = min(limit, tokenizer.model_max_length)
+    if job.chat:
+        if not tokenizer.chat_template:
+            raise job.error("the model has no chat template", "Give the instruction-tuned model that the server runs.")
+        chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
+        return list(tokenizer.apply_chat_template(chats, add_generation_prompt=True, return_dict=True)["input_ids"])
     return [(tokenizer(prompt).input_ids if isinstance(prompt, str) else prompt)[:limit] for prompt in prompts]
 
 
