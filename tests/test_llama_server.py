@@ -5,18 +5,15 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import socket
-import subprocess
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from huggingface_hub import snapshot_download
 
 from command import report, run
+from serving import free_port, running
 from support import REAL_MODEL
 
 LLAMA_SERVER = shutil.which("llama-server", path=os.environ.get("LLAMA_CPP_BIN"))
@@ -35,30 +32,11 @@ pytestmark = pytest.mark.skipif(
 
 @contextmanager
 def serving(model: Path, *flags: str) -> Iterator[str]:
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     command = [LLAMA_SERVER, "-m", model, "--host", "127.0.0.1", "--port", port, "--offline", "-c", 512, "-t", 1]
-    log = model.with_suffix(f".{port}.log")
-    with (
-        log.open("w") as output,
-        subprocess.Popen([*map(str, command), *flags], stdout=output, stderr=output) as server,
-    ):
-        try:
-            url = f"http://127.0.0.1:{port}"
-            assert is_ready(url, server), log.read_text()
-            yield url
-        finally:
-            server.kill()
-
-
-def is_ready(url: str, server: subprocess.Popen[bytes]) -> bool:
-    deadline = time.monotonic() + 120
-    while server.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError), build_opener(ProxyHandler({})).open(f"{url}/health", timeout=5):
-            return True
-        time.sleep(0.1)
-    return False
+    url = f"http://127.0.0.1:{port}"
+    with running([*command, *flags], f"{url}/health", model.with_suffix(f".{port}.log")):
+        yield url
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +88,19 @@ def test_a_conversion_bug_diverges(folder: Path, correct: str, against_transform
 def test_the_default_f16_cache_is_explained(folder: Path, against_transformers: list[object]) -> None:
     with serving(folder / "f32.gguf") as default:
         assert "fp16 arithmetic would explain" in " ".join(run(*against_transformers, default, expect=1).stdout.split())
+
+
+def test_drafted_tokens_are_not_taken_for_certain(folder: Path) -> None:
+    (folder / "loop.txt").write_text("one two three four five " * 3 + "one")
+    drafting = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "2", "--spec-ngram-simple-size-m", "4")
+    with serving(folder / "f32.gguf", *drafting) as url:
+        notes = run("record", url, "--prompts", folder / "loop.txt", "-o", folder / "drafted.jsonl").stderr
+    line = json.loads((folder / "drafted.jsonl").read_text())
+    generated = line["logprobs"][line["generated_from"] :]
+    assert len(generated) == GENERATED
+    assert all(logprob is None or logprob < 0 for logprob in generated)
+    # Newer versions score drafted tokens, and then nothing is left out.
+    assert ("speculative decoding" in notes) == (None in generated)
 
 
 def test_the_audit_finds_the_ignored_echo_and_nothing_else(correct: str) -> None:

@@ -5,11 +5,22 @@ use std::time::Duration;
 use logitdiff_core::{Error, Result};
 use ureq::http::Uri;
 
+use crate::model::Model;
 use crate::source_options::SourceOptions;
 
-const OPTIONS: [&str; 7] = ["model", "top_k", "generate", "concurrency", "timeout", "retries", "key_env"];
+const OPTIONS: [&str; 8] = ["model", "top_k", "generate", "tokenizer", "concurrency", "timeout", "retries", "key_env"];
 /// People paste the address of a route as often as that of the server.
-const ROUTES: [&str; 6] = ["/v1/chat/completions", "/v1/completions", "/v1/models", "/v1", "/completion", "/generate"];
+const ROUTES: [&str; 9] = [
+    "/api/generate",
+    "/api/chat",
+    "/v1/responses",
+    "/v1/chat/completions",
+    "/v1/completions",
+    "/v1/models",
+    "/v1",
+    "/completion",
+    "/generate",
+];
 const MAX_CONCURRENCY: usize = 256;
 const MAX_TOKENS: usize = 1_000_000;
 
@@ -21,7 +32,9 @@ pub struct Address {
     pub model: Option<String>,
     pub top_k: Option<usize>,
     /// How many tokens the server generates after each prompt.
-    pub generate: usize,
+    pub generate: Option<usize>,
+    /// The model whose tokenizer gives ids to what the server generates, if it cannot score given tokens.
+    pub tokenizer: Option<Model>,
     pub concurrency: usize,
     pub timeout: Duration,
     pub retries: u32,
@@ -47,6 +60,7 @@ impl Address {
         let url = url.trim_end_matches('/');
         let root = ROUTES.iter().find_map(|route| url.strip_suffix(route)).unwrap_or(url).to_owned();
         let uri = root.parse().ok().filter(|uri: &Uri| uri.host().is_some_and(|host| !host.is_empty()));
+        let tokenizer = options.text("tokenizer");
         Ok(Self {
             uri: uri.ok_or_else(|| {
                 Error::usage("this is not a URL", "Write it like http://localhost:8000.").in_file(url)
@@ -54,7 +68,8 @@ impl Address {
             root,
             model: options.text("model"),
             top_k: options.number("top_k", 1..=MAX_TOKENS)?,
-            generate: options.number("generate", 0..=MAX_TOKENS)?.unwrap_or(16),
+            generate: options.number("generate", 0..=MAX_TOKENS)?,
+            tokenizer: tokenizer.map(|name| Model::parse(name.trim_start_matches("hf:"), false)).transpose()?,
             concurrency: options.number("concurrency", 1..=MAX_CONCURRENCY)?.unwrap_or(4),
             timeout: Duration::from_secs_f64(options.number("timeout", 0.001..=86_400.0)?.unwrap_or(120.0)),
             retries: options.number("retries", 0..=100)?.unwrap_or(5),

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use logitdiff_core::{Error, Result};
 use serde_json::json;
 
-use super::scored::Scored;
+use super::client::Response;
+use super::scored::{AUDIT_IT, Scored};
 use super::scorer::Scorer;
 
 /// Enough to make any token the likeliest. The logprobs in the reply are those from before the bias.
@@ -36,6 +37,10 @@ impl Scorer<'_> {
             let step = self
                 .read_generated(&response, &tokens[..length])
                 .map_err(|error| error.at(format!("token {length}")))?;
+            if step.rows.first().is_none_or(|row| row.actual.is_none()) {
+                let error = Error::of_source("the server gives no logprob for the token after a prompt", AUDIT_IT);
+                return Err(error.at(format!("token {length}")));
+            }
             scored.push_step(step, next);
             advance(1);
         }
@@ -53,6 +58,10 @@ impl Scorer<'_> {
         };
         for count in count..count + MOST_TOKENS_TO_FINISH {
             let response = self.server.client.post_expecting_500(self.path(), &request(count))?;
+            if is_all_drafted(&response) {
+                self.server.note("Left out a generation of which speculative decoding left no token a logprob.");
+                break;
+            }
             if response.status != 500 {
                 return self.read_generated(&response, prompt);
             }
@@ -75,4 +84,11 @@ impl Scorer<'_> {
         let id = response.json_if_ok()["tokens"][0].as_u64().and_then(|id| u32::try_from(id).ok());
         id.ok_or_else(|| -> Error { response.refusal("Check that the URL is that of llama-server.").at("/tokenize") })
     }
+}
+
+/// The first token is never drafted, but has no entry of its own if it is part of a character.
+fn is_all_drafted(response: &Response) -> bool {
+    let reply = response.json_if_ok();
+    let entries = reply["completion_probabilities"].as_array().map_or(&[][..], Vec::as_slice);
+    !entries.is_empty() && entries.iter().all(|entry| entry["logprob"] == 0.0 && entry["top_logprobs"][0].is_null())
 }

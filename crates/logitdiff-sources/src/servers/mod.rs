@@ -1,12 +1,14 @@
 //! Inference servers: recognising them, recording runs from them, and probing them. Their names stop here.
 //!
 //! `server` tells the engine, `scorer` names the route that it needs, `routes` and `each_prefix` make the requests,
-//! `scored` checks the replies, and `record` writes the run.
+//! `scored` checks the replies, and `record` writes the run. A server that has no such route goes to `generation`.
 
 mod address;
 mod client;
 mod each_prefix;
+mod generation;
 mod journal;
+mod listing;
 mod probes;
 mod record;
 mod redaction;
@@ -16,5 +18,6 @@ mod scorer;
 mod server;
 
 pub use address::Address;
+pub use generation::{is_bare, refuse_bare_beside_scored};
 pub use probes::ProbeOutcome;
 pub use server::Server;

@@ -5,10 +5,14 @@ use logitdiff_text::{Audit, Finding, Reply, Severity, Vocabulary};
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::server::{COMPLETIONS, Engine, Server};
+use super::generation::ollama_request;
+use super::server::{CHAT, COMPLETIONS, Engine, OLLAMA_GENERATE, Server};
+use crate::prompts::Prompt;
 
-const CHAT: &str = "/v1/chat/completions";
+const RESPONSES: &str = "/v1/responses";
 const SPLIT_CHARACTERS: &str = "Hi 你好 🦙! Ça va? नमस्ते";
+/// Models go on with more of them, and each takes several tokens.
+const LLAMAS: &str = "🦙🦙🦙🦙";
 /// Runs of one token make it an alternative to its own neighbours.
 const REPEATED_TOKENS: &str = "\n1. Carol has\n\n\n\n 2000000 the the the the books";
 /// Long enough to fill several blocks of a prefix cache.
@@ -90,6 +94,14 @@ impl Server {
         let path = match saved["path"].as_str() {
             // Anything else could change the host when it is added to the URL.
             Some(path) if path.starts_with('/') => path,
+            _ if has(&["input"]) => RESPONSES,
+            _ if self.engine == Engine::Ollama && has(&["options", "raw"]) => {
+                if has(&["messages"]) {
+                    "/api/chat"
+                } else {
+                    OLLAMA_GENERATE
+                }
+            }
             _ if has(&["messages"]) => CHAT,
             _ if has(&["input_ids", "sampling_params", "return_logprob"]) => "/generate",
             _ if has(&["n_probs", "n_predict"]) => "/completion",
@@ -121,12 +133,18 @@ impl Server {
         let message = json!([{"role": "user", "content": "Repeat this exactly: 你好 🦙🦙 and then count to three."}]);
         let chat =
             json!({"messages": message, "max_tokens": 12, "logprobs": true, "top_logprobs": k, "temperature": 0});
+        // The Responses API takes no limit under 16, and keeps a reply unless it is told not to.
+        let respond = json!({
+            "input": message, "max_output_tokens": 16, "include": ["message.output_text.logprobs"], "top_logprobs": k,
+            "temperature": 0, "store": false,
+        });
+        let responses = Probe { name: "responses", path: RESPONSES, body: self.request(respond), repeats: None };
         let stories = self
             .context
             .map_or(LONG_PROMPT_STORIES, |context| (context / MOST_TOKENS_A_STORY).clamp(1, LONG_PROMPT_STORIES));
 
         let (plain, split, chat) =
-            (complete("plain", STORY, 8), complete("split-output", "🦙🦙🦙🦙", 6), probe("chat", CHAT, chat));
+            (complete("plain", STORY, 8), complete("split-output", LLAMAS, 6), probe("chat", CHAT, chat));
         let repeated = echo("repeated-tokens", REPEATED_TOKENS);
         let stream = json!({"stream": true});
         let repeats = [
@@ -134,13 +152,15 @@ impl Server {
             plain.again("temperature", json!({"temperature": 0.5, "max_tokens": 1})),
             split.again("streamed", stream.clone()),
             split.again("fewer-alternatives", json!({"logprobs": k.min(2)})),
-            chat.again("chat-streamed", stream),
+            chat.again("chat-streamed", stream.clone()),
+            responses.again("responses-streamed", stream),
             repeated.again("cached-prompt", json!({})),
         ];
         let firsts = [
             plain,
             split,
             chat,
+            responses,
             repeated,
             echo("split-prompt", SPLIT_CHARACTERS),
             echo("long-prompt", &[STORY].repeat(stories).join(" ")),
@@ -152,9 +172,13 @@ impl Server {
     fn own_route_probe(&self, k: usize) -> Option<(&'static str, Value)> {
         let prompt = format!("{SPLIT_CHARACTERS}{REPEATED_TOKENS}");
         match self.engine {
-            Engine::Vllm => {
-                Some((COMPLETIONS, json!({"prompt": prompt, "max_tokens": 1, "prompt_logprobs": k, "temperature": 0})))
-            }
+            Engine::Vllm => Some((
+                COMPLETIONS,
+                json!({
+                    "prompt": prompt, "max_tokens": 1, "prompt_logprobs": k, "temperature": 0,
+                    "return_tokens_as_token_ids": true,
+                }),
+            )),
             Engine::LlamaCpp => {
                 Some(("/completion", json!({"prompt": prompt, "n_predict": 4, "n_probs": k, "temperature": 0})))
             }
@@ -165,7 +189,8 @@ impl Server {
                     "logprob_start_len": 0, "top_logprobs_num": k, "return_text_in_logprobs": true,
                 }),
             )),
-            Engine::Other => None,
+            Engine::Ollama => Some((OLLAMA_GENERATE, ollama_request(&Prompt::Text(LLAMAS.into()), 6, k))),
+            Engine::TensorRt | Engine::Other => None,
         }
     }
 }

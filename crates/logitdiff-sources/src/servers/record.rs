@@ -8,13 +8,20 @@ use std::sync::Mutex;
 use logitdiff_core::internal::{AtomicFile, for_each_job, json_line};
 use logitdiff_core::{Error, Result, Run};
 
+use super::generation::Generator;
 use super::journal::Journal;
+use super::scored::Scored;
 use super::scorer::{Route, Scorer};
 use super::server::Server;
+use crate::model::Model;
 use crate::prompts::{Prompt, Task};
 
 /// Room that a prompt leaves in the context beyond its generation: servers want a token or two for themselves.
 const CONTEXT_MARGIN: usize = 6;
+/// Enough to show a fault of the decode path, since the prompts show the rest.
+const DEFAULT_GENERATED: usize = 16;
+/// The journal's line for a sequence that holds no logprob, which would make every verdict inconclusive.
+const LEFT_OUT: &str = "{}\n";
 
 impl Server {
     /// Scores each task and writes the run to `output` as JSON Lines. With `fresh`, the tasks are prompts and not
@@ -29,49 +36,64 @@ impl Server {
     ) -> Result<Vec<String>> {
         // Made and dropped, so that a bad path fails now and a kill leaves no temporary file.
         AtomicFile::create(output)?;
-        let mut notes = Vec::new();
-        if fresh {
-            notes.extend(self.fit_prompts(&mut tasks)?);
-        }
-        let Some(first) = tasks.first() else {
+        if tasks.is_empty() {
             return Err(Error::usage("there is no sequence to score", "Give at least one."));
+        }
+        let method = self.choose_method(&mut tasks, fresh).map_err(|error| error.in_file(&self.address.root))?;
+        let recording = Recording { server: self, method, provenance: self.provenance(provenance) };
+        recording.write(&tasks, output).map(|()| self.take_notes())
+    }
+
+    fn choose_method(&self, tasks: &mut [Task], fresh: bool) -> Result<Method<'_>> {
+        let asked = self.address.generate.unwrap_or(DEFAULT_GENERATED);
+        let given = tasks.to_vec();
+        self.tokenize_prompts(tasks)?;
+        let Some(scorer) = Scorer::new(self, &tasks[0].prompt)? else {
+            return Generator::new(self, &given, fresh).map(|generator| Method::Generating(Box::new(generator)));
         };
-        let scorer = Scorer::new(self, &first.prompt)?;
-        let generate = if fresh && scorer.can_generate() { self.address.generate } else { 0 };
-        if fresh && generate < self.address.generate {
-            notes.push("The decode path was not checked, since the server gives no ids for what it generates.".into());
+        if fresh {
+            self.cut_prompts(tasks, asked);
+        }
+        let generate = if fresh && scorer.can_generate() { asked } else { 0 };
+        if fresh && generate < asked {
+            self.note("The decode path was not checked, since the server gives no ids for what it generates.");
         }
         if scorer.route == Route::Echo && self.address.top_k.is_none() {
-            notes.push(format!(
+            self.note(format!(
                 "Asked for {} alternatives, which come as text; ,top_k=N on the URL overrides that.",
                 scorer.top_k
             ));
         }
-        let recording = Recording { scorer, generate, provenance: self.provenance(provenance) };
-        recording.write(&tasks, output).map(|()| notes)
+        Ok(Method::Scoring { scorer, generate })
     }
 
-    /// Turns text into the server's tokens where it can, and cuts prompts that its context cannot hold.
-    fn fit_prompts(&self, tasks: &mut [Task]) -> Result<Option<String>> {
-        let room = self.context.map(|context| context.saturating_sub(self.address.generate + CONTEXT_MARGIN).max(2));
-        let (mut cut, mut tokenizes) = (0, true);
+    /// Turns text into the server's tokens, if it can.
+    fn tokenize_prompts(&self, tasks: &mut [Task]) -> Result<()> {
         for Task { prompt, .. } in tasks {
-            if let (Prompt::Text(text), true) = (&prompt, tokenizes) {
-                match self.tokenize(text)? {
-                    Some(ids) => *prompt = Prompt::Ids(ids),
-                    None => tokenizes = false,
-                }
+            if let Prompt::Text(text) = &prompt {
+                let Some(ids) = self.tokenize(text)? else { break };
+                *prompt = Prompt::Ids(ids);
             }
-            if let (Prompt::Ids(ids), Some(room)) = (prompt, room) {
+        }
+        Ok(())
+    }
+
+    /// Cuts the prompts that the context cannot hold with `generated` tokens after them.
+    fn cut_prompts(&self, tasks: &mut [Task], generated: usize) {
+        let Some(context) = self.context else { return };
+        let room = context.saturating_sub(generated + CONTEXT_MARGIN).max(2);
+        let mut cut = 0;
+        for task in tasks {
+            if let Prompt::Ids(ids) = &mut task.prompt {
                 cut += usize::from(ids.len() > room);
                 ids.truncate(room);
             }
         }
-        Ok(room.filter(|_| cut > 0).map(|room| {
-            format!(
+        if cut > 0 {
+            self.note(format!(
                 "Cut {cut} of the prompts to {room} tokens; start the server with a longer context to keep them whole."
-            )
-        }))
+            ));
+        }
     }
 
     fn provenance(&self, mut known: BTreeMap<String, String>) -> BTreeMap<String, String> {
@@ -81,15 +103,22 @@ impl Server {
     }
 }
 
+enum Method<'a> {
+    /// The server scores each prompt, and then generates so many tokens.
+    Scoring { scorer: Scorer<'a>, generate: usize },
+    /// It can only generate.
+    Generating(Box<Generator<'a>>),
+}
+
 struct Recording<'a> {
-    scorer: Scorer<'a>,
-    generate: usize,
+    server: &'a Server,
+    method: Method<'a>,
     provenance: BTreeMap<String, String>,
 }
 
 impl Recording<'_> {
     fn write(&self, tasks: &[Task], output: &Path) -> Result<()> {
-        let server = self.scorer.server;
+        let server = self.server;
         let keys: Vec<u64> = tasks.iter().enumerate().map(|(index, task)| self.key(index, task)).collect();
         let journal = Journal::beside(output)?;
         let left: Vec<usize> = (0..tasks.len()).filter(|&index| !journal.has(keys[index])).collect();
@@ -100,11 +129,12 @@ impl Recording<'_> {
                 path.display()
             ));
         }
-        let tokens = left.iter().map(|&index| tasks[index].prompt.size() + self.generate).sum::<usize>();
+        let tokens = left.iter().map(|&index| self.steps(&tasks[index])).sum::<usize>();
         let advance = server.observer.start(&format!("scoring on {}", server.engine_name()), tokens);
         let journal = Mutex::new(journal);
         let outcome = for_each_job(left, server.address.concurrency, |_: &mut (), index| {
-            let line = self.line(&tasks[index], &advance).map_err(|error| error.at(format!("sequence {index}")))?;
+            let line =
+                self.line(index, &tasks[index], &advance).map_err(|error| error.at(format!("sequence {index}")))?;
             journal.lock().expect("no worker panics").add(keys[index], &line)
         });
         drop(advance);
@@ -115,28 +145,57 @@ impl Recording<'_> {
             }
             return Err(error.in_file(&server.address.root));
         }
-        let mut file = AtomicFile::create(output)?;
-        keys.iter().try_for_each(|&key| file.append(&journal.line(key)?))?;
+        let (mut file, mut left_out) = (AtomicFile::create(output)?, Vec::new());
+        for (index, &key) in keys.iter().enumerate() {
+            match journal.line(key)? {
+                line if line == LEFT_OUT.as_bytes() => left_out.push(index.to_string()),
+                line => file.append(&line)?,
+            }
+        }
+        if left_out.len() == keys.len() {
+            journal.remove();
+            return Err(nothing_generated().in_file(&server.address.root));
+        }
+        if !left_out.is_empty() {
+            server.note(format!(
+                "Left out the prompts after which it ended at once or wrote no token with an id: {}, counted from 0.",
+                left_out.join(", ")
+            ));
+        }
         file.commit().map(|()| journal.remove())
     }
 
     /// Another build may hash otherwise, and then only repeats the work.
     fn key(&self, index: usize, task: &Task) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (&self.scorer.server.address.root, &self.provenance, self.scorer.top_k, self.generate, index, task)
-            .hash(&mut hasher);
+        let address = &self.server.address;
+        (&address.root, &self.provenance, index, task).hash(&mut hasher);
+        match &self.method {
+            Method::Scoring { scorer, generate } => (scorer.top_k, generate).hash(&mut hasher),
+            Method::Generating(generator) => {
+                let tokenizer = address.tokenizer.as_ref().map(Model::tokenizer);
+                (generator.way, generator.top_k, generator.count, tokenizer).hash(&mut hasher);
+            }
+        }
         hasher.finish()
     }
 
-    fn line(&self, task: &Task, advance: &dyn Fn(usize)) -> Result<String> {
-        let mut scored = self.scorer.score(&task.prompt, advance)?;
-        let mut generated_from = task.generated_from;
-        if let Some(prompt) = task.prompt.ids().filter(|_| self.generate > 0) {
-            let generated = self.scorer.generate(prompt, self.generate)?;
-            generated_from = (!generated.tokens.is_empty()).then_some(prompt.len());
-            scored.tokens.extend(generated.tokens);
-            scored.rows.extend(generated.rows);
-            advance(self.generate);
+    /// How many steps of progress a task makes.
+    fn steps(&self, task: &Task) -> usize {
+        match &self.method {
+            Method::Scoring { generate, .. } => task.prompt.size() + generate,
+            Method::Generating(generator) => generator.count,
+        }
+    }
+
+    fn line(&self, index: usize, task: &Task, advance: &dyn Fn(usize)) -> Result<String> {
+        let (mut scored, generated_from) = match &self.method {
+            Method::Scoring { scorer, generate } => score_and_generate(scorer, task, *generate, advance)?,
+            Method::Generating(generator) => generator.generate(index).inspect(|_| advance(generator.count))?,
+        };
+        // Runs without ids are paired by their order, so there an empty sequence must keep its place.
+        if matches!(&self.method, Method::Generating(generator) if generator.has_ids()) && generated_from.is_none() {
+            return Ok(LEFT_OUT.into());
         }
         let run = Run {
             provenance: self.provenance.clone(),
@@ -145,4 +204,29 @@ impl Recording<'_> {
         };
         json_line(&run, &scored.into_sequence(generated_from))
     }
+}
+
+/// The sequence, and the index of its first generated token.
+fn score_and_generate(
+    scorer: &Scorer,
+    task: &Task,
+    count: usize,
+    advance: &dyn Fn(usize),
+) -> Result<(Scored, Option<usize>)> {
+    let mut scored = scorer.score(&task.prompt, advance)?;
+    let Some(prompt) = task.prompt.ids().filter(|_| count > 0) else { return Ok((scored, task.generated_from)) };
+    let generated = scorer.generate(prompt, count)?;
+    let generated_from = (!generated.tokens.is_empty()).then_some(prompt.len());
+    scored.tokens.extend(generated.tokens);
+    scored.rows.extend(generated.rows);
+    advance(count);
+    Ok((scored, generated_from))
+}
+
+fn nothing_generated() -> Error {
+    Error::of_source(
+        "after every prompt the server ends at once, or writes a token whose text names no id",
+        "Give --prompts that stop in the middle of an English sentence. If these do, the model may be broken: read what \
+         it writes.",
+    )
 }

@@ -12,11 +12,12 @@ use serde::de::IgnoredAny;
 
 use super::client::Response;
 use super::scorer::{Route, Scorer};
+use super::server::Server;
 use crate::prompts::Prompt;
 
 /// A certain token's logprob can round to just above 0.
 const MAX_LOGPROB: f32 = 1e-3;
-const AUDIT_IT: &str = "Run `logitdiff audit` on the URL to see what the server gets wrong.";
+pub const AUDIT_IT: &str = "Run `logitdiff audit` on the URL to see what the server gets wrong.";
 
 /// Tokens, and a row for each but the last.
 #[derive(Default)]
@@ -47,20 +48,48 @@ impl Scored {
     }
 }
 
+/// A reply's one sequence, with rows from position 0.
+pub struct Parsed {
+    pub scored: Scored,
+    generated_from: Option<usize>,
+    notes: Vec<String>,
+}
+
+impl Server {
+    pub(super) fn parse(&self, body: &[u8], prompt: Option<&[u32]>) -> Result<Parsed> {
+        let run = parse_reply(&self.address.root, body, prompt)?;
+        let [sequence @ Sequence { scores: Scores::Partial(given), start: Start::At(start), .. }] = &run.sequences[..]
+        else {
+            return Err(Error::of_source(
+                format!("the reply holds {} sequences, not one", run.sequences.len()),
+                AUDIT_IT,
+            ));
+        };
+        let mut rows = vec![PartialRow::default(); *start];
+        for index in 0..given.rows() {
+            rows.push(given.read(index)?.into_owned());
+        }
+        let tokens = sequence.tokens.clone().unwrap_or_default();
+        let scored = Scored { tokens, rows, spellings: run.spellings.clone() };
+        Ok(Parsed { scored, generated_from: sequence.generated_from, notes: run.notes })
+    }
+}
+
 impl Scorer<'_> {
     /// The prompt's tokens with their rows.
     pub fn read_prompt(&self, response: &Response, prompt: &Prompt) -> Result<Scored> {
         let ignored = || {
             let cause =
                 format!("the server ignores `{}`: it gives no logprobs for the prompt", self.prompt_parameter());
-            Error::of_source(cause, "It cannot score given tokens. Save its generations, and compare those files.")
+            Error::of_source(cause, AUDIT_IT)
         };
         // A reply with no logprobs at all would fail in the parser, whose advice is for people who wrote the request.
         if response.status == 200 && self.route == Route::PromptLogprobs && lacks_prompt_logprobs(response) {
             return Err(ignored());
         }
         // Told the ids, the parser would drop the alternatives that an echo names by text.
-        let (mut scored, generated_from) = self.read(response, prompt.ids().filter(|_| self.route != Route::Echo))?;
+        let Parsed { mut scored, generated_from, .. } =
+            self.read(response, prompt.ids().filter(|_| self.route != Route::Echo))?;
         // Without a count of the prompt's tokens, the one generated token passes for its last.
         let echoed = generated_from.filter(|&from| from < scored.tokens.len());
         let (fewest, most) = echoed.map_or((scored.tokens.len().saturating_sub(1), scored.tokens.len()), |n| (n, n));
@@ -89,7 +118,8 @@ impl Scorer<'_> {
 
     /// The generated tokens alone, each with the row that scores it.
     pub fn read_generated(&self, response: &Response, prompt: &[u32]) -> Result<Scored> {
-        let (mut scored, _) = self.read(response, Some(prompt))?;
+        let Parsed { mut scored, notes, .. } = self.read(response, Some(prompt))?;
+        notes.into_iter().for_each(|note| self.server.note(note));
         if !scored.tokens.starts_with(prompt) || scored.tokens.iter().any(|id| id & SPELLED_TOKEN_BIT != 0) {
             let cause = "the server gives no ids for the tokens that it generates";
             return Err(Error::of_source(cause, "Add ,generate=0 to the URL to leave out the decode path."));
@@ -98,8 +128,8 @@ impl Scorer<'_> {
         scored.rows.drain(..scored.rows.len().min(prompt.len() - 1));
         scored.rows.resize(scored.tokens.len(), PartialRow::default());
         let given = scored.rows.iter().filter(|row| row.actual.is_some()).count();
-        // llama.cpp scores only the last token of each character.
-        if given == 0 || (given < scored.tokens.len() && self.route != Route::EachPrefix) {
+        // llama.cpp scores only the last token of each character, and none that was drafted.
+        if scored.tokens.is_empty() || (given < scored.tokens.len() && self.route != Route::EachPrefix) {
             return Err(Error::of_source(
                 format!("the server scores {given} of {} generated tokens", scored.tokens.len()),
                 AUDIT_IT,
@@ -108,52 +138,45 @@ impl Scorer<'_> {
         self.check_rows(&scored.rows).map(|()| scored)
     }
 
-    /// A reply's one sequence, with rows from position 0, and the index of its first generated token.
-    fn read(&self, response: &Response, prompt: Option<&[u32]>) -> Result<(Scored, Option<usize>)> {
+    fn read(&self, response: &Response, prompt: Option<&[u32]>) -> Result<Parsed> {
         if response.status != 200 || response.hides_error() {
             let next_step =
                 "Check the server's log. Its limits may need ,top_k=N or ,model=NAME on the URL, or shorter prompts.";
             return Err(response.refusal(next_step));
         }
-        let run = parse_reply(&self.server.address.root, &response.body, prompt)?;
-        let [sequence @ Sequence { scores: Scores::Partial(given), start: Start::At(start), .. }] = &run.sequences[..]
-        else {
-            return Err(Error::of_source(
-                format!("the reply holds {} sequences, not one", run.sequences.len()),
-                AUDIT_IT,
-            ));
-        };
-        let mut rows = vec![PartialRow::default(); *start];
-        for index in 0..given.rows() {
-            rows.push(given.read(index)?.into_owned());
-        }
-        let tokens = sequence.tokens.clone().unwrap_or_default();
-        Ok((Scored { tokens, rows, spellings: run.spellings.clone() }, sequence.generated_from))
+        self.server.parse(&response.body, prompt)
     }
 
     fn check_rows(&self, rows: &[PartialRow]) -> Result<()> {
-        let scored = || rows.iter().filter(|row| row.actual.is_some());
-        if let Some((_, value)) = scored().flat_map(|row| &row.top).find(|(_, value)| *value > MAX_LOGPROB) {
-            let cause = format!("the server gives {value} as a logprob, so its values are logits or probabilities");
-            return Err(Error::of_source(
-                cause,
-                "Have it send the model's own logprobs (vLLM: --logprobs-mode raw_logprobs).",
-            ));
-        }
-        let lengths = scored().map(|row| row.top.len());
+        refuse_positive(rows.iter().flat_map(|row| &row.top).map(|&(_, value)| value))?;
+        let lengths = rows.iter().filter(|row| row.actual.is_some()).map(|row| row.top.len());
         // Alternatives that are keyed by text are left out where they collide, so there one full row has to do.
         let given = if self.route == Route::Echo { lengths.max().filter(|&most| most > 0) } else { lengths.min() };
         match given.filter(|&given| given + usize::from(self.route == Route::Echo) < self.top_k) {
-            Some(given) => Err(Error::of_source(
-                format!("the server gives {given} alternatives where {} were asked for", self.top_k),
-                format!(
-                    "If that is its limit, add ,top_k={} to the URL. If it scores after sampling, switch that off.",
-                    given.max(1)
-                ),
-            )),
+            Some(given) => Err(too_few_alternatives(given, self.top_k)),
             None => Ok(()),
         }
     }
+}
+
+pub fn refuse_positive(mut values: impl Iterator<Item = f32>) -> Result<()> {
+    match values.find(|&value| value > MAX_LOGPROB) {
+        Some(value) => Err(Error::of_source(
+            format!("the server gives {value} as a logprob, so its values are logits or probabilities"),
+            "Have it send the model's own logprobs (vLLM: --logprobs-mode raw_logprobs).",
+        )),
+        None => Ok(()),
+    }
+}
+
+pub fn too_few_alternatives(given: usize, asked: usize) -> Error {
+    Error::of_source(
+        format!("the server gives {given} alternatives where {asked} were asked for"),
+        format!(
+            "If that is its limit, add ,top_k={} to the URL. If it scores after sampling, switch that off.",
+            given.max(1)
+        ),
+    )
 }
 
 fn lacks_prompt_logprobs(response: &Response) -> bool {

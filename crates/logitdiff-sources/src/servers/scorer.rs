@@ -2,6 +2,10 @@
 
 use super::server::{COMPLETIONS, Engine, Server};
 
+/// The most alternatives that vLLM, Ollama and OpenAI's chat give without a special setting, which is enough to measure
+/// the noise, and the most that OpenAI's completions and some of their imitations give.
+pub const TOP_KS: [usize; 2] = [20, 5];
+
 /// How a server scores a prompt.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Route {

@@ -77,7 +77,15 @@ fn complete(request: &Request, token: &str) -> Action {
             json!({"tokens": [prompt, token], "token_logprobs": [null, -1], "top_logprobs": [null, {token: -1}]});
         text.insert_str(0, prompt);
     }
-    let reply = json!({"choices": [{"text": text, "logprobs": logprobs, "finish_reason": "length"}]});
+    let mut reply = json!({"choices": [{"text": text, "logprobs": logprobs, "finish_reason": "length"}]});
+    // As vLLM's Python front end does.
+    if request.body["return_token_ids"] == true {
+        let choice = &mut reply["choices"][0];
+        (choice["text"], choice["prompt_token_ids"], choice["token_ids"]) = (json!(" b"), json!([1]), json!([2]));
+    }
+    if request.body["prompt_logprobs"].is_number() {
+        reply["choices"][0]["prompt_logprobs"] = json!([null]);
+    }
     if request.body["stream"] == true { ok(format!("data: {reply}\n\ndata: [DONE]\n\n")) } else { ok(reply) }
 }
 
@@ -91,6 +99,24 @@ fn probes_pass_a_sound_server_and_find_one_whose_stream_differs() {
     });
     let report = Program::new().run(&format!("audit {},top_k=1 --json -", faulty.url)).exits(1).json();
     assert_eq!(findings(&report), [("streamed", "lost-space"), ("streamed", "differs")]);
+}
+
+#[test]
+fn probes_pass_a_vllm_that_leaves_the_echo_out_of_its_text() {
+    let server = StandIn::serving("vllm", |request| complete(request, " b"));
+    Program::new().run(&format!("audit {},top_k=1", server.url)).exits(0).says("probe responses was refused");
+    assert!(server.posts().iter().any(|sent| sent.body["echo"] == true && sent.body["return_token_ids"] == true));
+}
+
+#[test]
+fn a_saved_request_of_the_responses_api_goes_to_its_route() {
+    let server = StandIn::serving("system", |request| {
+        assert_eq!(request.path, "/v1/responses");
+        let content = json!({"text": " b", "logprobs": [{"token": "b", "logprob": -1}]});
+        ok(json!({"object": "response", "output": [{"type": "message", "content": [content]}]}))
+    });
+    let program = Program::new().with_file("request.json", r#"{"input": "a"}"#);
+    program.run(&format!("audit {} --request request.json", server.url)).exits(1).says("lost-space");
 }
 
 #[test]

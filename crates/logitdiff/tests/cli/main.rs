@@ -3,6 +3,7 @@
 mod audit;
 mod compare;
 mod field;
+mod generation;
 mod guards;
 mod inspect;
 mod program;

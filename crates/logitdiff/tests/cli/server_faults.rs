@@ -84,13 +84,15 @@ fn a_reply_that_is_not_what_was_asked_for_is_never_trusted() {
 }
 
 #[test]
-fn a_server_that_ignores_echo_is_named() {
+fn a_server_that_ignores_echo_is_not_taken_to_score_the_prompt() {
     let logprobs =
         json!({"content": [{"token": " the", "logprob": -1.7, "top_logprobs": [{"token": " the", "logprob": -1.7}]}]});
     let server = StandIn::serving("someone", move |_| {
         ok(json!({"choices": [{"text": " the", "logprobs": logprobs, "finish_reason": "length"}]}))
     });
-    with_prompts(1).run(&record(&server, "")).exits(2).says("ignores `echo`");
+    let program = with_prompts(1);
+    program.run(&record(&server, "")).exits(0).says("cannot score given tokens");
+    assert_eq!(program.lines("run.jsonl")[0]["tokens"], json!([null, " the"]));
 }
 
 #[test]

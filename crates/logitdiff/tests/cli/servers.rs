@@ -49,29 +49,90 @@ fn another_runs_tokens_are_scored_as_they_are() {
     assert_eq!((&line["tokens"], &line["generated_from"], server.posts().len()), (&like["tokens"], &json!(2), 1));
 }
 
+/// SGLang's replies to the prompt `[504, 3575, 282]`, written after its source.
+fn sglang(request: &Request) -> Action {
+    let meta = match request.body["logprob_start_len"].as_u64() {
+        Some(0) => json!({
+            "input_token_logprobs": [[null, 504, null], [-10.7, 3575, null], [-1.1, 282, null]],
+            "input_top_logprobs": [null, [[-3.2, 198, null]], [[-1.1, 282, null]]],
+            "prompt_tokens": 3, "completion_tokens": 0, "finish_reason": {"type": "length"},
+        }),
+        _ => json!({
+            "input_token_logprobs": [[null, 282, null]], "input_top_logprobs": [null],
+            "output_token_logprobs": [[-1.7, 260, null]], "output_top_logprobs": [[[-1.7, 260, null]]],
+            "prompt_tokens": 3, "completion_tokens": 1, "finish_reason": {"type": "length"},
+        }),
+    };
+    ok(json!({"text": "", "meta_info": meta}))
+}
+
 #[test]
 fn sglang_is_asked_by_its_own_route() {
     let server = StandIn::serving("sglang", |request| {
         assert_eq!((&*request.path, &request.body["input_ids"]), ("/generate", &json!([504, 3575, 282])));
-        let meta = match request.body["logprob_start_len"].as_u64() {
-            Some(0) => json!({
-                "input_token_logprobs": [[null, 504, null], [-10.7, 3575, null], [-1.1, 282, null]],
-                "input_top_logprobs": [null, [[-3.2, 198, null]], [[-1.1, 282, null]]],
-                "prompt_tokens": 3, "completion_tokens": 0, "finish_reason": {"type": "length"},
-            }),
-            _ => json!({
-                "input_token_logprobs": [[null, 282, null]], "input_top_logprobs": [null],
-                "output_token_logprobs": [[-1.7, 260, null]], "output_top_logprobs": [[[-1.7, 260, null]]],
-                "prompt_tokens": 3, "completion_tokens": 1, "finish_reason": {"type": "length"},
-            }),
-        };
-        ok(json!({"text": "", "meta_info": meta}))
+        sglang(request)
     });
     let program = with_prompts(1);
     program.run(&record(&server, ",generate=1")).exits(0);
     let line = &program.lines("run.jsonl")[0];
     assert_eq!(line["tokens"], json!([504, 3575, 282, 260]));
     assert_eq!(rounded(&line["logprobs"]), [None, Some(-10.7), Some(-1.1), Some(-1.7)]);
+}
+
+#[test]
+fn sglang_is_asked_for_an_adapter_by_lora_path() {
+    let base = json!({"id": "org/base", "root": "org/base", "owned_by": "sglang", "max_model_len": 256});
+    let adapter = json!({"id": "sql", "root": "/adapters/sql", "parent": "org/base", "owned_by": "sglang"});
+    let models = json!({"data": [base, adapter]});
+    let cases = [("org/base", None), ("sql", Some("sql")), ("org/base:sql", Some("sql")), ("typo", Some("typo"))];
+    for (name, adapter) in cases {
+        let models = models.clone();
+        let server = StandIn::start(move |request| match &*request.path {
+            "/v1/models" => ok(&models),
+            _ if request.body["lora_path"] == "typo" => status(400, "adapter that has never been loaded: typo"),
+            _ => sglang(request),
+        });
+        let line = record(&server, &format!(",generate=1,model={name}"));
+        with_prompts(1).run(&line).exits(if name == "typo" { 2 } else { 0 });
+        for request in server.posts() {
+            assert_eq!((&request.body["model"], request.body["lora_path"].as_str()), (&json!("org/base"), adapter));
+        }
+    }
+}
+
+#[test]
+fn sglangs_gateway_has_its_workers_tokenise() {
+    let server = StandIn::start(|request| match &*request.path {
+        "/v1/models" => ok(json!({"data": [{"id": "smol", "owned_by": "local"}]})),
+        "/get_model_info" => ok(json!({"model_path": "smol"})),
+        "/v1/tokenize" => ok(json!({"tokens": [3575, 282]})),
+        "/generate" => sglang(request),
+        _ => status(404, "Not Found"),
+    });
+    let program = Program::new().with_file("prompts.jsonl", "\"capital of\"");
+    program.run(&record(&server, ",generate=0")).exits(0);
+    assert_eq!(program.lines("run.jsonl")[0]["tokens"], json!([504, 3575, 282]));
+}
+
+#[test]
+fn vllms_rust_front_end_has_another_name_and_unordered_maps() {
+    let early = json!([null, {"token_id:198": -3.2, "token_id:3575": -10.72}, {"token_id:282": -1.05}]);
+    let ranked = |logprob, rank| json!({"logprob": logprob, "rank": rank});
+    let later = json!([null, {"198": ranked(-3.2, 1), "3575": ranked(-10.72, 99)}, {"282": ranked(-1.05, 1)}]);
+    for maps in [early, later] {
+        let server = StandIn::serving("vllm-frontend-rs", move |request| {
+            assert_eq!(request.body["return_tokens_as_token_ids"], true);
+            if request.body["prompt_logprobs"].is_null() {
+                return vllm(request);
+            }
+            ok(json!({"choices": [{"text": " the", "prompt_logprobs": maps}], "usage": {"prompt_tokens": 3}}))
+        });
+        let program = with_prompts(1);
+        program.run(&record(&server, ",generate=1")).exits(0);
+        let line = &program.lines("run.jsonl")[0];
+        assert_eq!(rounded(&line["logprobs"]), [None, Some(-10.72), Some(-1.05), Some(-1.68)]);
+        assert_eq!(line["top_logprobs"][1].as_array().unwrap().len(), 1);
+    }
 }
 
 /// A server with nothing but OpenAI's completions, which gives at most five alternatives.

@@ -1,0 +1,118 @@
+"""A real Ollama against transformers. It cannot score given tokens, so the reference scores what it generates."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import threading
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+from command import report, run
+from serving import WITHOUT_PROXY, free_port, running
+from support import REAL_MODEL
+
+OLLAMA = shutil.which("ollama")
+PROMPTS = [
+    "The capital of France is Paris. It lies on the Seine and has about 2.1 million people, who mostly live in",
+    "def mean(values):\n    total = 0\n    for value in values:\n        total += value\n    return",
+    # The model goes on with fragments of characters, which Ollama does not tell apart.
+    "Hi 🦙🦙🦙",
+]
+GENERATED = 16
+# What the model's own chat template adds, and the template that Ollama chooses for it does not.
+SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
+
+pytestmark = pytest.mark.skipif(OLLAMA is None, reason="no real Ollama was tested: ollama is not on the PATH")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
+    folder = tmp_path_factory.mktemp("ollama")
+    (folder / "prompts.json").write_text(json.dumps(PROMPTS))
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def ollama(folder: Path) -> Iterator[str]:
+    """A server with the models `sound` and `unpermuted`, which reaches nothing outside its folder."""
+    from to_gguf import convert
+
+    host = f"127.0.0.1:{free_port()}"
+    env = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(folder),
+        "OLLAMA_MODELS": str(folder / "models"),
+        "OLLAMA_HOST": host,
+        "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_CONTEXT_LENGTH": "512",
+    }
+    model = Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
+    (folder / "Modelfile").write_text(f"FROM ./model.gguf\nSYSTEM {SYSTEM}\nPARAMETER num_thread 1\n")
+    with running([OLLAMA, "serve"], f"http://{host}/api/version", folder / "log", env):
+        for name in ("sound", "unpermuted"):
+            convert(model, folder / "model.gguf", permute=name == "sound")
+            subprocess.run([str(OLLAMA), "create", name], cwd=folder, env=env, capture_output=True, check=True)
+        yield f"http://{host}"
+
+
+@pytest.fixture(scope="module")
+def chat_only(ollama: str) -> Iterator[str]:
+    """A gateway that lets only the chat route through, as hosted servers do."""
+
+    class Gateway(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if self.path != "/v1/chat/completions":
+                self.send_error(404)
+                return
+            with WITHOUT_PROXY.open(ollama + self.path, body) as reply:
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(reply.read())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        threading.Thread(target=gateway.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{gateway.server_port}"
+        gateway.shutdown()
+
+
+def against_transformers(url: str, model: str, folder: Path) -> list[object]:
+    """Ollama keeps its KV cache in f16."""
+    server = f"{url},model={model},generate={GENERATED}"
+    return ["compare", f"hf:{REAL_MODEL}", server, "--precision", "fp16", "--prompts", folder / "prompts.json"]
+
+
+def test_a_sound_gguf_is_noise(ollama: str, folder: Path) -> None:
+    result = report(*against_transformers(ollama, "sound", folder))
+    assert (result["verdict"], result["metrics"]["positions"]) == ("noise", 2 * GENERATED)
+    assert any("Left out the prompts" in note for note in result["notes"])
+
+
+def test_a_conversion_bug_diverges(ollama: str, folder: Path) -> None:
+    assert report(*against_transformers(ollama, "unpermuted", folder), expect=1)["verdict"] == "diverged"
+
+
+def test_a_chat_is_scored_after_the_models_template(chat_only: str, folder: Path) -> None:
+    result = report(*against_transformers(chat_only, "sound", folder))
+    assert result["verdict"] == "noise"
+    assert any("as a user's message" in note for note in result["notes"])
+
+
+def test_two_generations_need_no_model(ollama: str, folder: Path) -> None:
+    sound, broken = (f"{ollama},model={model},generate=4" for model in ("sound", "unpermuted"))
+    run("compare", sound, broken, "--precision", "fp16", "--prompts", folder / "prompts.json", expect=1)
+
+
+def test_a_stream_of_the_responses_api_is_read(ollama: str, folder: Path) -> None:
+    request = {"input": "Hi", "include": ["message.output_text.logprobs"], "max_output_tokens": 2, "stream": True}
+    (folder / "request.json").write_text(json.dumps(request))
+    result = report("audit", f"{ollama},model=sound", "--request", folder / "request.json", expect=3)
+    assert [finding["check"] for finding in result["findings"]] == ["ignored-parameter"]
