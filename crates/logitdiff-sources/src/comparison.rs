@@ -15,7 +15,7 @@ use crate::input::Input;
 use crate::model::Model;
 use crate::observer::Observer;
 use crate::python::Python;
-use crate::servers::Server;
+use crate::servers::{self, Server};
 use crate::source::Source;
 use crate::{baseline, prompts};
 
@@ -71,6 +71,7 @@ pub fn open_comparison(given: Vec<Given>, settings: &Settings) -> Result<Runs> {
         model.precision = model.precision.take().or(settings.precision.map(|precision| precision.to_string()));
     }
     share_process(&mut sides)?;
+    lend_tokenizer(&mut sides);
     let dequantised =
         settings.checkpoint.as_ref().map(|path| use_checkpoint(&mut sides, path, settings)).transpose()?;
     let mut checkpoint = None;
@@ -85,6 +86,7 @@ pub fn open_comparison(given: Vec<Given>, settings: &Settings) -> Result<Runs> {
     }
     let model = sides.iter_mut().find_map(Side::model).map(|model| model.tokenizer());
     let mut runs: Vec<Run> = sides.into_iter().filter_map(|side| side.run).collect();
+    servers::refuse_bare_beside_scored(&runs)?;
     let baselines = runs.split_off(CANDIDATE + 1);
     let candidate = runs.remove(CANDIDATE);
     Ok(Runs { reference: runs.remove(REFERENCE), candidate, baselines, model, checkpoint })
@@ -100,6 +102,16 @@ fn share_process(sides: &mut [Side]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A server that can only generate names its tokens by text, and a model's tokenizer gives them their ids.
+fn lend_tokenizer(sides: &mut [Side]) {
+    let model = sides.iter_mut().find_map(Side::model).cloned();
+    for side in sides {
+        if let Source::Server(address) = &mut side.source {
+            address.tokenizer = address.tokenizer.take().or(model.clone());
+        }
+    }
 }
 
 /// Checks the checkpoint, and has the reference and any model among the baselines load its weights.
@@ -213,7 +225,7 @@ fn record_the_rest(sides: &mut Vec<Side>, input: &Input, settings: &Settings) ->
     for side in sides.iter_mut().filter(|side| side.run.is_none()) {
         let is_server = side.is_server();
         let run = side.run.insert(side.source.open(input, &settings.observer)?);
-        if is_server && reference_is_file {
+        if is_server && reference_is_file && !servers::is_bare(run) {
             run.notes.push(
                 "The decode path was not checked, since a file cannot score new tokens; an hf: model can.".into(),
             );
