@@ -106,7 +106,7 @@ fn share_process(sides: &mut [Side]) -> Result<()> {
 
 /// A server that can only generate names its tokens by text, and a model's tokenizer gives them their ids.
 fn lend_tokenizer(sides: &mut [Side]) {
-    let model = sides.iter_mut().find_map(Side::model).cloned();
+    let model = sides.iter_mut().find_map(Side::model).cloned().map(Box::new);
     for side in sides {
         if let Source::Server(address) = &mut side.source {
             address.tokenizer = address.tokenizer.take().or(model.clone());

@@ -34,7 +34,7 @@ pub struct Address {
     /// How many tokens the server generates after each prompt.
     pub generate: Option<usize>,
     /// The model whose tokenizer gives ids to what the server generates, if it cannot score given tokens.
-    pub tokenizer: Option<Model>,
+    pub tokenizer: Option<Box<Model>>,
     pub concurrency: usize,
     pub timeout: Duration,
     pub retries: u32,
@@ -69,7 +69,9 @@ impl Address {
             model: options.text("model"),
             top_k: options.number("top_k", 1..=MAX_TOKENS)?,
             generate: options.number("generate", 0..=MAX_TOKENS)?,
-            tokenizer: tokenizer.map(|name| Model::parse(name.trim_start_matches("hf:"), false)).transpose()?,
+            tokenizer: tokenizer
+                .map(|name| Model::parse(name.trim_start_matches("hf:"), false).map(Box::new))
+                .transpose()?,
             concurrency: options.number("concurrency", 1..=MAX_CONCURRENCY)?.unwrap_or(4),
             timeout: Duration::from_secs_f64(options.number("timeout", 0.001..=86_400.0)?.unwrap_or(120.0)),
             retries: options.number("retries", 0..=100)?.unwrap_or(5),

@@ -173,7 +173,7 @@ impl Recording<'_> {
         match &self.method {
             Method::Scoring { scorer, generate } => (scorer.top_k, generate).hash(&mut hasher),
             Method::Generating(generator) => {
-                let tokenizer = address.tokenizer.as_ref().map(Model::tokenizer);
+                let tokenizer = address.tokenizer.as_deref().map(Model::tokenizer);
                 (generator.way, generator.top_k, generator.count, tokenizer).hash(&mut hasher);
             }
         }

@@ -37,6 +37,8 @@ fn a_download_carries_the_token_and_happens_once() {
     assert_eq!(hub.requests().len(), 2);
 }
 
+type Variables = &'static [(&'static str, &'static str)];
+
 fn with_snapshot(program: Program, cache: &str, commit: &str) -> Program {
     let folder = format!("{cache}/models--some--model");
     let program = program.with_file(&format!("{folder}/refs/main"), commit);
@@ -67,7 +69,7 @@ fn each_revision_is_downloaded_and_kept_apart() {
 
 #[test]
 fn the_cache_is_where_huggingface_hub_has_it() {
-    let cases: [(&[(&str, &str)], &str); 6] = [
+    let cases: [(Variables, &str); 6] = [
         (&[("HF_HUB_CACHE", "new"), ("HUGGINGFACE_HUB_CACHE", "old")], "new"),
         (&[("HUGGINGFACE_HUB_CACHE", "old")], "old"),
         (&[("HF_HOME", ""), ("XDG_CACHE_HOME", "xdg")], "xdg/huggingface/hub"),
@@ -87,7 +89,7 @@ fn the_cache_is_where_huggingface_hub_has_it() {
 
 #[test]
 fn the_token_is_the_one_that_huggingface_hub_would_send() {
-    let cases: [(&[(&str, &str)], Option<&str>); 5] = [
+    let cases: [(Variables, Option<&str>); 5] = [
         (&[], Some("Bearer stored")),
         (&[("HF_TOKEN_PATH", "elsewhere")], Some("Bearer moved")),
         (&[("HUGGING_FACE_HUB_TOKEN", "old")], Some("Bearer old")),

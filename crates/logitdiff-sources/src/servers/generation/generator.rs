@@ -49,7 +49,7 @@ impl<'a> Generator<'a> {
         let count = server.address.generate.unwrap_or(DEFAULT_COUNT);
         refuse_impossible(tasks, fresh, count)?;
         let observer = server.observer.as_ref();
-        let model = server.address.tokenizer.as_ref().filter(|_| fresh);
+        let model = server.address.tokenizer.as_deref().filter(|_| fresh);
         let tokenized = model.map(|model| Tokenized::new(model, tasks, observer)).transpose()?;
         let tokens = tokenized.as_ref().map(|Tokenized { vocabulary, .. }| ModelTokens {
             names: Names::new(vocabulary, server.engine == Engine::TensorRt),
