@@ -57,9 +57,11 @@ pub fn parse(record: &Json) -> Result<Run> {
 /// Reads each item of the list under the first of `keys` that is there. An error says which item it was.
 fn each<T>(record: &Json, keys: &[&str], read: impl Fn(&Json) -> Parsed<T>) -> Result<Vec<T>> {
     let Some(&key) = keys.iter().find(|&&key| !record[key].is_null()) else { return Ok(Vec::new()) };
-    let Json::List(items) = &record[key] else { return Err(bad_layout(record[key].unexpected("a list")).at(key)) };
-    let read_item = |(index, item)| read(item).map_err(|cause| bad_layout(cause).at(format!("{key}[{index}]")));
-    items.iter().enumerate().map(read_item).collect()
+    if !record[key].is_list() {
+        return Err(bad_layout(record[key].unexpected("a list")).at(key));
+    }
+    let at_item = |index, cause| bad_layout(cause).at(format!("{key}[{index}]"));
+    record[key].each().enumerate().map(|(index, item)| read(&item).map_err(|cause| at_item(index, cause))).collect()
 }
 
 /// Entries that have their scores and no token yet.

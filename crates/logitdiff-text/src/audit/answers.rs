@@ -3,7 +3,7 @@
 use super::frames::{Frames, Framing};
 use crate::error::{Error, Result};
 use crate::json::Json;
-use crate::reply::{Answer, add_event, event_kind, frame_body, is_response, read_frame, settle};
+use crate::reply::{Answer, Choice, Parsed, add_event, event_kind, frame_body, is_response, read_frame, settle};
 
 /// A reply has at least one of these keys.
 const REPLY_KEYS: [&str; 9] = [
@@ -18,37 +18,81 @@ const REPLY_KEYS: [&str; 9] = [
     "object",
 ];
 
+/// What the values so far have shown.
+#[derive(Default)]
+struct Gathered {
+    frames: u32,
+    /// The replies, or for a stream the one that its events add up to.
+    answers: Vec<Answer>,
+    is_stream: bool,
+    /// The id of the first value, if it is unfinished and so may be the first chunk of a stream.
+    unfinished_id: Option<Json>,
+    has_reply: bool,
+    starts_with_request: bool,
+    /// The whole response with which a stream of the Responses API ends.
+    repeated: Option<Answer>,
+}
+
 pub fn answers(frames: &Frames) -> Result<Vec<Answer>> {
-    let mut answers = gather(frames)?;
+    let are_events = frames.are_events();
+    let mut gathered = Gathered { is_stream: are_events, has_reply: are_events, ..Gathered::default() };
+    let mut unreadable = None;
+    let framing = frames.for_each(&mut |frame| {
+        // A later value may still show that the file is cut off, or no reply at all, which says more.
+        unreadable = unreadable.take().or(gathered.add(frame, are_events).err());
+        Ok(())
+    })?;
+    if !gathered.has_reply {
+        return Err(Error::Layout(not_a_reply(gathered.starts_with_request).into()));
+    }
+    if let Some(cause) = unreadable {
+        return Err(Error::Layout(cause));
+    }
+    let mut answers = gathered.finish(framing);
     answers.iter_mut().for_each(settle);
     Ok(answers)
 }
 
-fn gather(frames: &Frames) -> Result<Vec<Answer>> {
-    let (events, done, torn) = match frames.framing {
-        Framing::Events { done, torn } => (true, done, torn),
-        Framing::InARow | Framing::Array => (false, false, false),
-    };
-    let bodies: Vec<&Json> = frames.values.iter().map(frame_body).collect();
-    if !events && !bodies.iter().any(|body| !body.any_of(&REPLY_KEYS).is_null() || is_response(body)) {
-        return Err(Error::Layout(not_a_reply(bodies.first().copied())));
-    }
-    let read = |(number, frame)| read_frame(frame, number, events).map_err(Error::Layout);
-    let answers = frames.values.iter().enumerate().map(read);
-    if !events && !is_stream(&bodies) {
-        return answers.collect();
-    }
-    let (mut answer, mut repeated) = (Answer::default(), None);
-    for (event, body) in answers.zip(&bodies) {
-        let mut event = event?;
-        if is_response(body) && has_entries(&answer) {
-            repeated = take_repeated_response(&mut event).or(repeated);
+impl Gathered {
+    fn add(&mut self, frame: &Json, is_event: bool) -> Parsed<()> {
+        let (body, number) = (frame_body(frame), self.frames);
+        self.frames += 1;
+        self.has_reply |= !body.any_of(&REPLY_KEYS).is_null() || is_response(body);
+        // Chunks may be saved without `data:`, and then the first two give them away.
+        if number == 0 {
+            self.starts_with_request = !body.any_of(&["messages", "prompt", "body", "input_ids", "input"]).is_null();
+            self.is_stream |= is_chunk(body);
+            let is_unfinished = !body["id"].is_null() && body["choices"].first()["finish_reason"].is_null();
+            self.unfinished_id = is_unfinished.then(|| body["id"].clone());
+        } else if number == 1 {
+            self.is_stream |= self.unfinished_id.as_ref() == Some(&body["id"]);
         }
-        add_event(&mut answer, event);
+        let mut next = read_frame(frame, number, is_event)?;
+        match self.answers.first_mut().filter(|_| self.is_stream) {
+            Some(answer) => {
+                if is_response(body) && has_entries(answer) {
+                    self.repeated = take_repeated_response(&mut next).or(self.repeated.take());
+                }
+                add_event(answer, next);
+            }
+            None => self.answers.push(next),
+        }
+        Ok(())
     }
-    let unfinished = answer.choices.iter().any(|choice| choice.finish_reason.is_none());
-    let streamed = Answer { cut: torn || (unfinished && !done && answer.error.is_none()), streamed: true, ..answer };
-    Ok([streamed].into_iter().chain(repeated).collect())
+
+    fn finish(mut self, framing: Framing) -> Vec<Answer> {
+        if !self.is_stream {
+            return self.answers;
+        }
+        let (done, torn) = match framing {
+            Framing::Events { done, torn } => (done, torn),
+            Framing::InARow | Framing::Array => (false, false),
+        };
+        let answer = self.answers.pop().unwrap_or_default();
+        let unfinished = answer.choices.iter().any(|choice| choice.finish_reason.is_none());
+        let cut = torn || (unfinished && !done && answer.error.is_none());
+        [Answer { cut, streamed: true, ..answer }].into_iter().chain(self.repeated).collect()
+    }
 }
 
 fn has_entries(answer: &Answer) -> bool {
@@ -58,27 +102,21 @@ fn has_entries(answer: &Answer) -> bool {
 /// The last event of a response's stream holds every entry again. Clients read either, so each is a reply to check.
 fn take_repeated_response(event: &mut Answer) -> Option<Answer> {
     let choice = event.choices.first_mut().filter(|choice| choice.is_cumulative)?;
-    let whole = choice.clone();
-    (choice.text, choice.output, choice.is_cumulative) = (None, None, false);
+    let whole = Choice { text: choice.text.take(), output: choice.output.take(), ..choice.clone() };
+    choice.is_cumulative = false;
     whole.output.is_some().then(|| Answer { choices: vec![whole], usage: event.usage, ..Answer::default() })
 }
 
-fn not_a_reply(body: Option<&Json>) -> String {
-    if body.is_some_and(|body| !body.any_of(&["messages", "prompt", "body", "input_ids", "input"]).is_null()) {
-        "this looks like a request, not a reply".into()
+fn not_a_reply(is_request: bool) -> &'static str {
+    if is_request {
+        "this looks like a request, not a reply"
     } else {
-        "this is not a server's reply, since it has no `choices`, `completion_probabilities` or `meta_info`".into()
+        "this is not a server's reply, since it has no `choices`, `completion_probabilities` or `meta_info`"
     }
 }
 
-/// Whether values that were saved without `data:` are the chunks of one stream.
-fn is_stream(bodies: &[&Json]) -> bool {
-    let Some(first) = bodies.first() else { return false };
-    first["object"].text().is_some_and(|kind| kind.ends_with(".chunk"))
-        || event_kind(first).is_some()
-        || *first.any_of(&["done", "stop"]) == Json::Bool(false)
-        || bodies.get(1).is_some_and(|second| {
-            let unfinished = first["choices"][0]["finish_reason"].is_null();
-            unfinished && !first["id"].is_null() && first["id"] == second["id"]
-        })
+fn is_chunk(body: &Json) -> bool {
+    body["object"].text().is_some_and(|kind| kind.ends_with(".chunk"))
+        || event_kind(body).is_some()
+        || *body.any_of(&["done", "stop"]) == Json::Bool(false)
 }

@@ -1,14 +1,16 @@
 //! Cuts a saved body into its JSON values: one, a list, one a line, or server-sent events.
 
+use std::sync::Arc;
+
 use crate::encoding::decode;
 use crate::error::{Error, Result};
 use crate::json::{Json, SyntaxError};
-use crate::reply::{Event, EventLines, starts_as_events};
+use crate::reply::{Event, EventData, EventLines, starts_as_events};
 
+/// A body as text. Its values are parsed one at a time, since all of them together take many times the memory.
 #[derive(Debug, Clone)]
 pub struct Frames {
-    pub values: Vec<Json>,
-    pub framing: Framing,
+    text: Arc<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -18,26 +20,83 @@ pub enum Framing {
     Events { done: bool, torn: bool },
 }
 
+type Take<'a> = &'a mut dyn FnMut(&Json) -> Result<()>;
+
 impl Frames {
-    pub fn split(body: &[u8]) -> Result<Self> {
-        let text = decode(body)?.replace("\r\n", "\n").replace('\r', "\n");
-        let text = without_http_headers(&text);
-        if starts_as_events(text.trim_start().as_bytes()) {
-            return events(text);
+    pub fn new(body: &[u8]) -> Result<Self> {
+        let mut text = decode(body)?.into_owned();
+        if text.contains('\r') {
+            text = text.replace("\r\n", "\n");
+            text = text.replace('\r', "\n");
         }
-        let values = in_a_row(text)?;
-        Ok(match &values[..] {
-            [list @ Json::List(_)] => Self { values: list.items().to_vec(), framing: Framing::Array },
-            _ => Self { values, framing: Framing::InARow },
+        text.drain(..text.len() - without_http_headers(&text).len());
+        Ok(Self { text: Arc::new(text) })
+    }
+
+    pub fn are_events(&self) -> bool {
+        starts_as_events(self.text.trim_start().as_bytes())
+    }
+
+    /// Hands `take` each value in turn, and says how they were framed.
+    pub fn for_each(&self, take: Take) -> Result<Framing> {
+        if self.are_events() { self.events(take) } else { self.in_a_row(take) }
+    }
+
+    fn in_a_row(&self, take: Take) -> Result<Framing> {
+        let is_last = |end: usize| self.text[end..].trim_start().is_empty();
+        let mut start = 0;
+        while !is_last(start) {
+            let (value, end) = Json::parse_first(&self.text, start).map_err(|error| self.invalid(&error))?;
+            if start == 0 && is_last(end) && value.is_list() {
+                value.each().try_for_each(|item| take(&item))?;
+                return Ok(Framing::Array);
+            }
+            take(&value)?;
+            start = end;
+        }
+        Ok(Framing::InARow)
+    }
+
+    fn invalid(&self, error: &SyntaxError) -> Error {
+        let place = error.place(&self.text);
+        Error::Syntax(if error.is_cut_off() {
+            format!("the JSON stops in the middle, at {place}, as a cut-off download does")
+        } else {
+            format!("this is not valid JSON: {} at {place}", error.cause)
         })
     }
 
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let text: String = match self.framing {
-            Framing::InARow => self.values.iter().map(|value| format!("{value}\n")).collect(),
-            Framing::Array => format!("{}\n", Json::List(self.values.clone())),
-            Framing::Events { done, .. } => {
-                let data = self.values.iter().map(Json::to_string).chain(done.then(|| "[DONE]".to_owned()));
+    fn events(&self, take: Take) -> Result<Framing> {
+        let (mut done, mut torn) = (false, false);
+        let mut deliver = |event: EventData| {
+            let line = event.place;
+            match event.parse() {
+                Ok(Event::Value(value)) => take(&value)?,
+                Ok(Event::Done) => done = true,
+                Ok(Event::Torn) => torn = true,
+                Ok(Event::Nothing) => {}
+                Err(error) => {
+                    return Err(Error::Syntax(format!("line {line}: the event is not valid JSON: {}", error.cause)));
+                }
+            }
+            Ok(())
+        };
+        let mut lines = EventLines::default();
+        for (number, line) in (1..).zip(self.text.lines()) {
+            lines.push(number, line).map_or(Ok(()), &mut deliver)?;
+        }
+        lines.finish().map_or(Ok(()), deliver)?;
+        Ok(Framing::Events { done, torn })
+    }
+}
+
+impl Framing {
+    pub fn write(self, values: Vec<Json>) -> Vec<u8> {
+        let text: String = match self {
+            Self::InARow => values.iter().map(|value| format!("{value}\n")).collect(),
+            Self::Array => format!("{}\n", Json::List(values)),
+            Self::Events { done, .. } => {
+                let data = values.iter().map(Json::to_string).chain(done.then(|| "[DONE]".to_owned()));
                 data.map(|data| format!("data: {data}\n\n")).collect()
             }
         };
@@ -53,45 +112,4 @@ fn without_http_headers(mut text: &str) -> &str {
         text = body;
     }
     text
-}
-
-fn in_a_row(text: &str) -> Result<Vec<Json>> {
-    let mut values = Vec::new();
-    let mut start = 0;
-    while !text[start..].trim_start().is_empty() {
-        let (value, length) = Json::parse_first(&text[start..]).map_err(|error| {
-            let error = SyntaxError { index: start + error.index, ..error };
-            Error::Syntax(if error.is_cut_off() {
-                format!("the JSON stops in the middle, at {}, as a cut-off download does", error.place(text))
-            } else {
-                format!("this is not valid JSON: {} at {}", error.cause, error.place(text))
-            })
-        })?;
-        values.push(value);
-        start += length;
-    }
-    Ok(values)
-}
-
-fn events(text: &str) -> Result<Frames> {
-    let mut lines = EventLines::default();
-    let mut events: Vec<_> = (1..).zip(text.lines()).filter_map(|(number, line)| lines.push(number, line)).collect();
-    events.extend(lines.finish());
-
-    let (mut values, mut done, mut torn) = (Vec::new(), false, false);
-    for event in events {
-        match event.parse() {
-            Ok(Event::Value(value)) => values.push(value),
-            Ok(Event::Done) => done = true,
-            Ok(Event::Torn) => torn = true,
-            Ok(Event::Nothing) => {}
-            Err(error) => {
-                return Err(Error::Syntax(format!(
-                    "line {}: the event is not valid JSON: {}",
-                    event.place, error.cause
-                )));
-            }
-        }
-    }
-    Ok(Frames { values, framing: Framing::Events { done, torn } })
 }

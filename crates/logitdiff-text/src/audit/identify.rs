@@ -47,7 +47,7 @@ fn actual_token(row: &Row, echo: Option<&Row>) -> Option<u32> {
         matches.next().filter(|_| matches.next().is_none())?.id
     };
     only(&|_| true)
-        .or_else(|| only(&|score| score.rank.is_some_and(|rank| rank > row.top.len())))
+        .or_else(|| only(&|score| score.rank.is_some_and(|rank| rank.get() as usize > row.top.len())))
         .or_else(|| only(&|score| echo.is_some_and(|echo| echo.own.logprob == score.logprob)))
 }
 

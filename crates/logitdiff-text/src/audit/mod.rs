@@ -37,7 +37,7 @@ pub struct Reply {
 impl Reply {
     /// Reads the body of a reply.
     pub fn parse(body: &[u8]) -> Result<Self> {
-        let frames = Frames::split(body)?;
+        let frames = Frames::new(body)?;
         let mut answers = answers::answers(&frames)?;
         identify::tokens(&mut answers, None);
         Ok(Self { frames, answers, request: None })
@@ -65,6 +65,6 @@ impl Reply {
 
     /// The reply in its own layout, with every string, `bytes` and offset that has an id written again from that id.
     pub fn repair(&self, vocabulary: &Vocabulary) -> Result<Vec<u8>> {
-        repair::rewrite(self.frames.clone(), &self.answers, vocabulary)
+        repair::rewrite(&self.frames, &self.answers, vocabulary)
     }
 }

@@ -1,5 +1,6 @@
 //! Writes a reply's strings, bytes and offsets again from its ids.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::frames::Frames;
@@ -10,28 +11,33 @@ use crate::json::Json;
 use crate::reply::{Answer, Choice, List, Part, Row, Score, Shape};
 use crate::vocabulary::Vocabulary;
 
-pub fn rewrite(mut frames: Frames, answers: &[Answer], vocabulary: &Vocabulary) -> Result<Vec<u8>> {
+pub fn rewrite(frames: &Frames, answers: &[Answer], vocabulary: &Vocabulary) -> Result<Vec<u8>> {
+    let mut values = Vec::new();
+    let framing = frames.for_each(&mut |value| {
+        values.push(value.clone());
+        Ok(())
+    })?;
     let mut any_ids = false;
     for choice in answers.iter().flat_map(|answer| &answer.choices) {
         for (part, list) in choice.lists() {
             let mut writer = Writer::new(choice, part, list, vocabulary)?;
             for (index, row) in list.rows.iter().enumerate() {
                 any_ids |= row.top.iter().chain([&row.own]).any(|score| score.id.is_some());
-                if let Some(holder) = holder(&mut frames.values, row) {
+                if let Some(holder) = holder(&mut values, row) {
                     writer.write(holder, index, row)?;
                 }
             }
         }
     }
-    if any_ids { Ok(frames.to_bytes()) } else { Err(Error::NoIds) }
+    if any_ids { Ok(framing.write(values)) } else { Err(Error::NoIds) }
 }
 
 /// The choice, or the bare reply, that a row was read from.
 fn holder<'a>(frames: &'a mut [Json], row: &Row) -> Option<&'a mut Json> {
-    let frame = frames.get_mut(row.origin.frame)?;
+    let frame = frames.get_mut(row.origin.frame as usize)?;
     let body = if frame["response"]["body"].is_null() { frame } else { at(frame, "response.body")? };
     match row.origin.slot {
-        Some(slot) => nth(at(body, "choices")?, slot),
+        Some(slot) => nth(at(body, "choices")?, slot as usize),
         None => Some(body),
     }
 }
@@ -61,7 +67,7 @@ impl<'a> Writer<'a> {
         let pieces: Vec<Option<Piece>> =
             top.iter().map(|score| Some(self.state.peek(self.vocabulary, score.id?))).collect();
         let own = self.advance(row)?.map(|entry| entry.token);
-        let position = row.origin.position;
+        let position = row.origin.position as usize;
         match self.list.shape {
             Shape::Columns => self.write_columns(holder, row, own.as_ref(), top, &pieces),
             Shape::Records => at(holder, self.list.field)
@@ -103,7 +109,7 @@ impl<'a> Writer<'a> {
         let (token, map) = (key(own, &row.own), keyed_alternatives(row, own, top, pieces));
         let logprobs = at(holder, "logprobs")?;
         let mut set = |column, value| {
-            at(logprobs, column).and_then(|column| nth(column, row.origin.position)).map(|slot| *slot = value)
+            at(logprobs, column).and_then(|column| nth(column, row.origin.position as usize)).map(|slot| *slot = value)
         };
         if !map.is_empty() {
             set("top_logprobs", Json::Map(map));
@@ -123,7 +129,7 @@ impl<'a> Writer<'a> {
 
 /// A token's own bytes as text, which unlike its text in context tells fragments apart.
 fn key(piece: Option<&Piece>, score: &Score) -> String {
-    piece.map_or_else(|| score.token.clone().unwrap_or_default(), |piece| escaped(piece.bytes, "bytes:"))
+    piece.map_or_else(|| score.token.as_deref().unwrap_or_default().to_owned(), |piece| escaped(piece.bytes, "bytes:"))
 }
 
 /// The actual token keeps a key that two tokens share. The other is spelled by its id, or dropped if it has none.
@@ -144,7 +150,7 @@ fn keyed_alternatives(row: &Row, own: Option<&Piece>, top: &[Score], pieces: &[O
 fn write_record(record: &mut Json, row: &Row, own: Option<&Piece>, pieces: &[Option<Piece>]) -> Option<()> {
     // llama.cpp gives a whole character to the entry of its last token, and leaves out the ids of the others.
     let claimed =
-        row.own.bytes.clone().or_else(|| Some(bytes_of(row.own.token.as_ref()?).into_owned())).unwrap_or_default();
+        row.own.bytes.as_deref().map(Cow::from).or_else(|| row.own.token.as_deref().map(bytes_of)).unwrap_or_default();
     let merged = |own: &&Piece| own.text.starts_with(char::REPLACEMENT_CHARACTER) && claimed.ends_with(own.bytes);
     if let Some(own) = own.filter(|own| !merged(own)) {
         respell(record, own);
@@ -205,5 +211,5 @@ fn at<'a>(value: &'a mut Json, path: &str) -> Option<&'a mut Json> {
 }
 
 fn nth(value: &mut Json, index: usize) -> Option<&mut Json> {
-    if let Json::List(items) = value { items.get_mut(index) } else { None }
+    value.items_mut().get_mut(index)
 }

@@ -67,13 +67,14 @@ fn starts_afresh(data: &str) -> bool {
 }
 
 impl EventData {
-    pub fn parse(&self) -> Result<Event, SyntaxError> {
+    pub fn parse(self) -> Result<Event, SyntaxError> {
         if self.text == LAST_EVENT {
             return Ok(Event::Done);
         }
-        match Json::parse(&self.text) {
+        let is_cut_end = self.is_last && LAST_EVENT.starts_with(&self.text);
+        match Json::parse_sparingly(self.text) {
             Ok(value) => Ok(Event::Value(value)),
-            Err(_) if self.is_last && LAST_EVENT.starts_with(&self.text) => Ok(Event::Nothing),
+            Err(_) if is_cut_end => Ok(Event::Nothing),
             Err(error) if self.is_last && error.is_cut_off() => Ok(Event::Torn),
             Err(error) => Err(error),
         }

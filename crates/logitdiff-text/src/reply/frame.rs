@@ -34,7 +34,7 @@ fn message_of(error: &Json) -> String {
 }
 
 /// `number` counts the frames of a file, and `is_event` says that this one came in a stream.
-pub fn read_frame(frame: &Json, number: usize, is_event: bool) -> Parsed<Answer> {
+pub fn read_frame(frame: &Json, number: u32, is_event: bool) -> Parsed<Answer> {
     let body = frame_body(frame);
     let origin = |slot| Origin { frame: number, slot, position: 0 };
     if responses::is_response(body) {
@@ -47,9 +47,9 @@ pub fn read_frame(frame: &Json, number: usize, is_event: bool) -> Parsed<Answer>
         error: error_message(body),
         ..Answer::default()
     };
-    for (slot, part) in body["choices"].items().iter().enumerate() {
-        let mut choice = choice(part, body, origin(Some(slot)))?;
-        choice.goes_on = is_chunk(part, body, is_event) && choice.finish_reason.as_deref().is_none_or(str::is_empty);
+    for (slot, part) in (0..).zip(body["choices"].each()) {
+        let mut choice = choice(&part, body, origin(Some(slot)))?;
+        choice.goes_on = is_chunk(&part, body, is_event) && choice.finish_reason.as_deref().is_none_or(str::is_empty);
         // A chat reply holds the prompt's list once, outside its choices.
         if slot == 0 && choice.prompt.is_none() {
             choice.prompt = lists::prompt(body, origin(None))?;
@@ -95,7 +95,7 @@ fn choice(part: &Json, body: &Json, origin: Origin) -> Parsed<Choice> {
         output.as_ref().is_none_or(|list| Some(list.rows.len()) == meta["completion_tokens"].integer());
     let finish_reason = part.any_of(&["finish_reason", "stop_type", "done_reason"]).or(&meta["finish_reason"]["type"]);
     Ok(Choice {
-        index: part["index"].integer().or(origin.slot).unwrap_or(0),
+        index: part["index"].integer().unwrap_or(origin.slot.unwrap_or(0) as usize),
         text: message.any_of(&["content", "text", "response"]).text().map(str::to_owned),
         diverted: DIVERSIONS.iter().any(|&key| has_content(&message[key])),
         finish_reason: finish_reason.text().map(str::to_owned),
@@ -109,13 +109,13 @@ fn choice(part: &Json, body: &Json, origin: Origin) -> Parsed<Choice> {
 }
 
 fn has_content(value: &Json) -> bool {
-    value.text().is_some_and(|text| !text.is_empty()) || !value.items().is_empty() || !value.fields().is_empty()
+    value.text().is_some_and(|text| !text.is_empty()) || value.count() > 0 || !value.fields().is_empty()
 }
 
 fn ids(holder: &Json, key: &str) -> Parsed<Option<Vec<u32>>> {
     let ids = match &holder[key] {
         Json::Null => return Ok(None),
-        Json::List(items) => items.iter().map(token_id).collect(),
+        list if list.is_list() => list.each().map(|id| token_id(&id)).collect(),
         other => Err(other.unexpected("a list")),
     };
     ids.map(Some).map_err(|cause| format!("`{key}`: {cause}"))

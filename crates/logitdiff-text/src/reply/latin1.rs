@@ -10,7 +10,7 @@ pub fn read_fragments(list: &mut List, text: Option<&str>) {
         let tokens = list.rows[start..].iter().map(|row| row.own.token.as_deref().unwrap_or_default());
         let length = fragments_at_start(tokens, text);
         for row in &mut list.rows[start..start + length] {
-            row.own.bytes = row.own.token.as_deref().and_then(as_fragment);
+            row.own.bytes = row.own.token.as_deref().and_then(as_fragment).as_deref().map(Into::into);
         }
         start += length.max(1);
     }

@@ -1,8 +1,10 @@
 //! The four shapes in which servers list tokens with their logprobs.
 
+use std::borrow::Borrow;
+
 use super::model::{List, Origin, Row, Score, Shape, Uneven};
-use super::scores::{Parsed, alternatives, logprob, record, token, triple};
-use crate::json::Json;
+use super::scores::{Parsed, alternatives, exactly, logprob, record, token, triple};
+use crate::json::{Items, Json};
 
 /// The generated tokens of one choice.
 pub fn output(choice: &Json, origin: Origin) -> Parsed<Option<List>> {
@@ -13,8 +15,8 @@ pub fn output(choice: &Json, origin: Origin) -> Parsed<Option<List>> {
         ("completion_probabilities", &choice["completion_probabilities"]),
         ("logprobs", logprobs),
     ];
-    if let Some((field, entries)) = places_of_records.into_iter().find(|(_, entries)| !entries.items().is_empty()) {
-        records(field, entries.items(), origin)
+    if let Some((field, entries)) = places_of_records.into_iter().find(|(_, entries)| entries.count() > 0) {
+        records(field, entries.each(), origin)
     } else if !logprobs.any_of(&["tokens", "token_logprobs"]).is_null() {
         columns(logprobs, origin).map(Some)
     } else {
@@ -23,12 +25,12 @@ pub fn output(choice: &Json, origin: Origin) -> Parsed<Option<List>> {
 }
 
 /// An object for each token, or no list if there is no token.
-pub fn records<'a>(
+pub fn records(
     field: &'static str,
-    entries: impl IntoIterator<Item = &'a Json>,
+    entries: impl IntoIterator<Item = impl Borrow<Json>>,
     origin: Origin,
 ) -> Parsed<Option<List>> {
-    let list = list(Shape::Records, field, entries, origin, |_, entry| record_row(entry))?;
+    let list = list(Shape::Records, field, entries, origin, record_row)?;
     Ok(Some(list).filter(|list| !list.rows.is_empty()))
 }
 
@@ -37,27 +39,24 @@ pub fn prompt(holder: &Json, origin: Origin) -> Parsed<Option<List>> {
     const FIELD: &str = "prompt_logprobs";
     match &holder[FIELD] {
         Json::Null => triples(&holder["meta_info"], "input_token_logprobs", "input_top_logprobs", origin),
-        maps => list(Shape::IdMaps, FIELD, items(maps, FIELD)?, origin, |_, map| id_map_row(map)).map(Some),
+        maps => list(Shape::IdMaps, FIELD, items(maps, FIELD)?, origin, id_map_row).map(Some),
     }
 }
 
-fn items<'a>(value: &'a Json, field: &str) -> Parsed<&'a [Json]> {
-    match value {
-        Json::List(items) => Ok(items),
-        _ => Err(format!("`{field}`: {}", value.unexpected("a list"))),
-    }
+fn items<'a>(value: &'a Json, field: &str) -> Parsed<Items<'a>> {
+    if value.is_list() { Ok(value.each()) } else { Err(format!("`{field}`: {}", value.unexpected("a list"))) }
 }
 
-fn list<'a>(
+fn list(
     shape: Shape,
     field: &'static str,
-    entries: impl IntoIterator<Item = &'a Json>,
+    entries: impl IntoIterator<Item = impl Borrow<Json>>,
     origin: Origin,
-    read: impl Fn(usize, &Json) -> Parsed<Row>,
+    mut read: impl FnMut(&Json) -> Parsed<Row>,
 ) -> Parsed<List> {
     let mut rows = Vec::new();
-    for (position, entry) in entries.into_iter().enumerate() {
-        let row = read(position, entry).map_err(|cause| format!("`{field}`, entry {position}: {cause}"))?;
+    for (position, entry) in (0..).zip(entries) {
+        let row = read(entry.borrow()).map_err(|cause| format!("`{field}`, entry {position}: {cause}"))?;
         rows.push(Row { origin: Origin { position, ..origin }, ..row });
     }
     Ok(List { shape, field, rows, uneven: None, may_be_latin1: false })
@@ -65,27 +64,30 @@ fn list<'a>(
 
 /// The first of `columns` that is in use and is not as long as the tokens.
 fn uneven(holder: &Json, tokens: usize, columns: &[&'static str]) -> Option<Uneven> {
-    let mut lengths = columns.iter().map(|&column| Uneven { column, tokens, length: holder[column].items().len() });
+    let mut lengths = columns.iter().map(|&column| Uneven { column, tokens, length: holder[column].count() });
     lengths.find(|column| column.length != tokens && column.length > 0)
 }
 
 fn columns(logprobs: &Json, origin: Origin) -> Parsed<List> {
     let tokens = &logprobs["tokens"];
     let leading_column = items(tokens.or(&logprobs["token_logprobs"]), "logprobs")?;
-    let list = list(Shape::Columns, "logprobs", leading_column, origin, |position, _| {
-        let name = &tokens[position];
-        if tokens[0].text().is_some() && name.number().is_some() {
+    let [mut names, mut values, mut tops, mut offsets] =
+        ["tokens", "token_logprobs", "top_logprobs", "text_offset"].map(|column| logprobs[column].each());
+    let is_named_by_text = tokens.first().text().is_some();
+    let list = list(Shape::Columns, "logprobs", leading_column, origin, |_| {
+        let name = names.next_or_null();
+        if is_named_by_text && name.number().is_some() {
             return Err(name.unexpected("a token's text"));
         }
-        let own = Score { logprob: logprob(&logprobs["token_logprobs"][position])?, ..token(name)? };
-        let (top, listing) = alternatives(&logprobs["top_logprobs"][position], false)?;
+        let own = Score { logprob: logprob(&values.next_or_null())?, ..token(&name)? };
+        let (top, listing) = alternatives(&tops.next_or_null(), false)?;
         // SGLang has no offsets, and says so with -1.
-        let offset = logprobs["text_offset"][position].integer().filter(|&offset| offset != -1);
+        let offset = offsets.next_or_null().integer().filter(|&offset| offset != -1);
         Ok(Row { own, top, listing, offset, ..Row::default() })
     })?;
     Ok(List {
         uneven: uneven(logprobs, list.rows.len(), &["token_logprobs", "top_logprobs", "text_offset"]),
-        may_be_latin1: logprobs["text_offset"][0].integer() == Some(-1),
+        may_be_latin1: logprobs["text_offset"].first().integer() == Some(-1),
         ..list
     })
 }
@@ -108,11 +110,12 @@ fn id_map_row(map: &Json) -> Parsed<Row> {
 }
 
 fn triples(meta: &Json, field: &'static str, top_field: &'static str, origin: Origin) -> Parsed<Option<List>> {
-    if meta[field].items().is_empty() {
+    if meta[field].count() == 0 {
         return Ok(None);
     }
-    let list = list(Shape::Triples, field, meta[field].items(), origin, |position, entry| {
-        let top = meta[top_field][position].items().iter().map(triple).collect::<Parsed<_>>()?;
+    let mut tops = meta[top_field].each();
+    let list = list(Shape::Triples, field, meta[field].each(), origin, |entry| {
+        let top = exactly(tops.next_or_null().items().iter().map(triple))?;
         Ok(Row { own: triple(entry)?, top, ..Row::default() })
     })?;
     Ok(Some(List { uneven: uneven(meta, list.rows.len(), &[top_field]), ..list }))

@@ -11,6 +11,7 @@ mod prompts;
 mod responses;
 mod scores;
 mod settling;
+mod short;
 
 pub use events::{Event, EventData, EventLines, starts_as_events};
 pub use frame::{error_message, frame_body, read_frame};
@@ -20,3 +21,4 @@ pub use prompts::{Prompt, prompt_field, prompts, request_body};
 pub use responses::{event_kind, is_response};
 pub use scores::{Parsed, alternatives, logprob, token};
 pub use settling::settle;
+pub use short::{ShortBytes, ShortText};

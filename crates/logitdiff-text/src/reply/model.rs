@@ -1,5 +1,8 @@
 //! What every dialect is read into.
 
+use std::num::NonZeroU32;
+
+use super::short::{ShortBytes, ShortText};
 use crate::json::Json;
 
 /// Stands for a negative id, which servers put in place of an image or of padding.
@@ -111,7 +114,7 @@ pub struct Uneven {
 pub struct Row {
     /// The token that stands here. In a map by id it is empty until it has been identified.
     pub own: Score,
-    pub top: Vec<Score>,
+    pub top: Box<[Score]>,
     pub listing: Listing,
     pub offset: Option<i64>,
     pub origin: Origin,
@@ -141,19 +144,20 @@ pub enum Listing {
 /// Where a row was read from, so that a repair can write it back.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Origin {
-    pub frame: usize,
+    pub frame: u32,
     /// The place in that frame's `choices`, if it has them.
-    pub slot: Option<usize>,
-    pub position: usize,
+    pub slot: Option<u32>,
+    pub position: u32,
 }
 
+/// A large reply has millions of these, so their size decides its memory.
 #[derive(Debug, Clone, Default)]
 pub struct Score {
-    pub token: Option<String>,
+    pub token: Option<ShortText>,
     pub id: Option<u32>,
-    pub bytes: Option<Vec<u8>>,
+    pub bytes: Option<ShortBytes>,
     pub logprob: Option<f64>,
-    pub rank: Option<usize>,
+    pub rank: Option<NonZeroU32>,
     /// Whether it came as a probability that the sampler left, and not as the model's own logprob.
     pub after_sampling: bool,
     /// Whether its text may as well be the Latin-1 spelling of another token's bytes.

@@ -26,7 +26,7 @@ pub fn read(body: &Json, origin: Origin) -> Parsed<Answer> {
     match event_kind(body) {
         None | Some("completed" | "incomplete" | "failed") => whole(body["response"].or(body), origin),
         Some("output_text.delta") => {
-            let output = lists::records(DELTAS, body["logprobs"].items(), origin)?;
+            let output = lists::records(DELTAS, body["logprobs"].each(), origin)?;
             Ok(unfinished(Choice { text: body["delta"].text().map(str::to_owned), output, ..Choice::default() }))
         }
         Some("output_item.added") => {
@@ -49,7 +49,7 @@ fn whole(response: &Json, origin: Origin) -> Parsed<Answer> {
     let items = response["output"].items();
     let contents: Vec<&Json> =
         items.iter().filter(|item| is_message(item)).flat_map(|item| item["content"].items()).collect();
-    let entries = contents.iter().flat_map(|content| content["logprobs"].items());
+    let entries = contents.iter().flat_map(|content| content["logprobs"].each());
     let is_cut_by_length = response["incomplete_details"]["reason"].text() == Some("max_output_tokens");
     let usage = Usage {
         prompt: response["usage"]["input_tokens"].integer(),

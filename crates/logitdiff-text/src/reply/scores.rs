@@ -1,5 +1,7 @@
 //! One token with its logprob, and lists of alternatives, in every way that they are written.
 
+use std::num::NonZeroU32;
+
 use super::model::{Listing, PLACEHOLDER_ID, Score};
 use crate::json::Json;
 
@@ -36,7 +38,7 @@ pub fn token(value: &Json) -> Parsed<Score> {
 /// A token from its string, which in vLLM's `token_id:504` spells an id instead.
 fn spelled(text: &str) -> Score {
     let id = text.strip_prefix("token_id:").and_then(id_in);
-    Score { token: id.is_none().then(|| text.to_owned()), id, ..Score::default() }
+    Score { token: id.is_none().then(|| text.into()), id, ..Score::default() }
 }
 
 /// An object with `token` and `logprob`, and perhaps `id` and `bytes`, as in chat replies.
@@ -54,7 +56,7 @@ pub fn record(entry: &Json) -> Parsed<Score> {
     let spells_id = named.id.is_some() && bytes.as_deref() == entry["token"].text().map(str::as_bytes);
     Ok(Score {
         id: token(given_id)?.id.or(named.id),
-        bytes: bytes.filter(|_| !spells_id),
+        bytes: bytes.as_deref().filter(|_| !spells_id).map(Into::into),
         logprob: logprob(&entry["logprob"])?.or(entry["prob"].number().map(f64::ln)),
         after_sampling: entry.get("prob").is_some(),
         ..named
@@ -69,20 +71,29 @@ pub fn triple(entry: &Json) -> Parsed<Score> {
 
 /// Reads `[[token, logprob], ...]`, `[{"token", "logprob"}, ...]` or `{token: logprob or {"logprob", "rank"}}`.
 /// With `keys_are_ids`, a key of digits is an id and not a token's text.
-pub fn alternatives(top: &Json, keys_are_ids: bool) -> Parsed<(Vec<Score>, Listing)> {
+pub fn alternatives(top: &Json, keys_are_ids: bool) -> Parsed<(Box<[Score]>, Listing)> {
     match top {
-        Json::Null => Ok((Vec::new(), Listing::Exact)),
+        Json::Null => Ok((Box::default(), Listing::Exact)),
         Json::Map(fields) => {
             let scores = fields.iter().map(|(key, value)| keyed(key, value, keys_are_ids));
-            Ok((scores.collect::<Parsed<_>>()?, Listing::Keyed))
+            Ok((exactly(scores)?, Listing::Keyed))
         }
-        Json::List(items) => {
+        Json::List(_) | Json::LongList(_) => {
             let is_chat = !top[0]["token"].is_null() && top[0]["id"].is_null();
             let listing = if is_chat { Listing::Ordered } else { Listing::Exact };
-            Ok((items.iter().map(listed).collect::<Parsed<_>>()?, listing))
+            Ok((exactly(top.items().iter().map(listed))?, listing))
         }
         _ => Err(top.unexpected("a list")),
     }
+}
+
+/// `collect` would grow the list by doubling, and leave a hole in the heap beside each.
+pub fn exactly(scores: impl ExactSizeIterator<Item = Parsed<Score>>) -> Parsed<Box<[Score]>> {
+    let mut list = Vec::with_capacity(scores.len());
+    for score in scores {
+        list.push(score?);
+    }
+    Ok(list.into())
 }
 
 fn listed(item: &Json) -> Parsed<Score> {
@@ -99,5 +110,5 @@ fn keyed(key: &str, value: &Json, keys_are_ids: bool) -> Parsed<Score> {
         None => spelled(key),
     };
     let number = if let Json::Map(_) = value { &value["logprob"] } else { value };
-    Ok(Score { logprob: logprob(number)?, rank: value["rank"].integer(), ..named })
+    Ok(Score { logprob: logprob(number)?, rank: value["rank"].integer().and_then(NonZeroU32::new), ..named })
 }

@@ -66,3 +66,19 @@ proptest! {
         prop_assert_eq!((findings[0].check, findings[0].index), ("text", index));
     }
 }
+
+/// Lists this long stay text, and are read an item at a time.
+#[test]
+fn a_large_reply_is_checked_and_repaired_to_its_last_entry() {
+    const LENGTH: usize = 20_000;
+    let mut tokens = vec![" the"; LENGTH];
+    tokens[LENGTH - 1] = "the";
+    let mut reply = completion(&" the".repeat(LENGTH), &tokens);
+    reply["choices"][0]["token_ids"] = json!(vec![11; LENGTH]);
+    for body in [reply.to_string(), format!("[{reply},{reply}]"), format!("data: {reply}\n\n")] {
+        let parsed = Reply::parse(body.as_bytes()).unwrap();
+        assert_eq!(summary(&parsed.audit(None).findings[..1]), format!("lost-space@{}", LENGTH - 1));
+        let repaired = parsed.repair(&byte_level()).unwrap();
+        assert_eq!(Reply::parse(&repaired).unwrap().audit(Some(&byte_level())).findings, []);
+    }
+}

@@ -142,7 +142,8 @@ impl<'a> Scanner<'a> {
     /// Bytes that are not UTF-8 become U+FFFD, so that a prompt saved in another encoding spoils only itself.
     pub fn parse(&self, span: Range<u64>) -> Result<Json> {
         let start = span.start;
-        Json::parse(&String::from_utf8_lossy(&self.bytes(span)?))
+        let text = String::from_utf8(self.bytes(span)?);
+        Json::parse_sparingly(text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
             .map_err(|SyntaxError { index, cause }| invalid(self.source, start + index as u64, cause))
     }
 

@@ -1,5 +1,7 @@
 //! One token with its logprob and its alternatives.
 
+use std::num::NonZeroU32;
+
 use logitdiff_text::reply::{Listing, Score};
 
 use super::token::Token;
@@ -40,7 +42,13 @@ pub struct Top {
 pub struct Alternative {
     pub token: Token,
     pub logprob: f32,
-    pub rank: Option<usize>,
+    rank: Option<NonZeroU32>,
+}
+
+impl Alternative {
+    pub fn rank(&self) -> Option<usize> {
+        self.rank.map(|rank| rank.get() as usize)
+    }
 }
 
 impl Top {

@@ -1,6 +1,6 @@
 //! A token as a reply names it: by its id, its text, or both.
 
-use logitdiff_text::reply::{PLACEHOLDER_ID, Score};
+use logitdiff_text::reply::{PLACEHOLDER_ID, Score, ShortBytes};
 
 use crate::run::{Run, SPELLED_TOKEN_BIT, UNKNOWN_TOKEN};
 
@@ -13,7 +13,7 @@ pub fn spelled_token(bytes: &[u8]) -> u32 {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Token {
     pub id: Option<u32>,
-    pub bytes: Option<Vec<u8>>,
+    pub bytes: Option<ShortBytes>,
 }
 
 /// How all the tokens of one sequence are told apart.
@@ -31,17 +31,20 @@ impl Token {
     }
 
     pub fn of(score: &Score) -> Self {
-        let spelled =
-            |text: &String| text.strip_prefix("bytes:").and_then(unescape).unwrap_or_else(|| text.clone().into());
         Self {
             id: score.id.map(|id| if id == PLACEHOLDER_ID { UNKNOWN_TOKEN } else { id }),
-            bytes: score.bytes.clone().or_else(|| score.token.as_ref().map(spelled)).filter(|_| !score.may_be_fragment),
+            bytes: score
+                .bytes
+                .clone()
+                .or_else(|| score.token.as_deref().map(spelled))
+                .filter(|_| !score.may_be_fragment),
         }
     }
 
     /// Many tokens share an empty spelling, and so do all that are shown with U+FFFD.
     pub fn is_ambiguous(&self, naming: Naming) -> bool {
-        let shared = |bytes: &Vec<u8>| bytes.is_empty() || memchr::memmem::find(bytes, "\u{fffd}".as_bytes()).is_some();
+        let shared =
+            |bytes: &ShortBytes| bytes.is_empty() || memchr::memmem::find(bytes, "\u{fffd}".as_bytes()).is_some();
         match (naming, self.id) {
             (Naming::Ids | Naming::Either, Some(id)) => id == UNKNOWN_TOKEN,
             (Naming::Ids, None) => true,
@@ -55,7 +58,7 @@ impl Token {
             (Naming::Ids | Naming::Either, Some(id), _) => id,
             (Naming::Spellings | Naming::Either, _, Some(bytes)) => {
                 let id = spelled_token(bytes);
-                run.spellings.entry(id).or_insert_with(|| bytes.clone());
+                run.spellings.entry(id).or_insert_with(|| bytes.to_vec());
                 id
             }
             _ => UNKNOWN_TOKEN,
@@ -68,6 +71,10 @@ impl Token {
             None => self.bytes.is_some() && self.bytes == other.bytes,
         }
     }
+}
+
+fn spelled(text: &str) -> ShortBytes {
+    text.strip_prefix("bytes:").and_then(unescape).as_deref().unwrap_or(text.as_bytes()).into()
 }
 
 /// The bytes of ` \xe2\x80`, as OpenAI spells a part of a character. `None` where nothing is escaped.

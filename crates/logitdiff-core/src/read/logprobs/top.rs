@@ -32,7 +32,7 @@ pub fn usable(entry: &Entry, naming: Naming, longest: usize) -> (Vec<(&Token, f3
 fn may_be_appended(entry: &Entry, lowest: &Alternative, longest: usize) -> bool {
     let given = &entry.top.alternatives;
     let unlisted = 1.0 - given.iter().map(|alternative| f64::from(alternative.logprob).exp()).sum::<f64>();
-    let is_on_merit = match (entry.top.listing, lowest.rank) {
+    let is_on_merit = match (entry.top.listing, lowest.rank()) {
         (_, Some(rank)) => rank <= given.len(),
         (Listing::Exact, _) => true,
         _ if unlisted <= f64::from(lowest.logprob).exp() => true,

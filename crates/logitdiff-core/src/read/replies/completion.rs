@@ -27,21 +27,21 @@ pub struct Completion {
 
 impl Completion {
     /// `shared_prompt` is the list that a chat reply holds once for all its choices.
-    pub fn new(choice: &Choice, shared_prompt: Option<&List>, usage: Usage) -> Result<Self> {
-        let prompt_list = choice.prompt.as_ref().or(shared_prompt);
+    pub fn new(choice: Choice, shared_prompt: Option<&List>, usage: Usage) -> Result<Self> {
+        let prompt_list = choice.prompt.or_else(|| shared_prompt.cloned());
+        let is_sglang = prompt_list.as_ref().is_some_and(|list| list.shape == Shape::Triples);
         let mut prompt = entries(prompt_list)?;
         // Unless asked for the prompt's logprobs, SGLang lists just the prompt's last token.
-        let is_sglang = prompt_list.is_some_and(|list| list.shape == Shape::Triples);
         if is_sglang && !prompt.iter().any(Entry::is_scored) && usage.prompt != Some(prompt.len()) {
             prompt.clear();
         }
         Ok(Self {
             prompt,
-            entries: entries(choice.output.as_ref())?,
             is_echo: choice.output.as_ref().is_some_and(List::starts_unscored),
             has_drafted_tokens: choice.output.iter().flat_map(|list| &list.rows).any(|row| row.is_drafted),
-            prompt_ids: choice.prompt_ids.clone().unwrap_or_default(),
-            generated_ids: choice.output_ids.clone(),
+            entries: entries(choice.output)?,
+            prompt_ids: choice.prompt_ids.unwrap_or_default(),
+            generated_ids: choice.output_ids,
             prompt_count: usage.prompt,
             generated_count: usage.completion.or(usage.timed),
         })
@@ -75,8 +75,7 @@ impl Completion {
             self.prompt = vec![Entry::default()];
         }
         let generated_from = self.prompt.len();
-        self.prompt.append(&mut self.entries);
-        push_sequence(run, &self.prompt, naming, Some(generated_from));
+        push_sequence(run, &joined(self.prompt, self.entries), naming, Some(generated_from));
         Ok(())
     }
 
@@ -91,7 +90,8 @@ impl Completion {
         }
         let known = [self.prompt.len(), self.prompt_ids.len()].into_iter().find(|&length| length > 0);
         let length = known.or(self.prompt_count).unwrap_or(usize::MAX).clamp(1, self.entries.len());
-        let echoed: Vec<Entry> = self.entries.drain(..length).collect();
+        let generated = self.entries.split_off(length);
+        let echoed = std::mem::replace(&mut self.entries, generated);
         if self.prompt.is_empty() {
             self.prompt = echoed;
             return;
@@ -153,6 +153,16 @@ impl Completion {
     }
 }
 
+/// The shorter list moves into the longer, which may be most of the memory in use.
+fn joined(mut prompt: Vec<Entry>, mut generated: Vec<Entry>) -> Vec<Entry> {
+    if prompt.len() >= generated.len() {
+        prompt.append(&mut generated);
+        return prompt;
+    }
+    generated.splice(..0, prompt);
+    generated
+}
+
 /// Makes `id` the entry's token. An entry that had guessed another takes that token's score from its own list.
 fn rename(entry: &mut Entry, id: u32) -> Result<()> {
     if entry.token.id.is_some_and(|own| own != id) {
@@ -175,7 +185,7 @@ fn spread(entries: Vec<Entry>, ids: &[u32]) -> Vec<Entry> {
     let mut next = 0;
     for entry in entries {
         let Some(at) = (next..ids.len()).find(|&at| Some(ids[at]) == entry.token.id) else { break };
-        let length = entry.token.bytes.as_ref().map_or(0, Vec::len);
+        let length = entry.token.bytes.as_ref().map_or(0, |bytes| bytes.len());
         if at > next && ids[at + 1..ids.len().min(next + length).max(at + 1)].contains(&ids[at]) {
             break;
         }

@@ -5,7 +5,8 @@ use logitdiff_text::reply::{List, Listing, Row, Shape};
 use crate::error::{Error, Result};
 use crate::read::logprobs::{Entry, FLOOR, Token, Top};
 
-pub fn entries(list: Option<&List>) -> Result<Vec<Entry>> {
+/// Each row is freed as its entry is made.
+pub fn entries(list: Option<List>) -> Result<Vec<Entry>> {
     let Some(list) = list else { return Ok(Vec::new()) };
     if list.rows.iter().any(|row| row.own.after_sampling) {
         return Err(Error::new(
@@ -19,7 +20,7 @@ pub fn entries(list: Option<&List>) -> Result<Vec<Entry>> {
             "Run `logitdiff audit` on the reply to see what the server got wrong.",
         ));
     }
-    Ok(list.rows.iter().map(|row| entry(row, list.shape)).collect())
+    Ok(list.rows.into_iter().map(|row| entry(&row, list.shape)).collect())
 }
 
 fn entry(row: &Row, shape: Shape) -> Entry {
@@ -34,7 +35,7 @@ fn entry(row: &Row, shape: Shape) -> Entry {
 
 /// vLLM's maps do not mark the actual token. It is the one ranked outside the list, or else the first key.
 fn with_actual_token(top: Top) -> Entry {
-    let outsider = top.alternatives.iter().find(|alternative| alternative.rank > Some(top.alternatives.len()));
+    let outsider = top.alternatives.iter().find(|alternative| alternative.rank() > Some(top.alternatives.len()));
     match outsider.or(top.alternatives.first()) {
         Some(actual) => Entry { token: actual.token.clone(), logprob: Some(actual.logprob.into()), top },
         None => Entry::default(),
@@ -44,7 +45,7 @@ fn with_actual_token(top: Top) -> Entry {
 /// Whether the keys of `prompt_logprobs` were sorted on saving, so that the first no longer is the actual token.
 pub fn has_lost_key_order(prompt: &[Entry]) -> bool {
     prompt.iter().filter(|entry| entry.top.listing == Listing::Keyed).any(|entry| {
-        let ranks_after_first = entry.top.alternatives.iter().skip(1).filter_map(|alternative| alternative.rank);
+        let ranks_after_first = entry.top.alternatives.iter().skip(1).filter_map(|alternative| alternative.rank());
         !ranks_after_first.is_sorted()
     })
 }

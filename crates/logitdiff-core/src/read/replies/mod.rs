@@ -20,7 +20,7 @@ use crate::run::Run;
 pub fn matches(record: &Json) -> bool {
     const MARKS: [&str; 5] = ["choices", "meta_info", "completion_probabilities", "tokens_evaluated", "done"];
     let reply = frame_body(record);
-    let first_logprob = reply["logprobs"].items().first();
+    let first_logprob = reply["logprobs"].each().next();
     let is_our_own_line = first_logprob.is_some_and(|first| first.is_null() || first.number().is_some());
     let is_marked = !reply.any_of(&MARKS).is_null() || is_response(reply);
     !is_our_own_line && (is_marked || error_message(reply).is_some())
@@ -80,16 +80,18 @@ impl<'a> Replies<'a> {
         settle(&mut self.answer);
         let Answer { choices, usage, .. } = std::mem::take(&mut self.answer);
         let first_prompt = choices.first().and_then(|choice| choice.prompt.as_ref());
-        let shared_prompt = first_prompt.filter(|list| list.rows.iter().all(|row| row.origin.slot.is_none()));
-        for (order, choice) in choices.iter().enumerate() {
+        let total = choices.len();
+        let shared_prompt =
+            first_prompt.filter(|list| total > 1 && list.rows.iter().all(|row| row.origin.slot.is_none())).cloned();
+        for (order, choice) in choices.into_iter().enumerate() {
             if choice.goes_on {
                 return Err(cut_off());
             }
             // A reply's usage is summed over its choices.
-            let usage = if choices.len() == 1 { usage } else { choice.usage };
-            let mut completion = Completion::new(choice, shared_prompt, usage)?;
+            let usage = if total == 1 { usage } else { choice.usage };
+            let mut completion = Completion::new(choice, shared_prompt.as_ref(), usage)?;
             let run = self.run.get_or_insert_default();
-            if let Some(ids) = self.prompts.of_choice(order, choices.len())
+            if let Some(ids) = self.prompts.of_choice(order, total)
                 && completion.prompt_ids.is_empty()
             {
                 completion.prompt_ids = ids.to_vec();

@@ -178,3 +178,16 @@ fn a_responses_stream_counts_each_token_once() {
     }
     assert_refused(from_bytes(delta), "ends before its last event");
 }
+
+#[test]
+fn a_large_reply_keeps_its_columns_side_by_side() {
+    let ids: Vec<u32> = (0..20_000).collect();
+    let own: Vec<_> = ids.iter().map(|&id| (-f64::from(id) / 4096.0, id, ())).collect();
+    let tops: Vec<_> = own.iter().map(|entry| [entry]).collect();
+    let reply = serde_json::json!({"meta_info": {"output_token_logprobs": own, "output_top_logprobs": tops}});
+    let run = from_bytes(reply.to_string()).unwrap();
+    let (tokens, _, _, rows) = summary(&run);
+    assert_eq!(tokens[1..], ids);
+    assert!(rows.iter().zip(&own).all(|(row, &(value, id, ()))| row.1 == [(id, value as f32)]));
+    assert_eq!(summary(&from_bytes(json_line(&run, &run.sequences[0]).unwrap()).unwrap()), summary(&run));
+}

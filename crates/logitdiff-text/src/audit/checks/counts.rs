@@ -131,8 +131,9 @@ fn allowed_shortfall(subject: &Subject) -> (usize, usize) {
         return (usize::MAX, 0);
     }
     // llama.cpp gives the tokens of one character a single entry.
-    let continuation_bytes = |bytes: &Vec<u8>| bytes.iter().filter(|&&byte| byte & 0xc0 == 0x80).count();
-    let merged: usize = subject.list.rows.iter().filter_map(|row| row.own.bytes.as_ref()).map(continuation_bytes).sum();
+    let continuation_bytes = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte & 0xc0 == 0x80).count();
+    let merged: usize =
+        subject.list.rows.iter().filter_map(|row| row.own.bytes.as_deref()).map(continuation_bytes).sum();
     let end_token = usize::from(choice.stopped());
     let text = choice.text.as_deref().unwrap_or_default();
     let cut_character = if text.ends_with(REPLACEMENT) { TOKENS_OF_A_CUT_CHARACTER } else { 0 };

@@ -7,7 +7,7 @@ use super::counts;
 use super::subject::Subject;
 use crate::audit::finding::{Finding, quoted};
 use crate::audit::spelling::{REPLACEMENT, looks_special, misspelled, unraw};
-use crate::reply::{Part, Prompt, Shape};
+use crate::reply::{Part, Prompt, Shape, ShortText};
 
 /// How far to look for the place where the entries and the text agree again.
 const LOOKAHEAD: usize = 512;
@@ -28,7 +28,7 @@ pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
         let matched = cursor.take(piece)
             || special
             || (opening && cursor.take(piece.trim_start()))
-            || (opening && index > 0 && cursor.take(&format!(" {piece}")));
+            || (opening && index > 0 && cursor.take(&format!(" {}", &**piece)));
         opening &= special || piece.trim().is_empty();
         if matched {
             continue;
@@ -36,7 +36,7 @@ pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
         if piece.starts_with(cursor.rest) {
             return findings.extend(past_the_end(subject, pieces, index, cursor.rest));
         }
-        let next = pieces[index + 1..].iter().take(LOOKAHEAD).find(|next| !next.is_empty());
+        let next = pieces[index + 1..].iter().take(LOOKAHEAD).map(|next| &**next).find(|next| !next.is_empty());
         let Some(length) = length_in_text(cursor.rest, piece, next) else {
             return findings.push(misspelled("text", index, MISMATCH, start_of(cursor.rest, 40).as_bytes(), piece));
         };
@@ -48,7 +48,7 @@ pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
 
 /// The text that the entries stand for, and the first entry that is part of it. Asked for `return_token_ids`, vLLM's
 /// Python front end leaves the echoed prompt out of the text, though not out of the entries. Its Rust one keeps it.
-fn with_dropped_echo<'a>(subject: &Subject, text: &'a str, pieces: &[String]) -> (Cow<'a, str>, usize) {
+fn with_dropped_echo<'a>(subject: &Subject, text: &'a str, pieces: &[ShortText]) -> (Cow<'a, str>, usize) {
     let prompt_length = match &subject.choice.prompt_ids {
         Some(ids) if subject.choice.echoed && subject.list.starts_unscored() => ids.len().min(pieces.len()),
         _ => return (text.into(), 0),
@@ -60,7 +60,7 @@ fn with_dropped_echo<'a>(subject: &Subject, text: &'a str, pieces: &[String]) ->
     // Sizes decide, since a wrong entry must not make one reading look like the other. A stop string shortens the text.
     let opening = start_of(text, prompt);
     let is_dropped = text.len().abs_diff(generated) < text.len().abs_diff(prompt + generated)
-        && (opening.is_empty() || opening != pieces[..prompt_length].concat());
+        && (opening.is_empty() || opening != joined(&pieces[..prompt_length]));
     match subject.sent_prompt() {
         _ if !is_dropped => (text.into(), 0),
         Some(Prompt::Text(prompt)) => (format!("{prompt}{text}").into(), 0),
@@ -68,10 +68,14 @@ fn with_dropped_echo<'a>(subject: &Subject, text: &'a str, pieces: &[String]) ->
     }
 }
 
-fn without_prefill<'a>(subject: &Subject, text: &'a str, pieces: &[String]) -> &'a str {
+fn without_prefill<'a>(subject: &Subject, text: &'a str, pieces: &[ShortText]) -> &'a str {
     let prefill = subject.request.map_or("", |request| &request.prefill);
     // The model may also have said the same words again.
-    text.strip_prefix(prefill).filter(|_| !pieces.concat().starts_with(text)).unwrap_or(text)
+    text.strip_prefix(prefill).filter(|_| !joined(pieces).starts_with(text)).unwrap_or(text)
+}
+
+fn joined(pieces: &[ShortText]) -> String {
+    pieces.iter().map(|piece| &**piece).collect()
 }
 
 fn echoes_in_text(subject: &Subject, text: &str) -> bool {
@@ -114,25 +118,25 @@ fn start_of(text: &str, bytes: usize) -> &str {
 }
 
 /// How much of the text a wrong entry stands for, if that can be told.
-fn length_in_text(rest: &str, piece: &str, next: Option<&String>) -> Option<usize> {
+fn length_in_text(rest: &str, piece: &str, next: Option<&str>) -> Option<usize> {
     let ahead = start_of(rest, LOOKAHEAD);
     let as_text = unraw(piece).and_then(|bytes| String::from_utf8(bytes).ok());
     let mut meant = as_text.iter().flat_map(|text| [text, text.trim_start()]);
     if let Some(text) = meant.find(|text| !text.is_empty() && ahead.starts_with(text)) {
         return Some(text.len());
     }
-    let followed = |length: &usize| next.is_none_or(|next| ahead[*length..].starts_with(next.as_str()));
+    let followed = |length: &usize| next.is_none_or(|next| ahead[*length..].starts_with(next));
     let endings = || piece.char_indices().rev().take(LOOKAHEAD).map(|(start, _)| &piece[start..]);
     let with_extra = endings().filter(|ending| ahead.starts_with(ending)).last().map(str::len);
     let after_gap = ahead.find(piece).map(|start| start + piece.len());
-    let replaced = next.and_then(|next| ahead.find(next.as_str()));
+    let replaced = next.and_then(|next| ahead.find(next));
     let spaced = ahead.strip_prefix(' ').filter(|text| text.starts_with(piece)).map(|_| piece.len() + 1);
     spaced.or(with_extra.filter(followed)).or(after_gap.filter(followed)).or(with_extra).or(replaced).or(after_gap)
 }
 
-fn past_the_end(subject: &Subject, pieces: &[String], index: usize, covered: &str) -> Option<Finding> {
+fn past_the_end(subject: &Subject, pieces: &[ShortText], index: usize, covered: &str) -> Option<Finding> {
     let extra = (index..pieces.len()).filter(|&later| !is_special(subject, later, &pieces[later]));
-    let extra: String = extra.map(|later| pieces[later].as_str()).collect();
+    let extra: String = extra.map(|later| &*pieces[later]).collect();
     let extra = extra.strip_prefix(covered).unwrap_or(&extra);
     let only_end_token = index + 1 == pieces.len() && covered.is_empty();
     let cut_at_stop =

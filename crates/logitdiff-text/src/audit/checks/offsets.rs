@@ -12,7 +12,7 @@ pub fn check(subject: &Subject, findings: &mut Vec<Finding>) {
     let stop = stop_offset(subject);
     let mut opening = true;
     for (index, pair) in rows.windows(2).enumerate() {
-        let text = subject.texts.as_ref().map(|texts| texts[index].as_str());
+        let text = subject.texts.as_ref().map(|texts| &*texts[index]);
         let (Some(start), Some(next)) = (pair[0].offset, pair[1].offset) else { continue };
         let step = usize::try_from(next.saturating_sub(start)).ok();
         let is_cut_by_stop = Some(next) == stop && step.is_some_and(|step| step <= text.map_or(usize::MAX, str::len));
@@ -55,7 +55,13 @@ fn first_offset(subject: &Subject) -> Option<Finding> {
 /// Servers step by the length of the token's string, or by that of its share of the text.
 fn fits(step: usize, row: &Row, text: Option<&str>, opening: bool) -> bool {
     let Some(text) = text.filter(|text| !text.contains(REPLACEMENT)) else { return true };
-    let spelled = row.own.token.clone().or_else(|| Some(format!("token_id:{}", row.own.id?))).unwrap_or_default();
+    let spelled = row
+        .own
+        .token
+        .as_deref()
+        .map(str::to_owned)
+        .or_else(|| Some(format!("token_id:{}", row.own.id?)))
+        .unwrap_or_default();
     let length = text.chars().count();
     // A split character may be counted at its first token or at its last.
     let split = spelled.contains("\\x") && spelled != text;

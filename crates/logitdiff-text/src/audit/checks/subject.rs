@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::audit::request::Request;
 use crate::audit::spelling::bytes_of;
-use crate::reply::{Answer, Choice, List, Part, Prompt, Score};
+use crate::reply::{Answer, Choice, List, Part, Prompt, Score, ShortText};
 use crate::utf8::Pending;
 use crate::vocabulary::Vocabulary;
 
@@ -17,7 +17,7 @@ pub struct Subject<'a> {
     pub request: Option<&'a Request>,
     pub vocabulary: Option<&'a Vocabulary>,
     /// The characters that each entry completes, unless some entry has only an id and there is no vocabulary.
-    pub texts: Option<Vec<String>>,
+    pub texts: Option<Vec<ShortText>>,
 }
 
 impl Subject<'_> {
@@ -35,13 +35,13 @@ impl Subject<'_> {
     }
 }
 
-pub fn texts(list: &List, vocabulary: Option<&Vocabulary>) -> Option<Vec<String>> {
+pub fn texts(list: &List, vocabulary: Option<&Vocabulary>) -> Option<Vec<ShortText>> {
     let mut pending = Pending::default();
     let texts = list.rows.iter().map(|row| {
         let bytes = claimed_bytes(&row.own).or_else(|| Some(vocabulary?.bytes(row.own.id?)?.into()))?;
         let (text, rest) = pending.then(&bytes);
         pending = rest;
-        Some(text.into_owned())
+        Some(ShortText::from(&*text))
     });
     texts.collect()
 }
@@ -49,7 +49,7 @@ pub fn texts(list: &List, vocabulary: Option<&Vocabulary>) -> Option<Vec<String>
 /// The bytes that the reply itself gives a token.
 pub fn claimed_bytes(score: &Score) -> Option<Cow<'_, [u8]>> {
     match (&score.bytes, &score.token) {
-        (Some(bytes), token) if !bytes.is_empty() || token.is_none() => Some(bytes.into()),
+        (Some(bytes), token) if !bytes.is_empty() || token.is_none() => Some(Cow::Borrowed(bytes)),
         (_, token) => token.as_deref().map(bytes_of),
     }
 }

@@ -1,64 +1,38 @@
-//! JSON as a tree that keeps what `serde_json`'s loses: NaN, infinities, the order of keys and repeated keys.
+//! Reading and writing a value.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::ops::Index;
+use std::slice;
 
-use jiter::{Jiter, JiterError, LinePosition, Peek};
+use super::parsing::LongItems;
+use super::tree::Json;
 
-/// The most levels of lists and objects. Parsing takes stack for each.
-pub const NESTING: u64 = 64;
-
-/// A JSON value. Reading is lenient: what is missing or of another type is null, `None` or empty.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Json {
-    Null,
-    Bool(bool),
-    Int(i64),
-    Float(f64),
-    Text(String),
-    List(Vec<Json>),
-    Map(Vec<(String, Json)>),
+/// The items of a list, one at a time.
+pub enum Items<'a> {
+    Parsed(slice::Iter<'a, Json>),
+    Long(LongItems<'a>),
 }
 
-/// What is wrong with some JSON, and at which byte of it.
-pub struct SyntaxError {
-    pub index: usize,
-    pub cause: String,
-}
+impl<'a> Iterator for Items<'a> {
+    type Item = Cow<'a, Json>;
 
-impl SyntaxError {
-    /// Whether the text is sound as far as it goes, and only ends too soon.
-    pub fn is_cut_off(&self) -> bool {
-        self.cause.starts_with("EOF")
-    }
-
-    /// Its line and column in `text`.
-    pub fn place(&self, text: &str) -> String {
-        LinePosition::find(text.as_bytes(), self.index).to_string()
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::Parsed(items) => items.next().map(Cow::Borrowed),
+            Self::Long(items) => items.next().map(Cow::Owned),
+        }
     }
 }
 
-impl From<JiterError> for SyntaxError {
-    fn from(error: JiterError) -> Self {
-        Self { index: error.index, cause: error.error_type.to_string() }
+impl<'a> Items<'a> {
+    /// For walking lists side by side, of which one may be shorter or missing.
+    pub fn next_or_null(&mut self) -> Cow<'a, Json> {
+        self.next().unwrap_or(Cow::Owned(Json::Null))
     }
 }
 
 impl Json {
-    /// Parses text that is one value and no more.
-    pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        let mut parser = Jiter::new(text.as_bytes()).with_allow_inf_nan();
-        let value = next_value(&mut parser)?;
-        parser.finish()?;
-        Ok(value)
-    }
-
-    /// Parses the value at the start of `text`, and returns it with its length in bytes.
-    pub fn parse_first(text: &str) -> Result<(Self, usize), SyntaxError> {
-        let mut parser = Jiter::new(text.as_bytes()).with_allow_inf_nan();
-        Ok((next_value(&mut parser)?, parser.current_index()))
-    }
-
     /// Of a repeated key, the last value counts, as in Python.
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.fields().iter().rev().find(|(name, _)| name == key).map(|(_, value)| value)
@@ -79,8 +53,41 @@ impl Json {
         if self.is_null() { other } else { self }
     }
 
+    /// A long list is parsed whole for this, and for an index. [`Self::each`] spares that memory.
     pub fn items(&self) -> &[Self] {
-        if let Self::List(items) = self { items } else { &[] }
+        match self {
+            Self::List(items) => items,
+            Self::LongList(list) => list.parsed.get_or_init(|| LongItems::new(list).collect()),
+            _ => &[],
+        }
+    }
+
+    pub fn items_mut(&mut self) -> &mut [Self] {
+        if let Self::LongList(list) = self {
+            *self = Self::List(LongItems::new(list).collect());
+        }
+        if let Self::List(items) = self { items } else { &mut [] }
+    }
+
+    pub fn each(&self) -> Items<'_> {
+        match self {
+            Self::LongList(list) => Items::Long(LongItems::new(list)),
+            _ => Items::Parsed(self.items().iter()),
+        }
+    }
+
+    /// The first item, or null.
+    pub fn first(&self) -> Cow<'_, Self> {
+        self.each().next_or_null()
+    }
+
+    /// The number of items.
+    pub fn count(&self) -> usize {
+        if let Self::LongList(list) = self { list.length } else { self.items().len() }
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self, Self::List(_) | Self::LongList(_))
     }
 
     pub fn fields(&self) -> &[(String, Self)] {
@@ -115,7 +122,7 @@ impl Json {
 
     /// A list that holds such numbers and nothing else.
     pub fn integers<T: TryFrom<i64>>(&self) -> Option<Vec<T>> {
-        if let Self::List(items) = self { items.iter().map(Self::integer).collect() } else { None }
+        if self.is_list() { self.each().map(|item| item.integer()).collect() } else { None }
     }
 
     pub fn is_true(&self) -> bool {
@@ -131,54 +138,12 @@ impl Json {
         const SHOWN_CHARACTERS: usize = 40;
         let found = match self {
             Self::Text(text) => format!("the text {:?}", text.chars().take(SHOWN_CHARACTERS).collect::<String>()),
-            Self::List(_) => "a list".to_owned(),
+            Self::List(_) | Self::LongList(_) => "a list".to_owned(),
             Self::Map(_) => "an object".to_owned(),
             plain => plain.to_string(),
         };
         format!("expected {wanted}, found {found}")
     }
-}
-
-fn next_value(parser: &mut Jiter) -> Result<Json, SyntaxError> {
-    let first = parser.peek()?;
-    nested_value(parser, first, 0)
-}
-
-fn nested_value(parser: &mut Jiter, peek: Peek, depth: u64) -> Result<Json, SyntaxError> {
-    let index = parser.current_index();
-    if depth > NESTING {
-        return Err(SyntaxError { index, cause: format!("it is nested deeper than the recursion limit of {NESTING}") });
-    }
-    Ok(match peek {
-        Peek::Null => parser.known_null().map(|()| Json::Null)?,
-        Peek::True | Peek::False => Json::Bool(parser.known_bool(peek)?),
-        Peek::String => Json::Text(parser.known_str()?.to_owned()),
-        Peek::Array => {
-            let mut items = Vec::new();
-            let mut next = parser.known_array()?;
-            while let Some(peek) = next {
-                items.push(nested_value(parser, peek, depth + 1)?);
-                next = parser.array_step()?;
-            }
-            Json::List(items)
-        }
-        Peek::Object => {
-            let mut fields = Vec::new();
-            let mut next = parser.known_object()?.map(str::to_owned);
-            while let Some(key) = next {
-                let peek = parser.peek()?;
-                fields.push((key, nested_value(parser, peek, depth + 1)?));
-                next = parser.next_key()?.map(str::to_owned);
-            }
-            Json::Map(fields)
-        }
-        _ => {
-            let number = parser.known_float(peek)?;
-            // A whole number keeps all of its digits, so that it is written back as it came.
-            let whole = str::from_utf8(parser.slice_to_current(index)).ok().and_then(|digits| digits.parse().ok());
-            whole.map_or(Json::Float(number), Json::Int)
-        }
-    })
 }
 
 /// A missing key is null.
@@ -211,9 +176,9 @@ impl fmt::Display for Json {
             Self::Float(f64::NEG_INFINITY) => f.write_str("-Infinity"),
             Self::Float(number) => write!(f, "{number:?}"),
             Self::Text(text) => write_text(f, text),
-            Self::List(items) => {
+            Self::List(_) | Self::LongList(_) => {
                 f.write_char('[')?;
-                for (index, item) in items.iter().enumerate() {
+                for (index, item) in self.each().enumerate() {
                     write!(f, "{}{item}", separator(index))?;
                 }
                 f.write_char(']')
@@ -245,5 +210,22 @@ mod tests {
         let json = Json::parse(text).ok().unwrap();
         assert_eq!(json.to_string(), text);
         assert!(json["b"]["d"].is_true());
+    }
+
+    #[test]
+    fn a_long_list_reads_as_any_other() {
+        let item = r#"{"a":[1,"é"],"b":NaN}"#;
+        let long = format!("[{}]", [item; 5000].join(","));
+        let text = format!(r#"{{"light":[{long}],"long":[{long},{}]}}"#, [item; 5000].join(","));
+        let json = Json::parse_sparingly(text.clone()).ok().unwrap();
+        assert!(matches!((&json["light"], &json["long"]), (Json::List(_), Json::LongList(_))));
+        assert_eq!(
+            (json["long"].count(), json["long"].first().count(), json["long"][5000]["a"].count()),
+            (5001, 5000, 2)
+        );
+        assert_eq!(json.to_string(), text);
+
+        let broken = text.replace("}]}", "}x}");
+        assert_eq!(Json::parse_sparingly(broken.clone()).err().unwrap().index, broken.len() - 2);
     }
 }
