@@ -54,6 +54,7 @@ mod weights;
 mod control;
 mod error;
 mod limits;
+mod memory;
 mod options;
 mod parallel;
 mod precision;

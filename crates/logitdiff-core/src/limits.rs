@@ -340,6 +340,16 @@ pub const SHARE_LEFT_BY_A_FIT: f64 = 0.02;
 /// With fewer matrices than this, each gets its own finding, even if none matches.
 pub const FEWEST_KINSHIP_MATRICES: usize = 4;
 
+// Millions of logprobs.
+
+/// Of more than this many, the judge sees an even sample of this size. That puts the error's level within 1%.
+pub const SAMPLED_LOGPROBS: usize = 150_000;
+/// It is made of passages up to this long, so that most sequences are whole.
+pub const PASSAGE_LENGTH: usize = 4096;
+/// The judge also sees this many passages for each sign of trouble, of which one is the loudest window of this length.
+pub const LOUDEST_PASSAGES: usize = 3;
+pub const SCREENED_WINDOW: usize = 32;
+
 // Near ties.
 
 /// Two scores are tied within this many deviations of the noise in their gap. A router's noise is taken at this

@@ -53,6 +53,12 @@ const DEFAULT_TOLERANCE: f64 = 1e-5;
 const TWO_TIER_TOLERANCE: f64 = 0.4;
 
 impl Options {
+    /// Whether the user leaves out the row at `position`, which has read `token`.
+    pub(crate) fn skips(&self, position: usize, is_numbered: bool, token: Option<u32>) -> bool {
+        (self.skip_first_token && position == 0 && is_numbered)
+            || token.is_some_and(|token| self.ignore_token_ids.contains(&token))
+    }
+
     /// Where a rule uses one.
     pub(crate) fn tolerance(&self) -> Option<Tolerance> {
         let default = if self.two_tier { TWO_TIER_TOLERANCE } else { DEFAULT_TOLERANCE };

@@ -8,8 +8,11 @@ use std::thread;
 
 use crate::error::{Error, Result};
 
+/// How many threads to use: one for each core, unless `LOGITDIFF_THREADS` asks for fewer.
 pub fn cores() -> usize {
-    thread::available_parallelism().map_or(1, NonZero::get)
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    let asked = std::env::var("LOGITDIFF_THREADS").ok().and_then(|text| text.trim().parse::<NonZero<usize>>().ok());
+    asked.map_or(cores, |asked| asked.get().min(cores))
 }
 
 /// Runs `work` on every job, on at most `threads` threads that each have a `State` of their own.

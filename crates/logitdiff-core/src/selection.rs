@@ -121,6 +121,6 @@ struct Unit {
 }
 
 fn is_skipped(sequence: &MeasuredSequence, position: &Position, options: &Options) -> bool {
-    (options.skip_first_token && position.index == 0 && sequence.numbered)
-        || sequence.token(position.index as usize).is_some_and(|token| options.ignore_token_ids.contains(&token))
+    let index = position.index as usize;
+    options.skips(index, sequence.numbered, sequence.token(index))
 }

@@ -20,6 +20,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from .. import _native
+from .._errors import InputError
 from .job import Job
 
 # The command's `cache --clear` removes the files with this ending.
@@ -50,7 +52,10 @@ class Entry:
     def restore(self, output: str) -> bool:
         try:
             _link_or_copy(self.path, Path(output))
-        except OSError:
+            # An empty entry says that there is no baseline. Any other must still be a run.
+            if Path(output).stat().st_size:
+                _native.Run.open(output)
+        except (OSError, InputError):
             return False
         with suppress(OSError):
             self.path.touch()
@@ -107,12 +112,12 @@ def _checkpoint(source: str) -> Any:
     """A file may be one shard of several, which lie beside it."""
     path = Path(source)
     if not path.is_file():
-        return _files_in(path)
+        return files_in(path)
     return [_stamp(file) for file in sorted(path.parent.iterdir()) if file.suffix in (path.suffix, ".json")]
 
 
 def _version_of(name: str, settings: str, revision: str | None) -> Any:
-    return _files_in(Path(name)) if Path(name).is_dir() else _commit(name, settings, revision)
+    return files_in(Path(name)) if Path(name).is_dir() else _commit(name, settings, revision)
 
 
 @cache
@@ -126,7 +131,7 @@ def _commit(name: str, settings: str, revision: str | None) -> str:
         raise OSError from error
 
 
-def _files_in(folder: Path) -> list[Any]:
+def files_in(folder: Path) -> list[Any]:
     stamps = []
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
@@ -147,6 +152,6 @@ def _machine() -> str:
     """Any package may bring a kernel that transformers then uses, so all versions count."""
     versions = sorted(f"{package.name} {package.version}" for package in metadata.distributions())
     specs = filter(None, map(find_spec, _EDITED_PACKAGES))
-    files = [_files_in(Path(spec.origin or "").parent) for spec in specs]
+    files = [files_in(Path(spec.origin or "").parent) for spec in specs]
     settings = sorted(item for item in os.environ.items() if item[0].startswith(_SETTINGS))
     return json.dumps([platform.node(), platform.python_version(), versions, files, settings])

@@ -7,10 +7,12 @@ import gc
 import re
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from .cache import files_in
 from .equivalence import can_attend_by
 from .job import PRECISIONS, Job
 from .model import load_model
@@ -20,19 +22,21 @@ from .model import load_model
 class KeptModel:
     _job: Job | None = None
     _model: Any = None
+    _source: object = None
 
     def for_job(self, job: Job) -> Any:
-        if not self._adapt_to(job):
+        source = _source(job)
+        if source != self._source or not self._adapt_to(job):
             # Two models may not fit at once.
             self._job = self._model = None
             gc.collect()
             self._model = load_model(job)
-        self._job = job
+        self._job, self._source = job, source
         return self._model
 
     def _adapt_to(self, job: Job) -> bool:
         last, model = self._job, self._model
-        if last is None or _source(last) != _source(job) or last.mode_name == "compiled":
+        if last is None or last.mode_name == "compiled":
             return False
         if last.attention != job.attention and not can_attend_by(model, job.attention):
             return False
@@ -45,7 +49,10 @@ class KeptModel:
 
 
 def _source(job: Job) -> tuple[object, ...]:
-    return (job.model, job.revision, job.device, job.adapter, job.weights, job.trust_remote_code, job.keeps_vectors)
+    """With a folder's files, so that what was saved there since the load is never taken for what is in memory."""
+    files = files_in(Path(job.model)) if Path(job.model, "config.json").exists() else None
+    options = (job.revision, job.device, job.adapter, job.weights, job.trust_remote_code, job.keeps_vectors)
+    return job.model, files, options
 
 
 def narrow(model: Any, dtype: torch.dtype) -> bool:

@@ -163,6 +163,7 @@ fn allowance(selection: &Selection, points: &[Point], precision: Precision, meas
             _ => limits::UNRELATED_NATS / limits::USUAL_SPREAD,
         },
         has_peaks: has_rows,
+        searched: 1.0 + selection.measurements.left_out as f32 / selection.rows.len().max(1) as f32,
     }
 }
 

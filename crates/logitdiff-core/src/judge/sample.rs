@@ -155,6 +155,8 @@ pub struct Allowance {
     /// The error of an unrelated row, as a share of a point's scale.
     pub unrelated: f32,
     pub has_peaks: bool,
+    /// Among how many times its own number of points the sample's loudest were chosen.
+    pub searched: f32,
 }
 
 impl Allowance {

@@ -120,7 +120,7 @@ fn log_limits(sample: &Sample, series: &Series, typical_noise: f32) -> Grades {
         (fit_tails(mirrored.collect(), 0), centre.clamp(0.0, highest_level))
     };
     least_log_limits(series).with(limits::SPIKE_CHANCES, |least, chance| {
-        let fitted = stats::max(tails.iter().map(|tail| tail.reach(chance)));
+        let fitted = stats::max(tails.iter().map(|tail| tail.reach(chance / series.allowance.searched)));
         let reach = fitted.unwrap_or(least + limits::UNFITTED_TAIL_ROOM.ln());
         (reach + level).max(least + series.log_room)
     })

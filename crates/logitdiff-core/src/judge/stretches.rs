@@ -27,7 +27,7 @@ impl<'a> Stretches<'a> {
     /// Holds the loudest window of each length, and each whole sequence, to its limit.
     pub fn test(&self, wander: f32) -> Option<Evidence> {
         let series = self.series;
-        let z = z_among(series.items.len() / 2);
+        let z = z_among((series.items.len() as f32 * series.allowance.searched) as usize / 2);
         let loudest = |length| self.windows(length).max_by(|a, b| self.mean(a).total_cmp(&self.mean(b)));
         let whole_sequences = series.sequences.iter().filter(|sequence| sequence.len() > 2).cloned();
         let weigh = |window: Range<usize>| {

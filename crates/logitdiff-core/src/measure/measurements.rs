@@ -8,6 +8,7 @@ use super::figures::ByRole;
 use super::fork::Fork;
 use super::position::Position;
 use super::profile::Profile;
+use super::screening::Totals;
 use crate::align::{Alignment, Parting, StateName};
 use crate::error::{Error, Result};
 use crate::run::{Basis, Run, UNKNOWN_TOKEN};
@@ -22,6 +23,12 @@ pub struct Measurements {
     pub profiles: ByRole<Profile>,
     pub notes: Vec<String>,
     pub spellings: HashMap<u32, Vec<u8>>,
+    /// Where the runs hold only the actual tokens' logprobs: sums over all of them, and how many of those are in no
+    /// sequence above.
+    #[serde(default)]
+    pub totals: Option<Totals>,
+    #[serde(default)]
+    pub left_out: usize,
 }
 
 /// What was compared.
@@ -96,6 +103,11 @@ impl RunInfo {
 }
 
 impl Measurements {
+    /// The sums over all logprobs, where only a part of them was measured in full.
+    pub fn screened(&self) -> Option<&Totals> {
+        self.totals.as_ref().filter(|_| self.left_out > 0)
+    }
+
     /// Appends a later shard, whose sequences are numbered on from this one's.
     pub fn merge(&mut self, mut later: Self) -> Result<()> {
         let kind = |setup: &Setup| (setup.basis, setup.width, setup.baselines.len(), setup.states.clone());
@@ -104,7 +116,12 @@ impl Measurements {
             let next_step = "Give shards with one vocabulary, one format and the same layers and baselines.";
             return Err(Error::mismatch(cause, next_step).in_file(&later.setup.candidate.name));
         }
-        let offset = self.sequences.len() + self.missing.len();
+        let offset = self.totals.as_ref().map_or(self.sequences.len(), |totals| totals.sequences) + self.missing.len();
+        match self.totals.as_mut().zip(later.totals.as_ref()) {
+            Some((totals, later)) => totals.merge(later),
+            None => self.totals = None,
+        }
+        self.left_out += later.left_out;
         later.sequences.iter_mut().for_each(|sequence| sequence.index += offset);
         self.sequences.append(&mut later.sequences);
         self.missing.extend(later.missing.iter().map(|index| index + offset));

@@ -2,7 +2,7 @@
 //! the measurements of separate shards merge into those of the whole.
 //!
 //! `walk` visits every position, `reader` fetches its rows, `gap` sets them against each other, and `position` keeps
-//! the outcome. Only `kernel` touches every logit.
+//! the outcome. Only `kernel` touches every logit. Of millions of logprobs, `screening` chooses those to visit.
 
 mod entries;
 mod figures;
@@ -17,6 +17,7 @@ mod reader;
 mod routing;
 mod row;
 mod rule_figures;
+mod screening;
 mod sketched;
 mod states;
 pub mod stored;
@@ -33,4 +34,5 @@ pub use reader::{Buffers, Reader};
 pub use routing::{Flip, Miscount, Routing};
 pub use row::{Request, Row};
 pub use rule_figures::TIER_DEPTH;
+pub use screening::Totals;
 pub use walk::{POSITIONS_A_JOB, measure};

@@ -1,5 +1,6 @@
 //! Visits every aligned position, on all cores.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use super::figures::ByRole;
@@ -8,28 +9,54 @@ use super::measurements::{MeasuredSequence, Measurements, Setup};
 use super::position::{self, Position};
 use super::profile::Profile;
 use super::reader::{Buffers, Reader};
-use crate::align::Alignment;
+use super::screening::screen;
+use crate::align::{Alignment, Pair};
 use crate::control::{Control, Progress};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::memory;
 use crate::options::Options;
 use crate::parallel::{cores, for_each_job};
 
 /// Few enough to share a short run among the cores, and enough for files to be read in stretches.
 pub const POSITIONS_A_JOB: usize = 16;
 
+/// What a position takes from here to the report, with room to spare. It is about 730 bytes.
+const BYTES_A_POSITION: u64 = 1000;
+
+/// A pair of sequences, and which of its positions are measured.
+struct Visit<'a> {
+    pair: &'a Pair,
+    positions: Vec<Range<usize>>,
+}
+
+impl Visit<'_> {
+    fn count(&self) -> usize {
+        self.positions.iter().map(Range::len).sum()
+    }
+}
+
 pub fn measure(alignment: Alignment, setup: Setup, options: &Options, control: Control) -> Result<Measurements> {
+    let screening = screen(&alignment, options)?;
+    let mut visits = Vec::new();
+    for (index, pair) in alignment.pairs.iter().enumerate() {
+        let kept = screening.as_ref().map(|screening| screening.kept[index].clone());
+        let positions = kept.unwrap_or_else(|| Some(vec![pair.positions.clone()]));
+        visits.extend(positions.map(|positions| Visit { pair, positions }));
+    }
+    refuse_too_many(&visits, &alignment)?;
+
     let reader = Reader::new(&alignment, options);
     let profiles = Mutex::default();
-    let positions = measure_positions(&reader, &profiles, control)?;
-
+    let positions = measure_positions(&reader, &visits, &profiles, control)?;
     let mut sequences = Vec::new();
-    for (pair, positions) in alignment.pairs.iter().zip(positions) {
+    for (visit, positions) in visits.iter().zip(positions) {
+        let pair = visit.pair;
         sequences.push(MeasuredSequence {
             index: pair.reference.sequence,
             tokens: pair.tokens.clone(),
             generated_from: pair.generated_from,
             numbered: pair.numbered,
-            expected: pair.expected,
+            expected: pair.expected - (pair.positions.len() - visit.count()),
             parting: pair.parting,
             baseline_parting: pair.baseline_parting(),
             fork: fork::measure(&reader, pair)?,
@@ -42,22 +69,42 @@ pub fn measure(alignment: Alignment, setup: Setup, options: &Options, control: C
     }
     let mut spellings = alignment.reference.spellings.clone();
     spellings.extend(alignment.candidate.spellings.clone());
-    Ok(Measurements { setup, sequences, profiles, spellings, missing: alignment.missing, notes: alignment.notes })
+    let all: usize = alignment.pairs.iter().map(|pair| pair.positions.len()).sum();
+    let left_out = all - visits.iter().map(Visit::count).sum::<usize>();
+    let totals = screening.map(|screening| screening.totals);
+    let Alignment { missing, notes, .. } = alignment;
+    Ok(Measurements { setup, sequences, profiles, spellings, missing, notes, totals, left_out })
 }
 
-/// For each pair of sequences, the positions at which both sides have a value.
+fn refuse_too_many(visits: &[Visit], alignment: &Alignment) -> Result<()> {
+    let (count, memory) = (visits.iter().map(Visit::count).sum::<usize>() as u64, memory::bytes());
+    let most = memory / BYTES_A_POSITION;
+    if count <= most {
+        return Ok(());
+    }
+    let cause =
+        format!("it has {count} positions, and {:.1} GB of memory hold the figures of {most}", memory as f64 / 1e9);
+    let next_step = "Compare it in parts, or keep only the actual tokens' logprobs, which take 4 bytes each.";
+    Err(Error::new(cause, next_step).in_file(&alignment.candidate.name))
+}
+
+/// For each visit, the positions at which both sides have a value.
 fn measure_positions(
     reader: &Reader,
+    visits: &[Visit],
     profiles: &Mutex<ByRole<Profile>>,
     control: Control,
 ) -> Result<Vec<Vec<Position>>> {
-    let pairs = &reader.alignment.pairs;
-    let mut slots: Vec<Vec<Option<Position>>> = pairs.iter().map(|pair| vec![None; pair.positions.len()]).collect();
+    let mut slots: Vec<Vec<Option<Position>>> = visits.iter().map(|visit| vec![None; visit.count()]).collect();
     let progress = Progress::new(control, slots.iter().map(Vec::len).sum());
     let mut jobs = Vec::new();
-    for (pair, slots) in pairs.iter().zip(&mut slots) {
-        let starts = pair.positions.clone().step_by(POSITIONS_A_JOB);
-        jobs.extend(starts.zip(slots.chunks_mut(POSITIONS_A_JOB)).map(|(start, slots)| (pair, start, slots)));
+    for (visit, slots) in visits.iter().zip(&mut slots) {
+        let mut free = slots.as_mut_slice();
+        for range in &visit.positions {
+            let own = free.split_off_mut(..range.len()).expect("there is a slot for each position");
+            let starts = range.clone().step_by(POSITIONS_A_JOB);
+            jobs.extend(starts.zip(own.chunks_mut(POSITIONS_A_JOB)).map(|(start, own)| (visit.pair, start, own)));
+        }
     }
     for_each_job(jobs, cores(), |buffers: &mut Buffers, (pair, start, slots)| {
         for (index, slot) in (start..).zip(slots.iter_mut()) {

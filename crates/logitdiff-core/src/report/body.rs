@@ -115,7 +115,7 @@ pub struct Metrics {
     /// Only where the rows are hidden states or embeddings. KL and the tokens' figures then mean nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cosine: Option<Cosine>,
-    /// The keys above that are estimated from a golden.
+    /// The keys above that are estimated: from a golden, or from a part of very many logprobs.
     pub estimated: Vec<&'static str>,
     /// The keys above whose true values are at least these.
     pub lower_bounds: Vec<&'static str>,

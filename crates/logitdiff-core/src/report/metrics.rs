@@ -2,7 +2,7 @@
 
 use super::body::{ActualToken, Cosine, Distribution, FloorReport, Metrics, Skipped, TopK, TopOne};
 use crate::floor::Floor;
-use crate::measure::{Agreement, Position};
+use crate::measure::{Agreement, Position, Totals};
 use crate::run::Basis;
 use crate::selection::{Estimate, Selection};
 use crate::stats;
@@ -20,7 +20,7 @@ pub fn metrics(selection: &Selection) -> Metrics {
         Basis::TopK if positions().all(|position| position.kl_coverage > WHOLE_COVERAGE) => (vec![], vec![]),
         Basis::TopK => (vec![], vec!["kl", "max_abs_diff", "max_rel_diff"]),
     };
-    Metrics {
+    let metrics = Metrics {
         sequences: selection.sequences().count(),
         positions: selection.rows.len(),
         longest_position: positions().map(|position| position.index).max().unwrap_or(0),
@@ -36,6 +36,38 @@ pub fn metrics(selection: &Selection) -> Metrics {
         cosine: cosine(selection),
         estimated,
         lower_bounds,
+    };
+    match selection.measurements.screened() {
+        Some(totals) => over_all_logprobs(metrics, totals),
+        None => metrics,
+    }
+}
+
+/// `judged` are the figures of the part that the judge saw. Those that sums cannot give stay, as estimates.
+fn over_all_logprobs(judged: Metrics, totals: &Totals) -> Metrics {
+    let mean = |sum: f64| sum / totals.scored as f64;
+    let finite = |value: f64| (value as f32).min(f32::MAX);
+    let (reference, difference) = (mean(totals.reference), mean(totals.difference));
+    let actual_token = (totals.scored > 0).then(|| ActualToken {
+        positions: totals.scored,
+        mean_abs_diff: finite(mean(totals.abs_difference)),
+        max_abs_diff: totals.max_abs,
+        k3: finite(mean(totals.k3)),
+        mean_exp_abs: finite(mean(totals.exp_abs)),
+        perplexity: [finite((-reference).exp()), finite((-reference - difference).exp())],
+        perplexity_change: finite((-difference).exp_m1()),
+        perplexity_change_interval: None,
+    });
+    Metrics {
+        sequences: totals.sequences,
+        positions: totals.positions,
+        longest_position: totals.longest_position,
+        non_finite_positions: totals.non_finite_positions,
+        max_abs_diff: judged.max_abs_diff.max(totals.max_abs),
+        max_rel_diff: judged.max_rel_diff.max(totals.max_rel).min(f32::MAX),
+        actual_token,
+        estimated: vec!["error"],
+        ..judged
     }
 }
 

@@ -9,7 +9,17 @@ use crate::selection::Selection;
 use crate::wording::{percent, times};
 
 pub fn notes(selection: &Selection, floor: &Floor, hints: &[Hint]) -> Vec<String> {
-    hints.iter().map(|&hint| say(hint, floor)).chain(selection.measurements.notes.iter().cloned()).collect()
+    let mut notes: Vec<String> = hints.iter().map(|&hint| say(hint, floor)).collect();
+    notes.extend(selection.measurements.screened().map(|totals| {
+        format!(
+            "All {} logprobs were screened, and {} judged: an even sample and the loudest passages. Counts in findings and \
+             rules are of those.",
+            totals.positions,
+            selection.rows.len()
+        )
+    }));
+    notes.extend(selection.measurements.notes.iter().cloned());
+    notes
 }
 
 fn say(hint: Hint, floor: &Floor) -> String {

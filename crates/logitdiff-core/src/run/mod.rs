@@ -10,5 +10,5 @@ mod sequence;
 pub use basis::Basis;
 pub use batch::Batch;
 pub use masks::{MASK_CEILING, is_masked, is_number};
-pub use partial::{Logprob, PartialRow, PartialRows};
+pub use partial::{ActualRows, FLOOR, Logprob, PartialRow, PartialRows, is_floor};
 pub use sequence::{HOLDS_VECTORS, Run, SPELLED_TOKEN_BIT, Scores, Sequence, Start, StoredFloor, UNKNOWN_TOKEN};

@@ -34,6 +34,55 @@ pub struct PartialRow {
 pub trait PartialRows: Send + Sync {
     fn rows(&self) -> usize;
     fn read(&self, row: usize) -> Result<Cow<'_, PartialRow>>;
+
+    /// All rows at once, where they are [`ActualRows`].
+    fn as_actual(&self) -> Option<&[f32]> {
+        None
+    }
+}
+
+/// What servers send for minus infinity.
+pub const FLOOR: f32 = -9999.0;
+
+/// Whether a logprob only stands for "very small". -100 and -1000 are older stand-ins for minus infinity.
+pub fn is_floor(logprob: f32) -> bool {
+    logprob <= FLOOR || logprob == -100.0 || logprob == -1000.0
+}
+
+/// Rows with no top tokens, in four bytes each. Values come from [`Self::stored`].
+pub struct ActualRows(pub Vec<f32>);
+
+impl ActualRows {
+    /// A NaN that `stored` never gives for a NaN.
+    const UNSCORED: u32 = 0x7fc0_0001;
+
+    pub fn stored(logprob: Option<f32>) -> f32 {
+        match logprob {
+            None => f32::from_bits(Self::UNSCORED),
+            Some(logprob) if logprob.is_nan() => f32::NAN,
+            Some(logprob) => logprob.max(FLOOR),
+        }
+    }
+
+    pub fn is_unscored(value: f32) -> bool {
+        value.to_bits() == Self::UNSCORED
+    }
+}
+
+impl PartialRows for ActualRows {
+    fn rows(&self) -> usize {
+        self.0.len()
+    }
+
+    fn read(&self, row: usize) -> Result<Cow<'_, PartialRow>> {
+        let value = Some(self.0[row]).filter(|&value| !Self::is_unscored(value));
+        let actual = value.map(|value| if is_floor(value) { Logprob::AtMost(value) } else { Logprob::Exact(value) });
+        Ok(Cow::Owned(PartialRow { actual, ..PartialRow::default() }))
+    }
+
+    fn as_actual(&self) -> Option<&[f32]> {
+        Some(&self.0)
+    }
 }
 
 impl PartialRows for Vec<PartialRow> {

@@ -193,8 +193,28 @@ impl Tensor {
             return Err(Error::new(format!("it holds {name}, which cannot be read"), "Save it as plain numbers."));
         }
         limits::check("elements", self.count() as u64, limits::POSITIONS)?;
-        let decode = |bytes| self.element.decode(bytes, self.big_endian);
-        Ok(self.bytes()?.chunks_exact(self.element.size()).map(decode).collect())
+        let bytes = self.bytes()?;
+        if self.element == Element::Int(8) && !self.big_endian {
+            return Ok(bytes.as_chunks().0.iter().map(|&bytes| i64::from_le_bytes(bytes) as f64).collect());
+        }
+        Ok(bytes.chunks_exact(self.element.size()).map(|bytes| self.element.decode(bytes, self.big_endian)).collect())
+    }
+
+    /// Each value through `convert`, a row at a time, so that memory holds only the result.
+    pub(crate) fn convert<T>(&self, convert: impl Fn(f64) -> Result<T> + Copy) -> Result<Vec<T>> {
+        limits::check("elements", self.count() as u64, limits::POSITIONS)?;
+        let mut converted = Vec::with_capacity(self.count());
+        // Rows of another order than the storage's would each be a pass over all of it.
+        let parts = match self.shape[..] {
+            [rows, _] if self.is_packed() => (0..rows).map(|row| self.select(row)).collect(),
+            _ => vec![self.clone()],
+        };
+        for part in parts {
+            for value in part.values()? {
+                converted.push(convert(value)?);
+            }
+        }
+        Ok(converted)
     }
 
     /// The same as f32, and much faster for the usual types.

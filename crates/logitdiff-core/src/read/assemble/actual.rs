@@ -1,12 +1,15 @@
 //! A tensor of each actual token's logprob, [batch, position], as RL trainers keep it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::inputs::Inputs;
 use super::names;
 use crate::error::Result;
 use crate::files::limits;
 use crate::files::tensor::Tensor;
-use crate::read::logprobs::{Entry, Naming, Token, push_sequence};
-use crate::run::Run;
+use crate::parallel::{cores, map_jobs};
+use crate::run::{ActualRows, Run, Scores, Sequence, Start};
 
 /// How far from 1 the mass of a whole row of logprobs can be, in bf16.
 const MASS_TOLERANCE: f64 = 0.05;
@@ -40,17 +43,23 @@ pub fn push_sequences(scores: &Tensor, inputs: Option<&Inputs>, run: &mut Run) -
          if it holds whole rows, call it `logits`.",
         if inputs.is_some() { " id" } else { "" }
     ));
-    for (index, values) in scores.values()?.chunks_exact(length).enumerate() {
+    let sequence = |index| {
+        let values = if scores.shape().len() == 1 { scores.floats()? } else { scores.select(index).floats()? };
         let unscored =
             inputs.map_or(usize::from(values[0] != 0.0 && !values[0].is_nan()), |inputs| inputs.length - length);
         let columns = inputs.map_or_else(|| (0..unscored + length).collect(), |inputs| inputs.kept(index));
-        let tokens = inputs.and_then(|inputs| inputs.tokens(index, &columns));
-        let entry = |(order, column): (usize, &usize)| Entry {
-            logprob: column.checked_sub(unscored).map(|at| values[at]),
-            ..Entry::unscored(tokens.as_ref().map(|tokens| Token::with_id(tokens[order])).unwrap_or_default())
-        };
-        push_sequence(run, &columns.iter().enumerate().map(entry).collect::<Vec<_>>(), Naming::Ids, None);
-        run.sequences.last_mut().expect("just pushed").tokens = tokens;
-    }
+        // The first token has no row, and neither has any before the values start.
+        let first_scored = columns.partition_point(|&column| column < unscored).max(1);
+        let scored = columns.get(first_scored..).unwrap_or_default();
+        let rows = scored.iter().map(|column| ActualRows::stored(Some(values[column - unscored]))).collect();
+        Ok(Sequence {
+            tokens: inputs.and_then(|inputs| inputs.tokens(index, &columns)),
+            start: Start::At(if scored.is_empty() { 0 } else { first_scored - 1 }),
+            generated_from: None,
+            scores: Scores::Partial(Arc::new(ActualRows(rows))),
+            states: BTreeMap::new(),
+        })
+    };
+    run.sequences.extend(map_jobs((0..batch).collect(), cores(), sequence)?);
     Ok(())
 }

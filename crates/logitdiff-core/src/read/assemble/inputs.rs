@@ -47,20 +47,18 @@ impl Inputs {
     }
 }
 
-fn grid<T>((name, tensor): (&str, &Tensor), convert: fn(f64) -> Result<T>) -> Result<([usize; 2], Vec<T>)> {
+fn grid<T>((name, tensor): (&str, &Tensor), convert: impl Fn(f64) -> Result<T> + Copy) -> Result<([usize; 2], Vec<T>)> {
     let read = || match *tensor.shape() {
-        [length] if length > 0 => Ok(([1, length], tensor.values()?)),
-        [batch, length] | [1, batch, length] if tensor.count() > 0 => Ok(([batch, length], tensor.values()?)),
+        [length] if length > 0 => Ok(([1, length], tensor.convert(convert)?)),
+        [batch, length] | [1, batch, length] if tensor.count() > 0 => Ok(([batch, length], tensor.convert(convert)?)),
         _ => Err(Error::new(format!("it is {tensor}"), "Save it as [batch, position] or [position].")),
     };
-    read()
-        .and_then(|(shape, values)| Ok((shape, values.into_iter().map(convert).collect::<Result<_>>()?)))
-        .map_err(|error| error.at(format!("tensor {name:?}")))
+    read().map_err(|error| error.at(format!("tensor {name:?}")))
 }
 
 /// A negative id is a placeholder, for padding or an image.
 fn token_id(value: f64) -> Result<u32> {
-    if value.fract() != 0.0 || value >= f64::from(SPELLED_TOKEN_BIT) {
+    if value != (value as i64) as f64 || value >= f64::from(SPELLED_TOKEN_BIT) {
         return Err(Error::new(format!("{value} is not a token id"), "Save token ids as whole numbers."));
     }
     Ok(if value < 0.0 { UNKNOWN_TOKEN } else { value as u32 })

@@ -6,9 +6,6 @@ use logitdiff_text::reply::{Listing, Score};
 
 use super::token::Token;
 
-/// What servers send for minus infinity.
-pub const FLOOR: f32 = -9999.0;
-
 /// One token with its scores.
 #[derive(Debug, Clone, Default)]
 pub struct Entry {
@@ -25,11 +22,6 @@ impl Entry {
     pub fn is_scored(&self) -> bool {
         self.logprob.is_some() || !self.top.alternatives.is_empty()
     }
-}
-
-/// Whether a logprob only stands for "very small". -100 and -1000 are older stand-ins for minus infinity.
-pub fn is_floor(logprob: f32) -> bool {
-    logprob <= FLOOR || logprob == -100.0 || logprob == -1000.0
 }
 
 #[derive(Debug, Clone, Default)]

@@ -6,7 +6,7 @@ mod token;
 mod top;
 mod writing;
 
-pub use entry::{Entry, FLOOR, Top};
+pub use entry::{Entry, Top};
 pub use sequence::push_sequence;
 pub use token::{Naming, Token, spelled_token};
 pub use writing::json_line;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::entry::{Entry, FLOOR, is_floor};
+use super::entry::Entry;
 use super::token::Naming;
 use super::top;
 use crate::read::joining::add_note;
-use crate::run::{Logprob, PartialRow, Run, Scores, Sequence, Start};
+use crate::run::{ActualRows, FLOOR, Logprob, PartialRow, PartialRows, Run, Scores, Sequence, Start, is_floor};
 
 /// Adds a sequence to `run`. The scores of entry i become row i - 1, so the first entry's are never used.
 pub fn push_sequence(run: &mut Run, entries: &[Entry], naming: Naming, generated_from: Option<usize>) {
@@ -15,13 +15,18 @@ pub fn push_sequence(run: &mut Run, entries: &[Entry], naming: Naming, generated
     let start = scored.iter().position(Entry::is_scored).unwrap_or(0);
     let end = scored.iter().rposition(Entry::is_scored).map_or(0, |last| last + 1);
     let longest = scored.iter().map(|entry| entry.top.alternatives.len()).max().unwrap_or(0);
-    let rows: Vec<PartialRow> = scored[start..end].iter().map(|entry| row(run, entry, naming, longest)).collect();
+    let scored = scored[start..end].iter();
+    let rows: Arc<dyn PartialRows> = if longest == 0 {
+        Arc::new(ActualRows(scored.map(|entry| ActualRows::stored(entry.logprob.map(|own| own as f32))).collect()))
+    } else {
+        Arc::new(scored.map(|entry| row(run, entry, naming, longest)).collect::<Vec<_>>())
+    };
     let tokens = entries.iter().map(|entry| entry.token.number(naming, run)).collect();
     run.sequences.push(Sequence {
         tokens: Some(tokens),
         start: Start::At(start),
         generated_from: generated_from.filter(|&first| first < entries.len()),
-        scores: Scores::Partial(Arc::new(rows)),
+        scores: Scores::Partial(rows),
         states: BTreeMap::new(),
     });
 }

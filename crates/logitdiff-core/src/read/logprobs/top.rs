@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use logitdiff_text::reply::Listing;
 
-use super::entry::{Alternative, Entry, is_floor};
+use super::entry::{Alternative, Entry};
 use super::token::{Naming, Token};
+use crate::run::is_floor;
 
 pub const LEFT_OUT: &str = "Left out alternatives that cannot be told apart by their text, or that have no ids; \
                             ask the server for token ids (vLLM: return_tokens_as_token_ids) to keep them.";

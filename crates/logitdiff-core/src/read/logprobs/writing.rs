@@ -4,10 +4,9 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use super::entry::{FLOOR, is_floor};
 use crate::error::{Error, Result};
 use crate::read::version::RUN_VERSION;
-use crate::run::{Logprob, Run, Scores, Sequence, Start, UNKNOWN_TOKEN};
+use crate::run::{FLOOR, Logprob, Run, Scores, Sequence, Start, UNKNOWN_TOKEN, is_floor};
 
 /// One sequence of logprobs as a line with its newline. `run` gives its provenance and its spellings.
 ///

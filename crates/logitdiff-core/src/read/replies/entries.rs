@@ -3,7 +3,8 @@
 use logitdiff_text::reply::{List, Listing, Row, Shape};
 
 use crate::error::{Error, Result};
-use crate::read::logprobs::{Entry, FLOOR, Token, Top};
+use crate::read::logprobs::{Entry, Token, Top};
+use crate::run::FLOOR;
 
 /// Each row is freed as its entry is made.
 pub fn entries(list: Option<List>) -> Result<Vec<Entry>> {

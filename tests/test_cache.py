@@ -1,0 +1,112 @@
+"""References and baselines come from the cache only while all that decides them is the same."""
+
+from __future__ import annotations
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+
+import logitdiff
+from command import run
+from logitdiff._record import kept
+from logitdiff._record.cache import Entry
+from logitdiff._record.job import Job
+from support import random_tokens, tiny_model
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGITDIFF_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def model(tmp_path):
+    tiny_model("llama").save_pretrained(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def candidate(length=30, **more):
+    ids = torch.tensor(random_tokens(length, length))
+    return {"input_ids": ids, "logits": tiny_model("llama").bfloat16()(ids).logits.detach(), **more}
+
+
+def cached(report):
+    return sum("from the cache" in note for note in json.loads(report.to_json())["notes"])
+
+
+def test_the_model_is_loaded_once_and_then_not_at_all(model, cache, compare_hf, monkeypatch):
+    loads, load = [], kept.load_model
+    monkeypatch.setattr(kept, "load_model", lambda job: loads.append(job) or load(job))
+    first, again = (compare_hf(f"hf:{model}", candidate()) for _ in range(2))
+    assert (len(loads), cached(first), cached(again)) == (1, 0, 2)
+    assert (first.verdict, first.metrics) == (again.verdict, again.metrics)
+
+
+def test_a_change_to_the_model_the_tokens_or_an_option_misses(model, cache, compare_hf, monkeypatch):
+    source = f"hf:{model}"
+    assert compare_hf(source, candidate()).passed
+    assert cached(compare_hf(source, candidate(31))) == 0
+    assert cached(compare_hf(source + ",mode=chunked", candidate())) == 0
+    assert cached(compare_hf(source + ",layers=blocks", candidate())) == 0
+    assert cached(compare_hf(source, candidate(), precision="fp16")) == 1
+    for first in (0, 1):
+        assert cached(compare_hf(source, candidate(position_ids=torch.arange(first, first + 30)[None]))) == 0
+
+    weights = model / "model.safetensors"
+    times = weights.stat()
+    tiny_model("llama", initializer_range=0.3).save_pretrained(model)
+    os.utime(weights, ns=(times.st_atime_ns, times.st_mtime_ns))
+    changed = compare_hf(source, candidate())
+    assert (cached(changed), changed.verdict) == (0, "diverged")
+
+
+def test_a_hit_starts_no_torch_and_the_command_clears_it(model, cache, tmp_path, monkeypatch):
+    logitdiff.save(tmp_path / "run", candidate())
+    arguments = ["compare", f"hf:{model}", tmp_path / "run"]
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    with ThreadPoolExecutor() as pool:
+        at_once = list(pool.map(lambda _: run(*arguments), range(2)))
+    again = run(*arguments)
+    assert any("| torch\n" in result.stderr or " torch\n" in result.stderr for result in at_once)
+    assert "torch" not in again.stderr and "from the cache" in again.stdout
+
+    (cache / "notes.txt").write_text("the user's own")
+    assert "recordings 2," in run("cache").stdout
+    assert "recordings 0," in run("cache", "--clear").stdout
+    assert [path.name for path in cache.iterdir()] == ["notes.txt"]
+
+
+def test_it_can_be_switched_off(model, cache, compare_hf, monkeypatch):
+    monkeypatch.setenv("LOGITDIFF_CACHE_GB", "0")
+    assert [cached(compare_hf(f"hf:{model}", candidate())) for _ in range(2)] == [0, 0]
+    assert not cache.exists()
+
+
+def test_the_least_recently_used_entries_make_room(model, cache, tmp_path):
+    job = Job(str(model), "", cache={"folder": str(cache), "most_bytes": 2500})
+    entries = [Entry.of(replace(job, tokens=[[number]])) for number in range(4)]
+
+    def store(number, size):
+        (tmp_path / str(number)).write_text('{"logprobs": [null, -1.0]}'.ljust(size))
+        entries[number].store(tmp_path / str(number))
+
+    for number in (0, 1):
+        store(number, 1000)
+        os.utime(entries[number].path, (number, number))
+    assert entries[0].restore(tmp_path / "restored")
+    store(2, 1000)
+    store(3, 2501)
+    assert [entry.path.exists() for entry in entries] == [True, False, True, False]
+
+
+def test_a_damaged_entry_is_recorded_again(model, cache, compare_hf):
+    compare_hf(f"hf:{model}", candidate())
+    for entry in cache.iterdir():
+        os.truncate(entry, entry.stat().st_size // 2)
+    report = compare_hf(f"hf:{model}", candidate())
+    assert (report.passed, cached(report)) == (True, 0)
