@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::kernel::Wanted;
 use super::reader::{Buffers, Reader};
 use super::row::Row;
 use crate::align::Pair;
@@ -34,7 +35,7 @@ pub fn measure(reader: &Reader, pair: &Pair) -> Result<Option<Fork>> {
     let mut buffers = Buffers::default();
     let mut reference = reader.reference(pair, parting.index - 1, &mut buffers.reference)?;
     let mut candidate = reader.candidate(pair, parting.index - 1, &mut buffers.candidate)?.row;
-    reference.difference(&mut candidate, 0.0);
+    reference.difference(&mut candidate, Wanted { rtol: 0.0, extras: false });
     Ok(Some(Fork::new(&reference, parting.reference_token, &candidate, parting.other_token)))
 }
 

@@ -8,7 +8,7 @@ use super::entries::View;
 use super::figures::{ByRole, Fault, Gap, Role};
 use super::gap::{self, Noise, Terms};
 use super::grid::{spaced_as, stored_precision};
-use super::kernel::{Entry, TOP};
+use super::kernel::{Entry, TOP, Wanted};
 use super::profile::{Profile, is_profiled};
 use super::reader::{Buffers, Counterpart, Reader};
 use super::row::{Row, probe_ids};
@@ -220,9 +220,10 @@ fn measure_scores(
     let mut candidate = reader.candidate(pair, index, &mut buffers.candidate)?;
     let mut baselines = reader.baselines(pair, index, &mut buffers.baselines)?;
     let rtol = reader.options.tolerance().map_or(0.0, |tolerance| tolerance.rtol as f32);
-    for other in baselines.iter_mut().chain([&mut candidate]) {
-        other.difference = reference.difference(&mut other.row, rtol);
+    for baseline in &mut baselines {
+        baseline.difference = reference.difference(&mut baseline.row, Wanted { rtol, extras: false });
     }
+    candidate.difference = reference.difference(&mut candidate.row, Wanted { rtol, extras: true });
     let view = match reader.basis() {
         Basis::Dense | Basis::Sketch => View::default(),
         basis => View::new(basis, [&reference, &candidate.row].into_iter().chain(baselines.iter().map(|b| &b.row))),

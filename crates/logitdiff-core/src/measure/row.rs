@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::kernel::{self, Difference, Entry, Sketcher, Summary, summarise, top_entries};
+use super::kernel::{self, Difference, Entry, Sketcher, Summary, Wanted, summarise, top_entries};
 use super::stored;
 use crate::error::Result;
 use crate::files::tensor::Dtype;
@@ -98,7 +98,7 @@ impl<'a> Row<'a> {
     }
 
     /// Where both rows are dense. It completes their summaries.
-    pub fn difference(&mut self, other: &mut Self, rtol: f32) -> Option<Difference> {
+    pub fn difference(&mut self, other: &mut Self, wanted: Wanted) -> Option<Difference> {
         let (
             Body::Dense { values: left, exact: exact_left, .. },
             Body::Dense { values: right, exact: exact_right, .. },
@@ -112,7 +112,7 @@ impl<'a> Row<'a> {
         let exact =
             (exact_left.is_some() || exact_right.is_some()).then(|| [wide(left, exact_left), wide(right, exact_right)]);
         let exact = exact.as_ref().map(|rows| rows.each_ref().map(Vec::as_slice));
-        Some(kernel::difference([left, right], exact, [&mut self.summary, &mut other.summary], rtol))
+        Some(kernel::difference([left, right], exact, [&mut self.summary, &mut other.summary], wanted))
     }
 
     pub fn is_partial(&self) -> bool {

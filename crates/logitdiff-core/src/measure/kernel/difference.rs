@@ -67,15 +67,23 @@ impl Mismatch {
     }
 }
 
+/// Which figures are wanted of a pair of rows.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub rtol: f32,
+    /// Whether `max_rel` and the other side's entropy are. Nothing reads a baseline's, and they are a fifth of the work.
+    pub extras: bool,
+}
+
 /// The reference's summary must hold its top entries. The rest of both summaries is filled in. `exact` is the rows
 /// again, where they are stored in f64; they then take the scalar path.
 pub fn difference(
     rows: [&[f32]; 2],
     exact: Option<[&[f64]; 2]>,
     summaries: [&mut Summary; 2],
-    rtol: f32,
+    wanted: Wanted,
 ) -> Difference {
-    difference_at(Level::new(), rows, exact, summaries, rtol)
+    difference_at(Level::new(), rows, exact, summaries, wanted)
 }
 
 pub(super) fn difference_at(
@@ -83,9 +91,9 @@ pub(super) fn difference_at(
     rows: [&[f32]; 2],
     exact: Option<[&[f64]; 2]>,
     [reference, other]: [&mut Summary; 2],
-    rtol: f32,
+    wanted: Wanted,
 ) -> Difference {
-    let mut sums = Sums::new(rows, reference, rtol);
+    let mut sums = Sums::new(rows, reference, wanted);
     let mut top = Top::new(TOP);
     let whole = if exact.is_some() { 0 } else { rows[0].len() - rows[0].len() % WIDEST_VECTOR };
     dispatch!(level, simd => {
@@ -114,6 +122,7 @@ pub(super) fn difference_at(
 #[derive(Default)]
 struct Sums {
     rtol: f32,
+    extras: bool,
     pivot: f32,
     anchor: f32,
     row: RowSums,
@@ -138,12 +147,12 @@ enum Block {
     Added,
     /// Not added, as it needs the careful loop.
     FarApart,
-    /// Not added, as it needs the scalar path.
+    /// Not added, as it holds masked or broken values.
     NotAllNumbers,
 }
 
 impl Sums {
-    fn new(rows: [&[f32]; 2], reference: &Summary, rtol: f32) -> Self {
+    fn new(rows: [&[f32]; 2], reference: &Summary, Wanted { rtol, extras }: Wanted) -> Self {
         const SAMPLES: usize = 9;
         let difference = |id: usize| {
             let (left, right) = (*rows[0].get(id)?, rows[1][id]);
@@ -154,30 +163,69 @@ impl Sums {
         let pivot = stats::median(sample).unwrap_or(0.0);
         let anchor = difference(reference.best().id as usize).unwrap_or(pivot);
         let row = RowSums::about(reference.best().value);
-        Self { rtol, pivot, anchor, row, highest: f64::MIN, lowest: f64::MAX, ..Self::default() }
+        Self { rtol, extras, pivot, anchor, row, highest: f64::MIN, lowest: f64::MAX, ..Self::default() }
     }
 
     #[inline(always)]
     fn add_blocks<S: Simd>(&mut self, simd: S, [reference, other]: [&[f32]; 2], top: &mut Top) {
         let has_offset = self.pivot.abs() > 1000.0 * (self.anchor - self.pivot).abs();
         let mut careful = has_offset || self.rtol > 0.0;
+        let mut numbers = [Vec::new(), Vec::new()];
         for (index, (reference, other)) in reference.chunks(BLOCK).zip(other.chunks(BLOCK)).enumerate() {
-            let mut block = if careful { Block::FarApart } else { self.add_block::<S, false>(simd, reference, other) };
+            let mut block = match (careful, self.extras) {
+                (true, _) => Block::FarApart,
+                (false, true) => self.add_block::<S, false, true>(simd, reference, other),
+                (false, false) => self.add_block::<S, false, false>(simd, reference, other),
+            };
             if let Block::FarApart = block {
                 careful = true;
-                block = self.add_block::<S, true>(simd, reference, other);
+                block = self.add_block::<S, true, true>(simd, reference, other);
             }
             if let Block::NotAllNumbers = block {
-                self.add_scalars(index * BLOCK, [reference, other]);
+                self.set_numbers_apart(index * BLOCK, [reference, other], &mut numbers);
+                let [reference, other] = numbers.each_ref().map(Vec::as_slice);
+                if !reference.is_empty()
+                    && let Block::NotAllNumbers = self.add_block::<S, true, true>(simd, reference, other)
+                {
+                    // Their squares overflow. Only ids without a number are ever named, so any will do here.
+                    self.add_scalars(0, [reference, other]);
+                }
             }
             // The block is still in the cache, and the arithmetic above hid the wait for it.
             top.scan(simd, index * BLOCK, other);
         }
     }
 
+    /// Adds the ids of a block that are masked or broken, and leaves the rest in `numbers`, as whole vectors.
+    fn set_numbers_apart(&mut self, first_id: usize, [reference, other]: [&[f32]; 2], numbers: &mut [Vec<f32>; 2]) {
+        let [lefts, rights] = numbers;
+        lefts.resize(BLOCK, 0.0);
+        rights.resize(BLOCK, 0.0);
+        let mut count = 0;
+        for (id, (&left, &right)) in (first_id..).zip(reference.iter().zip(other)) {
+            // Masks come in no pattern, so this has no branch for them.
+            let (are_numbers, are_masked) = (is_number(left) & is_number(right), is_masked(left) & is_masked(right));
+            (lefts[count], rights[count]) = (left, right);
+            count += usize::from(are_numbers);
+            self.row.masked += u32::from(are_masked);
+            if !(are_numbers | are_masked) {
+                self.add_scalars(id, [&[left], &[right]]);
+            }
+        }
+        let whole = count - count % WIDEST_VECTOR;
+        self.add_scalars(0, [&lefts[whole..count], &rights[whole..count]]);
+        lefts.truncate(whole);
+        rights.truncate(whole);
+    }
+
     /// The careful loop also allows for an offset between the rows, differences past the series' reach, and an rtol.
     #[inline(always)]
-    fn add_block<S: Simd, const CAREFUL: bool>(&mut self, simd: S, reference: &[f32], other: &[f32]) -> Block {
+    fn add_block<S: Simd, const CAREFUL: bool, const EXTRAS: bool>(
+        &mut self,
+        simd: S,
+        reference: &[f32],
+        other: &[f32],
+    ) -> Block {
         let zero = S::f32s::splat(simd, 0.0);
         let mut row = RowLanes::new(simd);
         let [mut d, mut dd, mut xd, mut pe, mut pg, mut moved, mut max_rel, mut atol_needed] = [zero; 8];
@@ -194,7 +242,9 @@ impl Sums {
                 atol_needed = atol_needed.max(left.abs().mul_add(-self.rtol, difference.abs()));
             }
             (highest, lowest) = (highest.max(difference), lowest.min(difference));
-            max_rel = max_rel.max(difference.abs() / left.abs().max(SMALLEST_DIVISOR));
+            if EXTRAS {
+                max_rel = max_rel.max(difference.abs() / left.abs().max(SMALLEST_DIVISOR));
+            }
             d += pivoted;
             dd = pivoted.mul_add(pivoted, dd);
             xd = x.mul_add(pivoted, xd);
@@ -210,7 +260,9 @@ impl Sums {
                 moved = p.mul_add(e, curved).mul_add(other_x, moved);
             } else {
                 pg = p.mul_add(g, pg);
-                moved = p.mul_add((e + g) * other_x, moved);
+                if EXTRAS {
+                    moved = p.mul_add((e + g) * other_x, moved);
+                }
             }
         }
 

@@ -1,5 +1,5 @@
 //! The loops that touch every logit. They work on blocks that fit the first-level cache, in f32 lanes that are added
-//! up in f64 after each block. A block with anything but ordinary numbers in it takes the scalar path.
+//! up in f64 after each block. Values that are not ordinary numbers take the scalar path.
 
 mod difference;
 mod lanes;
@@ -9,7 +9,7 @@ mod summary;
 mod tests;
 mod top;
 
-pub use difference::{Difference, Mismatch, SMALLEST_DIVISOR, difference};
+pub use difference::{Difference, Mismatch, SMALLEST_DIVISOR, Wanted, difference};
 pub use lanes::binade;
 pub use sketch::Sketcher;
 pub use summary::{Summary, summarise};

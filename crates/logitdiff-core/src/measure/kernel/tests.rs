@@ -25,7 +25,7 @@ fn summary_at(level: Level, row: &[f32]) -> Summary {
 
 fn compared(level: Level, rows: [&[f32]; 2], exact: Option<[&[f64]; 2]>) -> (Difference, [Summary; 2]) {
     let mut summaries = rows.map(|row| Summary { top: top_entries_at(level, row, 10), ..Summary::default() });
-    (difference_at(level, rows, exact, summaries.each_mut(), 0.0), summaries)
+    (difference_at(level, rows, exact, summaries.each_mut(), super::Wanted { rtol: 0.0, extras: true }), summaries)
 }
 
 fn log_softmax(row: &[f64]) -> Vec<f64> {
