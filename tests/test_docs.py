@@ -9,7 +9,7 @@ from support import examples_in
 
 
 @pytest.mark.parametrize(
-    "page", ["python.md", "recording.md", "migrating.md", "audit.md", "diagnose.md", "rollouts.md"]
+    "page", ["python.md", "recording.md", "migrating.md", "audit.md", "diagnose.md", "rollouts.md", "models.md"]
 )
 def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -17,7 +17,8 @@ from logitdiff._record.recorder import run
 WITHOUT_SDPA = ["gemma2", "gpt_oss", "bloom"]
 WITH_STATE = ["mamba", "rwkv", "jamba", "bamba", "recurrent_gemma"]
 WITH_OWN_ROUTING = ["deepseek_v3", "glm4_moe", "nemotron_h", "ernie4_5_moe", "gemma4_text"]
-FAMILIES = [*WITHOUT_SDPA, *WITH_STATE, *WITH_OWN_ROUTING, "gemma3n_text", "gpt2"]
+WITH_LARGE_FLIPS = ["flex_olmo", "exaone_moe"]
+FAMILIES = [*WITHOUT_SDPA, *WITH_STATE, *WITH_OWN_ROUTING, *WITH_LARGE_FLIPS, "gemma3n_text", "gpt2"]
 
 
 @pytest.fixture
@@ -51,6 +52,15 @@ def test_a_router_with_a_bias(folder, compare_hf):
     model.model.layers[2].mlp.gate.e_score_correction_bias.zero_()
     lost = compare_hf(f"hf:{folder}", run_of(model))
     assert (lost.verdict, lost.layers["first_divergent"]) == ("diverged", 2), lost
+
+
+@pytest.mark.parametrize("kind", ["mixtral"])
+@pytest.mark.parametrize("block", [0, 2, 3])
+def test_large_flips_do_not_excuse_a_wrong_expert(folder, block, compare_hf):
+    model = load(folder, "bf16")
+    model.model.layers[block].mlp.experts.down_proj.data[3] *= -1
+    report = compare_hf(f"hf:{folder}", run_of(model), precision="bf16")
+    assert report.verdict == "diverged", report
 
 
 @pytest.mark.parametrize("kind", ["mixtral"])

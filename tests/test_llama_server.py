@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -88,6 +89,19 @@ def test_a_conversion_bug_diverges(folder: Path, correct: str, against_transform
 def test_the_default_f16_cache_is_explained(folder: Path, against_transformers: list[object]) -> None:
     with serving(folder / "f32.gguf") as default:
         assert "fp16 arithmetic would explain" in " ".join(run(*against_transformers, default, expect=1).stdout.split())
+
+
+@pytest.mark.skipif(not shutil.which("llama-quantize"), reason="there is no llama-quantize")
+def test_a_quantised_server_is_judged_on_its_own_weights(folder: Path) -> None:
+    quantised = folder / "q4.gguf"
+    subprocess.run(["llama-quantize", folder / "f32.gguf", quantised, "Q4_0"], check=True, capture_output=True)
+    flags = ["--checkpoint", quantised, "--precision", "int8", "--prompts", folder / "prompts.json"]
+    with serving(quantised) as url:
+        result = report("compare", f"hf:{REAL_MODEL}", url, *flags)
+    assert result["checkpoint"]["cost"]["kl"] > 10 * result["metrics"]["kl"]["mean"]
+    with serving(quantised, "--rope-freq-base", "10000") as url:
+        wrong = report("compare", f"hf:{REAL_MODEL}", url, *flags, expect=1)
+    assert (wrong["verdict"], wrong["checkpoint"]["verdict"]) == ("diverged", "noise")
 
 
 def test_drafted_tokens_are_not_taken_for_certain(folder: Path) -> None:

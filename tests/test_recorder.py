@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 from logitdiff._errors import InputError
 from logitdiff._record.job import Job
+from logitdiff._record.provenance import provenance
 from logitdiff._record.recorder import run
 from support import BLOCKS, EXPERTS, EXPERTS_PER_TOKEN, REAL_MODEL, VOCABULARY, random_tokens, tiny_model
 
@@ -75,6 +76,20 @@ def test_provenance_and_prompt_lengths(tmp_path):
     expected = {"logitdiff_format": "run", "model": REAL_MODEL, "precision": "bf16", "torch": torch.__version__}
     assert expected.items() <= facts.items()
     assert len(facts["revision"]) == 40
+
+
+@pytest.mark.parametrize(
+    ("settings", "precision"),
+    [
+        ({"quant_method": "gptq", "bits": 4}, "int4"),
+        ({"quant_method": "fp8"}, "fp8"),
+        ({"quant_method": "compressed-tensors", "config_groups": {"0": {"weights": {"num_bits": 8}}}}, "int8"),
+    ],
+)
+def test_a_quantised_model_is_recorded_as_what_it_is(settings, precision):
+    model = tiny_model("llama")
+    model.config.quantization_config = settings
+    assert provenance(Job(".", ""), model, None)["precision"] == precision
 
 
 def test_top_logprobs_are_filed_under_the_token_that_they_score(tiny_llama, tmp_path):

@@ -20,7 +20,7 @@ def find_modules(model: Any, names: Sequence[str]) -> dict[str, nn.Module]:
     by_path = {prefix + path: module for path, module in modules.items()}
     by_path |= {path.removeprefix(prefix): module for path, module in modules.items()} | modules
     by_path["last_hidden_state"] = model.base_model if model.base_model is not model else None
-    found = {}
+    found: dict[str, nn.Module] = {}
     for name in names:
         pattern = re.compile(re.escape(name).replace(r"\*", r"\d+"))
         found |= {path: module for path, module in by_path.items() if module is not None and pattern.fullmatch(path)}

@@ -147,8 +147,8 @@ impl Loudness {
         for (&left, &right) in reference.iter().zip(other).filter(|(left, _)| !ActualRows::is_unscored(**left)) {
             own.broken += usize::from(is_broken(left) || is_broken(right));
             own.unscored += f32::from(ActualRows::is_unscored(right));
-            // `max` passes over NaN, and a mask on one side gives a difference as large as it should.
-            let size = (right - left).abs().max(0.0).min(f32::MAX);
+            // A mask on one side gives a difference as large as it should.
+            let size = if (right - left).is_nan() { 0.0 } else { (right - left).abs().min(f32::MAX) };
             own.largest = own.largest.max(size);
             if left.min(right) < -LEAST_DOUBT && size > 0.0 {
                 logarithms.push(rough_log2(size));
