@@ -88,9 +88,7 @@ def load_model(job: Job) -> Any:
         output_loading_info=True,
         **experts,
     )
-    # Many encoders are published without the pooler that their class has.
-    needs_pooler = not job.keeps_vectors or "pooler_output" in (job.scores, *(job.activations or ()))
-    if missing := sorted(name for name in loading["missing_keys"] if needs_pooler or not name.startswith("pooler.")):
+    if missing := sorted(name for name in loading["missing_keys"] if _is_needed(name, job)):
         raise job.error(
             f"the checkpoint lacks {len(missing)} of the weights of {type(model).__name__}, such as {missing[0]}, "
             "so they would be random",
@@ -103,6 +101,13 @@ def load_model(job: Job) -> Any:
         with explaining(job, f"move the model to {device}", "Choose another device, as in device=cpu."):
             model.to(device)
     return model.eval()
+
+
+def _is_needed(weight: str, job: Job) -> bool:
+    """Many encoders are published without the pooler of their class, or without what only training uses."""
+    if weight.startswith("pooler.") and job.keeps_vectors:
+        return "pooler_output" in (job.scores, *(job.activations or ()))
+    return not weight.endswith("masked_spec_embed")
 
 
 def load_decoder(job: Job) -> Any:
