@@ -43,10 +43,6 @@ pub struct Ties {
     margins: HashMap<u16, f32>,
     /// Whether flips are so rare at this precision that the baseline does not show what they do to later positions.
     flips_are_rare: bool,
-    /// Whether they are few enough in bf16 to be events, of which the baseline has others.
-    flips_are_events: bool,
-    /// Whether the candidate has more flips than chance gives a run with the baseline's noise.
-    flips_too_often: bool,
     choosing: Choosing,
 }
 
@@ -86,15 +82,28 @@ impl Ties {
                 margins.insert(state, limits::TIE_DEVIATIONS * SQRT_2 * noise * sample.allowance.room);
             }
         }
-        let flips_are_rare = floor.precision < Precision::Bf16;
-        let (candidate, baseline) = (Count::of(selection, Role::Candidate), Count::of(selection, Role::Baseline));
+        Self { margins, flips_are_rare: floor.precision < Precision::Bf16, choosing }
+    }
+
+    /// Whether, before `state`, the candidate has more flips than chance gives a run with the baseline's noise.
+    fn flips_too_often(&self, selection: &Selection, state: usize) -> bool {
+        let [candidate, baseline] = [Role::Candidate, Role::Baseline].map(|role| Count::of(selection, role, state));
         // The baseline's count is a small number drawn by chance, so it is taken at the most that it may stand for.
-        let most_flips = limits::WIDE_FLIP_ROOM * (baseline.flipped + limits::UNSEEN_FLIPS)
+        let most = limits::WIDE_FLIP_ROOM * (baseline.flipped + limits::UNSEEN_FLIPS)
             + candidate.tokens / limits::TOKENS_TO_A_WIDE_FLIP;
-        let flips_too_often = (flips_are_rare || baseline.tokens > 0) && candidate.flipped > most_flips;
-        let are_few = (candidate.flipped as f32) < limits::MOST_EVENTS * candidate.tokens as f32;
-        let flips_are_events = !flips_are_rare && are_few && !flips_too_often && !margins.is_empty();
-        Self { margins, flips_are_rare, flips_are_events, flips_too_often, choosing }
+        (self.flips_are_rare || baseline.tokens > 0) && candidate.flipped > most
+    }
+
+    /// Whether the flips before `state` are few enough in bf16 to be events, of which the baseline has others.
+    fn flips_are_events(&self, selection: &Selection, state: usize) -> bool {
+        if self.flips_are_rare || self.margins.is_empty() {
+            return false;
+        }
+        // The baseline shows what the model is like, whatever is wrong with the candidate.
+        let baseline = Count::of(selection, Role::Baseline, usize::MAX);
+        let Count { tokens, flipped } =
+            if baseline.tokens > 0 { baseline } else { Count::of(selection, Role::Candidate, usize::MAX) };
+        (flipped as f32) < limits::MOST_EVENTS * tokens as f32 && !self.flips_too_often(selection, state)
     }
 
     fn is_tie(&self, flip: &Flip) -> bool {
@@ -129,7 +138,7 @@ impl Ties {
     }
 
     fn allow_for_events(&self, selection: &Selection, role: Role, sample: &mut Sample, state: usize, room: f32) {
-        if !self.flips_are_events {
+        if !self.flips_are_events(selection, state) {
             return;
         }
         for points in sample.points.chunk_by_mut(|a, b| a.sequence == b.sequence) {
@@ -144,9 +153,12 @@ impl Ties {
 
     /// Whether an excused sample that still fails would not, if its flips had the loudest echo that was seen of any.
     pub fn may_be_echo(&self, selection: &Selection, role: Role, sample: &Sample) -> bool {
+        if !self.flips_are_events(selection, usize::MAX) {
+            return false;
+        }
         let mut louder = sample.with_points(sample.points.iter().copied());
         self.allow_for_events(selection, role, &mut louder, usize::MAX, limits::LOUDEST_ECHO);
-        self.flips_are_events && judge(sample).fails() && !judge(&louder).fails()
+        judge(sample).fails() && !judge(&louder).fails()
     }
 
     /// What `excuse` allows after a flip would hide a bug, so a pass also needs that error to fade as an echo does: with
@@ -204,7 +216,7 @@ impl Ties {
         let wide_flips = flipped.iter().filter(|flip| !flip.is_near_tie).count();
         let most_wide_flips =
             limits::WIDE_FLIP_ROOM * baseline_wide_flips + candidate.len() / limits::TOKENS_TO_A_WIDE_FLIP;
-        let are_too_many = self.choosing == Choosing::Otherwise && self.flips_too_often;
+        let are_too_many = self.choosing == Choosing::Otherwise && self.flips_too_often(selection, usize::MAX);
         let miscount = candidate.iter().find_map(|(_, routing)| routing.miscount);
         let all_squares: f32 = candidate.iter().map(|(point, _)| point.rms.error.powi(2)).sum();
         let flipped_squares: f32 = flipped.iter().map(|flip| flip.error.powi(2)).sum();
@@ -221,16 +233,17 @@ impl Ties {
     }
 }
 
-/// How many tokens of a run were routed, and how many of them flipped.
+/// How many tokens of a run were routed, and how many of them flipped before some state.
 struct Count {
     tokens: usize,
     flipped: usize,
 }
 
 impl Count {
-    fn of(selection: &Selection, role: Role) -> Self {
+    fn of(selection: &Selection, role: Role, state: usize) -> Self {
         let routings = || selection.positions().filter_map(|position| *position.states.as_ref()?.routing.get(role));
-        Self { tokens: routings().count(), flipped: routings().filter(|routing| routing.first.is_some()).count() }
+        let flips = routings().filter_map(|routing| routing.first);
+        Self { tokens: routings().count(), flipped: flips.filter(|flip| usize::from(flip.state) < state).count() }
     }
 }
 
