@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// The answer to "is this difference numeric noise or a bug?".
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// Every compared value is the same.
