@@ -33,6 +33,7 @@ def test_noise_passes_and_a_bug_raises_its_report():
     report = raised.value.report
     assert (report.verdict, report.findings[0]["pattern"], bool(report)) == ("diverged", "scaled", False)
     assert str(raised.value) == str(report) == str(pickle.loads(pickle.dumps(raised.value)))
+    assert pickle.loads(pickle.dumps(raised.value)).report.to_json() == report.to_json()
     assert str(report).startswith("DIVERGED")
 
 

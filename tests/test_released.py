@@ -18,6 +18,9 @@ PARAMETERS = {
     "diagnose": "model candidate precision input_ids attention_mask budget mistakes trust_remote_code checkpoint",
     "weights": "reference candidate",
     "rollouts": "dump trainer sampler mask tokens baseline precision tokenizer",
+    "audit": "reply request tokenizer repair",
+    "inspect": "path",
+    "record": "source output like prompts precision layers mode trust_remote_code",
     "Mistake": "kind description commit value",
 }
 OPTIONS = """precision atol rtol max_kl clip_logits_epsilon two_tier top_n skip_first_token token_size ignore_token_ids
@@ -55,6 +58,13 @@ def test_the_keys_of_rollouts():
         mean_abs_diff max_abs_diff mean_diff mean_ratio effective_sample_size clipped_tokens clipped_sequences
         bounded_k3"""
     assert set(keys.split()) <= json.loads(report.to_json()).keys() and set(metrics.split()) <= report.metrics.keys()
+
+
+def test_the_members_and_keys_of_an_audit():
+    audit = logitdiff.audit({"choices": [{"text": "a", "logprobs": {"tokens": ["a"], "token_logprobs": [-1.0]}}]})
+    assert isinstance(audit, logitdiff.Audit)
+    assert all(hasattr(audit, member) for member in ("verdict", "passed", "findings", "to_json"))
+    assert {"schema_version", "verdict", "entries", "findings", "notes"} <= json.loads(audit.to_json()).keys()
 
 
 def test_the_keys_of_weights(tmp_path):

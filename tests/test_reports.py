@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -15,6 +16,8 @@ import numpy as np
 import pytest
 
 import command
+import logitdiff
+from support import random_logits
 
 ROOT = Path(__file__).parent.parent
 REFERENCE, BASELINE, CORRECT, BUG = (
@@ -104,3 +107,31 @@ def test_100_000_positions_make_a_small_page_that_keeps_a_spike(tmp_path):
     assert found["place"] == ["7", "8765"]
     assert found["spike"]
     assert found["elements"] < 2000
+
+
+def _reports_of_each_kind(folder):
+    logits = random_logits(2, 40, 300)
+    logprobs = -np.random.default_rng(0).exponential(size=(8, 200))
+    np.savez(folder / "weights.npz", matrix=np.eye(4))
+    return [
+        logitdiff.compare(logits, logits / 0.8, precision="bf16"),
+        logitdiff.rollouts(trainer=logprobs, sampler=logprobs * 1.5),
+        logitdiff.weights(folder / "weights.npz", folder / "weights.npz"),
+    ]
+
+
+def test_every_kind_of_report_keeps_its_forms_in_a_pickle(tmp_path):
+    for report in _reports_of_each_kind(tmp_path):
+        twice_copied = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(report))))
+        for form in ("__repr__", "__bool__", "_repr_html_", "to_json", "to_html", "to_markdown", "to_junit"):
+            assert getattr(twice_copied, form)() == getattr(report, form)()
+        assert (twice_copied.metrics, twice_copied.findings) == (report.metrics, report.findings)
+
+
+def test_a_pickled_step_is_as_good_a_baseline():
+    generator = np.random.default_rng(0)
+    sampler = -generator.exponential(size=(16, 400)) - 0.5
+    good, later = (sampler + 0.02 * generator.standard_normal(sampler.shape) for _ in range(2))
+    step = logitdiff.rollouts(trainer=good, sampler=sampler)
+    report = logitdiff.rollouts(trainer=later, sampler=sampler, baseline=pickle.loads(pickle.dumps(step)))
+    assert json.loads(report.to_json())["baseline"] == json.loads(step.to_json())["noise"] is not None

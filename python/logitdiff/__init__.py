@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ._audit import Audit as Audit
+    from ._audit import audit as audit
     from ._capture import capture as capture
     from ._compare import assert_parity as assert_parity
     from ._compare import compare as compare
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from ._ray import compare_shards as compare_shards
     from ._report import Report as Report
     from ._rollouts import rollouts as rollouts
+    from ._runs import inspect as inspect
+    from ._runs import record as record
     from ._save import save as save
     from ._weights import weights as weights
 
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
 else:
     # pytest imports this package into every run for its plugin, so nothing is loaded before it is used.
     _MODULES = {
+        "_audit": ["Audit", "audit"],
         "_capture": ["capture"],
         "_compare": ["assert_parity", "compare", "pack"],
         "_diagnosis": ["Mistake", "diagnose"],
@@ -37,6 +42,7 @@ else:
         "_ray": ["compare_shards"],
         "_report": ["Report"],
         "_rollouts": ["rollouts"],
+        "_runs": ["inspect", "record"],
         "_save": ["save"],
         "_weights": ["weights"],
     }

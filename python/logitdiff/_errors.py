@@ -17,7 +17,3 @@ class ParityError(AssertionError):
 
     __module__ = "logitdiff"
     report: Report
-
-    def __reduce__(self) -> tuple[type[ParityError], tuple[object, ...]]:
-        """Another process gets the message alone, since a report cannot be pickled."""
-        return ParityError, self.args

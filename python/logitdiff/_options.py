@@ -55,9 +55,13 @@ class Settings:
         self.checkpoint = os.fspath(given.pop("checkpoint")) if "checkpoint" in given else None
         self.trust_remote_code = given.pop("trust_remote_code", False) is True
         if "precision" in given:
-            # A dtype of torch prints as its name, and one of numpy or JAX may be a class.
-            given["precision"] = getattr(given["precision"], "__name__", None) or str(given["precision"])
+            given["precision"] = precision_name(given["precision"])
         self.judging = "{" + ",".join(_member(key, value) for key, value in given.items()) + "}"
+
+
+def precision_name(precision: object) -> str:
+    """A dtype of torch prints as its name, and one of numpy or JAX may be a class."""
+    return getattr(precision, "__name__", None) or str(precision)
 
 
 def _member(key: str, value: Any) -> str:

@@ -80,6 +80,10 @@ class Report:
     def _fields(self) -> dict[str, Any]:
         return dict(json.loads(self.to_json()))
 
+    def __reduce__(self) -> tuple[type[Report], tuple[_native.Report]]:
+        """The parsed fields are left out, since the native report has them as JSON."""
+        return Report, (self._native,)
+
     def __bool__(self) -> bool:
         return self.passed
 

@@ -10,6 +10,7 @@ from ._arrays import HostArray, axes, to_host
 from ._errors import InputError
 from ._options import Settings
 from ._report import Report
+from ._sources import optional_path
 
 Baseline = Report | str | os.PathLike[str]
 
@@ -50,9 +51,9 @@ def rollouts(
         _arrays(columns) if dump is None else _path(dump, columns),
         [None if dump is None else key for key in columns.values()],
         [os.fspath(one) for one in baselines if not isinstance(one, Report)],
-        [one._native for one in baselines if isinstance(one, Report)],
+        [one.to_json() for one in baselines if isinstance(one, Report)],
         Settings({"precision": precision}).judging,
-        None if tokenizer is None else os.fspath(tokenizer),
+        optional_path(tokenizer),
     )
     return Report(report)
 

@@ -22,9 +22,18 @@ def to_side(source: Any, name: str, inputs: Mapping[str, Any]) -> _native.Run | 
     path: str = os.fspath(source)
     if is_remote(path):
         return open_remote(path)
-    if path.startswith("hf:"):
-        os.environ.setdefault("LOGITDIFF_PYTHON", sys.executable)
+    lend_interpreter(path)
     return path
+
+
+def lend_interpreter(source: str) -> None:
+    """A model is recorded by the Python that is running now, unless the user has named another."""
+    if source.startswith("hf:"):
+        os.environ.setdefault("LOGITDIFF_PYTHON", sys.executable)
+
+
+def optional_path(path: str | os.PathLike[str] | None) -> str | None:
+    return None if path is None else os.fspath(path)
 
 
 def to_run(source: Any, name: str, inputs: Mapping[str, Any]) -> _native.Run:
@@ -38,7 +47,7 @@ def to_run(source: Any, name: str, inputs: Mapping[str, Any]) -> _native.Run:
     if isinstance(source, Mapping) and "sequences" in source:
         return _from_generation(source, name)
     if not holds_arrays(source):
-        return _from_json(source, name)
+        return _native.Run.from_bytes(name, to_json_lines(source, name))
     batches = Batches(source, name, inputs)
     columns = {field: batches[field] for field in batches.names}
     parts = (dict(zip(columns, arrays, strict=True)) for arrays in zip(*columns.values(), strict=True))
@@ -63,7 +72,7 @@ def _from_generation(output: Mapping[str, Any], name: str) -> _native.Run:
     return _native.Run.from_arrays(name, arrays | {"sequences": to_host(output["sequences"], name)}, {})
 
 
-def _from_json(source: Any, name: str) -> _native.Run:
+def to_json_lines(source: Any, name: str) -> bytes:
     """Lists of logprobs and servers' replies are read as their saved form would be."""
 
     def plain(value: Any) -> Any:
@@ -74,4 +83,4 @@ def _from_json(source: Any, name: str) -> _native.Run:
         raise InputError(f"{name}: a {type(value).__name__} in it cannot be read.\nGive numbers, lists and dicts.")
 
     records = source if isinstance(source, list | tuple) else [source]
-    return _native.Run.from_bytes(name, "\n".join(json.dumps(record, default=plain) for record in records).encode())
+    return "\n".join(json.dumps(record, default=plain) for record in records).encode()

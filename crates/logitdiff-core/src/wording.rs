@@ -79,7 +79,8 @@ pub fn flags_as_keywords(text: &str) -> String {
 fn rename_flags(text: &str) -> String {
     const SWITCHES: [&str; 3] = ["two-tier", "skip-first-token", "trust-remote-code"];
     const WITH_VALUES: &str = "baseline precision atol rtol max-kl clip-logits-epsilon top-n token-size \
-        ignore-token-ids accept-kl accept-perplexity experts-per-token layer-map tokenizer prompts budget";
+        ignore-token-ids accept-kl accept-perplexity experts-per-token layer-map tokenizer prompts budget \
+        like layers mode request repair";
     let mut pieces = text.split("--");
     let mut renamed = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

@@ -7,9 +7,10 @@ use logitdiff_core::internal::{self, Control, Searched};
 use logitdiff_sources::{Model, Settings, open_candidate};
 use pyo3::prelude::*;
 
+use crate::caller::Caller;
 use crate::error::input_error;
 use crate::interrupt::{cancellable, interruptible};
-use crate::judging::{Caller, parse, vocabulary};
+use crate::judging::{parse, vocabulary};
 use crate::report::{PyCheckpointReport, PyReport};
 use crate::run::PyRun;
 

@@ -1,16 +1,15 @@
 //! Comparing and packing. Options come as JSON, and a list of runs is the reference, the candidate, then baselines.
 
-use std::io::{Write, stderr};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use logitdiff_core::internal::{self, Control, Measurements, printable};
+use logitdiff_core::internal::{self, Control, Measurements};
 use logitdiff_core::{Error, Options, Result, Run};
-use logitdiff_sources::{Given, Observer, Settings, open_comparison, tokenizer};
+use logitdiff_sources::{Given, Settings, open_comparison, tokenizer};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use crate::caller::Caller;
 use crate::interrupt::{cancellable, interruptible};
 use crate::report::{PyCheckpointReport, PyReport};
 use crate::run::PyRun;
@@ -21,18 +20,12 @@ pub enum Side {
     Named(PathBuf),
 }
 
-pub struct Caller {
-    pub cancelled: Arc<AtomicBool>,
-}
-
-impl Observer for Caller {
-    fn note(&self, note: &str) {
-        // A note that cannot be shown is no reason to stop.
-        let _ = writeln!(stderr(), "logitdiff: {}", printable(note));
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.cancelled.load(Ordering::Relaxed)
+impl Side {
+    pub fn into_given(self) -> Given {
+        match self {
+            Self::Open(run) => Given::Open(run.0),
+            Self::Named(name) => Given::Named(name),
+        }
     }
 }
 
@@ -45,10 +38,7 @@ pub fn open_sides(
     checkpoint: Option<PathBuf>,
     trust_remote_code: bool,
 ) -> PyResult<(Vec<PyRun>, Option<String>, Option<PyCheckpointReport>)> {
-    let given = sides.into_iter().map(|side| match side {
-        Side::Open(run) => Given::Open(run.0),
-        Side::Named(name) => Given::Named(name),
-    });
+    let given = sides.into_iter().map(Side::into_given);
     cancellable(py, move |cancelled| {
         let Options { precision, layer_map, .. } = parse(&options)?;
         let observer = Arc::new(Caller { cancelled });

@@ -1,5 +1,6 @@
 //! `logitdiff._native`: converts between Python's objects and the library's. It computes nothing.
 
+mod caller;
 mod detokenizer;
 mod diagnosing;
 mod error;
@@ -8,6 +9,7 @@ mod judging;
 mod report;
 mod rollouts;
 mod run;
+mod sources;
 mod weights;
 mod writing;
 
@@ -34,6 +36,8 @@ mod _native {
     use crate::judging::{compare, conclude, measure, open_sides, pack};
     #[pymodule_export]
     use crate::report::{PyCheckpointReport, PyReport, PyWaivers};
+    #[pymodule_export]
+    use crate::sources::{audit, inspect, record};
     #[pymodule_export]
     use crate::weights::{PyDequantised, weights};
     #[pymodule_export]

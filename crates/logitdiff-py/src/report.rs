@@ -6,48 +6,91 @@ use std::path::PathBuf;
 use logitdiff_core::Report;
 use logitdiff_core::internal::{CheckpointReport, Forms, Waivers};
 use pyo3::prelude::*;
+use pyo3::types::{PyTuple, PyType};
 
 use crate::error::input_error;
 
-#[pyclass(frozen, name = "Report")]
-pub struct PyReport(pub Box<dyn Forms>);
+#[pyclass(frozen, name = "Report", module = "logitdiff._native")]
+pub struct PyReport(Contents);
+
+enum Contents {
+    Judged(Box<dyn Forms>),
+    /// A pickle holds the finished forms, so it serves every kind of report and depends on no inner layout.
+    Unpickled {
+        text: String,
+        json: String,
+        html: String,
+        markdown: String,
+        junit: String,
+    },
+}
 
 impl From<Report> for PyReport {
     fn from(report: Report) -> Self {
-        Self(Box::new(report.with_keywords()))
+        Self::of(report.with_keywords())
     }
 }
 
 impl PyReport {
-    pub fn of_kind<Kind: Forms>(&self) -> Option<&Kind> {
-        (&*self.0 as &dyn Any).downcast_ref()
+    pub fn of(report: impl Forms) -> Self {
+        Self(Contents::Judged(Box::new(report)))
+    }
+
+    fn comparison(&self) -> Option<&Report> {
+        let Contents::Judged(report) = &self.0 else { return None };
+        (&**report as &dyn Any).downcast_ref()
     }
 }
 
 #[pymethods]
 impl PyReport {
-    fn text(&self) -> String {
-        self.0.text()
+    #[new]
+    fn unpickle(text: String, json: String, html: String, markdown: String, junit: String) -> Self {
+        Self(Contents::Unpickled { text, json, html, markdown, junit })
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
+        let forms = [self.text(), self.json(), self.html(py), self.markdown(), self.junit()];
+        Ok((py.get_type::<Self>(), PyTuple::new(py, forms)?))
     }
 
     fn is_within_floor(&self) -> bool {
-        self.of_kind().is_some_and(Report::is_within_floor)
+        self.comparison().is_some_and(Report::is_within_floor)
+    }
+
+    fn text(&self) -> String {
+        match &self.0 {
+            Contents::Judged(report) => report.text(),
+            Contents::Unpickled { text, .. } => text.clone(),
+        }
     }
 
     fn json(&self) -> String {
-        self.0.json()
+        match &self.0 {
+            Contents::Judged(report) => report.json(),
+            Contents::Unpickled { json, .. } => json.clone(),
+        }
     }
 
     fn html(&self, py: Python<'_>) -> String {
-        py.detach(|| self.0.html())
+        match &self.0 {
+            Contents::Judged(report) => py.detach(|| report.html()),
+            Contents::Unpickled { html, .. } => html.clone(),
+        }
     }
 
     fn markdown(&self) -> String {
-        self.0.markdown()
+        match &self.0 {
+            Contents::Judged(report) => report.markdown(),
+            Contents::Unpickled { markdown, .. } => markdown.clone(),
+        }
     }
 
     fn junit(&self) -> String {
-        self.0.junit()
+        match &self.0 {
+            Contents::Judged(report) => report.junit(),
+            Contents::Unpickled { junit, .. } => junit.clone(),
+        }
     }
 }
 
@@ -67,6 +110,6 @@ impl PyWaivers {
     }
 
     fn review(&self, test: &str, report: &PyReport) -> Option<(bool, String)> {
-        self.0.review(test, report.of_kind()?).map(|review| (review.excused, review.message))
+        self.0.review(test, report.comparison()?).map(|review| (review.excused, review.message))
     }
 }

@@ -31,19 +31,19 @@ impl Given<'_> {
     }
 }
 
-/// `keys` are those of the trainer, the sampler, the mask and the tokens.
+/// `keys` are those of the trainer, the sampler, the mask and the tokens. `reports` are baselines, as JSON.
 #[pyfunction]
 pub fn rollouts(
     py: Python<'_>,
     dump: Given<'_>,
     keys: [Option<String>; 4],
     baselines: Vec<PathBuf>,
-    reports: Vec<PyRef<'_, PyReport>>,
+    reports: Vec<String>,
     options: &str,
     tokenizer: Option<String>,
 ) -> PyResult<PyReport> {
     let [trainer, sampler, mask, tokens] = keys;
-    let reported = reports.iter().map(|report| Some(report.of_kind::<RolloutReport>()?.as_baseline()));
+    let reported = reports.iter().map(|report| RolloutReport::baseline_from_json(report));
     let not_of_rollouts = || {
         input_error(logitdiff_core::Error::usage("a baseline is a report of something else", "Give one of rollouts()."))
     };
@@ -57,6 +57,6 @@ pub fn rollouts(
     interruptible(py, move |control| {
         let vocabulary = vocabulary(tokenizer, None)?;
         let report = internal::rollouts(&dump, &options, Control { vocabulary: vocabulary.as_deref(), ..control })?;
-        Ok(PyReport(Box::new(report.with_keywords())))
+        Ok(PyReport::of(report.with_keywords()))
     })
 }

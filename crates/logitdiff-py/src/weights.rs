@@ -6,9 +6,9 @@ use logitdiff_core::internal::Control;
 use logitdiff_sources::{Dequantised, Model, Observer, check};
 use pyo3::prelude::*;
 
+use crate::caller::Caller;
 use crate::error::input_error;
 use crate::interrupt::cancellable;
-use crate::judging::Caller;
 use crate::report::{PyCheckpointReport, PyReport};
 
 #[pyclass(frozen, name = "Dequantised")]
@@ -38,6 +38,6 @@ pub fn weights(py: Python<'_>, reference: PathBuf, candidate: PathBuf) -> PyResu
         let progress = |_, _| !caller.is_cancelled();
         let checked =
             check(&reference, &candidate, &caller, Control { progress: Some(&progress), ..Control::default() })?;
-        Ok(PyReport(Box::new(checked.report)))
+        Ok(PyReport::of(checked.report))
     })
 }

@@ -1,6 +1,5 @@
 //! The `logitdiff` command, as a function that both the binary and the Python package launch.
 
-mod audit_report;
 mod commands;
 mod output;
 mod report_flags;

@@ -96,7 +96,7 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     outcome = yield
     failure = call.excinfo.value if outcome.failed and call.excinfo else None
-    # An error that came from another process has its message and no report.
+    # One that a test has made itself has no report.
     if isinstance(failure, ParityError) and hasattr(failure, "report"):
         try:
             page = _reports_folder(item.config) / f"{_file_name(item.nodeid)}.html"

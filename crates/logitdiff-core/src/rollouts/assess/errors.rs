@@ -19,7 +19,7 @@ const SAMPLED_TOKENS: usize = 100_000;
 const MOST_POINTS: usize = 100_000;
 
 /// All that a batch needs to leave to serve as a baseline.
-#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Serialize, serde::Deserialize, JsonSchema)]
 pub struct Noise {
     /// The geometric mean of the errors.
     pub level: f32,

@@ -1,5 +1,7 @@
 //! A finished report, and its outline.
 
+use serde::Deserialize;
+
 use super::body::{Body, Step, WorstToken};
 use super::page::{self, Profiles};
 use crate::render::Forms;
@@ -26,9 +28,12 @@ impl RolloutReport {
         self.body.verdict
     }
 
-    /// All that a later step needs of it.
-    pub fn as_baseline(&self) -> (Verdict, Option<Noise>) {
-        (self.body.verdict, self.body.noise)
+    /// What a step's JSON report says for use as a baseline. None for a report of anything else.
+    pub fn baseline_from_json(report: &str) -> Option<(Verdict, Option<Noise>)> {
+        let fields: serde_json::Value = serde_json::from_str(report).ok()?;
+        let verdict = Verdict::deserialize(fields.get("verdict")?).ok()?;
+        let noise = Option::deserialize(fields.get("noise")?).ok()?;
+        Some((verdict, noise))
     }
 
     /// For Python, whose users give keywords where the command's give flags.

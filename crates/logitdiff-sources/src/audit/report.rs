@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use logitdiff_core::internal::printable;
+use logitdiff_core::internal::{flags_as_keywords, printable};
 use logitdiff_text::{Audit, Finding, Severity};
 use serde::Serialize;
 use serde_json::json;
@@ -35,17 +35,25 @@ enum Verdict {
 }
 
 impl AuditReport {
-    pub fn add(&mut self, probe: Option<&'static str>, audit: Audit) {
+    pub(super) fn add(&mut self, probe: Option<&'static str>, audit: Audit) {
         self.entries += audit.entries;
         self.findings.extend(audit.findings.into_iter().map(|finding| Sourced { finding, probe }));
         self.findings.sort_by_key(|sourced| sourced.finding.severity);
         audit.notes.into_iter().for_each(|note| self.note(note));
     }
 
-    pub fn note(&mut self, note: String) {
+    pub(super) fn note(&mut self, note: String) {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
+    }
+
+    /// For Python, whose users give keywords where the command's give flags.
+    pub fn with_keywords(mut self) -> Self {
+        for note in &mut self.notes {
+            *note = flags_as_keywords(note);
+        }
+        self
     }
 
     pub fn exit_code(&self) -> i32 {
@@ -63,7 +71,8 @@ impl AuditReport {
         format!("{report:#}\n")
     }
 
-    pub fn to_terminal(&self) -> String {
+    /// With colours. `whole_list` names where the front end has the findings that are left out.
+    pub fn to_terminal(&self, whole_list: &str) -> String {
         let mut text = self.headline();
         let mut groups: Vec<Vec<&Sourced>> = Vec::new();
         for sourced in &self.findings {
@@ -77,7 +86,7 @@ impl AuditReport {
             text.extend(group.iter().take(SHOWN_OF_A_CHECK).map(|sourced| sourced.to_terminal()));
             if group.len() > SHOWN_OF_A_CHECK {
                 let (more, check) = (group.len() - SHOWN_OF_A_CHECK, group[0].finding.check);
-                let _ = writeln!(text, "\n  and {more} more of {check}, which --json lists");
+                let _ = writeln!(text, "\n  and {more} more of {check}, which {whole_list} lists");
             }
         }
         if !self.notes.is_empty() {
