@@ -8,6 +8,7 @@ use std::{panic, thread};
 
 use logitdiff_core::Result;
 use logitdiff_core::internal::Control;
+use logitdiff_sources::LogProgress;
 use pyo3::prelude::*;
 
 use crate::error::input_error;
@@ -17,6 +18,22 @@ const BETWEEN_CHECKS: Duration = Duration::from_millis(50);
 const TO_CLEAN_UP: Duration = Duration::from_secs(1);
 /// That of a main thread, for which the readers' limits on nesting were chosen.
 const STACK_BYTES: usize = 8 << 20;
+
+/// For work that counts its progress, which is shown under the name `task` once the work has proved long.
+pub fn with_progress<T: Send + 'static>(
+    py: Python<'_>,
+    task: &'static str,
+    work: impl FnOnce(Control) -> Result<T> + Send + 'static,
+) -> PyResult<T> {
+    cancellable(py, move |cancelled| {
+        let log = LogProgress::new(task);
+        let progress = |done, total| {
+            log.show(done, total);
+            !cancelled.load(Ordering::Relaxed)
+        };
+        work(Control { progress: Some(&progress), ..Control::default() })
+    })
+}
 
 /// Python runs signal handlers on its main thread alone, so this one only watches while another does `work`.
 pub fn interruptible<T: Send + 'static>(

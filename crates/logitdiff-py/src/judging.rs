@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::caller::Caller;
-use crate::interrupt::{cancellable, interruptible};
+use crate::interrupt::{cancellable, interruptible, with_progress};
 use crate::report::{PyCheckpointReport, PyReport};
 use crate::run::PyRun;
 
@@ -61,7 +61,7 @@ pub fn compare(
     model: Option<String>,
     checkpoint: Option<PyCheckpointReport>,
 ) -> PyResult<PyReport> {
-    interruptible(py, move |control| {
+    with_progress(py, "comparing", move |control| {
         let (runs, vocabulary) = (unwrapped(runs), vocabulary(tokenizer, model)?);
         let control = Control { vocabulary: vocabulary.as_deref(), ..control };
         let report = internal::compare_with(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control)?;
@@ -72,7 +72,7 @@ pub fn compare(
 /// The first half of a comparison, for one shard.
 #[pyfunction]
 pub fn measure(py: Python<'_>, runs: Vec<PyRun>, options: String, tokenizer: Option<String>) -> PyResult<Vec<u8>> {
-    interruptible(py, move |control| {
+    with_progress(py, "measuring", move |control| {
         let (runs, vocabulary) = (unwrapped(runs), vocabulary(tokenizer, None)?);
         let control = Control { vocabulary: vocabulary.as_deref(), ..control };
         internal::measure(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control)?.to_bytes()
@@ -98,7 +98,7 @@ pub fn conclude(
 
 #[pyfunction]
 pub fn pack(py: Python<'_>, path: PathBuf, reference: PyRun, baselines: Vec<PyRun>, options: String) -> PyResult<()> {
-    interruptible(py, move |control| {
+    with_progress(py, "packing", move |control| {
         internal::pack_with(&reference.0, &unwrapped(baselines), parse(&options)?.precision, &path, control)
     })
 }

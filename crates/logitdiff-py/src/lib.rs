@@ -29,6 +29,8 @@ mod _native {
     const __version__: &str = env!("CARGO_PKG_VERSION");
 
     #[pymodule_export]
+    use crate::caller::PyLogProgress;
+    #[pymodule_export]
     use crate::detokenizer::{Detokenizer, TokenEntry, Vocabulary};
     #[pymodule_export]
     use crate::diagnosing::{baseline_precision, checked_options, diagnosed, model_job, record_server};

@@ -7,7 +7,7 @@ use logitdiff_core::internal::{self, Control, Dump, Keys, RolloutOptions, Rollou
 use pyo3::prelude::*;
 
 use crate::error::input_error;
-use crate::interrupt::interruptible;
+use crate::interrupt::with_progress;
 use crate::judging::{parse, vocabulary};
 use crate::report::PyReport;
 use crate::run::view;
@@ -54,7 +54,7 @@ pub fn rollouts(
         reported: reported.collect::<Option<_>>().ok_or_else(not_of_rollouts)?,
     };
     let dump = dump.into_dump()?;
-    interruptible(py, move |control| {
+    with_progress(py, "judging steps", move |control| {
         let vocabulary = vocabulary(tokenizer, None)?;
         let report = internal::rollouts(&dump, &options, Control { vocabulary: vocabulary.as_deref(), ..control })?;
         Ok(PyReport::of(report.with_keywords()))

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use logitdiff_core::internal::Control;
-use logitdiff_sources::{Dequantised, Model, Observer, check};
+use logitdiff_sources::{Dequantised, LogProgress, Model, Observer, check};
 use pyo3::prelude::*;
 
 use crate::caller::Caller;
@@ -35,7 +35,11 @@ impl PyDequantised {
 pub fn weights(py: Python<'_>, reference: PathBuf, candidate: PathBuf) -> PyResult<PyReport> {
     cancellable(py, move |cancelled| {
         let caller = Caller { cancelled };
-        let progress = |_, _| !caller.is_cancelled();
+        let log = LogProgress::new("comparing weights");
+        let progress = |done, total| {
+            log.show(done, total);
+            !caller.is_cancelled()
+        };
         let checked =
             check(&reference, &candidate, &caller, Control { progress: Some(&progress), ..Control::default() })?;
         Ok(PyReport::of(checked.report))

@@ -1,7 +1,7 @@
 //! Turns a source into a run: a path, `hf:MODEL` or a server's URL. It also records, describes and audits one.
 //!
-//! The `logitdiff` command and the Python package both call this crate, and it knows neither flags nor terminals: what
-//! a user should see goes to an [`Observer`]. It serves those two alone, and its API may change in any release.
+//! The `logitdiff` command and the Python package both call this crate, and it parses no flags: what a user
+//! should see goes to the [`Observer`] that each gives it. It serves those two alone, and its API may change in any release.
 
 mod audit;
 mod baseline;
@@ -14,6 +14,7 @@ mod http;
 mod hub;
 mod imitation;
 mod input;
+mod log_progress;
 mod model;
 mod observer;
 mod prompts;
@@ -31,6 +32,7 @@ pub use checkpoint::{Dequantised, check};
 pub use comparison::{Given, Runs, Settings, open_comparison};
 pub use description::{Description, describe};
 pub use diagnosis::{open_candidate, search_for_cause};
+pub use log_progress::LogProgress;
 pub use model::Model;
 pub use observer::Observer;
 pub use recording::{Recording, recording_precision};

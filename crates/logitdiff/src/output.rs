@@ -1,13 +1,13 @@
 //! Everything that the commands write: standard output, standard error and progress.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write, stderr};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use logitdiff_core::internal::printable;
 use logitdiff_core::{Error, Result};
-use logitdiff_sources::Observer;
+use logitdiff_sources::{LogProgress, Observer};
 
 use crate::signals;
 
@@ -34,8 +34,15 @@ pub fn print_note(note: &str) {
     let _ = writeln!(anstream::stderr(), "\x1b[2K\x1b[G\x1b[1mnote:\x1b[0m {}", printable(note));
 }
 
-/// Runs `work` with a callback for its progress. The bar appears once the work has proved to be long.
+/// Runs `work` with a callback for its progress. A bar, or in a log a line, appears once the work has proved long.
 pub fn with_progress<T>(task: &str, work: impl FnOnce(&(dyn Fn(u64, u64) -> bool + Sync)) -> T) -> T {
+    if !stderr().is_terminal() {
+        let log = LogProgress::new(task);
+        return work(&|done, total| {
+            log.show(done, total);
+            true
+        });
+    }
     let (start, bar) = (Instant::now(), OnceLock::new());
     work(&|done, total| {
         if start.elapsed() > Duration::from_millis(500) {
@@ -58,6 +65,9 @@ impl Observer for Terminal {
     }
 
     fn start(&self, task: &str, steps: usize) -> Box<dyn Fn(usize) + Sync> {
+        if !stderr().is_terminal() {
+            return LogProgress::of_steps(task, steps);
+        }
         let bar = progress_bar(task, steps as u64);
         Box::new(move |steps| bar.inc(steps as u64))
     }

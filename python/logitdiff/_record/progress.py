@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tqdm import tqdm
 
-_SECONDS_BETWEEN_LINES = 10
+from .._native import LogProgress
 
 
 @contextmanager
@@ -17,14 +16,5 @@ def progress(task: str, total: int) -> Iterator[Callable[[int], None]]:
     if sys.stderr.isatty():
         with tqdm(desc=task, total=total, unit=" tokens", leave=False) as bar:
             yield bar.update
-        return
-    done, last_line = 0, time.monotonic()
-
-    def advance(tokens: int) -> None:
-        nonlocal done, last_line
-        done += tokens
-        if time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-            last_line = time.monotonic()
-            print(f"{task}: {done} of {total} tokens", file=sys.stderr, flush=True)
-
-    yield advance
+    else:
+        yield LogProgress(task, total).advance
