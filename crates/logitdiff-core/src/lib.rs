@@ -62,6 +62,9 @@ mod printing;
 mod stats;
 mod wording;
 
+#[cfg(test)]
+mod schemas;
+
 pub use compare::compare;
 pub use error::{Error, ErrorKind, Result};
 pub use explain::Pattern;

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use crate::render::outline::{Depth, Outline};
 use crate::render::{Forms, comparison, html};
 use crate::report::Contents;
-use crate::report::body::{Body, Finding, Metrics};
+use crate::report::body::{Finding, Metrics};
 use crate::report::checkpoint::CheckpointReport;
 use crate::report::diagnosis::Diagnosis;
 use crate::stats;
@@ -104,10 +104,9 @@ impl Report {
         Some(stats::rms(rows().map(|(error, _)| error))? / stats::rms(rows().map(|(_, noise)| noise))?)
     }
 
-    /// The JSON Schema of [`Self::to_json`].
-    #[doc(hidden)]
-    pub fn schema() -> String {
-        serde_json::to_string_pretty(&schemars::schema_for!(Body)).expect("a schema has only string keys") + "\n"
+    #[cfg(test)]
+    pub(crate) fn schema() -> schemars::Schema {
+        schemars::schema_for!(crate::report::body::Body)
     }
 }
 

@@ -9,9 +9,10 @@ use crate::error::Error;
 
 /// The arithmetic that a run is meant to use, from the finest to the coarsest. The last three are for quantised
 /// weights.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase", try_from = "String", into = "String")]
-#[schemars(!try_from, !into)]
+#[cfg_attr(test, schemars(!try_from, !into))]
 #[non_exhaustive]
 pub enum Precision {
     Fp32,

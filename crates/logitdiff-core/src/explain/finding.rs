@@ -9,7 +9,8 @@ use crate::judge::{Channel, Evidence, Skew, SkewCause};
 use crate::measure::kernel::Mismatch;
 
 /// The shape of an error, which says where to look for its cause.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Pattern {

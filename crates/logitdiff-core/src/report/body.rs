@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::checkpoint::{CheckpointReport, Cost};
@@ -16,8 +15,9 @@ use crate::verdict::{LayerResult, PartingKind, Place, RuleKind, Verdict};
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// The report of `logitdiff compare`. Later releases may add keys. Sequences and positions count from 0.
-#[derive(Clone, Serialize, JsonSchema)]
-#[schemars(rename = "Report")]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "Report"))]
 pub struct Body {
     pub schema_version: u32,
     /// By the user's rules where any are given, and otherwise the same as `opinion.verdict`.
@@ -58,7 +58,8 @@ pub struct Body {
 }
 
 /// The verdict of the calibrated judge.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Opinion {
     pub verdict: Verdict,
     pub summary: String,
@@ -70,14 +71,16 @@ pub struct Opinion {
     pub doubts: Vec<String>,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Input {
     pub name: String,
     pub holds: Basis,
     pub provenance: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct FloorReport {
     /// False where the floor is assumed from the precision.
     pub measured: bool,
@@ -92,7 +95,8 @@ pub struct FloorReport {
 }
 
 /// Over the positions that were judged. A figure that the runs cannot give is null.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Metrics {
     pub sequences: usize,
@@ -121,7 +125,8 @@ pub struct Metrics {
     pub lower_bounds: Vec<&'static str>,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Distribution {
     pub mean: f32,
@@ -134,14 +139,16 @@ pub struct Distribution {
 }
 
 /// Between the reference's row and the candidate's.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Cosine {
     pub mean: f32,
     pub min: f32,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct TopOne {
     pub agreement: f32,
@@ -151,7 +158,8 @@ pub struct TopOne {
 }
 
 /// Means over positions, each from 0 to 1.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct TopK {
     pub k: u8,
@@ -161,7 +169,8 @@ pub struct TopK {
 }
 
 /// With r the candidate's logprob of the actual token minus the reference's.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ActualToken {
     pub positions: usize,
@@ -177,7 +186,8 @@ pub struct ActualToken {
     pub perplexity_change_interval: Option<[f32; 2]>,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
     pub pattern: Pattern,
@@ -230,7 +240,8 @@ impl Finding {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum FaultKind {
     ExtraError,
@@ -238,7 +249,8 @@ pub enum FaultKind {
     Temperature,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RuleResult {
     pub rule: RuleKind,
     pub flags: String,
@@ -256,7 +268,8 @@ pub struct RuleResult {
     pub remark: Option<String>,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SuggestedLimits {
     pub atol: f64,
     pub rtol: f64,
@@ -265,7 +278,8 @@ pub struct SuggestedLimits {
 }
 
 /// The smallest faults that the calibrated judge would have failed. Null where none would, or none can be modelled.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PowerReport {
     pub summary: String,
     /// The RMS of random error added to every logit.
@@ -277,7 +291,8 @@ pub struct PowerReport {
 }
 
 /// The positions that the user left out of the verdict.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Skipped {
     pub summary: String,
     pub positions: usize,
@@ -286,7 +301,8 @@ pub struct Skipped {
     pub non_finite_positions: usize,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PartingReport {
     pub sequence: usize,
     /// The index of the first token that differs.
@@ -299,7 +315,8 @@ pub struct PartingReport {
     pub description: String,
 }
 
-#[derive(Clone, Default, Serialize, JsonSchema)]
+#[derive(Clone, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LayersReport {
     pub summary: String,
     pub first_divergent: Option<usize>,
@@ -310,7 +327,8 @@ pub struct LayersReport {
     pub states: Vec<LayerResult>,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct RoutingReport {
     pub summary: String,
     pub faulty: bool,
@@ -327,7 +345,8 @@ pub struct RoutingReport {
     pub loudest: Vec<FlipReport>,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct FlipReport {
     pub sequence: usize,
     pub position: u32,
@@ -339,7 +358,8 @@ pub struct FlipReport {
     pub description: String,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct WorstPosition {
     pub sequence: usize,
     pub position: u32,
@@ -352,7 +372,8 @@ pub struct WorstPosition {
     pub actual: [Option<f32>; 2],
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Token {
     /// Null where a reply gave only the text.
     pub id: Option<u32>,

@@ -1,6 +1,5 @@
 //! The part of a comparison that is about the candidate's checkpoint: whether it is sound, and what it costs.
 
-use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -9,7 +8,8 @@ use crate::wording::{number, percent};
 
 /// Only `--checkpoint` gives it. The rest of the report is then about the engine, against the reference's code run on
 /// this checkpoint's weights.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CheckpointReport {
     pub name: String,
     /// These three are as `logitdiff weights` gives them.
@@ -20,7 +20,8 @@ pub struct CheckpointReport {
 }
 
 /// Of the checkpoint's weights against the original ones, both run by the reference's code.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Cost {
     pub kl: Option<f32>,
     /// As a share.

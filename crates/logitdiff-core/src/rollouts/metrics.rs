@@ -1,6 +1,5 @@
 //! What the difference costs, in the figures that trainers log. d is the trainer's logprob minus the sampler's.
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::batch::{Batch, Response};
@@ -14,8 +13,9 @@ pub const CLIP: f64 = 2.0;
 const LARGEST_DIFFERENCE: f64 = 50.0;
 
 /// Over the tokens that the mask keeps and that are finite on both sides. It is flat, for a logger.
-#[derive(Clone, Default, Serialize, JsonSchema)]
-#[schemars(rename = "RolloutMetrics")]
+#[derive(Clone, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "RolloutMetrics"))]
 pub struct Metrics {
     /// How many tokens.
     pub positions: usize,

@@ -22,7 +22,8 @@ pub struct Layers {
     pub map: LayerMap,
 }
 
-#[derive(Clone, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LayerResult {
     pub name: String,
     /// Null for an activation with no number in its name.

@@ -11,7 +11,8 @@ use crate::measure::{Fork, MeasuredSequence};
 use crate::selection::Selection;
 use crate::stats;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum PartingKind {
     DifferentInputs,

@@ -11,7 +11,8 @@ use crate::run::Basis;
 use crate::selection::Selection;
 use crate::stats;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum RuleKind {
     Tolerance,
@@ -30,7 +31,8 @@ pub struct Rule {
     pub rtol: f64,
 }
 
-#[derive(Clone, Copy, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Place {
     pub sequence: usize,
     pub position: u32,

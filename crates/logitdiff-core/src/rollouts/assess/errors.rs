@@ -3,7 +3,6 @@
 //! Noise in the logits moves a logprob in proportion to the probability of all other tokens, so a token's error is its
 //! difference over that. It is then about the same for likely and unlikely tokens, and so for easy and hard prompts.
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::Result;
@@ -19,7 +18,8 @@ const SAMPLED_TOKENS: usize = 100_000;
 const MOST_POINTS: usize = 100_000;
 
 /// All that a batch needs to leave to serve as a baseline.
-#[derive(Debug, Clone, Copy, Serialize, serde::Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Serialize, serde::Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Noise {
     /// The geometric mean of the errors.
     pub level: f32,

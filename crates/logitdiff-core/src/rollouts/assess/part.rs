@@ -1,12 +1,12 @@
 //! A part of a batch, and the ways to count along a response.
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::judge::Logprobs;
 use crate::rollouts::batch::{Batch, Response};
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Axis {
     /// Turns, from 0.

@@ -1,7 +1,6 @@
 //! The JSON report. d is the trainer's logprob minus the sampler's, and a position counts from a response's first
 //! sampled token.
 
-use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::explain::Pattern;
@@ -12,8 +11,9 @@ use crate::verdict::Verdict;
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// For a folder, all but `steps` is of the first step that failed, or was in doubt, or else of the last.
-#[derive(Clone, Serialize, JsonSchema)]
-#[schemars(title = "logitdiff rollouts")]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(title = "logitdiff rollouts"))]
 pub struct Body {
     pub schema_version: u32,
     pub verdict: Verdict,
@@ -36,7 +36,8 @@ pub struct Body {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Step {
     pub step: Option<u64>,
     pub verdict: Verdict,
@@ -48,8 +49,9 @@ pub struct Step {
     pub metrics: Metrics,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
-#[schemars(rename = "RolloutFinding")]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "RolloutFinding"))]
 pub struct Finding {
     pub pattern: Pattern,
     pub summary: String,
@@ -83,7 +85,8 @@ pub struct Finding {
     pub shift: Option<i64>,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct WorstToken {
     pub sequence: usize,
     pub position: u32,

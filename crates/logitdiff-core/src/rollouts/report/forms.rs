@@ -42,8 +42,9 @@ impl RolloutReport {
         self
     }
 
-    pub fn schema() -> String {
-        serde_json::to_string_pretty(&schemars::schema_for!(Body)).expect("a schema has only string keys") + "\n"
+    #[cfg(test)]
+    pub(crate) fn schema() -> schemars::Schema {
+        schemars::schema_for!(Body)
     }
 }
 

@@ -1,6 +1,5 @@
 //! The JSON report. Tensors have their names in the reference, and an error is an RMS over that of the values.
 
-use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -8,8 +7,9 @@ use crate::verdict::Verdict;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Clone, Serialize, JsonSchema)]
-#[schemars(title = "logitdiff weights")]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(title = "logitdiff weights"))]
 pub struct Body {
     pub schema_version: u32,
     pub verdict: Verdict,
@@ -28,8 +28,9 @@ pub struct Body {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
-#[schemars(rename = "WeightsMetrics")]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "WeightsMetrics"))]
 pub struct Metrics {
     /// How many of each were compared.
     pub tensors: usize,
@@ -38,9 +39,10 @@ pub struct Metrics {
     pub error: f64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
-#[schemars(rename = "WeightsPattern")]
+#[cfg_attr(test, schemars(rename = "WeightsPattern"))]
 pub enum Pattern {
     NonFinite,
     Transposed,
@@ -53,8 +55,9 @@ pub enum Pattern {
     Setting,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
-#[schemars(rename = "WeightsFinding")]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(test, schemars(rename = "WeightsFinding"))]
 pub struct Finding {
     pub pattern: Pattern,
     pub summary: String,
@@ -72,7 +75,8 @@ pub struct Finding {
 }
 
 /// The matrices that the candidate stores in one format.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Format {
     pub format: String,
     pub matrices: usize,
@@ -83,7 +87,8 @@ pub struct Format {
 }
 
 /// One tensor, or one expert or part of it.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Entry {
     pub tensor: String,
     /// Its name with # for its layer and its expert.

@@ -43,8 +43,9 @@ impl WeightsReport {
         CheckpointReport { name: candidate.clone(), verdict: *verdict, summary: summary.clone(), findings, cost: None }
     }
 
-    pub fn schema() -> String {
-        serde_json::to_string_pretty(&schemars::schema_for!(Body)).expect("a schema has only string keys") + "\n"
+    #[cfg(test)]
+    pub(crate) fn schema() -> schemars::Schema {
+        schemars::schema_for!(Body)
     }
 }
 

@@ -1,22 +1,6 @@
-use std::path::Path;
-
-use logitdiff_core::Report;
-use logitdiff_core::internal::{Control, RolloutReport, WeightsReport, compare_with};
+use logitdiff_core::internal::{Control, compare_with};
 
 use super::simulation::*;
-
-#[test]
-fn the_committed_schemas_are_current() {
-    for (name, schema) in
-        [("report", Report::schema()), ("rollouts", RolloutReport::schema()), ("weights", WeightsReport::schema())]
-    {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../docs/{name}.schema.json"));
-        if std::env::var_os("UPDATE_SCHEMA").is_some() {
-            std::fs::write(&path, &schema).unwrap();
-        }
-        assert!(std::fs::read_to_string(path).unwrap() == schema, "run this test with UPDATE_SCHEMA=1");
-    }
-}
 
 #[test]
 fn the_terminal_report_fits_a_screen_and_leads_with_the_answer() {

@@ -1,0 +1,22 @@
+//! Keeps the JSON Schemas in the docs equal to the reports' types. Only tests derive them, which spares every build.
+
+use std::fs;
+use std::path::Path;
+
+use crate::outcome::Report;
+use crate::rollouts::RolloutReport;
+use crate::weights::WeightsReport;
+
+#[test]
+fn the_committed_schemas_are_current() {
+    for (name, schema) in
+        [("report", Report::schema()), ("rollouts", RolloutReport::schema()), ("weights", WeightsReport::schema())]
+    {
+        let schema = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../docs/{name}.schema.json"));
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            fs::write(&path, &schema).unwrap();
+        }
+        assert!(fs::read_to_string(path).unwrap() == schema, "run this test with UPDATE_SCHEMA=1");
+    }
+}
