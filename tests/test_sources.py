@@ -9,7 +9,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from command import report, run
-from support import random_tokens
+from support import ROOT, random_tokens
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +50,8 @@ def test_the_recorders_own_message_is_shown(tiny_llama: Path, tmp_path: Path) ->
     result = run("record", f"hf:{tiny_llama},mode=quick", "-o", tmp_path / "run", expect=2)
     assert "Choose from eager" in result.stderr
     assert not any(tmp_path.iterdir())
+
+
+def test_servers_and_models_get_the_same_built_in_prompts():
+    of_servers = ROOT / "crates" / "logitdiff-sources" / "src" / "prompts.json"
+    assert of_servers.read_bytes() == (ROOT / "python" / "logitdiff" / "_prompts.json").read_bytes()

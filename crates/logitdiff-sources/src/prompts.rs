@@ -7,7 +7,8 @@ use logitdiff_core::{Error, Result, Run};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-const BUILT_IN: &str = include_str!("../../../python/logitdiff/_prompts.json");
+/// A published crate holds only its own folder, so the Python package has a copy, which a test keeps equal.
+const BUILT_IN: &str = include_str!("prompts.json");
 const KEYS: [&str; 4] = ["tokens", "input_ids", "prompt", "text"];
 const LAYOUTS: &str =
     r#"Give a prompt on each line of a text file, or JSON: strings, lists of ids or {"prompt": ...} objects."#;
