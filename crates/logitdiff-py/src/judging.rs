@@ -15,6 +15,7 @@ use crate::report::{PyCheckpointReport, PyReport};
 use crate::run::PyRun;
 
 #[derive(FromPyObject)]
+#[allow(clippy::large_enum_variant, reason = "a comparison has only a few sides")]
 pub enum Side {
     Open(PyRun),
     Named(PathBuf),

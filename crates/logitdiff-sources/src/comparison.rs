@@ -32,6 +32,7 @@ pub struct Runs {
 }
 
 /// One side of a comparison: what a user typed, or a run that the Python package holds in memory.
+#[allow(clippy::large_enum_variant, reason = "a comparison has only a few sides")]
 pub enum Given {
     Named(PathBuf),
     Open(Run),
