@@ -97,6 +97,14 @@ def test_two_mistakes_at_once():
     )
 
 
+def test_the_first_of_two_mistakes_has_its_rivals_too():
+    port = tiny_model("llama", hidden_act="gelu_pytorch_tanh", **rope(4000.0)).bfloat16()
+    diagnosis = diagnose(tiny_model("llama"), logits_of(port), precision="bf16").diagnosis
+    assert "tanh form" in str([diagnosis["causes"], diagnosis["equally"]])
+    assert "exact GELU" in str([diagnosis["causes"], diagnosis["equally"]])
+    assert "fp32" in diagnosis["tell_apart"]
+
+
 def test_a_correct_run_passes_without_a_search_and_the_model_is_left_as_it_was():
     model = tiny_model("llama").train()
     before = logits_of(model)

@@ -102,7 +102,7 @@ impl Model {
             job["inputs"] = unicode(&inputs)?.into();
         }
         let answer = self.run(&RECORDER, job, prompts_file, output, observer)?;
-        let note = "It came from the cache; `logitdiff cache --clear` empties that.";
+        let note = "Taken from the cache.";
         Ok(Vec::from_iter((answer["cached"] == true).then(|| note.to_owned())))
     }
 

@@ -52,7 +52,10 @@ def _names_the_same(theory: Theory, other: Theory) -> bool:
 
 
 def _telling_input(theory: Theory, other: Theory) -> str:
-    recipes = [part.recipe for part in (*theory, *other)]
+    ours, theirs = ({part.to_cause()["description"]: part.recipe for part in own} for own in (theory, other))
+    recipes = [
+        recipe for description, recipe in (ours | theirs).items() if (description in ours) != (description in theirs)
+    ]
     if len({recipe.layer for recipe in recipes}) > 1:
         return "the port's layers, saved beside its logits"
     if any(recipe.kind in _ABOUT_POSITIONS for recipe in recipes):

@@ -206,7 +206,7 @@ class Search:
         best = self.findings.best
         assert best is not None
         self._bench.clock.begin("Checking that no other mistake fits as well")
-        rivals = self._outcomes + self._in_single_layers(best.theory)
+        rivals = self._outcomes + self._in_single_layers(best.theory) + self._with_another_first(best.theory)
         if self._start_loss < limits.FAINT and len(best.theory) == 1 and best.theory[0].recipe.layer is None:
             rivals += chain.from_iterable(self._layers(self._sweep(()), limits.SUSPECTED_LAYERS))
         allowed = self._bench.attempt(best.theory, self._probe).loss + limits.RIVAL_LOSS
@@ -229,6 +229,14 @@ class Search:
             elif fits_equally(best.losses, losses):
                 self.findings.equal.append(theory)
         self.findings.is_settled = True
+
+    def _with_another_first(self, theory: Theory) -> list[Outcome]:
+        """The second mistake was sought with the first one granted, so the first has had no rivals beside it."""
+        first, *rest = theory
+        single = [outcome for outcome in self._outcomes if len(outcome.theory) == 1]
+        kin = [outcome for outcome in single if outcome.theory[0].recipe.kind == first.recipe.kind and rest]
+        closest = sorted(kin, key=_loss)[: limits.MOST_RIVALS + 1]
+        return [self._bench.attempt((*outcome.theory, *rest), self._probe) for outcome in closest]
 
     def _in_single_layers(self, theory: Theory) -> list[Outcome]:
         """The theory's last mistake in each layer alone."""
