@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::files::tensor::Tensor;
 
 /// One call of a model, as it was saved.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Batch {
     /// The name of the tensor that was taken as the scores.
     pub scores: String,

@@ -2,6 +2,7 @@
 
 mod activations;
 mod actual;
+mod call;
 mod inputs;
 mod lists;
 pub(super) mod names;
@@ -10,13 +11,13 @@ mod ragged;
 mod top;
 
 use self::activations::States;
-use self::inputs::{Inputs, counts};
+use self::inputs::counts;
 use self::names::Views;
 use super::joining::append;
 use super::options::ReadOptions;
 use super::version::take_format;
 use crate::error::{Error, Result};
-use crate::files::tensor::{Element, Tensor, Tensors};
+use crate::files::tensor::{Tensor, Tensors};
 use crate::run::{Batch, HOLDS_VECTORS, Run, Sequence};
 
 /// The keys under which a recording says which tensor holds its scores, and what the user should know, a note a line.
@@ -33,24 +34,8 @@ pub fn run_from_tensors(name: &str, tensors: Tensors, options: &ReadOptions) -> 
     let chosen = options.select.as_deref().or(stated_scores.as_deref());
     let assembled = take_format(&mut run.provenance).and_then(|()| assemble(&views, chosen, &mut run));
     assembled.map_err(|error| error.in_file(name))?;
-    run.execution_order = execution_order(&order, &views, &run);
+    run.execution_order = call::execution_order(&order, &views, &run);
     Ok(run)
-}
-
-/// Libraries that do not keep the order of saving sort the names, and safetensors does so within each type.
-fn execution_order(stored: &[String], views: &Views, run: &Run) -> Vec<String> {
-    let Some(first) = run.sequences.first() else { return Vec::new() };
-    let is_list = run.batches.len() > 1 || first.states.keys().any(|name| !views.contains_key(name));
-    let mut states: Vec<(&str, &Tensor)> = Vec::new();
-    for name in stored {
-        let in_first_item = if is_list { name.strip_suffix(".0") } else { Some(name.as_str()) };
-        states.extend(in_first_item.filter(|name| first.states.contains_key(*name)).zip(views.get(name)));
-    }
-    let mut types = states.chunk_by(|left, right| left.1.element() == right.1.element());
-    if types.all(|states| states.is_sorted_by_key(|(name, _)| name)) && !run.provenance.contains_key("mode") {
-        return Vec::new();
-    }
-    states.into_iter().map(|(name, _)| name.to_owned()).collect()
 }
 
 fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
@@ -108,16 +93,11 @@ fn batch(views: &Views, scores: &str) -> Result<Run> {
             states.named.push((name, floats(name)?));
         }
     }
-    let (inputs, encoder) = read_inputs(views, scores)?;
+    let (inputs, encoder) = call::read_inputs(views, scores)?;
     let mut run = Run::default();
     if let Some((name, lengths)) = beside(&["sequence_lengths"]) {
         run.sequences = ragged::sequences(&logits, &states, inputs.as_ref(), &counts(name, lengths)?)?;
-        run.batches.push(Batch {
-            scores: scores.to_owned(),
-            is_pooled: false,
-            has_signal: false,
-            inputs: Views::new(),
-        });
+        run.batches.push(Batch { scores: scores.to_owned(), ..Batch::default() });
     } else if actual::matches(scores, &logits, inputs.as_ref())? {
         actual::push_sequences(&logits, inputs.as_ref(), &mut run)?;
     } else {
@@ -125,12 +105,8 @@ fn batch(views: &Views, scores: &str) -> Result<Run> {
             padded::Given { inputs: inputs.as_ref(), encoder: encoder.as_ref(), is_pooled: names::is_vectors(scores) };
         run.sequences = padded::sequences(&logits, &states, &given, &mut run.notes)?;
         let has_one_row_each = run.sequences.iter().all(|sequence| sequence.scores.rows() == 1);
-        run.batches.push(Batch {
-            scores: scores.to_owned(),
-            is_pooled: logits.shape().len() < 3 && (has_one_row_each || inputs.is_none()),
-            has_signal: beside(names::SIGNALS).or(beside(&["inputs_embeds"])).is_some(),
-            inputs: possible_arguments(views, scores),
-        });
+        let is_pooled = logits.shape().len() < 3 && (has_one_row_each || inputs.is_none());
+        run.batches.push(call::describe(views, scores, is_pooled));
     }
     if names::is_vectors(scores) {
         let (key, value) = HOLDS_VECTORS;
@@ -140,33 +116,6 @@ fn batch(views: &Views, scores: &str) -> Result<Run> {
         mark_generated(&mut run.sequences, &counts(name, lengths)?)?;
     }
     Ok(run)
-}
-
-/// The tokens and the mask that the rows follow, and those of an encoder that does not give the rows.
-fn read_inputs(views: &Views, scores: &str) -> Result<(Option<Inputs>, Option<Inputs>)> {
-    let beside = |names| names::beside(views, scores, names);
-    let (ids, mask) = (beside(names::TOKEN_IDS), beside(names::MASK));
-    let first = Inputs::read(ids, mask)?;
-    if let Some(decoder_ids) = beside(names::DECODER_IDS) {
-        return Ok((Inputs::read(Some(decoder_ids), beside(names::DECODER_MASK))?, first));
-    }
-    Ok(if ids.is_none() && beside(names::SIGNALS).is_some() { (None, first) } else { (first, None) })
-}
-
-/// Only the model can say which tensors are its arguments. No argument has a dot in its name.
-fn possible_arguments(views: &Views, scores: &str) -> Views {
-    let mut arguments = Views::new();
-    for (name, view) in views {
-        let is_result = name == scores || name.contains("logit") || names::VECTORS.contains(&name.as_str());
-        let is_numbers = !matches!(view.element(), Element::Unreadable(_) | Element::Fp8 { .. }) && view.count() > 0;
-        if is_numbers && !is_result && !name.contains(['.', '/']) && !names::is_input(name) {
-            arguments.insert(name.clone(), view.clone());
-        }
-    }
-    for aliases in [names::TOKEN_IDS, names::MASK] {
-        arguments.extend(names::beside(views, scores, aliases).map(|(_, view)| (aliases[0].to_owned(), view.clone())));
-    }
-    arguments
 }
 
 fn mark_generated(sequences: &mut [Sequence], prompt_lengths: &[usize]) -> Result<()> {

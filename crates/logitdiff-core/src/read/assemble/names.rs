@@ -34,7 +34,8 @@ pub fn is_input(name: &str) -> bool {
 pub fn is_argument(name: &str) -> bool {
     const OTHERS: [&str; 7] =
         ["inputs_embeds", "position_ids", "token_type_ids", "pixel_", "grid_thw", "image_sizes", "labels"];
-    [DECODER_IDS, DECODER_MASK, SIGNALS].concat().contains(&name) || OTHERS.iter().any(|part| name.contains(part))
+    let is_other = OTHERS.iter().any(|part| name.contains(part)) && !name.contains("logit") && !is_logprobs(name);
+    is_other || [DECODER_IDS, DECODER_MASK, SIGNALS].concat().contains(&name)
 }
 
 /// Whether a tensor is neither scores, an input nor a weight, and so something that the model computed on its way.
