@@ -37,7 +37,8 @@ pub fn read(run: Result<Run>) {
             Scores::Partial(rows) => drop([rows.read(0), rows.read(last)]),
         }
         for rows in dense {
-            assert_eq!(rows.rows(), last + 1);
+            assert!(rows.rows() == last + 1 || !rows.follows_positions());
+            let Some(last) = rows.rows().checked_sub(1) else { continue };
             assert!(rows.read(0, &mut buffer).ok().is_none_or(|row| row.len() == rows.width()));
             assert!(rows.read_f64(last).ok().is_none_or(|row| row.len() == rows.width()));
         }
