@@ -47,16 +47,17 @@ def departure(job: Job, model: Any, probe: Probe) -> str | None:
 
 def _is_beyond_a_probe(job: Job, model: Any) -> bool:
     """A state that is lost or that padding spoils moved tiny Jambas and Bambas by 1% to 9%, as 16 bits can too."""
-    passes_state = job.mode_name in ("chunked", "decode", "batched") and getattr(model, "_is_stateful", False)
-    return passes_state and job.precision not in ("fp32", "fp64")
+    # Each kind of recurrent block also carries the last few tokens, for a convolution of each channel by itself.
+    has_state = any(isinstance(module, torch.nn.Conv1d) and module.groups > 1 for module in model.modules())
+    return has_state and job.mode_name in ("chunked", "decode", "batched") and job.precision not in ("fp32", "fp64")
 
 
 def sound_mode(job: Job, model: Any, probe: Probe, longest: int) -> Job | None:
     """The job in the one of its `modes` that suits a baseline: it rounds in its own way, and does nothing else."""
     sound = []
     for mode in job.modes or []:
-        # A chunk must be shorter than the sequences to change anything.
-        size = min(MODES["chunked"] or 1, max(1, longest // 3))
+        # To round in its own way, a chunk must be shorter than the sequences, and out of step with a kernel's tiles.
+        size = min(MODES["chunked"] or 1, longest // 3) | 1
         trial = replace(job, mode=f"chunked:{size}" if mode == "chunked" else mode, modes=None)
         if mode == "eager":
             return trial

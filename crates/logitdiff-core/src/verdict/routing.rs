@@ -71,18 +71,30 @@ impl Choosing {
 
 impl Ties {
     pub fn new(selection: &Selection, floor: &Floor) -> Self {
-        let (mut margins, choosing) = (HashMap::new(), Choosing::of(selection));
+        let (flips_are_rare, choosing) = (floor.precision < Precision::Bf16, Choosing::of(selection));
+        let mut ties = Self { margins: HashMap::new(), flips_are_rare, choosing };
         for (state, name) in (0_u16..).zip(&selection.setup().states) {
             if name.kind == StateKind::Router
-                && choosing != Choosing::Unseen
-                && let Some(sample) = state_sample(selection, floor, state.into())
-                && let Some(noise) =
-                    stats::quantile(sample.points.iter().map(|point| point.rms.noise), limits::ROUTER_NOISE_QUANTILE)
+                && let Some(margin) = ties.widest_tie(selection, floor, state.into())
             {
-                margins.insert(state, limits::TIE_DEVIATIONS * SQRT_2 * noise * sample.allowance.room);
+                ties.margins.insert(state, margin);
             }
         }
-        Self { margins, flips_are_rare: floor.precision < Precision::Bf16, choosing }
+        ties
+    }
+
+    fn widest_tie(&self, selection: &Selection, floor: &Floor, router: usize) -> Option<f32> {
+        match self.choosing {
+            Choosing::Unseen => None,
+            Choosing::Otherwise if self.flips_too_often(selection, router + 1) => Some(0.0),
+            Choosing::Otherwise => Some(f32::INFINITY),
+            Choosing::ByRank => {
+                let sample = state_sample(selection, floor, router)?;
+                let noises = sample.points.iter().map(|point| point.rms.noise);
+                let noise = stats::quantile(noises, limits::ROUTER_NOISE_QUANTILE)?;
+                Some(limits::TIE_DEVIATIONS * SQRT_2 * noise * sample.allowance.room)
+            }
+        }
     }
 
     /// Whether, before `state`, the candidate has more flips than chance gives a run with the baseline's noise.
@@ -107,9 +119,7 @@ impl Ties {
     }
 
     fn is_tie(&self, flip: &Flip) -> bool {
-        self.margins
-            .get(&flip.state)
-            .is_some_and(|&margin| flip.margin <= margin || self.choosing == Choosing::Otherwise)
+        self.margins.get(&flip.state).is_some_and(|&margin| flip.margin <= margin)
     }
 
     /// Allows for a run's near-tie flips at routers before `state`: at their own position and, where the
