@@ -94,7 +94,11 @@ def test_a_mode_that_loses_its_state_is_not_chosen_as_a_baseline(folder, compare
     model = load(folder, "fp32")
     candidate, forward = run_of(model), type(model).forward
     monkeypatch.setattr(type(model), "_supports_sdpa", False)
-    monkeypatch.setattr(type(model), "forward", lambda self, past_key_values=None, **given: forward(self, **given))
+
+    def forgetful(self, cache=None, past_key_values=None, **given):
+        return forward(self, **given)
+
+    monkeypatch.setattr(type(model), "forward", forgetful)
     report = compare_hf(f"hf:{folder}", candidate, precision="fp32")
     assert report.passed, report
     assert "mode chunked" not in str(report)

@@ -90,7 +90,7 @@ def watch_calls(model: nn.Module, sink: Sink, new_batch: Callable[[], None]) -> 
 def _other_inputs(arguments: dict[str, Any]) -> dict[str, Tensor]:
     """What a model of transformers is given beside its tokens, and that a reference cannot work out from them."""
     implied = ["input_ids", "attention_mask", "position_ids", "cache_position", "labels", "logits_to_keep"]
-    if arguments.get("past_key_values") is not None:
+    if any(hasattr(value, "get_seq_length") for value in arguments.values()):
         # These grow with each step of a generation.
         implied += [name for name in arguments if name.endswith("_ids")]
     return {name: value for name, value in arguments.items() if isinstance(value, Tensor) and name not in implied}

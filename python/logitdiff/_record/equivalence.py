@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -72,7 +73,10 @@ def sound_mode(job: Job, model: Any, probe: Probe, longest: int) -> Job | None:
         except Exception:
             # Whatever a model raises in a mode that it cannot run in, that mode is no baseline.
             continue
-        if 0 < distance <= _ROUNDING[job.precision]:
+        if distance == 0:
+            # It may still round in its own way on the whole run, so it is the last resort.
+            sound.append((math.inf, trial))
+        elif distance <= _ROUNDING[job.precision]:
             sound.append((distance, trial))
             if distance <= _QUIET or job.precision != "fp32":
                 break

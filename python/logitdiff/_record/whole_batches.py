@@ -21,7 +21,7 @@ from .pooling import Pooling
 Batch = dict[str, Tensor]
 
 # They ask for a loss or a part of the result, and do not decide it.
-_NO_INPUTS = {"labels", "cache_position", "logits_to_keep", "past_key_values", "use_cache", "kwargs"}
+_NO_INPUTS = {"labels", "cache_position", "logits_to_keep", "cache", "past_key_values", "use_cache", "kwargs"}
 _RESULTS = ("logits", "last_hidden_state")
 # What people call a sequence's one vector.
 _POOLED_NAMES = ("embeddings", "sentence_embedding")
