@@ -12,8 +12,13 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
 // The input is a reply, and perhaps a zero byte and a request.
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut parts = bytes.splitn(2, |&byte| byte == 0);
-    let Ok(alone) = Reply::parse(parts.next().unwrap_or_default()) else { return };
-    let reply = parts.next().and_then(|request| alone.clone().with_request(request).ok()).unwrap_or(alone);
+    let Ok(alone) = Reply::parse(parts.next().unwrap_or_default()) else {
+        return;
+    };
+    let reply = parts
+        .next()
+        .and_then(|request| alone.clone().with_request(request).ok())
+        .unwrap_or(alone);
     reply.audit(None);
     reply.audit(Some(&VOCABULARY));
     if let Ok(Ok(repaired)) = reply.repair(&VOCABULARY).map(|repaired| Reply::parse(&repaired)) {

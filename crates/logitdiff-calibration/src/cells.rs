@@ -31,10 +31,30 @@ pub fn walk(position: &mut Position, states: usize, exchange: &mut impl Exchange
     });
     walk_fault(&mut row, &mut position.fault);
 
-    walk_gap(&mut Part { exchange, name: "errors" }, &mut position.gap);
-    Part { exchange, name: "noise" }.optional("present", &mut position.noise, walk_gap);
-    walk_side(&mut Part { exchange, name: "reference" }, &mut position.reference, &Side::default());
-    let mut candidate = Part { exchange, name: "candidate" };
+    walk_gap(
+        &mut Part {
+            exchange,
+            name: "errors",
+        },
+        &mut position.gap,
+    );
+    Part {
+        exchange,
+        name: "noise",
+    }
+    .optional("present", &mut position.noise, walk_gap);
+    walk_side(
+        &mut Part {
+            exchange,
+            name: "reference",
+        },
+        &mut position.reference,
+        &Side::default(),
+    );
+    let mut candidate = Part {
+        exchange,
+        name: "candidate",
+    };
     walk_side(&mut candidate, &mut position.candidate, &position.reference);
     for (value, wanted) in position.at_reference_top.iter_mut().zip(position.reference.entries) {
         let own = position.candidate.top().iter().find(|entry| entry.id == wanted.id);
@@ -44,7 +64,10 @@ pub fn walk(position: &mut Position, states: usize, exchange: &mut impl Exchange
     if states > 0 {
         let figures = position.states.get_or_insert_default();
         figures.errors.resize(states, Default::default());
-        let mut layers = Part { exchange, name: "layers" };
+        let mut layers = Part {
+            exchange,
+            name: "layers",
+        };
         for errors in &mut figures.errors {
             layers.cell("error", &mut errors.candidate);
             layers.cell("noise", &mut errors.baseline);
@@ -99,8 +122,9 @@ fn walk_fault(part: &mut Part<impl Exchange>, fault: &mut Option<Box<Fault>>) {
         part.cell("fault.first_id", &mut ids.first_id);
         part.cell("fault.last_id", &mut ids.last_id);
         part.cell("fault.value", &mut ids.value);
-        *fault =
-            Some(Box::new([Fault::BrokenReference, Fault::Lost(ids), Fault::Unmasked(ids)][usize::from(kind) - 1]));
+        *fault = Some(Box::new(
+            [Fault::BrokenReference, Fault::Lost(ids), Fault::Unmasked(ids)][usize::from(kind) - 1],
+        ));
     }
 }
 
@@ -168,8 +192,14 @@ cell!(u16, u32::from, |bits| bits as u16);
 cell!(u8, u32::from, |bits| bits as u8);
 cell!(bool, u32::from, |bits| bits != 0);
 cell!(f32, f32::to_bits, f32::from_bits);
-cell!(bf16, |value: bf16| value.to_bits().into(), |bits| bf16::from_bits(bits as u16));
-cell!(Option<f32>, |value: Self| value.unwrap_or(f32::NAN).to_bits(), |bits| Some(f32::from_bits(bits))
-    .filter(|value| !value.is_nan()));
-cell!(Option<Precision>, |grid| GRIDS.iter().position(|&known| known == grid).unwrap_or(0) as u32, |bits| GRIDS
-    [bits as usize]);
+cell!(bf16, |value: bf16| value.to_bits().into(), |bits| bf16::from_bits(
+    bits as u16
+));
+cell!(Option<f32>, |value: Self| value.unwrap_or(f32::NAN).to_bits(), |bits| {
+    Some(f32::from_bits(bits)).filter(|value| !value.is_nan())
+});
+cell!(
+    Option<Precision>,
+    |grid| GRIDS.iter().position(|&known| known == grid).unwrap_or(0) as u32,
+    |bits| GRIDS[bits as usize]
+);

@@ -35,7 +35,11 @@ pub fn measure_zoo(name: &str, zoo: &Path) -> Result<Vec<Case>, Box<dyn Error>> 
             measurements.profiles = Default::default();
         }
         let is_packable = is_dense && measurements.setup.states.is_empty();
-        cases.push(Case { set: name.to_owned(), truth: entry.truth.clone(), measurements });
+        cases.push(Case {
+            set: name.to_owned(),
+            truth: entry.truth.clone(),
+            measurements,
+        });
 
         if is_packable {
             let golden = PathBuf::from(entry.baseline.to_string_lossy().replace('/', "-"));
@@ -43,14 +47,20 @@ pub fn measure_zoo(name: &str, zoo: &Path) -> Result<Vec<Case>, Box<dyn Error>> 
                 pack(&reference, &baselines, None, scratch.path().join(&golden))?;
             }
             let measurements = measure(&open(scratch.path(), &golden)?, &candidate, &[], &options, control)?;
-            cases.push(Case { set: format!("{name}, golden"), truth: entry.truth, measurements });
+            cases.push(Case {
+                set: format!("{name}, golden"),
+                truth: entry.truth,
+                measurements,
+            });
         }
     }
     Ok(cases)
 }
 
 fn entries(zoo: &Path) -> Result<Vec<Entry>, Box<dyn Error>> {
-    let mut indices: Vec<PathBuf> = fs::read_dir(zoo)?.map(|file| Ok(file?.path())).collect::<std::io::Result<_>>()?;
+    let mut indices: Vec<PathBuf> = fs::read_dir(zoo)?
+        .map(|file| Ok(file?.path()))
+        .collect::<std::io::Result<_>>()?;
     indices.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
     indices.sort();
     let mut entries = Vec::new();

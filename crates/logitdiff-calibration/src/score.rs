@@ -11,8 +11,14 @@ use serde_json::json;
 use crate::case::{Answer, Case, Truth};
 
 /// These name one exact cause, so claiming one that is not there misleads.
-const EXACT_PATTERNS: [&str; 6] =
-    ["shifted", "scaled", "softcapped", "sequences-swapped", "vocabulary-range", "non-finite"];
+const EXACT_PATTERNS: [&str; 6] = [
+    "shifted",
+    "scaled",
+    "softcapped",
+    "sequences-swapped",
+    "vocabulary-range",
+    "non-finite",
+];
 const POSITION_SLACK: u32 = 2;
 
 /// What the user gives beside the two runs.
@@ -50,7 +56,12 @@ pub fn scores(cases: &[Case]) -> Result<String> {
     let scores = Mutex::new(BTreeMap::<(&str, Given), Score>::new());
     for_each_job(jobs, cores(), |_: &mut (), (case, given)| {
         let report = replay(case, given)?;
-        scores.lock().expect("no job panics").entry((&case.set, given)).or_default().add(&case.truth, &report);
+        scores
+            .lock()
+            .expect("no job panics")
+            .entry((&case.set, given))
+            .or_default()
+            .add(&case.truth, &report);
         Ok(())
     })?;
     Ok(tabulate(scores.into_inner().expect("no job panics")))
@@ -69,7 +80,11 @@ fn replay(case: &Case, given: Given) -> Result<Report> {
 fn remove_baseline(measurements: &mut Measurements) {
     measurements.setup.baselines.clear();
     measurements.profiles.baseline = Default::default();
-    for position in measurements.sequences.iter_mut().flat_map(|sequence| &mut sequence.positions) {
+    for position in measurements
+        .sequences
+        .iter_mut()
+        .flat_map(|sequence| &mut sequence.positions)
+    {
         position.noise = None;
         position.from_baseline = None;
         if let Some(states) = &mut position.states {
@@ -81,8 +96,11 @@ fn remove_baseline(measurements: &mut Measurements) {
 impl Score {
     fn add(&mut self, truth: &Truth, report: &Report) {
         let verdict = report.verdict();
-        let mut found: Vec<String> =
-            report.findings().iter().map(|finding| json!(finding.pattern).to_string().replace('"', "")).collect();
+        let mut found: Vec<String> = report
+            .findings()
+            .iter()
+            .map(|finding| json!(finding.pattern).to_string().replace('"', ""))
+            .collect();
         let is_wrong_cause =
             |pattern: &String| EXACT_PATTERNS.contains(&pattern.as_str()) && truth.pattern.as_ref() != Some(pattern);
         let mut is_right = !found.iter().any(is_wrong_cause);
@@ -107,19 +125,28 @@ impl Score {
             found = vec![format!("layer {first_divergent}")];
             Some(first_divergent == layer)
         } else {
-            truth.pattern.as_ref().map(|pattern| found.first() == Some(pattern) && starts_where_planted(truth, report))
+            truth
+                .pattern
+                .as_ref()
+                .map(|pattern| found.first() == Some(pattern) && starts_where_planted(truth, report))
         };
         self.patterns += usize::from(is_named.is_some());
         self.named += usize::from(is_named == Some(true));
         if !is_right || is_named == Some(false) {
-            self.misses.push(format!("{}: {verdict} {}", truth.name, found.join(", ")).trim_end().to_owned());
+            self.misses.push(
+                format!("{}: {verdict} {}", truth.name, found.join(", "))
+                    .trim_end()
+                    .to_owned(),
+            );
         }
     }
 }
 
 fn starts_where_planted(truth: &Truth, report: &Report) -> bool {
     let found = report.findings().first().and_then(|finding| finding.first_position);
-    truth.first_position.is_none_or(|planted| found.is_some_and(|found| found.abs_diff(planted) <= POSITION_SLACK))
+    truth
+        .first_position
+        .is_none_or(|planted| found.is_some_and(|found| found.abs_diff(planted) <= POSITION_SLACK))
 }
 
 fn tabulate(scores: BTreeMap<(&str, Given), Score>) -> String {

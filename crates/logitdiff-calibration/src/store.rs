@@ -39,9 +39,14 @@ struct Column {
 
 impl Column {
     fn add(&mut self, case: usize, values: &[u32]) {
-        let bytes: Vec<u8> =
-            (0..4).flat_map(|byte| values.iter().map(move |value| value.to_le_bytes()[byte])).collect();
-        let index = self.series.iter().position(|known| *known == bytes).unwrap_or(self.series.len());
+        let bytes: Vec<u8> = (0..4)
+            .flat_map(|byte| values.iter().map(move |value| value.to_le_bytes()[byte]))
+            .collect();
+        let index = self
+            .series
+            .iter()
+            .position(|known| *known == bytes)
+            .unwrap_or(self.series.len());
         if index == self.series.len() {
             self.series.push(bytes);
         }
@@ -49,10 +54,19 @@ impl Column {
     }
 
     fn values(&self, case: usize) -> Vec<u32> {
-        let bytes = self.series_of_case.get(&case).map_or(&[][..], |&index| &self.series[index]);
+        let bytes = self
+            .series_of_case
+            .get(&case)
+            .map_or(&[][..], |&index| &self.series[index]);
         let count = bytes.len() / 4;
-        let value =
-            |at| u32::from_le_bytes([bytes[at], bytes[count + at], bytes[2 * count + at], bytes[3 * count + at]]);
+        let value = |at| {
+            u32::from_le_bytes([
+                bytes[at],
+                bytes[count + at],
+                bytes[2 * count + at],
+                bytes[3 * count + at],
+            ])
+        };
         (0..count).map(value).collect()
     }
 }
@@ -75,11 +89,21 @@ struct Loading<'a> {
 
 impl Loading<'_> {
     fn column(&self, part: &str, name: &str) -> Vec<u32> {
-        self.parts.get(part).and_then(|part| part.get(name)).map(|column| column.values(self.case)).unwrap_or_default()
+        self.parts
+            .get(part)
+            .and_then(|part| part.get(name))
+            .map(|column| column.values(self.case))
+            .unwrap_or_default()
     }
 
     fn profile(&self, name: &str) -> Profile {
-        Profile::from_logarithms(&self.column(PROFILES, name).into_iter().map(profile_level).collect::<Vec<_>>())
+        Profile::from_logarithms(
+            &self
+                .column(PROFILES, name)
+                .into_iter()
+                .map(profile_level)
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -117,16 +141,27 @@ pub fn save(cases: Vec<Case>, folder: &Path) -> Result<(), Box<dyn Error>> {
         }
         let profiles = std::mem::take(&mut measurements.profiles);
         for (name, profile) in [("candidate", profiles.candidate), ("baseline", profiles.baseline)] {
-            saving.0.insert((PROFILES, name), profile.logarithms().into_iter().map(profile_cell).collect());
+            saving.0.insert(
+                (PROFILES, name),
+                profile.logarithms().into_iter().map(profile_cell).collect(),
+            );
         }
         for ((part, name), values) in saving.0 {
-            parts.entry(part).or_default().entry(name.to_owned()).or_default().add(number, &values);
+            parts
+                .entry(part)
+                .or_default()
+                .entry(name.to_owned())
+                .or_default()
+                .add(number, &values);
         }
         outlines.push(Outline { case, lengths });
     }
     fs::create_dir_all(folder)?;
     for (name, part) in parts {
-        write(&folder.join(format!("{name}{PART_SUFFIX}")), &postcard::to_stdvec(&part)?)?;
+        write(
+            &folder.join(format!("{name}{PART_SUFFIX}")),
+            &postcard::to_stdvec(&part)?,
+        )?;
     }
     write(&folder.join(INDEX), &serde_json::to_vec(&outlines)?)
 }
@@ -143,7 +178,11 @@ pub fn load(folder: &Path) -> Result<Vec<Case>, Box<dyn Error>> {
     let mut cases = Vec::new();
     for (number, Outline { mut case, lengths }) in outlines.into_iter().enumerate() {
         let measurements = &mut case.measurements;
-        let mut loading = Loading { parts: &parts, case: number, columns: HashMap::new() };
+        let mut loading = Loading {
+            parts: &parts,
+            case: number,
+            columns: HashMap::new(),
+        };
         for (sequence, length) in measurements.sequences.iter_mut().zip(lengths) {
             sequence.positions.resize_with(length, Position::default);
             for position in &mut sequence.positions {

@@ -12,7 +12,10 @@ fn the_zoos_score_as_recorded() {
     }
     let recorded = fs::read_to_string(folder.join("scores.txt")).unwrap();
     let only_in = |own: &str, other: &str| {
-        own.lines().filter(|line| !other.lines().any(|theirs| theirs == *line)).collect::<Vec<_>>().join("\n")
+        own.lines()
+            .filter(|line| !other.lines().any(|theirs| theirs == *line))
+            .collect::<Vec<_>>()
+            .join("\n")
     };
     assert!(
         scores.lines().eq(recorded.lines()),

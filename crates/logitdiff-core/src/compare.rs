@@ -62,10 +62,15 @@ pub fn baseline_precision(reference: &Run, candidate: &Run) -> Result<Option<Pre
     // The start of each sequence shows it. An error that sets in later is no rounding, whatever the precision.
     const SAMPLED_ROWS: usize = 256;
     const FEWEST_A_SEQUENCE: usize = 16;
-    let starts_at_zero =
-        candidate.sequences.iter().all(|sequence| sequence.start == Start::At(0) && sequence.generated_from.is_none());
+    let starts_at_zero = candidate
+        .sequences
+        .iter()
+        .all(|sequence| sequence.start == Start::At(0) && sequence.generated_from.is_none());
     let rows = (SAMPLED_ROWS / candidate.sequences.len().max(1)).max(FEWEST_A_SEQUENCE);
-    let options = Options { token_size: starts_at_zero.then_some(rows), ..Options::default() };
+    let options = Options {
+        token_size: starts_at_zero.then_some(rows),
+        ..Options::default()
+    };
     let measurements = measure(reference, candidate, &[], &options, Control::default())?;
     let opinion = form_opinion(&Selection::new(&measurements, &options))?;
     let is_guess = opinion.floor.source == PrecisionSource::ErrorSize;

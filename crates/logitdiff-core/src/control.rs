@@ -23,7 +23,11 @@ pub(crate) struct Progress<'a> {
 
 impl<'a> Progress<'a> {
     pub fn new(control: Control<'a>, total: usize) -> Self {
-        Self { control, done: AtomicU64::new(0), total: total as u64 }
+        Self {
+            control,
+            done: AtomicU64::new(0),
+            total: total as u64,
+        }
     }
 
     pub fn advance(&self, positions: usize) -> Result<()> {

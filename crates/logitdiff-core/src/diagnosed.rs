@@ -24,5 +24,7 @@ pub fn diagnosed(searched: &Searched, options: &Options, control: Control) -> Re
     })?;
     let report_of = |bytes: &Vec<u8>| conclude(Measurements::from_bytes(bytes)?, options, control);
     let replayed = searched.after.as_ref().map(report_of).transpose()?;
-    Ok(report_of(&searched.before)?.with_diagnosis(diagnosis, replayed).with_checkpoint(searched.checkpoint.clone()))
+    Ok(report_of(&searched.before)?
+        .with_diagnosis(diagnosis, replayed)
+        .with_checkpoint(searched.checkpoint.clone()))
 }

@@ -52,7 +52,13 @@ impl Error {
     #[doc(hidden)]
     pub fn new(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
         let (cause, next_step) = (cause.into(), next_step.into());
-        Self(Box::new(Parts { kind: ErrorKind::Format, file: None, place: None, cause, next_step }))
+        Self(Box::new(Parts {
+            kind: ErrorKind::Format,
+            file: None,
+            place: None,
+            cause,
+            next_step,
+        }))
     }
 
     #[doc(hidden)]

@@ -23,7 +23,10 @@ pub struct Excerpt {
 pub fn token_ids(run: &Run) -> Result<Vec<Vec<u32>>> {
     let named = |sequence: &Sequence| {
         // An unknown token has this bit too.
-        sequence.tokens.clone().filter(|ids| !ids.is_empty() && ids.iter().all(|id| id & SPELLED_TOKEN_BIT == 0))
+        sequence
+            .tokens
+            .clone()
+            .filter(|ids| !ids.is_empty() && ids.iter().all(|id| id & SPELLED_TOKEN_BIT == 0))
     };
     run.sequences.iter().map(named).collect::<Option<_>>().ok_or_else(|| {
         let cause = "it does not hold the id of every token, so nothing else can score the same ones";
@@ -45,7 +48,12 @@ pub fn excerpts(run: &Run, vocabulary: usize) -> Result<Vec<Excerpt>> {
             Start::At(position) => position,
             Start::FromEnd => tokens.len().saturating_sub(sequence.scores.rows()),
         };
-        let mut excerpt = Excerpt { first_position, columns, ids: Vec::new(), values: Vec::new() };
+        let mut excerpt = Excerpt {
+            first_position,
+            columns,
+            ids: Vec::new(),
+            values: Vec::new(),
+        };
         for row in 0..sequence.scores.rows().min(tokens.len().saturating_sub(first_position)) {
             let next = tokens.get(first_position + row + 1).copied();
             let entries = match &sequence.scores {
@@ -53,7 +61,11 @@ pub fn excerpts(run: &Run, vocabulary: usize) -> Result<Vec<Excerpt>> {
                 Scores::Sketched { records, .. } => Record::read(records.as_ref(), row)?.top(),
                 Scores::Partial(rows) => listed(rows.read(row)?.into_owned(), next, columns),
             };
-            for (id, value) in entries.into_iter().chain(std::iter::repeat((0, f32::NAN))).take(columns) {
+            for (id, value) in entries
+                .into_iter()
+                .chain(std::iter::repeat((0, f32::NAN)))
+                .take(columns)
+            {
                 let is_usable = (id as usize) < vocabulary && is_number(value);
                 excerpt.ids.push(if is_usable { id } else { 0 });
                 excerpt.values.push(if is_usable { value } else { f32::NAN });
@@ -73,12 +85,20 @@ fn sampled(row: &[f32], vocabulary: usize) -> Vec<(u32, f32)> {
 
 fn listed(row: PartialRow, next: Option<u32>, columns: usize) -> Vec<(u32, f32)> {
     let actual = next.zip(row.actual.and_then(Logprob::exact));
-    if columns == 1 { actual.into_iter().chain(row.top).collect() } else { row.top }
+    if columns == 1 {
+        actual.into_iter().chain(row.top).collect()
+    } else {
+        row.top
+    }
 }
 
 /// All rows of one of a sequence's states, end to end.
 pub fn state_rows(run: &Run, sequence: usize, name: &str) -> Result<Option<Vec<f32>>> {
-    let Some(rows) = run.sequences.get(sequence).and_then(|sequence| sequence.states.get(name)) else {
+    let Some(rows) = run
+        .sequences
+        .get(sequence)
+        .and_then(|sequence| sequence.states.get(name))
+    else {
         return Ok(None);
     };
     let (mut values, mut buffer) = (Vec::new(), Vec::new());

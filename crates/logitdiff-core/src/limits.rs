@@ -18,16 +18,25 @@ pub struct Grades {
 impl Grades {
     /// For a test that knows no doubt.
     pub const fn both(limit: f32) -> Self {
-        Self { doubt: limit, fail: limit }
+        Self {
+            doubt: limit,
+            fail: limit,
+        }
     }
 
     pub fn map(self, change: impl Fn(f32) -> f32) -> Self {
-        Self { doubt: change(self.doubt), fail: change(self.fail) }
+        Self {
+            doubt: change(self.doubt),
+            fail: change(self.fail),
+        }
     }
 
     /// Combines doubt with doubt, and failure with failure.
     pub fn with(self, other: Self, combine: impl Fn(f32, f32) -> f32) -> Self {
-        Self { doubt: combine(self.doubt, other.doubt), fail: combine(self.fail, other.fail) }
+        Self {
+            doubt: combine(self.doubt, other.doubt),
+            fail: combine(self.fail, other.fail),
+        }
     }
 }
 
@@ -143,17 +152,24 @@ pub const QUIETEST_STATE: f32 = 0.1;
 // The tests. Each has a room, for honest differences between kernels, and a margin, for chance.
 
 /// Correct 16-bit runs of the zoos reach 1.12 against their baseline, and 1.27 against the quietest correct run.
-pub const MEASURED: SizeLimits = SizeLimits { room: Grades::both(MEASURED_ROOM), least: Grades::both(MEASURED_LEAST) };
+pub const MEASURED: SizeLimits = SizeLimits {
+    room: Grades::both(MEASURED_ROOM),
+    least: Grades::both(MEASURED_LEAST),
+};
 const MEASURED_ROOM: f32 = 1.2;
 const MEASURED_LEAST: f32 = 1.3;
 /// Correct runs of the zoos lie at 0.5 to 1.2 times the assumed floor, but Gemma 4 12B is at 6.1 between two attention
 /// kernels of transformers. So size alone fails only well beyond that.
-pub const ASSUMED: SizeLimits =
-    SizeLimits { room: Grades { doubt: 1.5, fail: 8.0 }, least: Grades { doubt: 2.2, fail: 9.0 } };
+pub const ASSUMED: SizeLimits = SizeLimits {
+    room: Grades { doubt: 1.5, fail: 8.0 },
+    least: Grades { doubt: 2.2, fail: 9.0 },
+};
 /// Where values are stored more coarsely than they were computed, the floor is their rounding, which is known rather
 /// than assumed. Top logprobs show only their finest step, and the best of them may have twice that.
-pub const STORAGE: SizeLimits =
-    SizeLimits { room: Grades { doubt: 1.3, fail: 1.7 }, least: Grades { doubt: 1.5, fail: 1.9 } };
+pub const STORAGE: SizeLimits = SizeLimits {
+    room: Grades { doubt: 1.3, fail: 1.7 },
+    least: Grades { doubt: 1.5, fail: 1.9 },
+};
 /// The first layers have seen few roundings, so fusing some of them counts for more than it does in the logits.
 pub const LAYER_ROOM: f32 = 1.15;
 /// The largest single difference is cruder than the RMS, so its limits are this much wider.
@@ -210,7 +226,10 @@ pub const FEWEST_LOGPROBS: usize = 4;
 // Single positions.
 
 /// The chances, for a whole run, that noise alone puts one position past its limit.
-pub const SPIKE_CHANCES: Grades = Grades { doubt: 0.01, fail: 0.001 };
+pub const SPIKE_CHANCES: Grades = Grades {
+    doubt: 0.01,
+    fail: 0.001,
+};
 /// The noise's tail is fitted to one in this many positions, and again to its far end, within these numbers of them.
 pub const TAIL_ONE_IN: usize = 8;
 pub const FAR_TAIL_ONE_IN: usize = 40;
@@ -229,7 +248,10 @@ pub const SPIKE_IN_BURSTY_NOISE: f32 = 12.0;
 pub const SPIKE_OVER_LOUDEST: f32 = 2.0;
 /// Without a baseline, the least ratios for doubt, to the run's own level, and for failure, to that or the floor.
 /// Correct runs reach 9 in Granite and 16 in Pythia.
-pub const OWN_SPIKE: Grades = Grades { doubt: 16.0, fail: 25.0 };
+pub const OWN_SPIKE: Grades = Grades {
+    doubt: 16.0,
+    fail: 25.0,
+};
 /// The further room at position 0, which is 22 times the median in SmolLM2-360M: with a baseline, and without.
 pub const FIRST_POSITION_ROOM: f32 = 2.0;
 pub const OWN_FIRST_POSITION_ROOM: f32 = 3.0;
@@ -240,7 +262,10 @@ pub const UNRELATED_TOP_LOGPROBS: f32 = 2.0 * UNRELATED_ROW;
 pub const UNRELATED_NATS: f32 = 5.0;
 pub const UNRELATED_LEAD: f32 = 5.0;
 /// Without a baseline, these quantiles of the run's other errors stand for the loudest noise.
-pub const OWN_LOUDEST_QUANTILES: Grades = Grades { doubt: 0.75, fail: 0.99 };
+pub const OWN_LOUDEST_QUANTILES: Grades = Grades {
+    doubt: 0.75,
+    fail: 0.99,
+};
 
 // Slopes and offsets.
 

@@ -19,5 +19,10 @@ pub fn bytes() -> u64 {
 /// None also where a word stands there, such as `unlimited`.
 fn number_after(path: &str, label: &str) -> Option<u64> {
     let text = fs::read_to_string(path).ok()?;
-    text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
+    text.lines()
+        .find_map(|line| line.strip_prefix(label))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
 }

@@ -61,9 +61,15 @@ impl Options {
 
     /// Where a rule uses one.
     pub(crate) fn tolerance(&self) -> Option<Tolerance> {
-        let default = if self.two_tier { TWO_TIER_TOLERANCE } else { DEFAULT_TOLERANCE };
-        (self.two_tier || self.atol.is_some() || self.rtol.is_some())
-            .then(|| Tolerance { atol: self.atol.unwrap_or(default), rtol: self.rtol.unwrap_or(default) })
+        let default = if self.two_tier {
+            TWO_TIER_TOLERANCE
+        } else {
+            DEFAULT_TOLERANCE
+        };
+        (self.two_tier || self.atol.is_some() || self.rtol.is_some()).then(|| Tolerance {
+            atol: self.atol.unwrap_or(default),
+            rtol: self.rtol.unwrap_or(default),
+        })
     }
 
     pub(crate) fn accepts_loss(&self) -> bool {
@@ -85,7 +91,10 @@ impl Options {
         ];
         for (flag, limit) in limits {
             if let Some(limit) = limit.filter(|limit| !(0.0..f64::INFINITY).contains(limit)) {
-                return Err(Error::usage(format!("{flag} is {limit}"), "Give a finite number that is not negative."));
+                return Err(Error::usage(
+                    format!("{flag} is {limit}"),
+                    "Give a finite number that is not negative.",
+                ));
             }
         }
         if let Some(epsilon) = self.clip_logits_epsilon.filter(|&epsilon| epsilon >= 1.0) {
@@ -102,7 +111,10 @@ impl Options {
         }
         if self.accepts_loss() && self.has_rules() {
             let cause = "an accepted loss and a fixed rule cannot both decide the verdict";
-            return Err(Error::usage(cause, "Give either --accept-kl and --accept-perplexity, or the rules."));
+            return Err(Error::usage(
+                cause,
+                "Give either --accept-kl and --accept-perplexity, or the rules.",
+            ));
         }
         Ok(())
     }

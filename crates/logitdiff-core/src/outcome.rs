@@ -81,7 +81,9 @@ impl Report {
 
     #[doc(hidden)]
     pub fn with_checkpoint(mut self, checkpoint: Option<CheckpointReport>) -> Self {
-        checkpoint.into_iter().for_each(|checkpoint| self.0.add_checkpoint(checkpoint));
+        checkpoint
+            .into_iter()
+            .for_each(|checkpoint| self.0.add_checkpoint(checkpoint));
         self
     }
 
@@ -91,7 +93,12 @@ impl Report {
         let body = &mut self.0.body;
         let summaries = [&mut body.summary, &mut body.opinion.summary];
         let look_ats = body.findings.iter_mut().map(|finding| &mut finding.look_at);
-        for text in summaries.into_iter().chain(look_ats).chain(&mut body.opinion.doubts).chain(&mut body.notes) {
+        for text in summaries
+            .into_iter()
+            .chain(look_ats)
+            .chain(&mut body.opinion.doubts)
+            .chain(&mut body.notes)
+        {
             *text = flags_as_keywords(text);
         }
         self.0.names_keywords = true;
@@ -100,7 +107,12 @@ impl Report {
 
     /// The RMS of all errors over that of all noise, in which a few loud rows count in full.
     pub(crate) fn pooled_ratio(&self) -> Option<f32> {
-        let rows = || self.0.trace.rows().filter_map(|(_, position, level)| Some((position.gap.error, level?.noise)));
+        let rows = || {
+            self.0
+                .trace
+                .rows()
+                .filter_map(|(_, position, level)| Some((position.gap.error, level?.noise)))
+        };
         Some(stats::rms(rows().map(|(error, _)| error))? / stats::rms(rows().map(|(_, noise)| noise))?)
     }
 

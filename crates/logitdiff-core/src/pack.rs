@@ -40,8 +40,14 @@ pub fn pack_with(
     control: Control,
 ) -> Result<()> {
     check(reference, baselines)?;
-    refuse_overwriting([path], [reference].into_iter().chain(baselines).flat_map(|run| &run.paths))?;
-    let mut file = HashedFile { file: AtomicFile::create(path)?, hash: Xxh3::new() };
+    refuse_overwriting(
+        [path],
+        [reference].into_iter().chain(baselines).flat_map(|run| &run.paths),
+    )?;
+    let mut file = HashedFile {
+        file: AtomicFile::create(path)?,
+        hash: Xxh3::new(),
+    };
     // Aligning the reference with itself places the baselines beside it.
     let options = Options::default();
     let mut alignment = align(reference, reference, baselines, &options, control)?;
@@ -54,33 +60,58 @@ pub fn pack_with(
     let mut reader = Reader::new(&alignment, &options);
     reader.sketcher = width.map(Sketcher::new);
 
-    let positions: Vec<(&Pair, usize)> =
-        alignment.pairs.iter().flat_map(|pair| pair.positions.clone().map(move |position| (pair, position))).collect();
-    let tokens: Vec<u32> = reference.sequences.iter().flat_map(|sequence| sequence.tokens.clone()).flatten().collect();
+    let positions: Vec<(&Pair, usize)> = alignment
+        .pairs
+        .iter()
+        .flat_map(|pair| pair.positions.clone().map(move |position| (pair, position)))
+        .collect();
+    let tokens: Vec<u32> = reference
+        .sequences
+        .iter()
+        .flat_map(|sequence| sequence.tokens.clone())
+        .flatten()
+        .collect();
     let sequences: Vec<i64> = reference.sequences.iter().flat_map(sequence_fields).collect();
     let metadata = metadata(&alignment, precision, width);
-    file.append(&header(&metadata, reference.sequences.len(), tokens.len(), positions.len()))?;
-    file.append(&sequences.iter().flat_map(|field| field.to_le_bytes()).collect::<Vec<_>>())?;
+    file.append(&header(
+        &metadata,
+        reference.sequences.len(),
+        tokens.len(),
+        positions.len(),
+    ))?;
+    file.append(
+        &sequences
+            .iter()
+            .flat_map(|field| field.to_le_bytes())
+            .collect::<Vec<_>>(),
+    )?;
     file.append(&tokens.iter().flat_map(|token| token.to_le_bytes()).collect::<Vec<_>>())?;
 
     let progress = Progress::new(control, positions.len());
     let mut floors = 0;
     for batch in positions.chunks(BATCH) {
         let mut records = vec![Record::unknown(); batch.len()];
-        let jobs = batch.chunks(POSITIONS_A_JOB).zip(records.chunks_mut(POSITIONS_A_JOB)).collect();
-        for_each_job(jobs, cores(), |buffers: &mut Buffers, (positions, records): (&[_], &mut [_])| {
-            for (&(pair, position), slot) in positions.iter().zip(records) {
-                *slot = record(&reader, pair, position, buffers, &profile)?;
-            }
-            progress.advance(positions.len())
-        })?;
+        let jobs = batch
+            .chunks(POSITIONS_A_JOB)
+            .zip(records.chunks_mut(POSITIONS_A_JOB))
+            .collect();
+        for_each_job(
+            jobs,
+            cores(),
+            |buffers: &mut Buffers, (positions, records): (&[_], &mut [_])| {
+                for (&(pair, position), slot) in positions.iter().zip(records) {
+                    *slot = record(&reader, pair, position, buffers, &profile)?;
+                }
+                progress.advance(positions.len())
+            },
+        )?;
         floors += records.iter().filter(|record| stored::noise(record).is_some()).count();
         file.append(&little_endian(bytemuck::cast_slice(&records)))?;
     }
     if let Some(baseline) = baselines.first().filter(|_| floors == 0) {
         let cause = "it has no sound row in common with the reference";
         return Err(
-            Error::mismatch(cause, "Compare the two with `logitdiff compare` to see why.").in_file(&baseline.name)
+            Error::mismatch(cause, "Compare the two with `logitdiff compare` to see why.").in_file(&baseline.name),
         );
     }
     let mut profile = profile.into_inner().unwrap_or_default().logarithms();
@@ -122,7 +153,11 @@ fn check(reference: &Run, baselines: &[Run]) -> Result<()> {
 }
 
 fn unsound_baseline(alignment: &Alignment, cause: &str) -> Error {
-    let names: Vec<&str> = alignment.baselines.iter().map(|baseline| baseline.name.as_str()).collect();
+    let names: Vec<&str> = alignment
+        .baselines
+        .iter()
+        .map(|baseline| baseline.name.as_str())
+        .collect();
     Error::mismatch(cause, "A baseline must be a correct run of the reference's tokens.").in_file(names.join(" or "))
 }
 
@@ -135,13 +170,25 @@ fn record(
 ) -> Result<Record> {
     let (run, next) = (&reader.alignment.reference, pair.token(position + 1));
     let width = reader.alignment.width.unwrap_or(0);
-    let request = Request { row: position - pair.reference.first_row, next, width, top: TOP_ENTRIES, paired: false };
-    let row = Row::read(&run.sequences[pair.reference.sequence].scores, request, &mut buffers.reference)?;
+    let request = Request {
+        row: position - pair.reference.first_row,
+        next,
+        width,
+        top: TOP_ENTRIES,
+        paired: false,
+    };
+    let row = Row::read(
+        &run.sequences[pair.reference.sequence].scores,
+        request,
+        &mut buffers.reference,
+    )?;
     let place = || format!("sequence {}, position {position}", pair.reference.sequence);
     let refuse = |cause| {
-        Err(Error::new(cause, "A golden needs a sound reference: check the code that wrote it.")
-            .at(place())
-            .in_file(&run.name))
+        Err(
+            Error::new(cause, "A golden needs a sound reference: check the code that wrote it.")
+                .at(place())
+                .in_file(&run.name),
+        )
     };
     if row.summary.broken > 0 || (row.summary.top.is_empty() && !row.is_partial()) {
         return refuse("the row holds NaN or infinity");
@@ -152,10 +199,19 @@ fn record(
     let mut record = record_of(&row, reader.sketcher.as_ref());
 
     // The baseline is measured against the record, the way that candidates will be.
-    let kept = if row.is_partial() { Row::partial(&record.partial(), next, true) } else { Row::sketched(record, next) };
+    let kept = if row.is_partial() {
+        Row::partial(&record.partial(), next, true)
+    } else {
+        Row::sketched(record, next)
+    };
     let baselines = reader.baselines(pair, position, &mut buffers.baselines)?;
     let basis = reader.basis();
-    let view = View::new(basis, [&kept].into_iter().chain(baselines.iter().map(|baseline| &baseline.row)));
+    let view = View::new(
+        basis,
+        [&kept]
+            .into_iter()
+            .chain(baselines.iter().map(|baseline| &baseline.row)),
+    );
     let terms = Terms {
         basis,
         view: &view,
@@ -206,7 +262,10 @@ fn set_floor(record: &mut Record, baseline: &Row, same_next: bool, gap: &Gap) {
     for (rank, (id, _)) in record.top().into_iter().enumerate() {
         record.baseline_top[rank] = baseline.logprob(baseline.value(id)).unwrap_or(f32::NAN);
     }
-    record.baseline_actual = baseline.logprob(baseline.actual()).filter(|_| same_next).unwrap_or(f32::NAN);
+    record.baseline_actual = baseline
+        .logprob(baseline.actual())
+        .filter(|_| same_next)
+        .unwrap_or(f32::NAN);
     record.noise_error = gap.error;
     record.noise_peak = gap.peak;
     record.noise_slope = gap.slope;
@@ -216,9 +275,18 @@ fn set_floor(record: &mut Record, baseline: &Row, same_next: bool, gap: &Gap) {
 }
 
 fn sequence_fields(sequence: &Sequence) -> [i64; SEQUENCE_FIELDS] {
-    let start = if let Start::At(position) = sequence.start { Some(position) } else { None };
-    [sequence.tokens.as_ref().map(Vec::len), start, Some(sequence.scores.rows()), sequence.generated_from]
-        .map(|field| field.map_or(-1, |value| value as i64))
+    let start = if let Start::At(position) = sequence.start {
+        Some(position)
+    } else {
+        None
+    };
+    [
+        sequence.tokens.as_ref().map(Vec::len),
+        start,
+        Some(sequence.scores.rows()),
+        sequence.generated_from,
+    ]
+    .map(|field| field.map_or(-1, |value| value as i64))
 }
 
 fn metadata(alignment: &Alignment, precision: Option<Precision>, width: Option<usize>) -> BTreeMap<String, String> {
@@ -233,7 +301,10 @@ fn metadata(alignment: &Alignment, precision: Option<Precision>, width: Option<u
         set("candidate_precision", precision.to_string());
     }
     if let Some(baseline) = alignment.baselines.first() {
-        set("logitdiff_floor", json!(alignment.basis).as_str().unwrap_or_default().to_owned());
+        set(
+            "logitdiff_floor",
+            json!(alignment.basis).as_str().unwrap_or_default().to_owned(),
+        );
         for (key, value) in &baseline.provenance {
             set(&format!("baseline_{key}"), value.clone());
         }

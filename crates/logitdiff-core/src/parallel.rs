@@ -11,7 +11,9 @@ use crate::error::{Error, Result};
 /// How many threads to use: one for each core, unless `LOGITDIFF_THREADS` asks for fewer.
 pub fn cores() -> usize {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let asked = std::env::var("LOGITDIFF_THREADS").ok().and_then(|text| text.trim().parse::<NonZero<usize>>().ok());
+    let asked = std::env::var("LOGITDIFF_THREADS")
+        .ok()
+        .and_then(|text| text.trim().parse::<NonZero<usize>>().ok());
     asked.map_or(cores, |asked| asked.get().min(cores))
 }
 
@@ -40,8 +42,9 @@ pub fn for_each_job<Job: Send, State: Default>(
     };
     let first_failure = thread::scope(|scope| {
         // Where a thread cannot be had, the others do its share.
-        let helpers: Vec<_> =
-            (0..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, worker).ok()).collect();
+        let helpers: Vec<_> = (0..helpers)
+            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, worker).ok())
+            .collect();
         let mut failures = Vec::from_iter(worker());
         for helper in helpers {
             failures.extend(helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
@@ -58,9 +61,13 @@ pub fn map_jobs<Job: Send, Output: Send>(
     work: impl Fn(Job) -> Result<Output> + Sync,
 ) -> Result<Vec<Output>> {
     let mut outputs: Vec<Option<Output>> = jobs.iter().map(|_| None).collect();
-    for_each_job(jobs.into_iter().zip(&mut outputs).collect(), threads, |(): &mut (), (job, output)| {
-        *output = Some(work(job)?);
-        Ok(())
-    })?;
+    for_each_job(
+        jobs.into_iter().zip(&mut outputs).collect(),
+        threads,
+        |(): &mut (), (job, output)| {
+            *output = Some(work(job)?);
+            Ok(())
+        },
+    )?;
     Ok(outputs.into_iter().flatten().collect())
 }

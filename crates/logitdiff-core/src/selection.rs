@@ -33,11 +33,19 @@ impl<'a> Selection<'a> {
         for (sequence, measured) in (0..).zip(&measurements.sequences) {
             for (row, position) in (0..).zip(&measured.positions) {
                 if !is_skipped(measured, position, options) {
-                    rows.push(Selected { sequence, row, position });
+                    rows.push(Selected {
+                        sequence,
+                        row,
+                        position,
+                    });
                 }
             }
         }
-        Self { rows, measurements, options }
+        Self {
+            rows,
+            measurements,
+            options,
+        }
     }
 
     pub fn setup(&self) -> &'a Setup {
@@ -60,7 +68,10 @@ impl<'a> Selection<'a> {
     /// The positions that the user left out.
     pub fn skipped(&self) -> impl Iterator<Item = &'a Position> {
         self.measurements.sequences.iter().flat_map(|sequence| {
-            sequence.positions.iter().filter(|position| is_skipped(sequence, position, self.options))
+            sequence
+                .positions
+                .iter()
+                .filter(|position| is_skipped(sequence, position, self.options))
         })
     }
 
@@ -91,7 +102,11 @@ impl<'a> Selection<'a> {
         const ENOUGH_SEQUENCES: usize = 4;
         const BLOCK: usize = 64;
         const Z_95: f32 = 1.96;
-        let block = if self.sequences().count() >= ENOUGH_SEQUENCES { usize::MAX } else { BLOCK };
+        let block = if self.sequences().count() >= ENOUGH_SEQUENCES {
+            usize::MAX
+        } else {
+            BLOCK
+        };
         let mut units = Vec::new();
         for rows in self.sequences().flat_map(|rows| rows.chunks(block)) {
             let mut unit = Unit::default();
@@ -103,14 +118,20 @@ impl<'a> Selection<'a> {
                 units.push(unit);
             }
         }
-        let all = units.iter().copied().reduce(|a, b| Unit { sum: a.sum + b.sum, count: a.count + b.count })?;
+        let all = units.iter().copied().reduce(|a, b| Unit {
+            sum: a.sum + b.sum,
+            count: a.count + b.count,
+        })?;
         let mean = all.sum / all.count;
         let freedom = units.len() as f64 - 1.0;
         let scatter: f64 = units.iter().map(|unit| (unit.sum - mean * unit.count).powi(2)).sum();
         let standard_error = (scatter * (freedom + 1.0) / freedom).sqrt() / all.count;
         let reach = stats::student(Z_95, freedom as f32) * standard_error as f32;
         let mean = mean as f32;
-        Some(Estimate { mean, interval: (freedom >= 2.0).then_some([mean - reach, mean + reach]) })
+        Some(Estimate {
+            mean,
+            interval: (freedom >= 2.0).then_some([mean - reach, mean + reach]),
+        })
     }
 }
 

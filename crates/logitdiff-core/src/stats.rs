@@ -1,7 +1,9 @@
 //! Small statistics over figures that are kept for each position.
 
 pub fn mean(values: impl IntoIterator<Item = f32>) -> Option<f32> {
-    let (sum, count) = values.into_iter().fold((0.0, 0_usize), |(sum, count), v| (sum + f64::from(v), count + 1));
+    let (sum, count) = values
+        .into_iter()
+        .fold((0.0, 0_usize), |(sum, count), v| (sum + f64::from(v), count + 1));
     (count > 0).then(|| (sum / count as f64) as f32)
 }
 
@@ -29,7 +31,11 @@ pub fn quantile(values: impl IntoIterator<Item = f32>, share: f32) -> Option<f32
     let place = values.len().checked_sub(1)? as f64 * f64::from(share);
     let (_, &mut below, rest) = values.select_nth_unstable_by(place as usize, f32::total_cmp);
     let above = rest.iter().copied().reduce(f32::min).unwrap_or(below);
-    Some(if above > below { below + (above - below) * place.fract() as f32 } else { below })
+    Some(if above > below {
+        below + (above - below) * place.fract() as f32
+    } else {
+        below
+    })
 }
 
 /// The slope of the least-squares line through `(x, y)` pairs, or 0 where x does not vary.
@@ -40,7 +46,11 @@ pub fn slope(pairs: impl Iterator<Item = (f32, f32)> + Clone) -> f32 {
         let x = f64::from(x - centre);
         (covariance + x * f64::from(y - level), variance + x * x)
     });
-    if variance > 0.0 { (covariance / variance) as f32 } else { 0.0 }
+    if variance > 0.0 {
+        (covariance / variance) as f32
+    } else {
+        0.0
+    }
 }
 
 /// The consecutive values with the largest sum, if any sum is positive.
@@ -72,7 +82,10 @@ impl Tally {
     }
 
     pub fn of(tallies: &[Self]) -> Self {
-        Self { sum: tallies.iter().map(|tally| tally.sum).sum(), count: tallies.iter().map(|tally| tally.count).sum() }
+        Self {
+            sum: tallies.iter().map(|tally| tally.sum).sum(),
+            count: tallies.iter().map(|tally| tally.count).sum(),
+        }
     }
 
     pub fn mean(self) -> f32 {

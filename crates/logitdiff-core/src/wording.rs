@@ -20,7 +20,11 @@ pub fn number(value: impl Into<f64>) -> String {
 
 /// A limit, with all of its digits.
 pub fn exact(value: f64) -> String {
-    if value == 0.0 || (1e-3..1e6).contains(&value) { value.to_string() } else { format!("{value:e}") }
+    if value == 0.0 || (1e-3..1e6).contains(&value) {
+        value.to_string()
+    } else {
+        format!("{value:e}")
+    }
 }
 
 /// "a, b or c".
@@ -43,7 +47,11 @@ pub fn times(ratio: f32) -> String {
 
 pub fn percent(share: impl Into<f64>) -> String {
     let percent = share.into() * 100.0;
-    if percent == percent.round() { format!("{percent}%") } else { format!("{}%", number(percent)) }
+    if percent == percent.round() {
+        format!("{percent}%")
+    } else {
+        format!("{}%", number(percent))
+    }
 }
 
 /// "1 position" or "3 positions".
@@ -58,21 +66,30 @@ pub fn listed<T: Display>(noun: &str, items: &[T]) -> String {
         [] => format!("no {noun}"),
         [only] => format!("{noun} {only}"),
         [first @ .., last] if items.len() <= LISTED_ITEMS => format!("{noun}s {} and {last}", joined(first)),
-        _ => format!("{noun}s {} and {} more", joined(&items[..LISTED_ITEMS]), items.len() - LISTED_ITEMS),
+        _ => format!(
+            "{noun}s {} and {} more",
+            joined(&items[..LISTED_ITEMS]),
+            items.len() - LISTED_ITEMS
+        ),
     }
 }
 
 pub fn capitalised(text: &str) -> String {
     let mut characters = text.chars();
-    characters.next().map_or_else(String::new, |first| first.to_uppercase().chain(characters).collect())
+    characters
+        .next()
+        .map_or_else(String::new, |first| first.to_uppercase().chain(characters).collect())
 }
 
 /// `max_kl=0.1` for `--max-kl 0.1`. Commands between backticks stay as they are, and so does any unknown flag.
 pub fn flags_as_keywords(text: &str) -> String {
-    let parts = text
-        .split('`')
-        .enumerate()
-        .map(|(index, part)| if index % 2 == 0 { rename_flags(part) } else { part.to_owned() });
+    let parts = text.split('`').enumerate().map(|(index, part)| {
+        if index % 2 == 0 {
+            rename_flags(part)
+        } else {
+            part.to_owned()
+        }
+    });
     parts.collect::<Vec<_>>().join("`")
 }
 
@@ -84,7 +101,9 @@ fn rename_flags(text: &str) -> String {
     let mut pieces = text.split("--");
     let mut renamed = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let end = piece.find(|letter: char| !letter.is_ascii_lowercase() && letter != '-').unwrap_or(piece.len());
+        let end = piece
+            .find(|letter: char| !letter.is_ascii_lowercase() && letter != '-')
+            .unwrap_or(piece.len());
         let (flag, rest) = piece.split_at(end);
         let starts_word = renamed.chars().last().is_none_or(char::is_whitespace);
         let keyword = flag.replace('-', "_");
@@ -101,8 +120,12 @@ fn rename_flags(text: &str) -> String {
 
 /// What follows a flag, with its value, if that comes first, as Python writes it.
 fn as_value(rest: &str) -> String {
-    let Some(after_space) = rest.strip_prefix(' ') else { return rest.to_owned() };
-    let word_end = after_space.find(|letter: char| !letter.is_ascii_alphanumeric()).unwrap_or(after_space.len());
+    let Some(after_space) = rest.strip_prefix(' ') else {
+        return rest.to_owned();
+    };
+    let word_end = after_space
+        .find(|letter: char| !letter.is_ascii_alphanumeric())
+        .unwrap_or(after_space.len());
     let (word, others) = after_space.split_at(word_end);
     if word.starts_with(|letter: char| letter.is_ascii_digit()) {
         after_space.to_owned()
@@ -125,12 +148,18 @@ mod tests {
             ),
             "two_tier=True atol=1e-5 fails. Give precision=\"bf16\", a baseline= or `record --prompts F`."
         );
-        assert_eq!(flags_as_keywords("models--atol/a --logprobs-mode"), "models--atol/a --logprobs-mode");
+        assert_eq!(
+            flags_as_keywords("models--atol/a --logprobs-mode"),
+            "models--atol/a --logprobs-mode"
+        );
     }
 
     #[test]
     fn long_lists_are_cut() {
         assert_eq!(listed("sequence", &[0, 1]), "sequences 0 and 1");
-        assert_eq!(listed("id", &[1, 2, 3, 4, 5, 6, 7, 8]), "ids 1, 2, 3, 4, 5, 6 and 2 more");
+        assert_eq!(
+            listed("id", &[1, 2, 3, 4, 5, 6, 7, 8]),
+            "ids 1, 2, 3, 4, 5, 6 and 2 more"
+        );
     }
 }

@@ -21,8 +21,18 @@ pub struct Vocabulary {
 
 impl Vocabulary {
     fn new(py: Python<'_>, table: text::Vocabulary) -> Self {
-        let text = |id| table.bytes(id).and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default();
-        Self { strings: (0..table.size() as u32).map(|id| PyString::new(py, text(id)).unbind()).collect(), table }
+        let text = |id| {
+            table
+                .bytes(id)
+                .and_then(|bytes| str::from_utf8(bytes).ok())
+                .unwrap_or_default()
+        };
+        Self {
+            strings: (0..table.size() as u32)
+                .map(|id| PyString::new(py, text(id)).unbind())
+                .collect(),
+            table,
+        }
     }
 
     fn string(&self, py: Python<'_>, piece: &text::Piece) -> Py<PyString> {
@@ -47,7 +57,9 @@ impl Vocabulary {
     /// Reads the text of a tokenizer.json, such as `tokenizer.backend_tokenizer.to_str()`.
     #[staticmethod]
     fn from_json(py: Python<'_>, contents: &str) -> PyResult<Self> {
-        text::Vocabulary::from_tokenizer_json(contents.as_bytes()).map(|table| Self::new(py, table)).map_err(text_error)
+        text::Vocabulary::from_tokenizer_json(contents.as_bytes())
+            .map(|table| Self::new(py, table))
+            .map_err(text_error)
     }
 
     /// Takes the bytes of ids 0, 1, 2 and so on, as tiktoken holds them.
@@ -84,7 +96,10 @@ pub struct TokenEntry {
 impl TokenEntry {
     #[getter]
     fn alternative_texts(&self, py: Python<'_>) -> Vec<Py<PyString>> {
-        self.alternatives().iter().map(|piece| self.vocabulary.get().string(py, piece)).collect()
+        self.alternatives()
+            .iter()
+            .map(|piece| self.vocabulary.get().string(py, piece))
+            .collect()
     }
 
     #[getter]
@@ -101,13 +116,28 @@ impl TokenEntry {
 
 impl TokenEntry {
     fn new(py: Python<'_>, vocabulary: &Py<Vocabulary>, entry: text::Entry) -> Self {
-        let text::Entry { token, offset, byte_offset, .. } = entry;
+        let text::Entry {
+            token,
+            offset,
+            byte_offset,
+            ..
+        } = entry;
         let (text, bytes) = (token.text.into_owned(), token.bytes.to_vec());
-        Self { vocabulary: vocabulary.clone_ref(py), id: token.id, text, bytes, offset, byte_offset, row: None }
+        Self {
+            vocabulary: vocabulary.clone_ref(py),
+            id: token.id,
+            text,
+            bytes,
+            offset,
+            byte_offset,
+            row: None,
+        }
     }
 
     fn alternatives(&self) -> Vec<text::Piece<'_>> {
-        let Some((before, ids)) = &self.row else { return Vec::new() };
+        let Some((before, ids)) = &self.row else {
+            return Vec::new();
+        };
         let entry = before.clone().push(&self.vocabulary.get().table, self.id, ids);
         entry.expect("the token was read once before").alternatives
     }
@@ -115,7 +145,15 @@ impl TokenEntry {
 
 impl PartialEq for TokenEntry {
     fn eq(&self, other: &Self) -> bool {
-        let own = |entry: &Self| (entry.id, entry.text.clone(), entry.bytes.clone(), entry.offset, entry.byte_offset);
+        let own = |entry: &Self| {
+            (
+                entry.id,
+                entry.text.clone(),
+                entry.bytes.clone(),
+                entry.offset,
+                entry.byte_offset,
+            )
+        };
         own(self) == own(other) && self.alternatives() == other.alternatives()
     }
 }
@@ -135,10 +173,19 @@ impl Detokenizer {
     #[new]
     #[pyo3(signature = (vocabulary, context, *, skip_special_tokens = false))]
     fn new(vocabulary: Py<Vocabulary>, context: Vec<u32>, skip_special_tokens: bool) -> PyResult<Self> {
-        let special_tokens = if skip_special_tokens { text::SpecialTokens::Skip } else { text::SpecialTokens::Show };
+        let special_tokens = if skip_special_tokens {
+            text::SpecialTokens::Skip
+        } else {
+            text::SpecialTokens::Show
+        };
         let (state, _) =
             text::Detokenizer::start(&vocabulary.get().table, &context, special_tokens).map_err(text_error)?;
-        Ok(Self { vocabulary, state, context, special_tokens })
+        Ok(Self {
+            vocabulary,
+            state,
+            context,
+            special_tokens,
+        })
     }
 
     /// The entries of the context's tokens.
@@ -146,15 +193,24 @@ impl Detokenizer {
     fn context(&self, py: Python<'_>) -> PyResult<Vec<TokenEntry>> {
         let (_, entries) = text::Detokenizer::start(&self.vocabulary.get().table, &self.context, self.special_tokens)
             .map_err(text_error)?;
-        Ok(entries.into_iter().map(|entry| TokenEntry::new(py, &self.vocabulary, entry)).collect())
+        Ok(entries
+            .into_iter()
+            .map(|entry| TokenEntry::new(py, &self.vocabulary, entry))
+            .collect())
     }
 
     /// Reads the next token, with the tokens that could have stood in its place.
     #[pyo3(signature = (token, alternatives = Vec::new()))]
     fn push(&mut self, py: Python<'_>, token: u32, alternatives: Vec<u32>) -> PyResult<TokenEntry> {
         let row = Some((self.state.clone(), alternatives));
-        let entry = self.state.push(&self.vocabulary.get().table, token, &[]).map_err(text_error)?;
-        Ok(TokenEntry { row, ..TokenEntry::new(py, &self.vocabulary, entry) })
+        let entry = self
+            .state
+            .push(&self.vocabulary.get().table, token, &[])
+            .map_err(text_error)?;
+        Ok(TokenEntry {
+            row,
+            ..TokenEntry::new(py, &self.vocabulary, entry)
+        })
     }
 
     /// Reads a chunk: tokens, and a row of alternatives for each. After an error, none of the chunk has been read.
@@ -167,7 +223,10 @@ impl Detokenizer {
             )));
         }
         let before = self.state.clone();
-        let entries = tokens.into_iter().zip(alternatives).map(|(token, row)| self.push(py, token, row));
+        let entries = tokens
+            .into_iter()
+            .zip(alternatives)
+            .map(|(token, row)| self.push(py, token, row));
         entries.collect::<PyResult<_>>().inspect_err(|_| self.state = before)
     }
 

@@ -54,9 +54,17 @@ pub fn diagnosed(
 ) -> PyResult<PyReport> {
     interruptible(py, move |control| {
         let vocabulary = vocabulary(None, model)?;
-        let control = Control { vocabulary: vocabulary.as_deref(), ..control };
+        let control = Control {
+            vocabulary: vocabulary.as_deref(),
+            ..control
+        };
         internal::diagnosed(
-            &Searched { before, after, diagnosis: diagnosis.into(), checkpoint: checkpoint.map(|own| own.0) },
+            &Searched {
+                before,
+                after,
+                diagnosis: diagnosis.into(),
+                checkpoint: checkpoint.map(|own| own.0),
+            },
             &parse(&options)?,
             control,
         )

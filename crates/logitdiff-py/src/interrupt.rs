@@ -31,7 +31,10 @@ pub fn with_progress<T: Send + 'static>(
             log.show(done, total);
             !cancelled.load(Ordering::Relaxed)
         };
-        work(Control { progress: Some(&progress), ..Control::default() })
+        work(Control {
+            progress: Some(&progress),
+            ..Control::default()
+        })
     })
 }
 
@@ -42,7 +45,10 @@ pub fn interruptible<T: Send + 'static>(
 ) -> PyResult<T> {
     cancellable(py, |cancelled| {
         let progress = |_, _| !cancelled.load(Ordering::Relaxed);
-        work(Control { progress: Some(&progress), ..Control::default() })
+        work(Control {
+            progress: Some(&progress),
+            ..Control::default()
+        })
     })
 }
 

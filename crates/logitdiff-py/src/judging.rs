@@ -41,12 +41,25 @@ pub fn open_sides(
 ) -> PyResult<(Vec<PyRun>, Option<String>, Option<PyCheckpointReport>)> {
     let given = sides.into_iter().map(Side::into_given);
     cancellable(py, move |cancelled| {
-        let Options { precision, layer_map, .. } = parse(&options)?;
+        let Options {
+            precision, layer_map, ..
+        } = parse(&options)?;
         let observer = Arc::new(Caller { cancelled });
-        let settings = Settings { prompts, precision, checkpoint, layer_map, trust_remote_code, observer };
+        let settings = Settings {
+            prompts,
+            precision,
+            checkpoint,
+            layer_map,
+            trust_remote_code,
+            observer,
+        };
         let runs = open_comparison(given.collect(), &settings)?;
         Ok((
-            [runs.reference, runs.candidate].into_iter().chain(runs.baselines).map(PyRun).collect(),
+            [runs.reference, runs.candidate]
+                .into_iter()
+                .chain(runs.baselines)
+                .map(PyRun)
+                .collect(),
             runs.model,
             runs.checkpoint.map(PyCheckpointReport),
         ))
@@ -64,7 +77,10 @@ pub fn compare(
 ) -> PyResult<PyReport> {
     with_progress(py, "comparing", move |control| {
         let (runs, vocabulary) = (unwrapped(runs), vocabulary(tokenizer, model)?);
-        let control = Control { vocabulary: vocabulary.as_deref(), ..control };
+        let control = Control {
+            vocabulary: vocabulary.as_deref(),
+            ..control
+        };
         let report = internal::compare_with(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control)?;
         Ok(report.with_checkpoint(checkpoint.map(|checkpoint| checkpoint.0)).into())
     })
@@ -75,7 +91,10 @@ pub fn compare(
 pub fn measure(py: Python<'_>, runs: Vec<PyRun>, options: String, tokenizer: Option<String>) -> PyResult<Vec<u8>> {
     with_progress(py, "measuring", move |control| {
         let (runs, vocabulary) = (unwrapped(runs), vocabulary(tokenizer, None)?);
-        let control = Control { vocabulary: vocabulary.as_deref(), ..control };
+        let control = Control {
+            vocabulary: vocabulary.as_deref(),
+            ..control
+        };
         internal::measure(&runs[0], &runs[1], &runs[2..], &parse(&options)?, control)?.to_bytes()
     })
 }
@@ -90,9 +109,14 @@ pub fn conclude(
 ) -> PyResult<PyReport> {
     interruptible(py, move |control| {
         let mut whole = Measurements::from_bytes(&shards[0])?;
-        shards[1..].iter().try_for_each(|shard| whole.merge(Measurements::from_bytes(shard)?))?;
+        shards[1..]
+            .iter()
+            .try_for_each(|shard| whole.merge(Measurements::from_bytes(shard)?))?;
         let vocabulary = vocabulary(tokenizer, None)?;
-        let control = Control { vocabulary: vocabulary.as_deref(), ..control };
+        let control = Control {
+            vocabulary: vocabulary.as_deref(),
+            ..control
+        };
         internal::conclude(whole, &parse(&options)?, control).map(PyReport::from)
     })
 }
@@ -100,7 +124,13 @@ pub fn conclude(
 #[pyfunction]
 pub fn pack(py: Python<'_>, path: PathBuf, reference: PyRun, baselines: Vec<PyRun>, options: String) -> PyResult<()> {
     with_progress(py, "packing", move |control| {
-        internal::pack_with(&reference.0, &unwrapped(baselines), parse(&options)?.precision, &path, control)
+        internal::pack_with(
+            &reference.0,
+            &unwrapped(baselines),
+            parse(&options)?.precision,
+            &path,
+            control,
+        )
     })
 }
 
@@ -112,7 +142,9 @@ fn unwrapped(runs: Vec<PyRun>) -> Vec<Run> {
 pub fn parse(options: &str) -> Result<Options> {
     let bad = |error: serde_json::Error| {
         let message = error.to_string();
-        let (cause, next_step) = message.split_once(".\n").unwrap_or((&message, "See help(logitdiff.compare)."));
+        let (cause, next_step) = message
+            .split_once(".\n")
+            .unwrap_or((&message, "See help(logitdiff.compare)."));
         Error::usage(cause, next_step)
     };
     let fields: serde_json::Map<_, _> = serde_json::from_str(options).map_err(bad)?;
@@ -123,5 +155,8 @@ pub fn parse(options: &str) -> Result<Options> {
 }
 
 pub fn vocabulary(given: Option<String>, model: Option<String>) -> Result<Option<Vec<Vec<u8>>>> {
-    Ok(tokenizer::token_bytes(given.as_deref().map(tokenizer::load).transpose()?, model.as_deref()))
+    Ok(tokenizer::token_bytes(
+        given.as_deref().map(tokenizer::load).transpose()?,
+        model.as_deref(),
+    ))
 }

@@ -46,7 +46,13 @@ impl PyReport {
 impl PyReport {
     #[new]
     fn unpickle(text: String, json: String, html: String, markdown: String, junit: String) -> Self {
-        Self(Contents::Unpickled { text, json, html, markdown, junit })
+        Self(Contents::Unpickled {
+            text,
+            json,
+            html,
+            markdown,
+            junit,
+        })
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
@@ -110,6 +116,8 @@ impl PyWaivers {
     }
 
     fn review(&self, test: &str, report: &PyReport) -> Option<(bool, String)> {
-        self.0.review(test, report.comparison()?).map(|review| (review.excused, review.message))
+        self.0
+            .review(test, report.comparison()?)
+            .map(|review| (review.excused, review.message))
     }
 }

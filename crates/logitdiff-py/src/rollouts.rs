@@ -23,9 +23,13 @@ impl Given<'_> {
         match self {
             Self::Path(path) => Ok(Dump::Path(path)),
             Self::Arrays(arrays) => {
-                let views =
-                    arrays.into_iter().map(|(key, (array, dtype))| Ok((key, view("the batch", &array, &dtype)?)));
-                Ok(Dump::Arrays(Tensors { views: views.collect::<PyResult<_>>()?, ..Tensors::default() }))
+                let views = arrays
+                    .into_iter()
+                    .map(|(key, (array, dtype))| Ok((key, view("the batch", &array, &dtype)?)));
+                Ok(Dump::Arrays(Tensors {
+                    views: views.collect::<PyResult<_>>()?,
+                    ..Tensors::default()
+                }))
             }
         }
     }
@@ -45,10 +49,18 @@ pub fn rollouts(
     let [trainer, sampler, mask, tokens] = keys;
     let reported = reports.iter().map(|report| RolloutReport::baseline_from_json(report));
     let not_of_rollouts = || {
-        input_error(logitdiff_core::Error::usage("a baseline is a report of something else", "Give one of rollouts()."))
+        input_error(logitdiff_core::Error::usage(
+            "a baseline is a report of something else",
+            "Give one of rollouts().",
+        ))
     };
     let options = RolloutOptions {
-        keys: Keys { trainer, sampler, mask, tokens },
+        keys: Keys {
+            trainer,
+            sampler,
+            mask,
+            tokens,
+        },
         precision: parse(options).map_err(input_error)?.precision,
         baselines,
         reported: reported.collect::<Option<_>>().ok_or_else(not_of_rollouts)?,
@@ -56,7 +68,14 @@ pub fn rollouts(
     let dump = dump.into_dump()?;
     with_progress(py, "judging steps", move |control| {
         let vocabulary = vocabulary(tokenizer, None)?;
-        let report = internal::rollouts(&dump, &options, Control { vocabulary: vocabulary.as_deref(), ..control })?;
+        let report = internal::rollouts(
+            &dump,
+            &options,
+            Control {
+                vocabulary: vocabulary.as_deref(),
+                ..control
+            },
+        )?;
         Ok(PyReport::of(report.with_keywords()))
     })
 }

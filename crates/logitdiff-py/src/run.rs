@@ -30,23 +30,32 @@ impl PyRun {
 
     #[staticmethod]
     fn from_arrays(name: &str, arrays: Bound<'_, PyDict>, metadata: BTreeMap<String, String>) -> PyResult<Self> {
-        let mut tensors = Tensors { metadata, ..Tensors::default() };
+        let mut tensors = Tensors {
+            metadata,
+            ..Tensors::default()
+        };
         for (key, value) in arrays {
             let (array, dtype): (Bound<'_, PyAny>, String) = value.extract()?;
             tensors.push(key.extract()?, view(name, &array, &dtype)?);
         }
-        run_from_tensors(name, tensors, &ReadOptions::default()).map(Self).map_err(input_error)
+        run_from_tensors(name, tensors, &ReadOptions::default())
+            .map(Self)
+            .map_err(input_error)
     }
 
     #[staticmethod]
     fn from_reader(py: Python<'_>, name: String, size: u64, read: Py<PyAny>, select: Option<String>) -> PyResult<Self> {
         let storage = Arc::new(Reader { size, read });
-        interruptible(py, move |_| open_storage(&name, storage, &ReadOptions { select }).map(Self))
+        interruptible(py, move |_| {
+            open_storage(&name, storage, &ReadOptions { select }).map(Self)
+        })
     }
 
     #[staticmethod]
     fn from_bytes(py: Python<'_>, name: String, contents: Vec<u8>) -> PyResult<Self> {
-        interruptible(py, move |_| open_storage(&name, Arc::new(contents), &ReadOptions::default()).map(Self))
+        interruptible(py, move |_| {
+            open_storage(&name, Arc::new(contents), &ReadOptions::default()).map(Self)
+        })
     }
 
     fn named(&self, name: String) -> Self {
@@ -70,20 +79,34 @@ impl PyRun {
         let excerpts = py.detach(|| excerpts(&self.0, vocabulary)).map_err(input_error)?;
         let as_bytes = excerpts.into_iter().map(|excerpt| {
             let ids = excerpt.ids.iter().flat_map(|id| id.to_ne_bytes()).collect();
-            (excerpt.first_position, excerpt.columns, ids, float_bytes(&excerpt.values))
+            (
+                excerpt.first_position,
+                excerpt.columns,
+                ids,
+                float_bytes(&excerpt.values),
+            )
         });
         Ok(as_bytes.collect())
     }
 
     fn state(&self, py: Python<'_>, sequence: usize, name: &str) -> PyResult<Option<Vec<u8>>> {
-        Ok(py.detach(|| state_rows(&self.0, sequence, name)).map_err(input_error)?.as_deref().map(float_bytes))
+        Ok(py
+            .detach(|| state_rows(&self.0, sequence, name))
+            .map_err(input_error)?
+            .as_deref()
+            .map(float_bytes))
     }
 
     #[staticmethod]
     fn join(name: &str, parts: Vec<Self>) -> PyResult<Self> {
-        let mut whole = Run { name: name.to_owned(), ..Run::default() };
+        let mut whole = Run {
+            name: name.to_owned(),
+            ..Run::default()
+        };
         let joined = parts.into_iter().try_for_each(|part| append(&mut whole, part.0));
-        joined.map(|()| Self(whole)).map_err(|error| input_error(error.in_file(name)))
+        joined
+            .map(|()| Self(whole))
+            .map_err(|error| input_error(error.in_file(name)))
     }
 }
 
@@ -94,7 +117,11 @@ fn float_bytes(values: &[f32]) -> Vec<u8> {
 /// Borrows the memory of a numpy array whose elements are of the type `dtype`.
 pub fn view(name: &str, array: &Bound<'_, PyAny>, dtype: &str) -> PyResult<Tensor> {
     let element = Element::from_name(dtype);
-    assert_eq!(element.size(), array.getattr("itemsize")?.extract::<usize>()?, "the size of {dtype}");
+    assert_eq!(
+        element.size(),
+        array.getattr("itemsize")?.extract::<usize>()?,
+        "the size of {dtype}"
+    );
     let (address, _read_only): (usize, bool) = array.getattr("__array_interface__")?.get_item("data")?.extract()?;
     let shape: Vec<usize> = array.getattr("shape")?.extract()?;
     let strides: Vec<isize> = array.getattr("strides")?.extract()?;
@@ -117,8 +144,10 @@ impl Storage for Reader {
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         let fill = |py: Python<'_>| {
-            let reply =
-                self.read.call1(py, (offset, out.len())).and_then(|reply| Ok(reply.extract::<PyBackedBytes>(py)?));
+            let reply = self
+                .read
+                .call1(py, (offset, out.len()))
+                .and_then(|reply| Ok(reply.extract::<PyBackedBytes>(py)?));
             let bytes = reply.map_err(|error| {
                 let cause = error.value(py).to_string();
                 io::Error::other(Error::new(cause, "Check the path and your access to the store."))

@@ -22,7 +22,10 @@ pub enum GivenDocument {
 impl GivenDocument {
     fn into_document(self, name: &'static str) -> Document {
         match self {
-            Self::Contents(bytes) => Document::InMemory { name, bytes: bytes.to_vec() },
+            Self::Contents(bytes) => Document::InMemory {
+                name,
+                bytes: bytes.to_vec(),
+            },
             Self::Named(path) => Document::Named(path),
         }
     }
@@ -38,11 +41,19 @@ pub fn audit(
     repair: Option<PathBuf>,
 ) -> PyResult<(String, String)> {
     let request = request.map(|request| request.into_document("request"));
-    let audit = Audit { reply: reply.into_document("reply"), request, tokenizer, repair };
+    let audit = Audit {
+        reply: reply.into_document("reply"),
+        request,
+        tokenizer,
+        repair,
+    };
     cancellable(py, move |cancelled| {
         let observer: Arc<dyn Observer> = Arc::new(Caller { cancelled });
         let report = audit.run(None, &observer)?.with_keywords();
-        Ok((report.to_json(), strip_str(&report.to_terminal(".findings")).to_string()))
+        Ok((
+            report.to_json(),
+            strip_str(&report.to_terminal(".findings")).to_string(),
+        ))
     })
 }
 
@@ -50,9 +61,14 @@ pub fn audit(
 pub fn inspect(py: Python<'_>, path: PathBuf) -> PyResult<String> {
     match interruptible(py, move |_| describe(&path))? {
         Description { text, fault: None } => Ok(text),
-        Description { text, fault: Some(error) } => {
-            Err(InputError::new_err(format!("{}\n\n{}", input_error(error).value(py), text.trim_end())))
-        }
+        Description {
+            text,
+            fault: Some(error),
+        } => Err(InputError::new_err(format!(
+            "{}\n\n{}",
+            input_error(error).value(py),
+            text.trim_end()
+        ))),
     }
 }
 
@@ -71,7 +87,16 @@ pub fn record(
 ) -> PyResult<()> {
     let precision = precision.map(recording_precision).transpose().map_err(input_error)?;
     let like = like.map(Side::into_given);
-    let recording = Recording { source, output, like, prompts, precision, layers, mode, trust_remote_code };
+    let recording = Recording {
+        source,
+        output,
+        like,
+        prompts,
+        precision,
+        layers,
+        mode,
+        trust_remote_code,
+    };
     cancellable(py, move |cancelled| {
         let observer: Arc<dyn Observer> = Arc::new(Caller { cancelled });
         recording.run(&observer)

@@ -19,7 +19,9 @@ impl PyDequantised {
     #[new]
     fn new(py: Python<'_>, model: &str, checkpoint: PathBuf) -> PyResult<Self> {
         let model = Model::parse(model.trim_start_matches("hf:"), false).map_err(input_error)?;
-        cancellable(py, move |cancelled| Dequantised::new(&model, &checkpoint, &Caller { cancelled }).map(Self))
+        cancellable(py, move |cancelled| {
+            Dequantised::new(&model, &checkpoint, &Caller { cancelled }).map(Self)
+        })
     }
 
     fn folder(&self) -> PyResult<String> {
@@ -40,8 +42,15 @@ pub fn weights(py: Python<'_>, reference: PathBuf, candidate: PathBuf) -> PyResu
             log.show(done, total);
             !caller.is_cancelled()
         };
-        let checked =
-            check(&reference, &candidate, &caller, Control { progress: Some(&progress), ..Control::default() })?;
+        let checked = check(
+            &reference,
+            &candidate,
+            &caller,
+            Control {
+                progress: Some(&progress),
+                ..Control::default()
+            },
+        )?;
         Ok(PyReport::of(checked.report))
     })
 }

@@ -60,7 +60,10 @@ pub struct PyTensorWriter {
 impl PyTensorWriter {
     #[new]
     fn new(file: Py<PyAtomicFile>, names: Vec<String>, provenance: BTreeMap<String, String>) -> Self {
-        Self { file, writer: TensorWriter::new(&names, &run_metadata(provenance)) }
+        Self {
+            file,
+            writer: TensorWriter::new(&names, &run_metadata(provenance)),
+        }
     }
 
     fn append(
@@ -74,10 +77,13 @@ impl PyTensorWriter {
         let piece = view(name, &array, &dtype)?;
         let mut file = self.file.borrow_mut(py);
         let file = file.open_file()?;
-        py.detach(|| self.writer.append(file, name, &piece, &whole_shape)).map_err(input_error)
+        py.detach(|| self.writer.append(file, name, &piece, &whole_shape))
+            .map_err(input_error)
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<()> {
-        self.writer.finish(self.file.borrow_mut(py).open_file()?).map_err(input_error)
+        self.writer
+            .finish(self.file.borrow_mut(py).open_file()?)
+            .map_err(input_error)
     }
 }

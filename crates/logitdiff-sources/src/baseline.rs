@@ -22,7 +22,9 @@ pub fn choose(reference: &Model, recorded: &Run, candidate: &Run, stated: Option
         None => baseline_precision(recorded, candidate)?,
     };
     let Some(precision) = precision.map(|precision| precision.to_string()) else {
-        return Ok(Choice::Nothing("Recorded no baseline, since nothing says what precision it should have.".into()));
+        return Ok(Choice::Nothing(
+            "Recorded no baseline, since nothing says what precision it should have.".into(),
+        ));
     };
     let precision = precision.as_str();
     if !["fp32", "fp16", "bf16"].contains(&precision) && !rounds_activations(reference, precision) {
@@ -31,15 +33,25 @@ pub fn choose(reference: &Model, recorded: &Run, candidate: &Run, stated: Option
         )));
     }
     // A reference of low precision is there because fp32 does not fit, and its own noise is then the floor.
-    let precision =
-        if precision == "fp32" && reference.precision() != "fp64" { reference.precision() } else { precision };
+    let precision = if precision == "fp32" && reference.precision() != "fp64" {
+        reference.precision()
+    } else {
+        precision
+    };
     let same_model = candidate.provenance.get("model") == Some(&reference.name);
-    let candidate_mode =
-        candidate.provenance.get("mode").filter(|_| same_model).and_then(|mode| mode.split(':').next());
+    let candidate_mode = candidate
+        .provenance
+        .get("mode")
+        .filter(|_| same_model)
+        .and_then(|mode| mode.split(':').next());
 
     let mut baseline = reference.clone();
     (baseline.precision, baseline.mode) = (Some(precision.into()), None);
-    for mode in [reference.mode()].into_iter().filter(|mode| MODES.contains(mode)).chain(MODES) {
+    for mode in [reference.mode()]
+        .into_iter()
+        .filter(|mode| MODES.contains(mode))
+        .chain(MODES)
+    {
         // A baseline that repeats the reference measures nothing, and one that repeats the candidate excuses anything.
         let repeats = (precision, mode) == (reference.precision(), reference.mode()) || Some(mode) == candidate_mode;
         if !repeats && !baseline.modes.iter().any(|own| own == mode) {
@@ -55,7 +67,11 @@ pub fn note(baseline: &Model, recorded: Option<&Run>) -> String {
     let Some(mode) = recorded.and_then(|run| run.provenance.get("mode")) else {
         return format!("Recorded no baseline, since this model has no second way to compute the same in {precision}.");
     };
-    let how = if rounds_activations(baseline, precision) { "with its activations rounded to" } else { "in" };
+    let how = if rounds_activations(baseline, precision) {
+        "with its activations rounded to"
+    } else {
+        "in"
+    };
     format!(
         "The baseline recorded for it is the reference model {how} {precision}, mode {mode}; --baseline gives another."
     )

@@ -24,22 +24,32 @@ impl Cache {
     pub fn from_environment() -> Result<Option<Self>> {
         let gigabytes = match variable("LOGITDIFF_CACHE_GB") {
             Some(text) => text.parse().ok().filter(|size| *size >= 0.0).ok_or_else(|| {
-                Error::usage(format!("LOGITDIFF_CACHE_GB is {text:?}"), "Set it to a number, or to 0 for no cache.")
+                Error::usage(
+                    format!("LOGITDIFF_CACHE_GB is {text:?}"),
+                    "Set it to a number, or to 0 for no cache.",
+                )
             })?,
             None => DEFAULT_GIGABYTES,
         };
-        let caches =
-            variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        let folder = variable("LOGITDIFF_CACHE_DIR").map(PathBuf::from).or_else(|| Some(caches?.join("logitdiff")));
+        let caches = variable("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let folder = variable("LOGITDIFF_CACHE_DIR")
+            .map(PathBuf::from)
+            .or_else(|| Some(caches?.join("logitdiff")));
         let folder = folder.filter(|folder| gigabytes > 0.0 && folder.to_str().is_some());
-        Ok(folder.map(|folder| Self { folder, most_bytes: (gigabytes * 1e9) as u64 }))
+        Ok(folder.map(|folder| Self {
+            folder,
+            most_bytes: (gigabytes * 1e9) as u64,
+        }))
     }
 
     /// Each recording's path and size.
     pub fn entries(&self) -> Vec<(PathBuf, u64)> {
         let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let own = files.filter(|file| file.file_name().to_string_lossy().ends_with(ENDING));
-        own.filter_map(|file| Some((file.path(), file.metadata().ok()?.len()))).collect()
+        own.filter_map(|file| Some((file.path(), file.metadata().ok()?.len())))
+            .collect()
     }
 
     pub fn clear(&self) -> Result<()> {

@@ -33,11 +33,17 @@ impl Dequantised {
         let progress = |_, _| !observer.is_cancelled();
         let (ours, theirs) = (folder_of(reference, observer)?, local(checkpoint, observer)?);
         let names = (reference.to_string(), checkpoint.display().to_string());
-        let control = Control { progress: Some(&progress), ..Control::default() };
+        let control = Control {
+            progress: Some(&progress),
+            ..Control::default()
+        };
         let checked = check_weights((&ours, &names.0), (&theirs, &names.1), control)?;
         let folder = scratch_folder()?;
         checked.export(folder.path())?;
-        Ok(Self { report: checked.report.in_brief(), folder })
+        Ok(Self {
+            report: checked.report.in_brief(),
+            folder,
+        })
     }
 
     pub fn folder(&self) -> Result<String> {
@@ -55,9 +61,11 @@ fn local(source: &Path, observer: &dyn Observer) -> Result<PathBuf> {
 /// A model that is not yet in the hub's cache is fetched by the hub's own library, so that it is kept only once.
 fn folder_of(model: &Model, observer: &dyn Observer) -> Result<PathBuf> {
     if model.adapter.is_some() {
-        return Err(
-            Error::usage("its adapter is not part of its weights", "Merge it, and give that model.").in_file(model)
-        );
+        return Err(Error::usage(
+            "its adapter is not part of its weights",
+            "Merge it, and give that model.",
+        )
+        .in_file(model));
     }
     if Path::new(&model.name).exists() {
         return Ok(model.name.clone().into());
@@ -67,15 +75,22 @@ fn folder_of(model: &Model, observer: &dyn Observer) -> Result<PathBuf> {
     }
     let scratch = scratch_folder()?;
     let answer = scratch.path().join("folder");
-    model.run(&FETCHER, json!({}), None, &answer, observer).map_err(|error| match error.kind() {
-        ErrorKind::Source => Error::of_source(
-            format!("it is not in the Hugging Face cache, and could not be fetched: {}", error.cause()),
-            format!("Run `hf download {}`, or give the model's folder.", model.name),
-        )
-        .in_file(model),
-        _ => error,
-    })?;
-    fs::read_to_string(answer).map(PathBuf::from).map_err(|error| Error::io(error.to_string(), "Check TMPDIR."))
+    model
+        .run(&FETCHER, json!({}), None, &answer, observer)
+        .map_err(|error| match error.kind() {
+            ErrorKind::Source => Error::of_source(
+                format!(
+                    "it is not in the Hugging Face cache, and could not be fetched: {}",
+                    error.cause()
+                ),
+                format!("Run `hf download {}`, or give the model's folder.", model.name),
+            )
+            .in_file(model),
+            _ => error,
+        })?;
+    fs::read_to_string(answer)
+        .map(PathBuf::from)
+        .map_err(|error| Error::io(error.to_string(), "Check TMPDIR."))
 }
 
 /// Whether a snapshot has its settings and all of its weights.
@@ -83,7 +98,9 @@ fn is_whole(folder: &Path) -> bool {
     let shards_are_there = |index: Vec<u8>| {
         let index: serde_json::Value = serde_json::from_slice(&index).unwrap_or_default();
         let is_there = |shard: &serde_json::Value| shard.as_str().is_some_and(|shard| folder.join(shard).exists());
-        index["weight_map"].as_object().is_some_and(|shards| shards.values().all(is_there))
+        index["weight_map"]
+            .as_object()
+            .is_some_and(|shards| shards.values().all(is_there))
     };
     let has_weights = |name: &&str| {
         folder.join(name).exists() || fs::read(folder.join(format!("{name}.index.json"))).is_ok_and(shards_are_there)

@@ -67,14 +67,23 @@ impl Settings {
 
 /// `given` is the reference, the candidate and then any baselines.
 pub fn open_comparison(given: Vec<Given>, settings: &Settings) -> Result<Runs> {
-    let mut sides = given.into_iter().map(|side| Side::new(side, settings)).collect::<Result<Vec<_>>>()?;
+    let mut sides = given
+        .into_iter()
+        .map(|side| Side::new(side, settings))
+        .collect::<Result<Vec<_>>>()?;
     for model in sides[CANDIDATE..].iter_mut().filter_map(Side::model) {
-        model.precision = model.precision.take().or(settings.precision.map(|precision| precision.to_string()));
+        model.precision = model
+            .precision
+            .take()
+            .or(settings.precision.map(|precision| precision.to_string()));
     }
     share_process(&mut sides)?;
     lend_tokenizer(&mut sides);
-    let dequantised =
-        settings.checkpoint.as_ref().map(|path| use_checkpoint(&mut sides, path, settings)).transpose()?;
+    let dequantised = settings
+        .checkpoint
+        .as_ref()
+        .map(|path| use_checkpoint(&mut sides, path, settings))
+        .transpose()?;
     let mut checkpoint = None;
     if sides.iter().any(|side| side.run.is_none()) {
         let input = shared_input(&mut sides, settings)?;
@@ -83,14 +92,23 @@ pub fn open_comparison(given: Vec<Given>, settings: &Settings) -> Result<Runs> {
             checkpoint = Some(with_cost(dequantised.report, &sides[REFERENCE], &input, settings)?);
         }
     } else if settings.prompts.is_some() {
-        return Err(Error::usage("--prompts has nothing to run, since every side is a file", "Leave it out."));
+        return Err(Error::usage(
+            "--prompts has nothing to run, since every side is a file",
+            "Leave it out.",
+        ));
     }
     let model = sides.iter_mut().find_map(Side::model).map(|model| model.tokenizer());
     let mut runs: Vec<Run> = sides.into_iter().filter_map(|side| side.run).collect();
     servers::refuse_bare_beside_scored(&runs)?;
     let baselines = runs.split_off(CANDIDATE + 1);
     let candidate = runs.remove(CANDIDATE);
-    Ok(Runs { reference: runs.remove(REFERENCE), candidate, baselines, model, checkpoint })
+    Ok(Runs {
+        reference: runs.remove(REFERENCE),
+        candidate,
+        baselines,
+        model,
+        checkpoint,
+    })
 }
 
 /// All models run in one process. The candidate is never taken from the cache, since it is the run on trial.
@@ -137,7 +155,13 @@ fn with_cost(
     input: &Input,
     settings: &Settings,
 ) -> Result<CheckpointReport> {
-    let Side { source: Source::Model(model), run: Some(on_checkpoint) } = reference else { return Ok(report) };
+    let Side {
+        source: Source::Model(model),
+        run: Some(on_checkpoint),
+    } = reference
+    else {
+        return Ok(report);
+    };
     let mut original = model.clone();
     (original.weights, original.layers) = (None, None);
     let original = Source::Model(original).open(input, &settings.observer)?;
@@ -160,7 +184,12 @@ impl Side {
     fn new(given: Given, settings: &Settings) -> Result<Self> {
         let source = match given {
             Given::Named(source) => Source::parse(&source, settings.trust_remote_code)?,
-            Given::Open(run) => return Ok(Self { source: Source::File(run.name.clone().into()), run: Some(run) }),
+            Given::Open(run) => {
+                return Ok(Self {
+                    source: Source::File(run.name.clone().into()),
+                    run: Some(run),
+                });
+            }
         };
         let run = match &source {
             Source::File(path) => Some(Run::open(path)?),
@@ -171,7 +200,11 @@ impl Side {
     }
 
     fn model(&mut self) -> Option<&mut Model> {
-        if let Source::Model(model) = &mut self.source { Some(model) } else { None }
+        if let Source::Model(model) = &mut self.source {
+            Some(model)
+        } else {
+            None
+        }
     }
 
     fn is_server(&self) -> bool {
@@ -186,7 +219,9 @@ fn shared_input<'a>(sides: &mut [Side], settings: &'a Settings) -> Result<Input<
     let by_priority = || [CANDIDATE, REFERENCE].into_iter().chain(CANDIDATE + 1..sides.len());
     let files: Vec<&Run> = by_priority().filter_map(|index| sides[index].run.as_ref()).collect();
     let with_tokens = files.iter().find(|run| Input::like(run).is_ok());
-    let leader = by_priority().find(|&index| sides[index].is_server()).unwrap_or(CANDIDATE);
+    let leader = by_priority()
+        .find(|&index| sides[index].is_server())
+        .unwrap_or(CANDIDATE);
     match (with_tokens, files.first(), prompts_file) {
         (Some(run), _, Some(_)) => {
             let cause = "it holds its own tokens, and they are the ones that the other side must score";
@@ -201,10 +236,14 @@ fn shared_input<'a>(sides: &mut [Side], settings: &'a Settings) -> Result<Input<
                 Input::Prompts(prompts_file)
             };
             share_layers(sides);
-            let run = sides[leader].run.insert(sides[leader].source.open(&input, &settings.observer)?);
+            let run = sides[leader]
+                .run
+                .insert(sides[leader].source.open(&input, &settings.observer)?);
             // A server that names tokens by text alone leaves the others to read the same prompts.
             Ok(Input::like(run).unwrap_or_else(|_| {
-                input.tasks().map_or(Input::Prompts(prompts_file), |tasks| Input::Like(tasks.to_vec()))
+                input
+                    .tasks()
+                    .map_or(Input::Prompts(prompts_file), |tasks| Input::Like(tasks.to_vec()))
             }))
         }
     }
@@ -232,8 +271,15 @@ fn record_the_rest(sides: &mut Vec<Side>, input: &Input, settings: &Settings) ->
             );
         }
     }
-    if let [Side { source: Source::Model(reference), run: Some(recorded) }, Side { run: Some(candidate), .. }] =
-        &mut sides[..]
+    if let [
+        Side {
+            source: Source::Model(reference),
+            run: Some(recorded),
+        },
+        Side {
+            run: Some(candidate), ..
+        },
+    ] = &mut sides[..]
     {
         let baseline = match baseline::choose(reference, recorded, candidate, settings.precision)? {
             Choice::Record(baseline) => *baseline,
@@ -252,8 +298,12 @@ fn record_the_rest(sides: &mut Vec<Side>, input: &Input, settings: &Settings) ->
 
 /// Every model is given the inputs of the run that is there already, and keeps the same tensors.
 fn imitate_a_run(sides: &mut [Side], settings: &Settings) {
-    let run = [CANDIDATE, REFERENCE].into_iter().find_map(|index| sides[index].run.as_ref());
-    let Some(imitation) = run.map(|run| Imitation::of(run, &settings.layer_map)) else { return };
+    let run = [CANDIDATE, REFERENCE]
+        .into_iter()
+        .find_map(|index| sides[index].run.as_ref());
+    let Some(imitation) = run.map(|run| Imitation::of(run, &settings.layer_map)) else {
+        return;
+    };
     for model in sides.iter_mut().filter_map(Side::model) {
         model.imitation = imitation.clone();
     }
@@ -261,12 +311,23 @@ fn imitate_a_run(sides: &mut [Side], settings: &Settings) {
 
 /// Where the candidate holds layers, or a model is asked for them, every model records them.
 fn share_layers(sides: &mut [Side]) {
-    let states =
-        sides[CANDIDATE].run.iter().flat_map(|run| run.sequences.first()).flat_map(|sequence| sequence.states.keys());
+    let states = sides[CANDIDATE]
+        .run
+        .iter()
+        .flat_map(|run| run.sequences.first())
+        .flat_map(|sequence| sequence.states.keys());
     // "all" comes first in the alphabet.
     let held = states.filter_map(|name| depth_of(name)).min().map(str::to_owned);
-    let layers = sides.iter_mut().filter_map(Side::model).find_map(|model| model.layers.clone()).or(held);
-    for model in sides.iter_mut().filter_map(Side::model).filter(|model| model.layers.is_none()) {
+    let layers = sides
+        .iter_mut()
+        .filter_map(Side::model)
+        .find_map(|model| model.layers.clone())
+        .or(held);
+    for model in sides
+        .iter_mut()
+        .filter_map(Side::model)
+        .filter(|model| model.layers.is_none())
+    {
         model.layers.clone_from(&layers);
     }
 }

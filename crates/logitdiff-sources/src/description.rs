@@ -18,8 +18,19 @@ pub struct Description {
 pub fn describe(file: &Path) -> Result<Description> {
     let inspection = internal::inspect(file)?;
     let mut lines = vec![format!("{}: {}", file.display(), inspection.format)];
-    let heading = if inspection.records > 1 { "Tensors of the first record" } else { "Tensors" };
-    section(&mut lines, heading, inspection.tensors.iter().map(|(name, view)| Ok(format!("{name}  {view}"))))?;
+    let heading = if inspection.records > 1 {
+        "Tensors of the first record"
+    } else {
+        "Tensors"
+    };
+    section(
+        &mut lines,
+        heading,
+        inspection
+            .tensors
+            .iter()
+            .map(|(name, view)| Ok(format!("{name}  {view}"))),
+    )?;
     let fault = match inspection.run {
         Ok(run) => describe_run(&mut lines, &run).err(),
         Err(error) if inspection.needs_choice => {
@@ -28,7 +39,10 @@ pub fn describe(file: &Path) -> Result<Description> {
         }
         Err(error) => Some(error),
     };
-    Ok(Description { text: lines.iter().map(|line| internal::printable(line) + "\n").collect(), fault })
+    Ok(Description {
+        text: lines.iter().map(|line| internal::printable(line) + "\n").collect(),
+        fault,
+    })
 }
 
 fn section(lines: &mut Vec<String>, heading: &str, items: impl ExactSizeIterator<Item = Result<String>>) -> Result<()> {
@@ -56,9 +70,20 @@ fn describe_run(lines: &mut Vec<String>, run: &Run) -> Result<()> {
     )?;
     if let Some(first) = run.sequences.iter().find(|sequence| sequence.scores.rows() > 0) {
         section(lines, "Scores", [scores(&first.scores)].into_iter())?;
-        section(lines, "States", first.states.iter().map(|(name, rows)| Ok(format!("{name}  {} wide", rows.width()))))?;
+        section(
+            lines,
+            "States",
+            first
+                .states
+                .iter()
+                .map(|(name, rows)| Ok(format!("{name}  {} wide", rows.width()))),
+        )?;
     }
-    section(lines, "Provenance", run.provenance.iter().map(|(key, value)| Ok(format!("{key}: {value}"))))?;
+    section(
+        lines,
+        "Provenance",
+        run.provenance.iter().map(|(key, value)| Ok(format!("{key}: {value}"))),
+    )?;
     section(lines, "Guessed", run.notes.iter().cloned().map(Ok))
 }
 
@@ -69,18 +94,27 @@ fn extent(sequence: &Sequence) -> String {
         (Start::At(first), 1) => format!("position {first}"),
         (Start::At(first), rows) => format!("positions {first} to {}", first + rows - 1),
     };
-    sequence.generated_from.map_or(rows.clone(), |first| format!("{rows}, generated from token {first}"))
+    sequence
+        .generated_from
+        .map_or(rows.clone(), |first| format!("{rows}, generated from token {first}"))
 }
 
 fn tokens(run: &Run, sequence: &Sequence) -> String {
-    let Some(tokens) = &sequence.tokens else { return "no token ids".to_owned() };
+    let Some(tokens) = &sequence.tokens else {
+        return "no token ids".to_owned();
+    };
     let name = |id: &u32| match run.spellings.get(id) {
         Some(bytes) => format!("\"{}\"", internal::token_text(bytes)),
         None if *id == UNKNOWN_TOKEN => "?".to_owned(),
         None => id.to_string(),
     };
     let shown: Vec<String> = tokens.iter().take(LISTED / 2).map(name).collect();
-    format!("{} tokens: {}{}", tokens.len(), shown.join(" "), if tokens.len() > shown.len() { " ..." } else { "" })
+    format!(
+        "{} tokens: {}{}",
+        tokens.len(),
+        shown.join(" "),
+        if tokens.len() > shown.len() { " ..." } else { "" }
+    )
 }
 
 /// The kind of scores, with a look at the first row, which shows a wrong type or a wrong axis at once.
@@ -90,9 +124,16 @@ fn scores(scores: &Scores) -> Result<String> {
             let row = rows.read_f64(0)?;
             let [low, high] = [f64::min, f64::max].map(|pick| row.iter().copied().fold(f64::NAN, pick));
             let nans = row.iter().filter(|value| value.is_nan()).count();
-            let broken = if nans > 0 { format!(", with {nans} NaN") } else { String::new() };
+            let broken = if nans > 0 {
+                format!(", with {nans} NaN")
+            } else {
+                String::new()
+            };
             let element = Element::Float(rows.dtype());
-            format!("whole rows of {} in {element}; the first runs from {low:.4} to {high:.4}{broken}", rows.width())
+            format!(
+                "whole rows of {} in {element}; the first runs from {low:.4} to {high:.4}{broken}",
+                rows.width()
+            )
         }
         Scores::Partial(rows) => format!("logprobs; the first position has {}", partial_row(&*rows.read(0)?)),
         Scores::Sketched { vocabulary, .. } => format!("a golden's sketch of whole rows of {vocabulary}"),

@@ -24,26 +24,40 @@ pub fn search_for_cause(
     settings: &Settings,
 ) -> Result<(Searched, String)> {
     let Source::Model(mut model) = Source::parse(reference, settings.trust_remote_code)? else {
-        let error =
-            Error::usage("mistakes are replayed in the reference, so it must be a model", "Give it as hf:MODEL.");
+        let error = Error::usage(
+            "mistakes are replayed in the reference, so it must be a model",
+            "Give it as hf:MODEL.",
+        );
         return Err(error.in_file(reference.display()));
     };
     let folder = scratch_folder()?;
     let mut path = candidate.to_owned();
     match candidate_source(candidate, settings)? {
         Source::File(_) if settings.prompts.is_some() => {
-            return Err(Error::usage("--prompts has nothing to run, since the candidate is a file", "Leave it out."));
+            return Err(Error::usage(
+                "--prompts has nothing to run, since the candidate is a file",
+                "Leave it out.",
+            ));
         }
         // Opened here too, so that a damaged file is named before a model is loaded.
         Source::File(file) => drop(Run::open(file)?),
         source => {
             path = folder.path().join("candidate");
-            let notes = source.record(&Input::Prompts(settings.prompts.as_deref()), None, &path, &settings.observer)?;
+            let notes = source.record(
+                &Input::Prompts(settings.prompts.as_deref()),
+                None,
+                &path,
+                &settings.observer,
+            )?;
             notes.iter().for_each(|note| settings.observer.note(note));
         }
     }
     let observer = settings.observer.as_ref();
-    let dequantised = settings.checkpoint.as_ref().map(|path| Dequantised::new(&model, path, observer)).transpose()?;
+    let dequantised = settings
+        .checkpoint
+        .as_ref()
+        .map(|path| Dequantised::new(&model, path, observer))
+        .transpose()?;
     model.weights = dequantised.as_ref().map(Dequantised::folder).transpose()?;
     let job = json!({
         "candidate": unicode(&path)?,
@@ -76,7 +90,10 @@ pub fn open_candidate(candidate: &Path, settings: &Settings) -> Result<Run> {
 fn candidate_source(candidate: &Path, settings: &Settings) -> Result<Source> {
     let mut source = Source::parse(candidate, settings.trust_remote_code)?;
     if let Source::Model(model) = &mut source {
-        model.precision = model.precision.take().or(settings.precision.map(|precision| precision.to_string()));
+        model.precision = model
+            .precision
+            .take()
+            .or(settings.precision.map(|precision| precision.to_string()));
     }
     Ok(source)
 }

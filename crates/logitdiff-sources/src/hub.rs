@@ -12,7 +12,10 @@ fn first_of(names: &[&str]) -> Option<String> {
 /// Python expands a leading `~` and other variables, which a quoted or configured value still has.
 fn folder_in(names: &[&str]) -> Option<PathBuf> {
     let path = PathBuf::from(with_variables(&first_of(names)?));
-    Some(path.strip_prefix("~").map_or_else(|_| path.clone(), |rest| env::home_dir().unwrap_or_default().join(rest)))
+    Some(
+        path.strip_prefix("~")
+            .map_or_else(|_| path.clone(), |rest| env::home_dir().unwrap_or_default().join(rest)),
+    )
 }
 
 /// `$NAME` and `${NAME}` stay as they are where there is no such variable.
@@ -20,7 +23,9 @@ fn with_variables(text: &str) -> String {
     let mut parts = text.split('$');
     let mut expanded = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let end = part.find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').unwrap_or(part.len());
+        let end = part
+            .find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+            .unwrap_or(part.len());
         let braced = part.strip_prefix('{').and_then(|inside| inside.split_once('}'));
         let (name, rest) = braced.unwrap_or(part.split_at(end));
         match env::var(name) {

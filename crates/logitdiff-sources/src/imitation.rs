@@ -20,7 +20,11 @@ pub struct Imitation {
 impl Imitation {
     /// `layer_map` gives the other run's names for the model's own.
     pub fn of(run: &Run, layer_map: &BTreeMap<String, String>) -> Self {
-        let held = run.sequences.first().into_iter().flat_map(|sequence| sequence.states.keys());
+        let held = run
+            .sequences
+            .first()
+            .into_iter()
+            .flat_map(|sequence| sequence.states.keys());
         let mut activations: Vec<String> = held.filter(|name| depth_of(name).is_none()).cloned().collect();
         let is_own_name = |name: &&String| name.parse::<usize>().is_err() && depth_of(name).is_none();
         activations.extend(layer_map.keys().filter(is_own_name).cloned());
@@ -33,17 +37,34 @@ impl Imitation {
         };
         let states = run.sequences.first().into_iter().flat_map(|sequence| &sequence.states);
         let vectors = states.filter(|(_, rows)| rows.rows() == 1 && !rows.follows_positions());
-        let pooled = vectors.map(|(name, _)| name.clone()).chain(is_pooled.then(|| scores.to_owned())).collect();
+        let pooled = vectors
+            .map(|(name, _)| name.clone())
+            .chain(is_pooled.then(|| scores.to_owned()))
+            .collect();
         let has_all_inputs = run.batches.iter().all(|batch| !batch.inputs.is_empty());
-        let batches = if has_all_inputs { run.batches.clone() } else { Vec::new() };
-        Self { scores: Some(scores.to_owned()), pooled, activations, batches }
+        let batches = if has_all_inputs {
+            run.batches.clone()
+        } else {
+            Vec::new()
+        };
+        Self {
+            scores: Some(scores.to_owned()),
+            pooled,
+            activations,
+            batches,
+        }
     }
 
     /// Writes the batches' inputs as `NAME.BATCH`, and says whether there were any.
     pub fn write_inputs(&self, path: &Path) -> Result<bool> {
         let mut inputs = Vec::new();
         for (index, batch) in self.batches.iter().enumerate() {
-            inputs.extend(batch.inputs.iter().map(|(name, tensor)| (format!("{name}.{index}"), tensor)));
+            inputs.extend(
+                batch
+                    .inputs
+                    .iter()
+                    .map(|(name, tensor)| (format!("{name}.{index}"), tensor)),
+            );
         }
         if inputs.is_empty() {
             return Ok(false);

@@ -19,11 +19,17 @@ impl Input<'_> {
     /// The sequences of a run that must name its tokens by id, unless its model read something else.
     pub fn like(run: &Run) -> Result<Self> {
         let has_signal = run.batches.first().is_some_and(|batch| batch.has_signal);
-        prompts::like(run).or(has_signal.then(Vec::new)).map(Self::Like).ok_or_else(|| {
-            let cause = "it does not hold the id of every token, so nothing else can score the same ones";
-            Error::new(cause, "Save `input_ids` or `tokens` with it, or give the prompts that made it with --prompts.")
+        prompts::like(run)
+            .or(has_signal.then(Vec::new))
+            .map(Self::Like)
+            .ok_or_else(|| {
+                let cause = "it does not hold the id of every token, so nothing else can score the same ones";
+                Error::new(
+                    cause,
+                    "Save `input_ids` or `tokens` with it, or give the prompts that made it with --prompts.",
+                )
                 .in_file(&run.name)
-        })
+            })
     }
 
     pub(crate) fn tasks(&self) -> Option<&[Task]> {
@@ -34,6 +40,7 @@ impl Input<'_> {
     }
 
     pub(crate) fn prompts(&self) -> Option<Vec<&Prompt>> {
-        self.tasks().map(|tasks| tasks.iter().map(|task| &task.prompt).collect())
+        self.tasks()
+            .map(|tasks| tasks.iter().map(|task| &task.prompt).collect())
     }
 }

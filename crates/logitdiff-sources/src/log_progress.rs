@@ -19,7 +19,11 @@ pub struct LogProgress {
 
 impl LogProgress {
     pub fn new(task: &str) -> Self {
-        Self { task: printable(task), start: Instant::now(), last_line: Mutex::default() }
+        Self {
+            task: printable(task),
+            start: Instant::now(),
+            last_line: Mutex::default(),
+        }
     }
 
     /// What [`Observer::start`](crate::Observer::start) returns.
@@ -48,7 +52,11 @@ impl LogProgress {
         *last_line = elapsed;
         // A total may be a guess, as for prompts that are still text.
         let percent = (100 * done / total.max(1)).min(100);
-        Some(format!("logitdiff: {}: {percent}% after {} s", self.task, elapsed.as_secs()))
+        Some(format!(
+            "logitdiff: {}: {percent}% after {} s",
+            self.task,
+            elapsed.as_secs()
+        ))
     }
 }
 
@@ -62,12 +70,20 @@ mod tests {
         let each_second = (0..25).filter_map(|second| progress.line(second, 40, Duration::from_secs(second)));
         assert_eq!(
             each_second.collect::<Vec<_>>(),
-            ["logitdiff: comparing: 25% after 10 s", "logitdiff: comparing: 50% after 20 s"]
+            [
+                "logitdiff: comparing: 25% after 10 s",
+                "logitdiff: comparing: 50% after 20 s"
+            ]
         );
     }
 
     #[test]
     fn a_total_that_was_too_low_gives_no_more_than_all() {
-        assert!(LogProgress::new("scoring").line(7, 0, BETWEEN_LINES).unwrap().contains(" 100% "));
+        assert!(
+            LogProgress::new("scoring")
+                .line(7, 0, BETWEEN_LINES)
+                .unwrap()
+                .contains(" 100% ")
+        );
     }
 }

@@ -16,7 +16,16 @@ use crate::python::{Python, RECORDER, Worker};
 use crate::scratch::scratch_folder;
 use crate::source_options::SourceOptions;
 
-const OPTIONS: [&str; 8] = ["precision", "mode", "layers", "revision", "device", "adapter", "top_k", "pooling"];
+const OPTIONS: [&str; 8] = [
+    "precision",
+    "mode",
+    "layers",
+    "revision",
+    "device",
+    "adapter",
+    "top_k",
+    "pooling",
+];
 
 /// The fields are those of the job that `python/logitdiff/_record` describes.
 #[derive(Clone, Serialize)]
@@ -81,20 +90,26 @@ impl Model {
 
     /// What `tokenizer::load` takes for its tokenizer.
     pub fn tokenizer(&self) -> String {
-        self.revision
-            .as_ref()
-            .map_or_else(|| self.name.clone(), |revision| format!("{},revision={revision}", self.name))
+        self.revision.as_ref().map_or_else(
+            || self.name.clone(),
+            |revision| format!("{},revision={revision}", self.name),
+        )
     }
 
     /// The mode without its size.
     pub fn mode(&self) -> &str {
-        self.mode.as_deref().and_then(|mode| mode.split(':').next()).unwrap_or("eager")
+        self.mode
+            .as_deref()
+            .and_then(|mode| mode.split(':').next())
+            .unwrap_or("eager")
     }
 
     /// Returns what the user should know about the run.
     pub fn record(&self, input: &Input, output: &Path, observer: &dyn Observer) -> Result<Vec<String>> {
         let prompts_file = if let Input::Prompts(file) = input { *file } else { None };
-        let lengths = input.tasks().map(|tasks| tasks.iter().map(|task| task.generated_from).collect::<Vec<_>>());
+        let lengths = input
+            .tasks()
+            .map(|tasks| tasks.iter().map(|task| task.generated_from).collect::<Vec<_>>());
         let mut job = json!({"tokens": input.prompts(), "prompt_lengths": lengths});
         let folder = scratch_folder()?;
         let inputs = folder.path().join("inputs");
@@ -117,7 +132,13 @@ impl Model {
     /// The same for prompts that each are a user's message, after the chat template.
     pub(crate) fn tokenize_chats(&self, prompts_file: &Path, observer: &dyn Observer) -> Result<Vec<Task>> {
         let path = prompts_file.with_extension("tokens.jsonl");
-        self.run(&RECORDER, json!({"tokenize_only": true, "chat": true}), Some(prompts_file), &path, observer)?;
+        self.run(
+            &RECORDER,
+            json!({"tokenize_only": true, "chat": true}),
+            Some(prompts_file),
+            &path,
+            observer,
+        )?;
         prompts::read(Some(&path))
     }
 
@@ -132,12 +153,17 @@ impl Model {
         job["version"] = env!("CARGO_PKG_VERSION").into();
         job["output"] = unicode(output)?.into();
         if prompts_file.is_some() {
-            job["prompts"] = prompts::read(prompts_file)?.iter().map(|task| json!(task.prompt)).collect();
+            job["prompts"] = prompts::read(prompts_file)?
+                .iter()
+                .map(|task| json!(task.prompt))
+                .collect();
         }
         for (key, value) in json!(self).as_object().into_iter().flatten() {
             job[key] = value.clone();
         }
-        self.python.run(worker, &job, observer).map_err(|error| error.in_file(self))
+        self.python
+            .run(worker, &job, observer)
+            .map_err(|error| error.in_file(self))
     }
 }
 
@@ -150,15 +176,19 @@ impl fmt::Display for Model {
             ("revision", &self.revision),
             ("adapter", &self.adapter),
         ];
-        options.iter().try_for_each(|(name, value)| value.iter().try_for_each(|value| write!(f, ",{name}={value}")))
+        options
+            .iter()
+            .try_for_each(|(name, value)| value.iter().try_for_each(|value| write!(f, ",{name}={value}")))
     }
 }
 
 /// `bf16` for `torch.bfloat16`, and so on. A name that the judge does not know, such as `fp64`, is for the recorder.
 fn short_precision(name: &str) -> String {
-    name.parse::<Precision>().map_or_else(|_| name.to_owned(), |precision| precision.to_string())
+    name.parse::<Precision>()
+        .map_or_else(|_| name.to_owned(), |precision| precision.to_string())
 }
 
 pub fn unicode(path: &Path) -> Result<&str> {
-    path.to_str().ok_or_else(|| Error::usage("the path is not valid Unicode", "Rename it.").in_file(path.display()))
+    path.to_str()
+        .ok_or_else(|| Error::usage("the path is not valid Unicode", "Rename it.").in_file(path.display()))
 }

@@ -49,17 +49,26 @@ pub fn read(file: Option<&Path>) -> Result<Vec<Task>> {
     let bytes = std::fs::read(path)
         .map_err(|error| named(Error::io(error.to_string(), "Check the path given to --prompts.")))?;
     let text = str::from_utf8(&bytes).map_err(|error| {
-        named(Error::new(format!("byte {} is not UTF-8", error.valid_up_to()), "Save the prompts as UTF-8 text."))
+        named(Error::new(
+            format!("byte {} is not UTF-8", error.valid_up_to()),
+            "Save the prompts as UTF-8 text.",
+        ))
     })?;
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    parse(text.trim_start_matches('\u{feff}'), ["json", "jsonl", "ndjson"].contains(&&*extension)).map_err(named)
+    parse(
+        text.trim_start_matches('\u{feff}'),
+        ["json", "jsonl", "ndjson"].contains(&&*extension),
+    )
+    .map_err(named)
 }
 
 fn parse(text: &str, is_json: bool) -> Result<Vec<Task>> {
     let entries: Vec<(String, Value)> = match serde_json::from_str(text) {
-        Ok(Value::Array(items)) if !items.first().is_some_and(Value::is_number) => {
-            items.into_iter().enumerate().map(|(index, item)| (format!("prompt {index}"), item)).collect()
-        }
+        Ok(Value::Array(items)) if !items.first().is_some_and(Value::is_number) => items
+            .into_iter()
+            .enumerate()
+            .map(|(index, item)| (format!("prompt {index}"), item))
+            .collect(),
         Ok(one @ (Value::Array(_) | Value::Object(_))) => vec![("prompt 0".into(), one)],
         _ => lines(text, is_json || text.trim_start().starts_with("{\""))?,
     };
@@ -70,7 +79,10 @@ fn parse(text: &str, is_json: bool) -> Result<Vec<Task>> {
         let mut values = KEYS.iter().map(|key| &entry[key]).chain([entry]);
         let prompt = values.find_map(|value| Prompt::deserialize(value).ok().filter(|prompt| prompt.size() > 0));
         let prompt = prompt.ok_or_else(|| Error::new("this is neither text nor token ids", LAYOUTS).at(place))?;
-        Ok(Task { prompt, generated_from: None })
+        Ok(Task {
+            prompt,
+            generated_from: None,
+        })
     });
     tasks.collect()
 }
@@ -79,7 +91,11 @@ fn lines(text: &str, is_json: bool) -> Result<Vec<(String, Value)>> {
     let filled = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
     let entries = filled.map(|(number, line)| {
         let place = format!("line {number}");
-        let entry = if is_json { serde_json::from_str(line) } else { Ok(line.into()) };
+        let entry = if is_json {
+            serde_json::from_str(line)
+        } else {
+            Ok(line.into())
+        };
         let entry = entry
             .map_err(|error| Error::new(format!("not valid JSON at column {}", error.column()), LAYOUTS).at(&place))?;
         Ok((place, entry))
@@ -92,7 +108,10 @@ pub fn like(run: &Run) -> Option<Vec<Task>> {
     let sequences = token_ids(run).ok()?.into_iter().zip(&run.sequences);
     Some(
         sequences
-            .map(|(ids, sequence)| Task { prompt: Prompt::Ids(ids), generated_from: sequence.generated_from })
+            .map(|(ids, sequence)| Task {
+                prompt: Prompt::Ids(ids),
+                generated_from: sequence.generated_from,
+            })
             .collect(),
     )
 }
@@ -110,7 +129,10 @@ mod tests {
 
     #[test]
     fn every_layout() {
-        assert_eq!(read("a.txt", "\u{feff}one\r\n\r\n[two] é\r\n"), Ok(json!(["one", "[two] é"])));
+        assert_eq!(
+            read("a.txt", "\u{feff}one\r\n\r\n[two] é\r\n"),
+            Ok(json!(["one", "[two] é"]))
+        );
         assert_eq!(read("a.txt", "42"), Ok(json!(["42"])));
         assert_eq!(read("a.json", "[\n \"one\",\n [1, 2]\n]"), Ok(json!(["one", [1, 2]])));
         assert_eq!(read("a.jsonl", "[1, 2]\n"), Ok(json!([[1, 2]])));
@@ -120,9 +142,11 @@ mod tests {
 
     #[test]
     fn bad_files_name_the_place() {
-        for (contents, cause) in
-            [("\n", "no prompt"), ("\"a\"\n{\"b", "line 2: not valid JSON"), ("\"a\"\n{}", "line 2: this is neither")]
-        {
+        for (contents, cause) in [
+            ("\n", "no prompt"),
+            ("\"a\"\n{\"b", "line 2: not valid JSON"),
+            ("\"a\"\n{}", "line 2: this is neither"),
+        ] {
             assert!(read("a.jsonl", contents).unwrap_err().contains(cause), "{cause}");
         }
     }

@@ -38,14 +38,23 @@ pub struct Worker {
 }
 
 /// It only has an unfinished file to remove.
-pub const RECORDER: Worker =
-    Worker { module: "logitdiff._record", patience: Duration::from_millis(700), failure: "nothing was recorded" };
+pub const RECORDER: Worker = Worker {
+    module: "logitdiff._record",
+    patience: Duration::from_millis(700),
+    failure: "nothing was recorded",
+};
 /// The hub's library goes on with a download that was cut off.
-pub const FETCHER: Worker =
-    Worker { module: "logitdiff._fetch", patience: Duration::from_millis(700), failure: "the message above says why" };
+pub const FETCHER: Worker = Worker {
+    module: "logitdiff._fetch",
+    patience: Duration::from_millis(700),
+    failure: "the message above says why",
+};
 /// It finishes a forward pass, and then hands over what it has found.
-pub const SEARCH: Worker =
-    Worker { module: "logitdiff._diagnose", patience: Duration::from_secs(60), failure: "nothing was diagnosed" };
+pub const SEARCH: Worker = Worker {
+    module: "logitdiff._diagnose",
+    patience: Duration::from_secs(60),
+    failure: "nothing was diagnosed",
+};
 
 /// A process that stays for the next job, so that torch is imported and a model is loaded only once. Clones share it, and
 /// it ends with the last of them.
@@ -64,8 +73,15 @@ impl Python {
             *kept = Some(process);
             return Ok(answer);
         }
-        let status = process.child.wait().map_err(|error| unusable(&format!("cannot be waited for: {error}")))?;
-        Err(if observer.is_cancelled() { Error::interrupted() } else { failure(worker, status) })
+        let status = process
+            .child
+            .wait()
+            .map_err(|error| unusable(&format!("cannot be waited for: {error}")))?;
+        Err(if observer.is_cancelled() {
+            Error::interrupted()
+        } else {
+            failure(worker, status)
+        })
     }
 }
 
@@ -80,7 +96,9 @@ impl Process {
     fn start(module: &'static str) -> io::Result<Self> {
         let mut command = Command::new(interpreter());
         // A server's key is none of a model's business.
-        command.args(["-c", LAUNCHER, module, "--end-with-input"]).env_remove("LOGITDIFF_API_KEY");
+        command
+            .args(["-c", LAUNCHER, module, "--end-with-input"])
+            .env_remove("LOGITDIFF_API_KEY");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let output = BufReader::new(child.stdout.take().expect("it was piped"));
         let (sender, answers) = mpsc::channel();
@@ -129,11 +147,16 @@ impl Drop for Process {
 
 fn interpreter() -> OsString {
     let default = if cfg!(windows) { "python" } else { "python3" };
-    std::env::var_os("LOGITDIFF_PYTHON").filter(|path| !path.is_empty()).unwrap_or_else(|| default.into())
+    std::env::var_os("LOGITDIFF_PYTHON")
+        .filter(|path| !path.is_empty())
+        .unwrap_or_else(|| default.into())
 }
 
 fn unusable(cause: &dyn fmt::Display) -> Error {
-    let cause = format!("an hf: source needs the logitdiff Python package, but {} {cause}", interpreter().display());
+    let cause = format!(
+        "an hf: source needs the logitdiff Python package, but {} {cause}",
+        interpreter().display()
+    );
     Error::of_source(cause, INSTALL)
 }
 

@@ -39,10 +39,20 @@ pub fn recording_precision(name: &str) -> Result<String> {
 
 impl Recording {
     pub fn run(&self, observer: &Arc<dyn Observer>) -> Result<()> {
-        let like_file = if let Some(Given::Named(path)) = &self.like { Some(path) } else { None };
-        refuse_overwriting([&self.output], [&self.source].into_iter().chain(like_file).chain(&self.prompts))?;
+        let like_file = if let Some(Given::Named(path)) = &self.like {
+            Some(path)
+        } else {
+            None
+        };
+        refuse_overwriting(
+            [&self.output],
+            [&self.source].into_iter().chain(like_file).chain(&self.prompts),
+        )?;
         if self.like.is_some() && self.prompts.is_some() {
-            return Err(Error::usage("--like and --prompts both say what to score", "Give only one of them."));
+            return Err(Error::usage(
+                "--like and --prompts both say what to score",
+                "Give only one of them.",
+            ));
         }
         let mut source = Source::parse(&self.source, self.trust_remote_code)?;
         self.apply_options(&mut source)?;
@@ -78,7 +88,11 @@ impl Recording {
             ("layers", &mut model.layers, &self.layers),
         ];
         for (name, option, flag) in options {
-            if option.as_ref().zip(flag.as_ref()).is_some_and(|(option, flag)| option != flag) {
+            if option
+                .as_ref()
+                .zip(flag.as_ref())
+                .is_some_and(|(option, flag)| option != flag)
+            {
                 return Err(Error::usage(
                     format!("--{name} and the source's own {name} differ"),
                     "Give only one of them.",
@@ -86,7 +100,11 @@ impl Recording {
             }
             *option = option.take().or(flag.clone());
         }
-        if self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl")) {
+        if self
+            .output
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("jsonl"))
+        {
             model.top_k.get_or_insert(TOP_K_OF_LINES);
         }
         Ok(())

@@ -22,9 +22,14 @@ pub enum Source {
 
 /// A server's address or a model's name without its prefix would only be reported as a missing file.
 pub fn refuse_missing_prefix(source: &Path) -> Result<()> {
-    let Some(text) = source.to_str().filter(|text| !source.exists() && !text.contains('#')) else { return Ok(()) };
+    let Some(text) = source.to_str().filter(|text| !source.exists() && !text.contains('#')) else {
+        return Ok(());
+    };
     let first = text.split('/').next().unwrap_or_default();
-    let next_step = if first.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) {
+    let next_step = if first
+        .rsplit_once(':')
+        .is_some_and(|(_, port)| port.parse::<u16>().is_ok())
+    {
         format!("For a server, write http://{text}.")
     } else if text.matches('/').count() == 1 && !first.is_empty() && !Path::new(first).exists() {
         format!("Check the path. For a model, write hf:{text}.")
@@ -72,7 +77,9 @@ impl Source {
 
     /// Records a model or a server for one comparison. A file is only opened.
     pub(crate) fn open(&self, input: &Input, observer: &Arc<dyn Observer>) -> Result<Run> {
-        Ok(self.open_unless_declined(input, observer)?.expect("only a choice of modes can be declined"))
+        Ok(self
+            .open_unless_declined(input, observer)?
+            .expect("only a choice of modes can be declined"))
     }
 
     /// None where a model has a choice of modes, and none of them is sound.

@@ -30,7 +30,10 @@ impl<'a> SourceOptions<'a> {
                 _ if values.insert(name, value).is_some() => format!("the option {name} is given twice"),
                 _ => continue,
             };
-            let next_step = format!("Write each option once, as ,NAME=VALUE. The names are {}.", known.join(", "));
+            let next_step = format!(
+                "Write each option once, as ,NAME=VALUE. The names are {}.",
+                known.join(", ")
+            );
             return Err(Error::usage(cause, next_step).in_file(rest));
         }
         Ok((rest, Self { source: rest, values }))
@@ -45,10 +48,21 @@ impl<'a> SourceOptions<'a> {
         name: &str,
         range: RangeInclusive<T>,
     ) -> Result<Option<T>> {
-        let Some(value) = self.values.get(name) else { return Ok(None) };
-        value.parse().ok().filter(|number| range.contains(number)).map(Some).ok_or_else(|| {
-            let next_step = format!("Give a number from {} to {}.", range.start().to_string(), range.end().to_string());
-            Error::usage(format!("{name} cannot be {value:?}"), next_step).in_file(self.source)
-        })
+        let Some(value) = self.values.get(name) else {
+            return Ok(None);
+        };
+        value
+            .parse()
+            .ok()
+            .filter(|number| range.contains(number))
+            .map(Some)
+            .ok_or_else(|| {
+                let next_step = format!(
+                    "Give a number from {} to {}.",
+                    range.start().to_string(),
+                    range.end().to_string()
+                );
+                Error::usage(format!("{name} cannot be {value:?}"), next_step).in_file(self.source)
+            })
     }
 }

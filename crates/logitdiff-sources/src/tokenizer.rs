@@ -38,20 +38,31 @@ pub fn load(name: &str) -> Result<Vocabulary> {
 /// The file that `name` stands for, if it is a path.
 pub fn local_file(name: &str) -> PathBuf {
     let path = Path::new(name);
-    if path.is_dir() { path.join(FILE) } else { path.to_owned() }
+    if path.is_dir() {
+        path.join(FILE)
+    } else {
+        path.to_owned()
+    }
 }
 
 /// The bytes of each id, as the core takes them: of the tokenizer that was given, or else of a compared model's. A
 /// model without a tokenizer.json can still be compared, with ids in place of text.
 pub fn token_bytes(given: Option<Vocabulary>, model: Option<&str>) -> Option<Vec<Vec<u8>>> {
     let vocabulary = given.or_else(|| load(model?).ok())?;
-    Some((0..vocabulary.size() as u32).map(|id| vocabulary.bytes(id).unwrap_or_default().to_vec()).collect())
+    Some(
+        (0..vocabulary.size() as u32)
+            .map(|id| vocabulary.bytes(id).unwrap_or_default().to_vec())
+            .collect(),
+    )
 }
 
 fn read(path: &Path) -> Result<Vocabulary> {
     let failed = |cause: String| Error::new(cause, WHAT_TO_GIVE).in_file(path.display());
     if fs::metadata(path).is_ok_and(|file| file.len() > MAX_BYTES) {
-        return Err(failed(format!("the file is over {} MiB, too large for a tokenizer", MAX_BYTES >> 20)));
+        return Err(failed(format!(
+            "the file is over {} MiB, too large for a tokenizer",
+            MAX_BYTES >> 20
+        )));
     }
     let contents = fs::read(path).map_err(|error| failed(error.to_string()))?;
     Vocabulary::from_tokenizer_json(&contents).map_err(|error| failed(error.to_string()))
@@ -61,7 +72,9 @@ fn read(path: &Path) -> Result<Vocabulary> {
 fn is_model_name(name: &str) -> bool {
     let is_word = |part: &str| {
         part.starts_with(|letter: char| letter.is_ascii_alphanumeric())
-            && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+            && part
+                .chars()
+                .all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
     };
     name.split('/').count() <= 2 && name.split('/').all(is_word) && !name.to_lowercase().ends_with(".json")
 }
@@ -69,7 +82,9 @@ fn is_model_name(name: &str) -> bool {
 fn from_hub(model: &str, revision: Option<&str>) -> Result<Vocabulary> {
     let of_revision = revision.map_or_else(|| model.to_owned(), |revision| format!("{model}@{revision}"));
     // The hub's own cache is only read: a snapshot with one file in it would hide the user's complete one.
-    let folder = hub::assets().join("logitdiff").join(of_revision.replace(['/', '\\'], "--"));
+    let folder = hub::assets()
+        .join("logitdiff")
+        .join(of_revision.replace(['/', '\\'], "--"));
     let kept = folder.join(FILE);
     if let Some(path) = hub::snapshot(model, revision)
         .map(|folder| folder.join(FILE))
@@ -96,10 +111,17 @@ fn from_hub(model: &str, revision: Option<&str>) -> Result<Vocabulary> {
 
 fn download(model: &str, revision: &str) -> Result<Vec<u8>> {
     let unreachable = |cause: &dyn std::fmt::Display| {
-        Error::new(format!("this is no file, and the hub cannot be reached: {cause}"), WHAT_TO_GIVE)
+        Error::new(
+            format!("this is no file, and the hub cannot be reached: {cause}"),
+            WHAT_TO_GIVE,
+        )
     };
     let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
-    let url = format!("{}/{model}/resolve/{}/{FILE}", endpoint.trim_end_matches('/'), revision.replace('/', "%2F"));
+    let url = format!(
+        "{}/{model}/resolve/{}/{FILE}",
+        endpoint.trim_end_matches('/'),
+        revision.replace('/', "%2F")
+    );
     let url: Uri = url.parse().map_err(|_| unreachable(&"HF_ENDPOINT is not a URL"))?;
     let settings = http::settings(&url, DOWNLOAD_TIMEOUT).redirect_auth_headers(RedirectAuthHeaders::SameHost);
     let mut request = settings.build().new_agent().get(url);
@@ -108,11 +130,19 @@ fn download(model: &str, revision: &str) -> Result<Vec<u8>> {
     }
     let mut reply = request.call().map_err(|error| unreachable(&error))?;
     match reply.status().as_u16() {
-        200 => reply.body_mut().with_config().limit(MAX_BYTES).read_to_vec().map_err(|error| unreachable(&error)),
+        200 => reply
+            .body_mut()
+            .with_config()
+            .limit(MAX_BYTES)
+            .read_to_vec()
+            .map_err(|error| unreachable(&error)),
         status @ (401 | 403) => Err(Error::new(
             format!("this is no file, and the hub has no such public model (HTTP {status})"),
             "Check the name. For a private or gated model, set HF_TOKEN.",
         )),
-        status => Err(Error::new(format!("this is no file, and the hub gave no {FILE} (HTTP {status})"), WHAT_TO_GIVE)),
+        status => Err(Error::new(
+            format!("this is no file, and the hub gave no {FILE} (HTTP {status})"),
+            WHAT_TO_GIVE,
+        )),
     }
 }

@@ -70,13 +70,22 @@ impl Detokenizer {
             return Err(Error::EmptyContext);
         }
         let mut detokenizer = Self::new(special_tokens, true);
-        let entries = context.iter().map(|&id| detokenizer.push(vocabulary, id, &[])).collect::<Result<_>>()?;
+        let entries = context
+            .iter()
+            .map(|&id| detokenizer.push(vocabulary, id, &[]))
+            .collect::<Result<_>>()?;
         Ok((detokenizer, entries))
     }
 
     /// `opening` is false to go on from a prompt that is not known.
     pub(crate) fn new(special_tokens: SpecialTokens, opening: bool) -> Self {
-        Self { special_tokens, opening, pending: Pending::default(), characters: 0, bytes: 0 }
+        Self {
+            special_tokens,
+            opening,
+            pending: Pending::default(),
+            characters: 0,
+            bytes: 0,
+        }
     }
 
     /// Reads the next token, with the tokens that could have stood in its place.
@@ -111,13 +120,22 @@ impl Detokenizer {
 
     fn read<'v>(&self, vocabulary: &'v Vocabulary, id: u32) -> (Piece<'v>, Pending) {
         let place = if self.opening { Place::Opening } else { Place::Inside };
-        let content =
-            vocabulary.content(id, place).filter(|_| !self.skips(vocabulary, id)).unwrap_or(Content::Text(""));
+        let content = vocabulary
+            .content(id, place)
+            .filter(|_| !self.skips(vocabulary, id))
+            .unwrap_or(Content::Text(""));
         let (text, pending) = match content {
             Content::Text(text) if self.pending.is_empty() => (Cow::Borrowed(text), self.pending),
             _ => self.pending.then(content.bytes()),
         };
-        (Piece { id, text, bytes: content.bytes() }, pending)
+        (
+            Piece {
+                id,
+                text,
+                bytes: content.bytes(),
+            },
+            pending,
+        )
     }
 
     fn skips(&self, vocabulary: &Vocabulary, id: u32) -> bool {

@@ -8,8 +8,13 @@ use crate::json::Json;
 /// Parses a file that holds one JSON value.
 pub fn json_file(file: &[u8]) -> Result<Json> {
     let text = decode(file)?;
-    Json::parse(&text)
-        .map_err(|error| Error::Syntax(format!("this is not valid JSON: {} at {}", error.cause, error.place(&text))))
+    Json::parse(&text).map_err(|error| {
+        Error::Syntax(format!(
+            "this is not valid JSON: {} at {}",
+            error.cause,
+            error.place(&text)
+        ))
+    })
 }
 
 /// A file's text without its byte-order mark. PowerShell's `>` writes UTF-16.
@@ -30,7 +35,9 @@ pub fn decode(file: &[u8]) -> Result<Cow<'_, str>> {
     if text.trim().is_empty() {
         Err(Error::Syntax("the file is empty".into()))
     } else if text.starts_with("version https://git-lfs") {
-        Err(Error::Syntax("this is a Git LFS pointer, not the file that it stands for".into()))
+        Err(Error::Syntax(
+            "this is a Git LFS pointer, not the file that it stands for".into(),
+        ))
     } else {
         Ok(text)
     }

@@ -24,7 +24,10 @@ impl Pending {
         }
         let joined = [&self.bytes[..usize::from(self.length)], bytes].concat();
         let (whole, rest) = joined.split_at(joined.len() - unfinished_length(&joined));
-        let mut pending = Self { length: rest.len() as u8, ..Self::default() };
+        let mut pending = Self {
+            length: rest.len() as u8,
+            ..Self::default()
+        };
         pending.bytes[..rest.len()].copy_from_slice(rest);
         (Cow::Owned(String::from_utf8_lossy(whole).into_owned()), pending)
     }
@@ -33,5 +36,9 @@ impl Pending {
 /// How many of the last bytes are a valid start of a character, but not all of it.
 fn unfinished_length(bytes: &[u8]) -> usize {
     let last = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
-    if str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) { last.len() } else { 0 }
+    if str::from_utf8(last).is_err_and(|error| error.error_len().is_none()) {
+        last.len()
+    } else {
+        0
+    }
 }

@@ -31,7 +31,11 @@ pub fn print_error(error: &Error) {
 /// Tells what is going on, on standard error, so that standard output stays the report.
 pub fn print_note(note: &str) {
     // On a terminal, the first code clears a progress bar from the line.
-    let _ = writeln!(anstream::stderr(), "\x1b[2K\x1b[G\x1b[1mnote:\x1b[0m {}", printable(note));
+    let _ = writeln!(
+        anstream::stderr(),
+        "\x1b[2K\x1b[G\x1b[1mnote:\x1b[0m {}",
+        printable(note)
+    );
 }
 
 /// Runs `work` with a callback for its progress. A bar, or in a log a line, appears once the work has proved long.

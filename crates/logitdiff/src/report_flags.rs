@@ -56,7 +56,10 @@ impl ReportFlags {
             (&self.markdown, Forms::markdown),
             (&self.junit, Forms::junit),
         ];
-        forms.into_iter().filter_map(|(path, render)| Some((path.as_ref()?, render))).collect()
+        forms
+            .into_iter()
+            .filter_map(|(path, render)| Some((path.as_ref()?, render)))
+            .collect()
     }
 }
 
@@ -76,7 +79,11 @@ impl ComparisonFlags {
 
     fn asked_for(&self) -> Vec<(&PathBuf, Render)> {
         let mut forms = self.forms.asked_for();
-        forms.extend(self.positions.iter().map(|path| (path, Forms::position_lines as Render)));
+        forms.extend(
+            self.positions
+                .iter()
+                .map(|path| (path, Forms::position_lines as Render)),
+        );
         forms
     }
 }
@@ -84,7 +91,10 @@ impl ComparisonFlags {
 impl Outputs {
     fn open<'a>(forms: Vec<(&'a PathBuf, Render)>, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Self> {
         refuse_overwriting(forms.iter().map(|&(path, _)| path), inputs)?;
-        let mut outputs = Self { files: Vec::new(), standard: Forms::coloured_text };
+        let mut outputs = Self {
+            files: Vec::new(),
+            standard: Forms::coloured_text,
+        };
         for (path, render) in forms {
             if path == Path::new("-") {
                 outputs.standard = render;

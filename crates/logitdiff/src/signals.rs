@@ -23,7 +23,9 @@ pub fn clean_up_before_ending() {
     use signal_hook::low_level::emulate_default_handler;
 
     // Without the handlers, all that is lost is a hidden file.
-    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else { return };
+    let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else {
+        return;
+    };
     std::thread::spawn(move || {
         for signal in &mut signals {
             if signal == SIGINT && CTRL_C_CANCELS.swap(false, Ordering::Relaxed) {

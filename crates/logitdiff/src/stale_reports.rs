@@ -28,7 +28,9 @@ pub fn remove(arguments: &[OsString]) {
             _ => None,
         };
         // `/dev/stdout` may lead to a file that the shell has just opened.
-        let file = path.filter(|path| !path.starts_with("/dev/std")).and_then(|path| path.canonicalize().ok());
+        let file = path
+            .filter(|path| !path.starts_with("/dev/std"))
+            .and_then(|path| path.canonicalize().ok());
         if let Some(file) = file.filter(|file| is_report(file)) {
             // If it cannot be removed it cannot be replaced either, and that is reported.
             let _ = fs::remove_file(file);
@@ -39,8 +41,10 @@ pub fn remove(arguments: &[OsString]) {
 fn is_report(path: &Path) -> bool {
     const START_BYTES: u64 = 1024;
     let mut start = Vec::new();
-    let is_read =
-        path.is_file() && File::open(path).and_then(|file| file.take(START_BYTES).read_to_end(&mut start)).is_ok();
+    let is_read = path.is_file()
+        && File::open(path)
+            .and_then(|file| file.take(START_BYTES).read_to_end(&mut start))
+            .is_ok();
     let start = String::from_utf8_lossy(&start);
     is_read && MARKS.iter().any(|marks| marks.iter().all(|mark| start.contains(mark)))
 }

@@ -13,7 +13,10 @@ pub fn fit(runs: &mut [Cow<Run>], notes: &mut Vec<String>) {
         let fitted = others.find_map(|other| {
             let unpadded = without_padding(bare, other).map(|sequences| (sequences, "has no mask, so took that of"));
             let (sequences, what) = unpadded.or_else(|| {
-                Some((as_last_tokens(bare, other)?, "has a row for each sequence, so took them as the last tokens of"))
+                Some((
+                    as_last_tokens(bare, other)?,
+                    "has a row for each sequence, so took them as the last tokens of",
+                ))
             })?;
             Some((
                 sequences,
@@ -31,7 +34,11 @@ pub fn fit(runs: &mut [Cow<Run>], notes: &mut Vec<String>) {
 }
 
 fn dense(sequence: &Sequence) -> Option<&Arc<dyn DenseRows>> {
-    if let Scores::Dense(rows) = &sequence.scores { Some(rows) } else { None }
+    if let Scores::Dense(rows) = &sequence.scores {
+        Some(rows)
+    } else {
+        None
+    }
 }
 
 /// `bare` without the rows that `masked`, a batch of the same shape, has dropped as padding.
@@ -43,10 +50,17 @@ fn without_padding(bare: &Run, masked: &Run) -> Option<Vec<Sequence>> {
         let (stored, kept) = dense(theirs)?.kept_rows()?;
         (dense(own)?.rows() == stored && own.start == Start::At(0) && theirs.start == own.start).then_some(())?;
         let tokens = match &own.tokens {
-            Some(tokens) => Some(kept.iter().map(|&row| tokens.get(row).copied()).collect::<Option<_>>()?),
+            Some(tokens) => Some(
+                kept.iter()
+                    .map(|&row| tokens.get(row).copied())
+                    .collect::<Option<_>>()?,
+            ),
             None => None,
         };
-        Some(Sequence { tokens, ..picked(own, &kept)? })
+        Some(Sequence {
+            tokens,
+            ..picked(own, &kept)?
+        })
     };
     pairs().map(unpadded).collect()
 }
@@ -56,13 +70,27 @@ fn as_last_tokens(bare: &Run, batch: &Run) -> Option<Vec<Sequence>> {
     let [only] = &bare.sequences[..] else { return None };
     let count = batch.sequences.len();
     (count > 1 && only.tokens.is_none() && only.scores.rows() == count).then_some(())?;
-    (0..count).map(|row| Some(Sequence { start: Start::FromEnd, ..picked(only, &[row])? })).collect()
+    (0..count)
+        .map(|row| {
+            Some(Sequence {
+                start: Start::FromEnd,
+                ..picked(only, &[row])?
+            })
+        })
+        .collect()
 }
 
 fn picked(sequence: &Sequence, kept: &[usize]) -> Option<Sequence> {
-    let pick =
-        |rows: &Arc<dyn DenseRows>| Arc::new(Picked { rows: rows.clone(), kept: kept.to_vec() }) as Arc<dyn DenseRows>;
-    let states = sequence.states.iter().filter(|(_, rows)| rows.rows() == sequence.scores.rows());
+    let pick = |rows: &Arc<dyn DenseRows>| {
+        Arc::new(Picked {
+            rows: rows.clone(),
+            kept: kept.to_vec(),
+        }) as Arc<dyn DenseRows>
+    };
+    let states = sequence
+        .states
+        .iter()
+        .filter(|(_, rows)| rows.rows() == sequence.scores.rows());
     Some(Sequence {
         scores: Scores::Dense(pick(dense(sequence)?)),
         states: states.map(|(name, rows)| (name.clone(), pick(rows))).collect(),

@@ -10,7 +10,14 @@ const STAGES: &[&[&str]] = &[
     &["vision", "visual", "audio", "feature_extractor", "conv", "stem"],
     &["projector", "feature_projection"],
     &["embed", "wte", "wpe", "shared", "rotary"],
-    &["input_layernorm", "ln_1", "attention_norm", "attn_norm", "self_attn_layer_norm", "layernorm_before"],
+    &[
+        "input_layernorm",
+        "ln_1",
+        "attention_norm",
+        "attn_norm",
+        "self_attn_layer_norm",
+        "layernorm_before",
+    ],
     &["q_proj", "k_proj", "v_proj", "query", "key", "value", "c_attn"],
     &["attention", "attn", "self", "mixer"],
     &["encoder_attn", "cross"],
@@ -29,7 +36,10 @@ const USUAL_STAGE: usize = 10;
 /// Judges by two names alone, for runs that do not show the order. A module ends after all that lies in it.
 pub fn by_names(left: &str, right: &str) -> Ordering {
     let key = |part: &str| (stage(part), natural_key(part));
-    let differing = left.split('.').zip(right.split('.')).find(|(left, right)| left != right);
+    let differing = left
+        .split('.')
+        .zip(right.split('.'))
+        .find(|(left, right)| left != right);
     match differing {
         Some((left, right)) => key(left).cmp(&key(right)),
         None => right.len().cmp(&left.len()),
@@ -38,8 +48,13 @@ pub fn by_names(left: &str, right: &str) -> Ordering {
 
 fn stage(part: &str) -> usize {
     let part = part.to_lowercase();
-    let words = STAGES.iter().enumerate().flat_map(|(stage, words)| words.iter().map(move |word| (stage, word)));
-    let longest = words.filter(|(_, word)| part.contains(*word)).max_by_key(|(_, word)| word.len());
+    let words = STAGES
+        .iter()
+        .enumerate()
+        .flat_map(|(stage, words)| words.iter().map(move |word| (stage, word)));
+    let longest = words
+        .filter(|(_, word)| part.contains(*word))
+        .max_by_key(|(_, word)| word.len());
     longest.map_or(USUAL_STAGE, |(stage, _)| stage)
 }
 

@@ -48,10 +48,11 @@ impl Alignment<'_> {
     /// The vocabulary of the first golden among the runs.
     pub fn golden_width(&self) -> Option<usize> {
         let runs = [&self.reference, &self.candidate].into_iter().chain(&self.baselines);
-        runs.flat_map(|run| run.sequences.first()).find_map(|sequence| match sequence.scores {
-            Scores::Sketched { vocabulary, .. } => Some(vocabulary),
-            _ => None,
-        })
+        runs.flat_map(|run| run.sequences.first())
+            .find_map(|sequence| match sequence.scores {
+                Scores::Sketched { vocabulary, .. } => Some(vocabulary),
+                _ => None,
+            })
     }
 
     /// The vocabulary that probes and sketches are spread over: a golden's own, or else the shared one.
@@ -67,7 +68,11 @@ pub fn align<'a>(
     options: &Options,
     control: Control,
 ) -> Result<Alignment<'a>> {
-    let mut runs: Vec<Cow<Run>> = [reference, candidate].into_iter().chain(baselines).map(Cow::Borrowed).collect();
+    let mut runs: Vec<Cow<Run>> = [reference, candidate]
+        .into_iter()
+        .chain(baselines)
+        .map(Cow::Borrowed)
+        .collect();
     let mut notes = Vec::new();
     for run in &runs {
         if run.sequences.iter().all(|sequence| sequence.scores.rows() == 0) {
@@ -88,5 +93,15 @@ pub fn align<'a>(
     let (candidate, reference) = (runs.swap_remove(1), runs.swap_remove(0));
     let (pairs, missing) = pair::pair_up(&reference, &candidate, &baselines, options, &mut notes)?;
     let states = states::pair_states(&reference, &candidate, options, &mut notes)?;
-    Ok(Alignment { reference, candidate, baselines, basis, width, pairs, states, missing, notes })
+    Ok(Alignment {
+        reference,
+        candidate,
+        baselines,
+        basis,
+        width,
+        pairs,
+        states,
+        missing,
+        notes,
+    })
 }

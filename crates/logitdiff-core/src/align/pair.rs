@@ -31,15 +31,25 @@ pub struct Pair {
 impl Pair {
     /// The first place where a baseline was given another token. Generations may part, and then have done so by chance.
     pub fn baseline_parting(&self) -> Option<Parting> {
-        let given_tokens = self.generated_from.unwrap_or(if self.parting.is_some() { 0 } else { usize::MAX });
-        let partings = self.baselines.iter().flatten().filter_map(|(_, overlap)| overlap.parting);
+        let given_tokens = self
+            .generated_from
+            .unwrap_or(if self.parting.is_some() { 0 } else { usize::MAX });
+        let partings = self
+            .baselines
+            .iter()
+            .flatten()
+            .filter_map(|(_, overlap)| overlap.parting);
         partings
             .filter(|parting| parting.index < given_tokens.min(self.positions.end))
             .min_by_key(|parting| parting.index)
     }
 
     pub fn token(&self, index: usize) -> Option<u32> {
-        self.tokens.as_ref()?.get(index).copied().filter(|&token| token != UNKNOWN_TOKEN)
+        self.tokens
+            .as_ref()?
+            .get(index)
+            .copied()
+            .filter(|&token| token != UNKNOWN_TOKEN)
     }
 }
 
@@ -52,8 +62,10 @@ pub fn pair_up(
     notes: &mut Vec<String>,
 ) -> Result<(Vec<Pair>, Vec<usize>)> {
     let partners = pairing::partners(reference, candidate)?;
-    let baseline_partners =
-        baselines.iter().map(|baseline| pairing::partners(reference, baseline)).collect::<Result<Vec<_>>>()?;
+    let baseline_partners = baselines
+        .iter()
+        .map(|baseline| pairing::partners(reference, baseline))
+        .collect::<Result<Vec<_>>>()?;
     let (mut pairs, mut missing) = (Vec::new(), Vec::new());
     for (index, partner) in partners.iter().enumerate() {
         let Some(partner) = *partner else {
@@ -92,7 +104,11 @@ fn pair_of((reference, index): (&Run, usize), (candidate, partner): (&Run, usize
     // that it was given is cut short.
     let reference_end = left.first_row + reference.sequences[index].scores.rows();
     let given_end = reference_end.min(generated_from.unwrap_or(usize::MAX)).min(token_size);
-    let expected_end = if right.numbered && overlap.parting.is_none() { end.max(given_end) } else { end };
+    let expected_end = if right.numbered && overlap.parting.is_none() {
+        end.max(given_end)
+    } else {
+        end
+    };
     Pair {
         reference: left,
         candidate: right,
@@ -113,19 +129,26 @@ fn remarks(pairs: &[Pair], reference: &Run, candidate: &Run, options: &Options) 
     }
     let tokens_of = |sequence: usize| candidate.sequences[sequence].tokens.as_ref();
     let paired: HashSet<_> = pairs.iter().map(|pair| tokens_of(pair.candidate.sequence)).collect();
-    let with_paired_tokens =
-        (0..candidate.sequences.len()).filter(|&sequence| paired.contains(&tokens_of(sequence))).count();
+    let with_paired_tokens = (0..candidate.sequences.len())
+        .filter(|&sequence| paired.contains(&tokens_of(sequence)))
+        .count();
     if with_paired_tokens > pairs.len() {
         notes.push("The candidate scores a sequence more than once, as a file that was appended to does. The last one was compared.".to_owned());
     }
     if candidate.sequences.len() > with_paired_tokens {
         let extra = count(candidate.sequences.len() - with_paired_tokens, "sequence");
-        notes.push(format!("The candidate has {extra} that the reference lacks, which could not be checked."));
+        notes.push(format!(
+            "The candidate has {extra} that the reference lacks, which could not be checked."
+        ));
     }
     let is_shorter = |pair: &&Pair| {
         pair.parting.is_none() && pair.positions.len() + 1 < reference.sequences[pair.reference.sequence].scores.rows()
     };
-    let shorter: Vec<usize> = pairs.iter().filter(is_shorter).map(|pair| pair.reference.sequence).collect();
+    let shorter: Vec<usize> = pairs
+        .iter()
+        .filter(is_shorter)
+        .map(|pair| pair.reference.sequence)
+        .collect();
     if !shorter.is_empty() && options.token_size.is_none() {
         notes.push(format!(
             "The candidate scores fewer positions than the reference in {}.",
@@ -151,12 +174,22 @@ fn check_overlap(pairs: &[Pair], candidate: &Run, baselines: &[Cow<Run>]) -> Res
         Err(error.in_file(&run.name))
     };
     if pairs.iter().all(|pair| pair.positions.is_empty()) {
-        return refuse(candidate, pairs.iter().find_map(|pair| Some((pair, pair.parting.as_ref()?))));
+        return refuse(
+            candidate,
+            pairs.iter().find_map(|pair| Some((pair, pair.parting.as_ref()?))),
+        );
     }
     for (index, baseline) in baselines.iter().enumerate() {
-        let overlaps = || pairs.iter().filter_map(|pair| Some((pair, &pair.baselines[index].as_ref()?.1)));
+        let overlaps = || {
+            pairs
+                .iter()
+                .filter_map(|pair| Some((pair, &pair.baselines[index].as_ref()?.1)))
+        };
         if !overlaps().any(|(pair, overlap)| overlap.positions.clone().any(|t| pair.positions.contains(&t))) {
-            return refuse(baseline, overlaps().find_map(|(pair, overlap)| Some((pair, overlap.parting.as_ref()?))));
+            return refuse(
+                baseline,
+                overlaps().find_map(|(pair, overlap)| Some((pair, overlap.parting.as_ref()?))),
+            );
         }
     }
     Ok(())

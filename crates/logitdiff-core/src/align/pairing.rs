@@ -26,7 +26,10 @@ pub fn partners(reference: &Run, other: &Run) -> Result<Vec<Option<usize>>> {
 
 fn token_lists(run: &Run) -> Option<Vec<&[u32]>> {
     let named = |tokens: &&[u32]| tokens.first() != Some(&UNKNOWN_TOKEN);
-    run.sequences.iter().map(|sequence| sequence.tokens.as_deref().filter(named)).collect()
+    run.sequences
+        .iter()
+        .map(|sequence| sequence.tokens.as_deref().filter(named))
+        .collect()
 }
 
 /// Equal sequences pair first, then those with the longest common start, and what is left pairs in order.
@@ -38,15 +41,20 @@ fn by_tokens(left: &[&[u32]], right: &[&[u32]]) -> Vec<Option<usize>> {
     // From the back, since the newest run is the last one in a file that is appended to.
     let mut partners: Vec<Option<usize>> = left.iter().rev().map(|tokens| equal.get_mut(tokens)?.pop()).collect();
     partners.reverse();
-    let mut free: BTreeSet<(&[u32], usize)> =
-        equal.into_iter().flat_map(|(tokens, indices)| indices.into_iter().map(move |i| (tokens, i))).collect();
+    let mut free: BTreeSet<(&[u32], usize)> = equal
+        .into_iter()
+        .flat_map(|(tokens, indices)| indices.into_iter().map(move |i| (tokens, i)))
+        .collect();
 
     // In sorted order, the longest common start is with a neighbour. Of equals, the one in the same place wins.
     let closest = |index: usize, free: &BTreeSet<(&[u32], usize)>| {
         let key = (left[index], index);
         let in_place = right.get(index).and_then(|&tokens| free.get(&(tokens, index)));
         let choices = [free.range(..key).next_back(), free.range(key..).next(), in_place];
-        let scored = choices.into_iter().flatten().map(|&(tokens, other)| (common_start(left[index], tokens), other));
+        let scored = choices
+            .into_iter()
+            .flatten()
+            .map(|&(tokens, other)| (common_start(left[index], tokens), other));
         scored.max_by_key(|&(shared, other)| (shared, other == index))
     };
     let mut waiting: Vec<usize> = (0..left.len()).filter(|&index| partners[index].is_none()).collect();
@@ -70,12 +78,18 @@ mod tests {
 
     #[test]
     fn a_prefix_does_not_steal_another_sequences_equal() {
-        assert_eq!(by_tokens(&[&[1, 2], &[1, 2, 3]], &[&[1, 2, 3], &[1, 2]]), [Some(1), Some(0)]);
+        assert_eq!(
+            by_tokens(&[&[1, 2], &[1, 2, 3]], &[&[1, 2, 3], &[1, 2]]),
+            [Some(1), Some(0)]
+        );
     }
 
     #[test]
     fn generations_pair_by_their_prompts() {
-        let partners = by_tokens(&[&[1, 9], &[1, 2, 3, 4], &[1, 5, 6, 7]], &[&[1, 5, 6, 0], &[1, 2, 3, 8]]);
+        let partners = by_tokens(
+            &[&[1, 9], &[1, 2, 3, 4], &[1, 5, 6, 7]],
+            &[&[1, 5, 6, 0], &[1, 2, 3, 8]],
+        );
         assert_eq!(partners, [None, Some(1), Some(0)]);
     }
 

@@ -54,14 +54,27 @@ pub enum Cause {
 impl Parting {
     /// A clause, for an error or a report.
     pub fn describe(&self) -> String {
-        let Self { index, reference_token: left, other_token: right, cause } = *self;
-        let Cause::ExtraToken { in_reference, repeats_previous } = cause else {
+        let Self {
+            index,
+            reference_token: left,
+            other_token: right,
+            cause,
+        } = *self;
+        let Cause::ExtraToken {
+            in_reference,
+            repeats_previous,
+        } = cause
+        else {
             return format!(
                 "the tokens part at position {index}, where the reference has id {left} and the other side {right} \
                  (another tokenizer, chat template or prompt?)"
             );
         };
-        let (side, token) = if in_reference { ("the reference", left) } else { ("the other side", right) };
+        let (side, token) = if in_reference {
+            ("the reference", left)
+        } else {
+            ("the other side", right)
+        };
         let what = match (index, repeats_previous) {
             (1, true) => format!("has its first token, id {token}, twice (a doubled BOS)"),
             (0, _) => format!("starts with an extra token, id {token} (a BOS on one side only?)"),
@@ -74,7 +87,11 @@ impl Parting {
 pub fn place(left: (&Run, usize), right: (&Run, usize)) -> [Placed; 2] {
     let [first, second] = [left, right].map(|(run, index)| &run.sequences[index]);
     let (first_floats, second_floats) = (floats(first, second), floats(second, first));
-    let left_is_anchor = if first_floats == second_floats { length(first) >= length(second) } else { second_floats };
+    let left_is_anchor = if first_floats == second_floats {
+        length(first) >= length(second)
+    } else {
+        second_floats
+    };
     if left_is_anchor {
         let anchor = as_stored(first, left.1);
         [anchor, place_beside((left.0, anchor), right)]
@@ -96,7 +113,12 @@ pub fn place_beside((anchor_run, anchor): (&Run, Placed), (run, index): (&Run, u
         (Some(theirs), Some(own)) => (theirs + anchor.hidden_tokens).saturating_sub(own),
         _ => fixed_length.saturating_sub(length(sequence)),
     };
-    Placed { first_row: stored.first_row + shift, hidden_tokens: shift, numbered: false, ..stored }
+    Placed {
+        first_row: stored.first_row + shift,
+        hidden_tokens: shift,
+        numbered: false,
+        ..stored
+    }
 }
 
 fn as_stored(sequence: &Sequence, index: usize) -> Placed {
@@ -105,7 +127,12 @@ fn as_stored(sequence: &Sequence, index: usize) -> Placed {
         (Start::FromEnd, Some(tokens)) => (tokens.len().saturating_sub(sequence.scores.rows()), true),
         (Start::FromEnd, None) => (0, false),
     };
-    Placed { sequence: index, first_row, hidden_tokens: 0, numbered }
+    Placed {
+        sequence: index,
+        first_row,
+        hidden_tokens: 0,
+        numbered,
+    }
 }
 
 /// Whether `sequence` leaves its own start open. A lone dense row beside a longer run is the last token's.
@@ -120,13 +147,19 @@ fn floats(sequence: &Sequence, other: &Sequence) -> bool {
 }
 
 fn length(sequence: &Sequence) -> usize {
-    sequence.tokens.as_ref().map_or_else(|| as_stored(sequence, 0).first_row + sequence.scores.rows(), Vec::len)
+    sequence
+        .tokens
+        .as_ref()
+        .map_or_else(|| as_stored(sequence, 0).first_row + sequence.scores.rows(), Vec::len)
 }
 
 pub fn overlap(left: (&Run, Placed), right: (&Run, Placed)) -> Overlap {
     let end = |(run, placed): (&Run, Placed)| placed.first_row + run.sequences[placed.sequence].scores.rows();
     let end = end(left).min(end(right));
-    let mut overlap = Overlap { positions: left.1.first_row.max(right.1.first_row).min(end)..end, parting: None };
+    let mut overlap = Overlap {
+        positions: left.1.first_row.max(right.1.first_row).min(end)..end,
+        parting: None,
+    };
     overlap.end_at(parting_from(tokens(left).as_deref(), right));
     overlap
 }
@@ -138,7 +171,9 @@ pub fn parting_from(known_tokens: Option<&[u32]>, other: (&Run, Placed)) -> Opti
 /// The tokens as far as either side names them, and the first generated one.
 pub fn shared_tokens(left: (&Run, Placed), right: (&Run, Placed)) -> (Option<Vec<u32>>, Option<usize>) {
     let generated_from = |(run, placed): (&Run, Placed)| {
-        run.sequences[placed.sequence].generated_from.map(|index| index + placed.hidden_tokens)
+        run.sequences[placed.sequence]
+            .generated_from
+            .map(|index| index + placed.hidden_tokens)
     };
     let merged = match (tokens(left), tokens(right)) {
         (Some(left), Some(right)) => {
@@ -153,7 +188,11 @@ pub fn shared_tokens(left: (&Run, Placed), right: (&Run, Placed)) -> (Option<Vec
 
 fn tokens((run, placed): (&Run, Placed)) -> Option<Vec<u32>> {
     let own = run.sequences[placed.sequence].tokens.as_ref()?;
-    Some(std::iter::repeat_n(UNKNOWN_TOKEN, placed.hidden_tokens).chain(own.iter().copied()).collect())
+    Some(
+        std::iter::repeat_n(UNKNOWN_TOKEN, placed.hidden_tokens)
+            .chain(own.iter().copied())
+            .collect(),
+    )
 }
 
 fn parting(left: &[u32], right: &[u32]) -> Option<Parting> {
@@ -161,10 +200,24 @@ fn parting(left: &[u32], right: &[u32]) -> Option<Parting> {
     let differ = |(&left, &right): (&u32, &u32)| left != right && left != UNKNOWN_TOKEN && right != UNKNOWN_TOKEN;
     let index = left.iter().zip(right).position(differ)?;
     let extra = |longer: &[u32], shorter: &[u32], in_reference| {
-        let mut rest = longer[index + 1..].iter().zip(&shorter[index..]).take(CONFIRMING_TOKENS).peekable();
+        let mut rest = longer[index + 1..]
+            .iter()
+            .zip(&shorter[index..])
+            .take(CONFIRMING_TOKENS)
+            .peekable();
         let repeats_previous = index > 0 && longer[index - 1] == longer[index];
-        (rest.peek().is_some() && !rest.any(differ)).then_some(Cause::ExtraToken { in_reference, repeats_previous })
+        (rest.peek().is_some() && !rest.any(differ)).then_some(Cause::ExtraToken {
+            in_reference,
+            repeats_previous,
+        })
     };
-    let cause = extra(right, left, false).or_else(|| extra(left, right, true)).unwrap_or(Cause::Unknown);
-    Some(Parting { index, reference_token: left[index], other_token: right[index], cause })
+    let cause = extra(right, left, false)
+        .or_else(|| extra(left, right, true))
+        .unwrap_or(Cause::Unknown);
+    Some(Parting {
+        index,
+        reference_token: left[index],
+        other_token: right[index],
+        cause,
+    })
 }

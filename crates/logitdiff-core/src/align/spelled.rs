@@ -14,7 +14,9 @@ pub fn reconcile(runs: &mut [Cow<Run>], vocabulary: Option<&[Vec<u8>]>, notes: &
     let mut ids: HashMap<&[u8], u32> = HashMap::new();
     for (id, bytes) in vocabulary.unwrap_or_default().iter().enumerate() {
         // Text that several tokens share does not say which one it was.
-        ids.entry(bytes).and_modify(|id| *id = UNKNOWN_TOKEN).or_insert(id as u32);
+        ids.entry(bytes)
+            .and_modify(|id| *id = UNKNOWN_TOKEN)
+            .or_insert(id as u32);
     }
     for run in runs.iter_mut().filter(|run| !run.spellings.is_empty()) {
         if vocabulary.is_none() {
@@ -31,7 +33,10 @@ pub fn reconcile(runs: &mut [Cow<Run>], vocabulary: Option<&[Vec<u8>]>, notes: &
 
 fn uses_ids(run: &Run) -> bool {
     run.spellings.is_empty()
-        && run.sequences.iter().any(|sequence| sequence.tokens.is_some() || sequence.scores.width().is_some())
+        && run
+            .sequences
+            .iter()
+            .any(|sequence| sequence.tokens.is_some() || sequence.scores.width().is_some())
 }
 
 fn replace_spellings(run: &mut Run, ids: &HashMap<&[u8], u32>) -> Result<()> {
@@ -42,13 +47,20 @@ fn replace_spellings(run: &mut Run, ids: &HashMap<&[u8], u32>) -> Result<()> {
         None => token,
     };
     for sequence in &mut run.sequences {
-        sequence.tokens.iter_mut().flatten().for_each(|token| *token = id_of(*token));
+        sequence
+            .tokens
+            .iter_mut()
+            .flatten()
+            .for_each(|token| *token = id_of(*token));
         if let Scores::Partial(rows) = &sequence.scores {
             let with_ids = |row| -> Result<PartialRow> {
                 let row = rows.read(row)?;
                 // The list ends at the first token without an id, so that it still holds the likeliest ones.
                 let top = row.top.iter().map(|&(token, value)| (id_of(token), value));
-                Ok(PartialRow { top: top.take_while(|&(id, _)| id != UNKNOWN_TOKEN).collect(), ..*row })
+                Ok(PartialRow {
+                    top: top.take_while(|&(id, _)| id != UNKNOWN_TOKEN).collect(),
+                    ..*row
+                })
             };
             sequence.scores = Scores::Partial(Arc::new((0..rows.rows()).map(with_ids).collect::<Result<Vec<_>>>()?));
         }

@@ -57,12 +57,17 @@ impl StateName {
             ["gates", _] => StateKind::Gates,
             _ => StateKind::Named,
         };
-        Self { layer, kind, stored: stored.to_owned() }
+        Self {
+            layer,
+            kind,
+            stored: stored.to_owned(),
+        }
     }
 
     /// Whether it is the output of a whole block: `layers.3`, or a path such as `encoder.layer.3`.
     pub fn is_block(&self) -> bool {
-        self.layer.is_some_and(|layer| self.stored.ends_with(&format!(".{layer}")))
+        self.layer
+            .is_some_and(|layer| self.stored.ends_with(&format!(".{layer}")))
             && matches!(self.kind, StateKind::Block | StateKind::Named)
     }
 
@@ -93,7 +98,10 @@ impl StateName {
     /// What the `*` of `pattern` stands for in this name.
     fn number_in(&self, pattern: &str) -> Option<&str> {
         let (before, after) = pattern.split_once('*')?;
-        self.stored.strip_prefix(before)?.strip_suffix(after).filter(|number| number.parse::<usize>().is_ok())
+        self.stored
+            .strip_prefix(before)?
+            .strip_suffix(after)
+            .filter(|number| number.parse::<usize>().is_ok())
     }
 
     fn is_meant_by(&self, from: &str) -> bool {
@@ -109,7 +117,10 @@ pub fn pair_states(
     notes: &mut Vec<String>,
 ) -> Result<Vec<StatePair>> {
     let (left, right) = (&reference.sequences[0].states, &candidate.sequences[0].states);
-    let mut names: Vec<StateName> = left.iter().map(|(name, rows)| StateName::parse(name, rows.rows() == 1)).collect();
+    let mut names: Vec<StateName> = left
+        .iter()
+        .map(|(name, rows)| StateName::parse(name, rows.rows() == 1))
+        .collect();
     names.sort();
     check_map(&names, reference, candidate, options)?;
     let (mut pairs, mut unpaired) = (Vec::new(), Vec::new());
@@ -121,14 +132,20 @@ pub fn pair_states(
         };
         let follows_positions = own.follows_positions() && other.follows_positions();
         if follows_positions || own.rows() == other.rows() {
-            pairs.push(StatePair { name, in_candidate, follows_positions });
+            pairs.push(StatePair {
+                name,
+                in_candidate,
+                follows_positions,
+            });
         } else {
             unpaired.push(name.stored);
         }
     }
     if !unpaired.is_empty() && !right.is_empty() {
         let names = listed("tensor", &unpaired);
-        notes.push(format!("The candidate has nothing of the same name and width for {names}; see --layer-map."));
+        notes.push(format!(
+            "The candidate has nothing of the same name and width for {names}; see --layer-map."
+        ));
     }
     notes.extend(note_on_left_over(candidate, &pairs));
     notes.extend(put_in_order(&mut pairs, reference, candidate));
@@ -183,7 +200,11 @@ fn check_map(names: &[StateName], reference: &Run, candidate: &Run, options: &Op
         if meant.peek().is_none() {
             return refuse(reference, from);
         }
-        if !meant.any(|name| candidate.sequences[0].states.contains_key(&name.mapped(&options.layer_map))) {
+        if !meant.any(|name| {
+            candidate.sequences[0]
+                .states
+                .contains_key(&name.mapped(&options.layer_map))
+        }) {
             return refuse(candidate, to);
         }
     }

@@ -10,8 +10,14 @@ use crate::stats;
 
 /// `runs` are the reference, the candidate and the baselines.
 pub fn shared_width(runs: &[Cow<Run>], options: &Options, notes: &mut Vec<String>) -> Result<Option<usize>> {
-    let widths = || runs.iter().flat_map(|run| &run.sequences).filter_map(|sequence| sequence.scores.width());
-    let Some((stored, widest)) = widths().min().zip(widths().max()) else { return Ok(None) };
+    let widths = || {
+        runs.iter()
+            .flat_map(|run| &run.sequences)
+            .filter_map(|sequence| sequence.scores.width())
+    };
+    let Some((stored, widest)) = widths().min().zip(widths().max()) else {
+        return Ok(None);
+    };
     if let Some(run) = runs.iter().find(|run| run.holds_vectors()).filter(|_| stored < widest) {
         let cause = format!("it holds embeddings, but the runs' rows are {stored} and {widest} wide");
         let next_step = "Give the same tensor on each side: FILE#NAME chooses one.";
@@ -31,14 +37,20 @@ pub fn shared_width(runs: &[Cow<Run>], options: &Options, notes: &mut Vec<String
 /// as unlikely as tokens that were never trained; anything else is for the judge.
 fn padding(reference: &[Vec<f32>], candidate: &[Vec<f32>], options: &Options) -> usize {
     let masked_tail = |row: &Vec<f32>| row.iter().rev().take_while(|&&value| is_masked(value)).count();
-    let Some((count, width)) = candidate.iter().map(|row| (masked_tail(row), row.len())).min() else { return 0 };
+    let Some((count, width)) = candidate.iter().map(|row| (masked_tail(row), row.len())).min() else {
+        return 0;
+    };
     let both_mask = !reference.is_empty() && reference.iter().all(|row| masked_tail(row) >= count);
     let is_untrained = |row: &Vec<f32>| {
         let [tail, best] = [&row[width - count..], row].map(|values| stats::max(values.iter().copied()).unwrap_or(0.0));
         tail - best < -UNTRAINED_GAP
     };
     let unused = count >= SMALLEST_PADDING && !options.has_rules() && reference.iter().all(is_untrained);
-    if count as f32 <= width as f32 * LARGEST_PADDING_SHARE && (both_mask || unused) { count } else { 0 }
+    if count as f32 <= width as f32 * LARGEST_PADDING_SHARE && (both_mask || unused) {
+        count
+    } else {
+        0
+    }
 }
 
 /// The first and the last row of a dense run.
@@ -49,6 +61,12 @@ fn end_rows(run: &Run, width: usize) -> Result<Vec<Vec<f32>>> {
             _ => None,
         })
     };
-    let ends = [dense().next().map(|rows| (rows, 0)), dense().next_back().map(|rows| (rows, rows.rows() - 1))];
-    ends.into_iter().flatten().map(|(rows, row)| Ok(rows.read(row, &mut Vec::new())?[..width].to_vec())).collect()
+    let ends = [
+        dense().next().map(|rows| (rows, 0)),
+        dense().next_back().map(|rows| (rows, rows.rows() - 1)),
+    ];
+    ends.into_iter()
+        .flatten()
+        .map(|(rows, row)| Ok(rows.read(row, &mut Vec::new())?[..width].to_vec()))
+        .collect()
 }

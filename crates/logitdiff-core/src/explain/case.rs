@@ -33,8 +33,15 @@ impl Case<'_> {
     /// On that channel. A row that is quieter than the noise is no cleaner than one at it.
     pub fn log_ratio(&self, point: &Point) -> f32 {
         let summary = self.summary();
-        let level = if self.sample.allowance.judges_size { summary.level.min(0.0) } else { summary.level };
-        point.reading(summary.channel).log_ratio().max(level - limits::LOUD_DEVIATIONS * summary.deviation)
+        let level = if self.sample.allowance.judges_size {
+            summary.level.min(0.0)
+        } else {
+            summary.level
+        };
+        point
+            .reading(summary.channel)
+            .log_ratio()
+            .max(level - limits::LOUD_DEVIATIONS * summary.deviation)
     }
 
     pub fn mean_log_ratio<'a>(&self, points: impl IntoIterator<Item = &'a Point>) -> Option<f32> {
@@ -54,12 +61,19 @@ impl Case<'_> {
         let clearly_loud = self.summary().clean + limits::CLEAR_STEP.ln();
         let is_wrong = |points: &&[Point]| self.mean_log_ratio(*points) > Some(clearly_loud) || self.fails_with(points);
         let wrong: Vec<&[Point]> = self.sample.sequences().filter(is_wrong).collect();
-        if wrong.is_empty() { self.sample.sequences().collect() } else { wrong }
+        if wrong.is_empty() {
+            self.sample.sequences().collect()
+        } else {
+            wrong
+        }
     }
 
     /// The numbers, in the reference, of the sequences that these points lie in.
     pub fn sequence_numbers<'a>(&self, points: impl IntoIterator<Item = &'a Point>) -> Vec<usize> {
-        let mut numbers: Vec<usize> = points.into_iter().map(|point| self.selection.sequence(point).index).collect();
+        let mut numbers: Vec<usize> = points
+            .into_iter()
+            .map(|point| self.selection.sequence(point).index)
+            .collect();
         numbers.dedup();
         numbers
     }
@@ -69,7 +83,12 @@ impl Case<'_> {
 pub fn left_with(point: &Point, error: f32) -> Point {
     let ratio = error / point.rms.noise;
     let ratio = if ratio < limits::ROUGH_REMAINDER { 1.0 } else { ratio };
-    let mut left = Point { slope: 0.0, top: None, offset: None, ..*point };
+    let mut left = Point {
+        slope: 0.0,
+        top: None,
+        offset: None,
+        ..*point
+    };
     left.rms.error = (ratio * point.rms.noise).min(point.rms.error);
     left.peak.error = (ratio * point.peak.noise).min(point.peak.error);
     left

@@ -61,7 +61,9 @@ impl Shape {
             Self::Swapped(_) => Pattern::SequencesSwapped,
             Self::Scaled(_) => Pattern::Scaled,
             Self::Capped(_) => Pattern::Softcapped,
-            Self::Offset(Offset { renormalised: Some(_), .. }) => Pattern::Truncated,
+            Self::Offset(Offset {
+                renormalised: Some(_), ..
+            }) => Pattern::Truncated,
             Self::Offset(_) => Pattern::Offset,
             Self::Skewed(SkewCause::Truncation(_), _) => Pattern::Truncated,
             Self::Skewed(..) => Pattern::Scaled,

@@ -29,8 +29,15 @@ pub enum Hint {
 
 pub fn hints(selection: &Selection, opinion: &Opinion, findings: &[Finding]) -> Vec<Hint> {
     let floor = &opinion.floor;
-    let generations_part = opinion.partings.iter().any(|parting| parting.kind != PartingKind::DifferentInputs);
-    let has_routers = selection.setup().states.iter().any(|name| name.kind == StateKind::Router);
+    let generations_part = opinion
+        .partings
+        .iter()
+        .any(|parting| parting.kind != PartingKind::DifferentInputs);
+    let has_routers = selection
+        .setup()
+        .states
+        .iter()
+        .any(|name| name.kind == StateKind::Router);
     let hints = [
         coarser_precision(selection, opinion, findings).map(Hint::CoarserPrecision),
         holder_of_probabilities(selection).map(Hint::HoldsProbabilities),
@@ -61,7 +68,10 @@ fn coarser_precision(selection: &Selection, opinion: &Opinion, findings: &[Findi
 }
 
 fn holder_of_probabilities(selection: &Selection) -> Option<Party> {
-    let position = selection.positions().next().filter(|position| position.entries as usize > FEW_CLASSES)?;
+    let position = selection
+        .positions()
+        .next()
+        .filter(|position| position.entries as usize > FEW_CLASSES)?;
     if holds_probabilities(&position.reference) {
         Some(Party::Reference)
     } else {
@@ -77,7 +87,9 @@ fn holds_probabilities(side: &Side) -> bool {
 
 fn may_be_last_tokens(selection: &Selection) -> bool {
     const LARGEST_BATCH: usize = 64;
-    let [only] = &selection.measurements.sequences[..] else { return false };
+    let [only] = &selection.measurements.sequences[..] else {
+        return false;
+    };
     let is_bare = only.tokens.is_none() && only.numbered && selection.basis() >= Basis::Sketch;
     is_bare && (2..=LARGEST_BATCH).contains(&only.positions.len())
 }

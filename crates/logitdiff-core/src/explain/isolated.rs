@@ -28,11 +28,21 @@ pub fn alone(case: &Case) -> Option<Found> {
 
 /// Where unrelated rows stand far out of another fault's error.
 pub fn beside_another(case: &Case) -> Option<Found> {
-    let least = limits::SPIKE_IN_BURSTY_NOISE.ln().max(limits::STANDOUT_DEVIATIONS * case.summary().deviation);
+    let least = limits::SPIKE_IN_BURSTY_NOISE
+        .ln()
+        .max(limits::STANDOUT_DEVIATIONS * case.summary().deviation);
     let is_wrong = |(point, standout): (&Point, f32)| {
         !point.is_first && standout > least && point.rms.error > limits::UNRELATED_ROW * point.scale
     };
-    conclude(case, &case.points().iter().zip(standouts(case)).map(is_wrong).collect::<Vec<_>>())
+    conclude(
+        case,
+        &case
+            .points()
+            .iter()
+            .zip(standouts(case))
+            .map(is_wrong)
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// How far each point's log ratio lies above its neighbours on the louder side.
@@ -78,9 +88,18 @@ fn conclude(case: &Case, is_wrong: &[bool]) -> Option<Found> {
         return None;
     }
     let is_stale = wrong.iter().all(|point| repeats_previous(case, point) == Some(true));
-    let shape =
-        Shape::Isolated(Isolated { positions, sequences: case.sequence_numbers(wrong), ratio, period, is_stale });
-    Some(Found { shape, rest, remaining: None })
+    let shape = Shape::Isolated(Isolated {
+        positions,
+        sequences: case.sequence_numbers(wrong),
+        ratio,
+        period,
+        is_stale,
+    });
+    Some(Found {
+        shape,
+        rest,
+        remaining: None,
+    })
 }
 
 fn repeats_previous(case: &Case, point: &Point) -> Option<bool> {

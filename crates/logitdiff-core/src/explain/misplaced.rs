@@ -35,12 +35,20 @@ pub fn shifted(case: &Case) -> Option<Found> {
         let sequence = case.selection.sequence(&loud[0]);
         let longest = limits::LONGEST_SHIFT.min(points.len() as i64 / 2);
         let shifts = (1..=longest).flat_map(|size| [size, -size]);
-        find_home(case, loud, shifts, |point, shift| position_at(sequence, i64::from(point.position) + shift))
+        find_home(case, loud, shifts, |point, shift| {
+            position_at(sequence, i64::from(point.position) + shift)
+        })
     };
     let misplaced: Vec<Misplaced<i64>> = case.sample.sequences().filter_map(find_shift).collect();
     let shift = misplaced.iter().max_by_key(|sequence| sequence.loud.len())?.home;
     let differs_between_sequences = misplaced.iter().any(|sequence| sequence.home != shift);
-    conclude(case, &misplaced, |rows| Shape::Shifted(Shifted { shift, differs_between_sequences, rows }))
+    conclude(case, &misplaced, |rows| {
+        Shape::Shifted(Shifted {
+            shift,
+            differs_between_sequences,
+            rows,
+        })
+    })
 }
 
 pub fn swapped(case: &Case) -> Option<Found> {
@@ -48,7 +56,9 @@ pub fn swapped(case: &Case) -> Option<Found> {
     let find_source = |loud: Vec<Point>| {
         let own = loud[0].sequence as usize;
         let others = (0..sequences.len()).filter(|&other| other != own);
-        find_home(case, loud, others, |point, other| sequences[other].positions.get(point.row as usize))
+        find_home(case, loud, others, |point, other| {
+            sequences[other].positions.get(point.row as usize)
+        })
     };
     let mut wrong = case.sample.sequences().filter_map(|points| loud_run(case, points));
     let mut misplaced: Vec<Misplaced<usize>> = wrong.by_ref().take(FIRST_SEARCHED).filter_map(find_source).collect();
@@ -58,10 +68,21 @@ pub fn swapped(case: &Case) -> Option<Found> {
     misplaced.extend(wrong.by_ref().take(MOST_SEARCHED).filter_map(find_source));
     let unsearched = wrong.next().map(|loud| loud[0].sequence);
 
-    let sources = misplaced.iter().map(|sequence| sequences[sequence.home].index).collect();
+    let sources = misplaced
+        .iter()
+        .map(|sequence| sequences[sequence.home].index)
+        .collect();
     let searched_all = unsearched.is_none();
-    let mut found = conclude(case, &misplaced, |rows| Shape::Swapped(Swapped { sources, searched_all, rows }))?;
-    found.rest.retain(|point| unsearched.is_none_or(|unsearched| point.sequence < unsearched));
+    let mut found = conclude(case, &misplaced, |rows| {
+        Shape::Swapped(Swapped {
+            sources,
+            searched_all,
+            rows,
+        })
+    })?;
+    found
+        .rest
+        .retain(|point| unsearched.is_none_or(|unsearched| point.sequence < unsearched));
     Some(found)
 }
 
@@ -79,8 +100,12 @@ fn find_home<'a, Home: Copy>(
     homes: impl Iterator<Item = Home>,
     row_at: impl Fn(&Point, Home) -> Option<&'a Position>,
 ) -> Option<Misplaced<Home>> {
-    let tried =
-        homes.filter_map(|home| Some((home, fit(case, sampled(&loud, SAMPLED_ROWS), |point| row_at(point, home))?)));
+    let tried = homes.filter_map(|home| {
+        Some((
+            home,
+            fit(case, sampled(&loud, SAMPLED_ROWS), |point| row_at(point, home))?,
+        ))
+    });
     let (home, _) = tried.min_by(|(_, a), (_, b)| a.after.total_cmp(&b.after))?;
     let fit = fit(case, loud.iter(), |point| row_at(point, home))?;
     Some(Misplaced { loud, home, fit })
@@ -111,7 +136,11 @@ fn fit<'a, 'b>(
     if matched < fewest || share < limits::MATCHED_ROWS {
         return None;
     }
-    Some(Fit { share, before: stats::median(befores)?, after: stats::median(afters)? })
+    Some(Fit {
+        share,
+        before: stats::median(befores)?,
+        after: stats::median(afters)?,
+    })
 }
 
 /// Takes each misplaced sequence out of the case, from its first loud point on.
@@ -130,7 +159,11 @@ fn conclude<Home>(case: &Case, misplaced: &[Misplaced<Home>], shape: impl FnOnce
         index.is_ok_and(|index| point.row >= misplaced[index].loud[0].row)
     });
     let remaining = rows.after / stats::median(explained.iter().map(|point| point.rms.noise))?;
-    Some(Found { shape: shape(rows), rest, remaining: Some(remaining) })
+    Some(Found {
+        shape: shape(rows),
+        rest,
+        remaining: Some(remaining),
+    })
 }
 
 /// How far a candidate's row is from some row of the reference, by the few values that were kept of each.
@@ -138,22 +171,37 @@ pub fn distance(candidate: &Side, reference: &Side, basis: Basis) -> Option<f32>
     if basis == Basis::ActualToken {
         return Some((candidate.actual? - reference.actual?).abs());
     }
-    let probes = candidate.probes.iter().zip(&reference.probes).filter(|(a, b)| is_number(**a) && is_number(**b));
+    let probes = candidate
+        .probes
+        .iter()
+        .zip(&reference.probes)
+        .filter(|(a, b)| is_number(**a) && is_number(**b));
     let at_probes = stats::deviation(probes.map(|(a, b)| a - b)).unwrap_or(0.0);
-    Some(distance_of_top(candidate, reference)?.max(distance_of_top(reference, candidate)?).max(at_probes))
+    Some(
+        distance_of_top(candidate, reference)?
+            .max(distance_of_top(reference, candidate)?)
+            .max(at_probes),
+    )
 }
 
 /// Over `own`'s top tokens. One that `other` does not list is at least as far off as `other`'s last.
 fn distance_of_top(own: &Side, other: &Side) -> Option<f32> {
     let logprob = |side: &Side, entry: &Entry| entry.value - side.log_sum;
     let last = logprob(other, other.top().last()?);
-    stats::rms(own.top().iter().map(|entry| match other.top().iter().find(|theirs| theirs.id == entry.id) {
-        Some(theirs) => logprob(own, entry) - logprob(other, theirs),
-        None => (logprob(own, entry) - last).max(0.0),
-    }))
+    stats::rms(
+        own.top()
+            .iter()
+            .map(|entry| match other.top().iter().find(|theirs| theirs.id == entry.id) {
+                Some(theirs) => logprob(own, entry) - logprob(other, theirs),
+                None => (logprob(own, entry) - last).max(0.0),
+            }),
+    )
 }
 
 pub fn position_at(sequence: &MeasuredSequence, index: i64) -> Option<&Position> {
-    let row = sequence.positions.binary_search_by_key(&index, |position| position.index.into()).ok()?;
+    let row = sequence
+        .positions
+        .binary_search_by_key(&index, |position| position.index.into())
+        .ok()?;
     Some(&sequence.positions[row])
 }

@@ -15,7 +15,10 @@ pub fn find(selection: &Selection) -> Option<Finding> {
         }
     }
     let &(earliest, ids, is_unmasked) = faulty.iter().min_by_key(|(row, ..)| row.position.index)?;
-    let mut sequences: Vec<usize> = faulty.iter().map(|(row, ..)| selection.sequence_number(row.sequence)).collect();
+    let mut sequences: Vec<usize> = faulty
+        .iter()
+        .map(|(row, ..)| selection.sequence_number(row.sequence))
+        .collect();
     sequences.dedup();
     let shape = Shape::NonFinite(NonFinite {
         sequence: selection.sequence_number(earliest.sequence),
@@ -26,5 +29,9 @@ pub fn find(selection: &Selection) -> Option<Finding> {
         rows: faulty.len(),
         of_rows: selection.rows.len(),
     });
-    Some(Finding { shape, channel: Channel::Rms, remaining: None })
+    Some(Finding {
+        shape,
+        channel: Channel::Rms,
+        remaining: None,
+    })
 }

@@ -14,15 +14,25 @@ pub fn find(case: &Case) -> Option<Found> {
     }
     // Renormalising adds what each row has lost, which differs from row to row. Anything else is much the same in all.
     let scatter = stats::median(offsets().map(|own| (own - offset).abs()))?;
-    let side = if offset > 0.0 { Party::Candidate } else { Party::Reference };
+    let side = if offset > 0.0 {
+        Party::Candidate
+    } else {
+        Party::Reference
+    };
     let renormalised =
         (scatter > limits::RENORMALISED_SCATTER * offset.abs() && is_logprobs(case, side)).then_some(side);
-    Some(Found { shape: Shape::Offset(Offset { offset, renormalised }), rest, remaining: None })
+    Some(Found {
+        shape: Shape::Offset(Offset { offset, renormalised }),
+        rest,
+        remaining: None,
+    })
 }
 
 fn without_offset(point: &Point) -> Point {
     let mut left = Point { offset: None, ..*point };
-    let centred = (point.rms.error.powi(2) - point.offset.unwrap_or(0.0).powi(2)).max(0.0).sqrt();
+    let centred = (point.rms.error.powi(2) - point.offset.unwrap_or(0.0).powi(2))
+        .max(0.0)
+        .sqrt();
     // Beside a large offset, f32 keeps little of the rest, but the peak was taken about the mean.
     left.rms.error = centred.min(point.peak.error);
     left

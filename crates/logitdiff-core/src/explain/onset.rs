@@ -15,16 +15,19 @@ const PARTS: u32 = 8;
 
 pub fn find(case: &Case) -> Option<Found> {
     let onsets = onsets(case)?;
-    let (after, rest): (Vec<Point>, Vec<Point>) = case
-        .points()
-        .iter()
-        .partition(|point| onsets.get(&point.sequence).is_some_and(|&onset| point.position >= onset));
+    let (after, rest): (Vec<Point>, Vec<Point>) = case.points().iter().partition(|point| {
+        onsets
+            .get(&point.sequence)
+            .is_some_and(|&onset| point.position >= onset)
+    });
     let (first, last) = (*onsets.values().min()?, *onsets.values().max()?);
     let clean = case.summary().clean;
 
     let ratios = after.iter().map(|point| case.log_ratio(point).exp());
     let end = after.iter().map(|point| point.position).max()?;
-    let last_part = after.iter().filter(|point| point.position >= end - (end - first) / PARTS);
+    let last_part = after
+        .iter()
+        .filter(|point| point.position >= end - (end - first) / PARTS);
     let is_at_generation = onsets.iter().all(|(&sequence, &onset)| {
         let generated_from = case.selection.measurements.sequences[sequence as usize].generated_from;
         generated_from.is_some_and(|from| from.abs_diff(onset as usize) <= GENERATION_SLACK)
@@ -40,17 +43,25 @@ pub fn find(case: &Case) -> Option<Found> {
             .filter(|points| points.last().is_some_and(|point| point.position >= first))
             .count(),
         is_at_generation,
-        was_clean: case.mean_log_ratio(rest.iter().filter(|point| !point.is_first)).is_none_or(|mean| mean <= clean),
+        was_clean: case
+            .mean_log_ratio(rest.iter().filter(|point| !point.is_first))
+            .is_none_or(|mean| mean <= clean),
         recovers: case.mean_log_ratio(last_part)? <= clean,
     });
-    Some(Found { shape, rest, remaining: None })
+    Some(Found {
+        shape,
+        rest,
+        remaining: None,
+    })
 }
 
 /// The first wrong position of each wrong sequence: one that all share, unless their own lie far apart.
 fn onsets(case: &Case) -> Option<BTreeMap<u32, u32>> {
     let wrong = case.wrong_sequences();
-    let own: BTreeMap<u32, u32> =
-        wrong.iter().filter_map(|points| Some((points[0].sequence, step(case, &[points])?))).collect();
+    let own: BTreeMap<u32, u32> = wrong
+        .iter()
+        .filter_map(|points| Some((points[0].sequence, step(case, &[points])?)))
+        .collect();
     let scatter = stats::deviation(own.values().map(|&onset| onset as f32));
     if 2 * own.len() > wrong.len() && scatter > Some(limits::ONSET_SCATTER) {
         return Some(own);
@@ -63,7 +74,10 @@ fn onsets(case: &Case) -> Option<BTreeMap<u32, u32>> {
 fn step(case: &Case, sequences: &[&[Point]]) -> Option<u32> {
     let mut by_position: BTreeMap<u32, Tally> = BTreeMap::new();
     for point in sequences.iter().copied().flatten().filter(|point| !point.is_first) {
-        by_position.entry(point.position).or_default().add(case.log_ratio(point));
+        by_position
+            .entry(point.position)
+            .or_default()
+            .add(case.log_ratio(point));
     }
     let (positions, columns): (Vec<u32>, Vec<Tally>) = by_position.into_iter().unzip();
     let summary = case.summary();
@@ -75,7 +89,10 @@ fn step(case: &Case, sequences: &[&[Point]]) -> Option<u32> {
     let threshold = level_before + (limits::ONSET_DEVIATIONS * summary.deviation).min(rise / 2.0);
     let split = start_above(&columns[..columns.len().min(rough + ONSET_WIDTH)], threshold)?;
 
-    let step = Step { before: &columns[..split], after: &columns[split..] };
+    let step = Step {
+        before: &columns[..split],
+        after: &columns[split..],
+    };
     (step.is_sharp(summary, rise) && step.is_beyond_chance(summary)).then_some(positions[split])
 }
 

@@ -28,11 +28,25 @@ pub fn find(case: &Case) -> Option<Found> {
         return None;
     }
 
-    let rest = case.points().iter().map(|point| left_with(point, outside(point).unwrap_or(0.0))).collect();
+    let rest = case
+        .points()
+        .iter()
+        .map(|point| left_with(point, outside(point).unwrap_or(0.0)))
+        .collect();
     let shard = shard(&widest, setup.probe_width);
     let is_approximate = setup.basis == Basis::Sketch;
-    let shape = Shape::LoudIds(LoudIds { ranges, widest, contrast: loud.contrast, shard, is_approximate });
-    Some(Found { shape, rest, remaining: Some(remaining) })
+    let shape = Shape::LoudIds(LoudIds {
+        ranges,
+        widest,
+        contrast: loud.contrast,
+        shard,
+        is_approximate,
+    });
+    Some(Found {
+        shape,
+        rest,
+        remaining: Some(remaining),
+    })
 }
 
 /// A golden's profile has a cell for each range of its sketch.
@@ -41,16 +55,25 @@ fn in_ids(setup: &Setup, cells: Vec<Range<usize>>) -> Vec<Range<usize>> {
         return cells;
     }
     let ranges: Vec<Range<usize>> = Sketcher::new(setup.probe_width).ranges().collect();
-    cells.into_iter().filter_map(|cells| Some(ranges.get(cells.start)?.start..ranges.get(cells.end - 1)?.end)).collect()
+    cells
+        .into_iter()
+        .filter_map(|cells| Some(ranges.get(cells.start)?.start..ranges.get(cells.end - 1)?.end))
+        .collect()
 }
 
 /// The row's error by the values that were kept from outside the ranges.
 fn error_outside(case: &Case, point: &Point, ranges: &[Range<usize>]) -> Option<f32> {
     let position = case.selection.position(point);
-    let kept = position.probe_values(case.selection.setup().probe_width).chain(position.top_values());
+    let kept = position
+        .probe_values(case.selection.setup().probe_width)
+        .chain(position.top_values());
     let outside = kept.filter(|value| !ranges.iter().any(|ids| ids.contains(&(value.id as usize))));
     let differences: Vec<f32> = outside.map(KeptValue::difference).collect();
-    if differences.len() < 2 { None } else { stats::deviation(differences) }
+    if differences.len() < 2 {
+        None
+    } else {
+        stats::deviation(differences)
+    }
 }
 
 /// Which of how many equal shards the range is, if it is one.

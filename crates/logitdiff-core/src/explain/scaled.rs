@@ -10,7 +10,12 @@ const RESOLUTION: f32 = 6e-3;
 
 pub fn find(case: &Case) -> Option<Found> {
     case.sample.allowance.slope?;
-    let mut points: Vec<Point> = case.points().iter().filter(|point| point.spread > 0.0).copied().collect();
+    let mut points: Vec<Point> = case
+        .points()
+        .iter()
+        .filter(|point| point.spread > 0.0)
+        .copied()
+        .collect();
     let overall = fit(case, &points);
     let change = overall.or_else(|| {
         // A temperature may apply to generated positions only, or to some requests.
@@ -33,8 +38,18 @@ pub fn find(case: &Case) -> Option<Found> {
         first_position: affected().map(|point| point.position).min(),
         sequences: case.sequence_numbers(affected()),
     });
-    let rest = case.points().iter().map(|point| if applies(point) { without_scale(point, change) } else { *point });
-    Some(Found { shape, rest: rest.collect(), remaining: None })
+    let rest = case.points().iter().map(|point| {
+        if applies(point) {
+            without_scale(point, change)
+        } else {
+            *point
+        }
+    });
+    Some(Found {
+        shape,
+        rest: rest.collect(),
+        remaining: None,
+    })
 }
 
 /// The common slope of the difference, if it accounts for the error.
@@ -68,7 +83,9 @@ fn scatter_by_chance(point: &Point) -> f32 {
 
 /// The part of a row's error that its own slope does not explain.
 fn across(point: &Point) -> f32 {
-    (point.rms.error.powi(2) * (1.0 - RESOLUTION * RESOLUTION) - (point.slope * point.spread).powi(2)).max(0.0).sqrt()
+    (point.rms.error.powi(2) * (1.0 - RESOLUTION * RESOLUTION) - (point.slope * point.spread).powi(2))
+        .max(0.0)
+        .sqrt()
 }
 
 /// The part that the common slope does not explain.
@@ -78,11 +95,18 @@ fn residual(point: &Point, change: f32) -> f32 {
 }
 
 fn without_scale(point: &Point, change: f32) -> Point {
-    let mut left = Point { slope: point.slope - change, top: None, offset: None, ..*point };
+    let mut left = Point {
+        slope: point.slope - change,
+        top: None,
+        offset: None,
+        ..*point
+    };
     // Scaling rounded values rounds them once more, which is no second fault.
     let error = residual(point, change) / (1.0 + change).max(1.0);
     let without_rounding = (error * error - point.rms.shared_variance).max(0.0).sqrt();
-    left.rms.error = without_rounding.max(point.rms.noise.min(error)).max(point.rms.noise / 2.0);
+    left.rms.error = without_rounding
+        .max(point.rms.noise.min(error))
+        .max(point.rms.noise / 2.0);
     left.peak.error = point.peak.noise * left.rms.error / point.rms.noise;
     left
 }

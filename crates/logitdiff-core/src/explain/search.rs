@@ -32,26 +32,46 @@ const PATTERNS: [fn(&Case) -> Option<Found>; 13] = [
 ];
 
 pub fn explain(selection: &Selection, opinion: &Opinion) -> Explanation {
-    let findings = if opinion.logits_fail { find_all(selection, opinion) } else { Vec::new() };
-    Explanation { hints: hints(selection, opinion, &findings), findings }
+    let findings = if opinion.logits_fail {
+        find_all(selection, opinion)
+    } else {
+        Vec::new()
+    };
+    Explanation {
+        hints: hints(selection, opinion, &findings),
+        findings,
+    }
 }
 
 fn find_all(selection: &Selection, opinion: &Opinion) -> Vec<Finding> {
     let mut findings = Vec::from_iter(non_finite::find(selection));
-    let mut case = Case { selection, sample: opinion.floor.sample.clone(), judgement: opinion.judgement.clone() };
+    let mut case = Case {
+        selection,
+        sample: opinion.floor.sample.clone(),
+        judgement: opinion.judgement.clone(),
+    };
     for find in PATTERNS {
         if !case.judgement.fails() {
             break;
         }
-        let Some(Found { shape, rest, remaining }) = find(&case) else { continue };
-        if findings.iter().any(|earlier| earlier.shape.pattern() == shape.pattern()) {
+        let Some(Found { shape, rest, remaining }) = find(&case) else {
+            continue;
+        };
+        if findings
+            .iter()
+            .any(|earlier| earlier.shape.pattern() == shape.pattern())
+        {
             continue;
         }
         let channel = case.summary().channel;
         case.sample.points = rest;
         case.judgement = judge(&case.sample);
         let of_the_rest = (!case.points().is_empty()).then(|| case.judgement.rms().ratio);
-        findings.push(Finding { shape, channel, remaining: remaining.or(of_the_rest) });
+        findings.push(Finding {
+            shape,
+            channel,
+            remaining: remaining.or(of_the_rest),
+        });
     }
     findings
 }

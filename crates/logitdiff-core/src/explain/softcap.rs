@@ -15,7 +15,10 @@ type Row = Vec<KeptValue>;
 pub fn find(case: &Case) -> Option<Found> {
     let row_of = |point: &Point| -> Row {
         let position = case.selection.position(point);
-        position.top_values().chain(position.probe_values(case.selection.setup().probe_width)).collect()
+        position
+            .top_values()
+            .chain(position.probe_values(case.selection.setup().probe_width))
+            .collect()
     };
     let rows = sampled(case.points(), FITTED_ROWS).map(row_of);
     let rows: Vec<Row> = rows.filter(|row| row.len() >= limits::FEW_VALUES as usize).collect();
@@ -24,12 +27,23 @@ pub fn find(case: &Case) -> Option<Found> {
     }
     let noise = stats::median(case.points().iter().map(|point| point.rms.noise))?;
     let models = models(case.selection.position(case.points().first()?));
-    let (model, fit) = models.into_iter().find_map(|model| Some((model, model.fit(&rows, noise)?)))?;
+    let (model, fit) = models
+        .into_iter()
+        .find_map(|model| Some((model, model.fit(&rows, noise)?)))?;
 
-    let left =
-        |point: &Point| left_with(point, model.centred().residual(&row_of(point), &model.predictor(fit.parameter)));
+    let left = |point: &Point| {
+        left_with(
+            point,
+            model
+                .centred()
+                .residual(&row_of(point), &model.predictor(fit.parameter)),
+        )
+    };
     Some(Found {
-        shape: Shape::Capped(Capped { cap: fit.parameter, in_candidate: model.candidate_is_capped }),
+        shape: Shape::Capped(Capped {
+            cap: fit.parameter,
+            in_candidate: model.candidate_is_capped,
+        }),
         rest: case.points().iter().map(left).collect(),
         remaining: Some(fit.misfit.sqrt() / noise),
     })
@@ -46,13 +60,27 @@ struct Model {
 
 /// The models that the two sides' units allow, the strictest first.
 fn models(position: &Position) -> Vec<Model> {
-    let holds_logits =
-        |is_candidate: bool| !if is_candidate { &position.candidate } else { &position.reference }.normalised;
+    let holds_logits = |is_candidate: bool| {
+        !if is_candidate {
+            &position.candidate
+        } else {
+            &position.reference
+        }
+        .normalised
+    };
     let mut models = Vec::new();
     for candidate_is_capped in [true, false] {
         let uncapped_side = !candidate_is_capped;
-        let predicts_from_candidate = if holds_logits(uncapped_side) { uncapped_side } else { candidate_is_capped };
-        let model = Model { candidate_is_capped, predicts_from_candidate, is_centred: false };
+        let predicts_from_candidate = if holds_logits(uncapped_side) {
+            uncapped_side
+        } else {
+            candidate_is_capped
+        };
+        let model = Model {
+            candidate_is_capped,
+            predicts_from_candidate,
+            is_centred: false,
+        };
         if holds_logits(true) && holds_logits(false) {
             models.push(model);
         }
@@ -70,7 +98,10 @@ struct Fit {
 
 impl Model {
     fn centred(self) -> Self {
-        Self { is_centred: true, ..self }
+        Self {
+            is_centred: true,
+            ..self
+        }
     }
 
     /// The cap, if it accounts for the error, and better than a constant factor or a hard clip does.
@@ -81,7 +112,10 @@ impl Model {
         let allowed =
             (limits::CAP_MISFIT * unexplained + limits::CAP_NOISE_ROOM * noise * noise).min(unexplained / 2.0);
         let holds = misfit < allowed && self.beats_scale(rows, misfit) && !self.is_hard_clip(rows, misfit);
-        holds.then_some(Fit { parameter: own.parameter, misfit })
+        holds.then_some(Fit {
+            parameter: own.parameter,
+            misfit,
+        })
     }
 
     fn beats_scale(self, rows: &[Row], cap_misfit: f32) -> bool {
@@ -91,7 +125,9 @@ impl Model {
     }
 
     fn is_hard_clip(self, rows: &[Row], cap_misfit: f32) -> bool {
-        let clip = minimise(limits::CAPS, |limit| self.centred().misfit(rows, |value| value.clamp(-limit, limit)));
+        let clip = minimise(limits::CAPS, |limit| {
+            self.centred().misfit(rows, |value| value.clamp(-limit, limit))
+        });
         clip.misfit < cap_misfit / 2.0
     }
 
@@ -100,7 +136,11 @@ impl Model {
         const NEARLY_ONE: f64 = 0.9999;
         let is_inverse = self.candidate_is_capped == self.predicts_from_candidate;
         move |value| {
-            cap * if is_inverse { (value / cap).clamp(-NEARLY_ONE, NEARLY_ONE).atanh() } else { (value / cap).tanh() }
+            cap * if is_inverse {
+                (value / cap).clamp(-NEARLY_ONE, NEARLY_ONE).atanh()
+            } else {
+                (value / cap).tanh()
+            }
         }
     }
 
@@ -118,7 +158,12 @@ impl Model {
             };
             (f64::from(other) - predict(known.into())) as f32
         });
-        if self.is_centred { stats::deviation(misses) } else { stats::rms(misses) }.unwrap_or(0.0)
+        if self.is_centred {
+            stats::deviation(misses)
+        } else {
+            stats::rms(misses)
+        }
+        .unwrap_or(0.0)
     }
 }
 
@@ -127,7 +172,10 @@ fn minimise(range: RangeInclusive<f64>, misfit_at: impl Fn(f64) -> f32) -> Fit {
     const GRIDS: usize = 11;
     const STEPS: i32 = 10;
     let (mut low, mut high) = range.into_inner();
-    let mut best = Fit { parameter: low, misfit: f32::INFINITY };
+    let mut best = Fit {
+        parameter: low,
+        misfit: f32::INFINITY,
+    };
     for _ in 0..GRIDS {
         let step = (high / low).powf(1.0 / f64::from(STEPS));
         for parameter in (0..=STEPS).map(|index| low * step.powi(index)) {

@@ -7,8 +7,11 @@ use crate::{limits, stats};
 
 pub fn some_sequences(case: &Case) -> Option<Found> {
     let wrong = case.wrong_sequences();
-    let is_wrong =
-        |points: &[Point]| wrong.binary_search_by_key(&points[0].sequence, |wrong| wrong[0].sequence).is_ok();
+    let is_wrong = |points: &[Point]| {
+        wrong
+            .binary_search_by_key(&points[0].sequence, |wrong| wrong[0].sequence)
+            .is_ok()
+    };
     let others: Vec<&[Point]> = case.sample.sequences().filter(|points| !is_wrong(points)).collect();
     let rest = others.concat();
     let clean_level = case.mean_log_ratio(rest.iter().filter(|point| !point.is_first));
@@ -17,7 +20,9 @@ pub fn some_sequences(case: &Case) -> Option<Found> {
     // A short sequence may look clean only because an error that grows has had no time to.
     let last_clean_row = rest.iter().map(|point| point.row).max()?;
     let starts_wrong = |points: &[Point]| {
-        let start = points.iter().filter(|point| !point.is_first && point.row <= last_clean_row);
+        let start = points
+            .iter()
+            .filter(|point| !point.is_first && point.row <= last_clean_row);
         let level = stats::median(start.take(limits::SHORTEST_STRETCH).map(|point| case.log_ratio(point)));
         level.is_some_and(|level| level > clean_level + limits::CLEAR_STEP.ln())
     };
@@ -34,12 +39,19 @@ pub fn some_sequences(case: &Case) -> Option<Found> {
         first_position: points().map(|point| point.position).min(),
         lengths: lengths(&wrong, &others),
     });
-    Some(Found { shape, rest, remaining: None })
+    Some(Found {
+        shape,
+        rest,
+        remaining: None,
+    })
 }
 
 fn lengths(wrong: &[&[Point]], clean: &[&[Point]]) -> Lengths {
     let ends = |sequences: &[&[Point]]| -> Vec<u32> {
-        sequences.iter().filter_map(|points| Some(points.last()?.position)).collect()
+        sequences
+            .iter()
+            .filter_map(|points| Some(points.last()?.position))
+            .collect()
     };
     let (wrong, clean) = (ends(wrong), ends(clean));
     if wrong.iter().max() < clean.iter().min() {
@@ -54,7 +66,10 @@ fn lengths(wrong: &[&[Point]], clean: &[&[Point]]) -> Lengths {
 pub fn growth(case: &Case) -> Option<Found> {
     let points = || case.sample.later_points();
     let position_at = |share| Some(stats::quantile(points().map(|point| point.position as f32), share)? as u32);
-    let (early_end, late_start) = (position_at(limits::EARLY_QUANTILE)?, position_at(limits::LATE_QUANTILE)?);
+    let (early_end, late_start) = (
+        position_at(limits::EARLY_QUANTILE)?,
+        position_at(limits::LATE_QUANTILE)?,
+    );
     let early_points = || points().filter(|point| point.position <= early_end);
     let early = case.mean_log_ratio(early_points())?;
     let late = case.mean_log_ratio(points().filter(|point| point.position > late_start))?;
@@ -67,9 +82,18 @@ pub fn growth(case: &Case) -> Option<Found> {
         return None;
     }
     let starts_clean = starts_clean.is_some();
-    let shape =
-        Shape::Growth(Growth { early_end, early_ratio: early.exp(), late_start, late_ratio: late.exp(), starts_clean });
-    Some(Found { shape, rest: Vec::new(), remaining: None })
+    let shape = Shape::Growth(Growth {
+        early_end,
+        early_ratio: early.exp(),
+        late_start,
+        late_ratio: late.exp(),
+        starts_clean,
+    });
+    Some(Found {
+        shape,
+        rest: Vec::new(),
+        remaining: None,
+    })
 }
 
 /// The last resort, which holds for any failure.
@@ -82,8 +106,16 @@ pub fn uniform(case: &Case) -> Option<Found> {
     let summary = case.summary();
     let is_clearly_loud = summary.ratio > limits::CLEAR_STEP * summary.clean.exp();
     let spares_first_position = is_clearly_loud && starts_clean(case) == Some(true);
-    let shape = Shape::Uniform(Uniform { ratio: summary.ratio, evidence, spares_first_position });
-    Some(Found { shape, rest: Vec::new(), remaining: None })
+    let shape = Shape::Uniform(Uniform {
+        ratio: summary.ratio,
+        evidence,
+        spares_first_position,
+    });
+    Some(Found {
+        shape,
+        rest: Vec::new(),
+        remaining: None,
+    })
 }
 
 /// Whether position 0 is clean, if it was compared.
@@ -92,6 +124,10 @@ fn starts_clean(case: &Case) -> Option<bool> {
     let first = case.mean_log_ratio(case.sample.first_points())?;
     // Without a baseline, a correct position 0 may be louder than the floor says.
     let needs_room = !case.sample.allowance.measured && first <= summary.ratio.ln();
-    let room = if needs_room { limits::OWN_FIRST_POSITION_ROOM.ln() } else { 0.0 };
+    let room = if needs_room {
+        limits::OWN_FIRST_POSITION_ROOM.ln()
+    } else {
+        0.0
+    };
     Some(first <= summary.clean + summary.deviation + room)
 }

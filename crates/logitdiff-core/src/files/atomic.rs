@@ -56,7 +56,11 @@ impl AtomicFile {
             false => temporary_beside(path).map(|(file, rename)| (file, Some(rename))),
         };
         let (file, rename) = opened.map_err(|error| failure(path, &error))?;
-        Ok(Self { path: path.to_owned(), out: BufWriter::new(file), rename })
+        Ok(Self {
+            path: path.to_owned(),
+            out: BufWriter::new(file),
+            rename,
+        })
     }
 
     /// Like [`Self::create`], for writing out of order, which a device or a pipe does not allow.
@@ -80,7 +84,10 @@ impl AtomicFile {
     }
 
     pub fn seek(&mut self, offset: u64) -> Result<()> {
-        self.out.seek(SeekFrom::Start(offset)).map(drop).map_err(|error| failure(&self.path, &error))
+        self.out
+            .seek(SeekFrom::Start(offset))
+            .map(drop)
+            .map_err(|error| failure(&self.path, &error))
     }
 
     pub fn flush(&mut self) -> Result<()> {
@@ -94,15 +101,23 @@ impl AtomicFile {
 
     pub fn commit(mut self) -> Result<()> {
         self.flush()?;
-        let Some((temporary, target)) = self.rename else { return Ok(()) };
-        let renamed = self.out.get_ref().sync_all().and_then(|()| fs::rename(&temporary.0, target));
+        let Some((temporary, target)) = self.rename else {
+            return Ok(());
+        };
+        let renamed = self
+            .out
+            .get_ref()
+            .sync_all()
+            .and_then(|()| fs::rename(&temporary.0, target));
         renamed.map_err(|error| failure(&self.path, &error))
     }
 }
 
 /// `/dev/stdout` is a stream even when the shell has sent it to an ordinary file.
 fn is_stream(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|prefix| path.starts_with(prefix))
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
+        .iter()
+        .any(|prefix| path.starts_with(prefix))
         || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
 }
 
@@ -113,8 +128,11 @@ fn temporary_beside(path: &Path) -> io::Result<(File, (Unfinished, PathBuf))> {
     // Opened in the ordinary way, since tempfile's own files are readable by their owner alone.
     let create = |path: &Path| OpenOptions::new().write(true).create_new(true).open(path);
     let mut unfinished = unfinished_files();
-    let (file, temporary) =
-        tempfile::Builder::new().prefix(".logitdiff-").suffix(".part").make_in(folder, create)?.keep()?;
+    let (file, temporary) = tempfile::Builder::new()
+        .prefix(".logitdiff-")
+        .suffix(".part")
+        .make_in(folder, create)?
+        .keep()?;
     unfinished.push(temporary.clone());
     if let Ok(existing) = fs::metadata(&target) {
         // Some file systems have no permissions, and that is no reason to lose the output.
@@ -125,7 +143,13 @@ fn temporary_beside(path: &Path) -> io::Result<(File, (Unfinished, PathBuf))> {
 
 /// A closed pipe must not turn a verdict into an error.
 fn unless_reader_left(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    result.or_else(|error| {
+        if error.kind() == ErrorKind::BrokenPipe {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 fn failure(path: &Path, error: &io::Error) -> Error {

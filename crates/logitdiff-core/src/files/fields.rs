@@ -13,7 +13,11 @@ pub struct Fields {
 
 impl Fields {
     pub fn new(source: &Source, position: u64) -> Self {
-        Self { source: source.clone(), input: Cursor::buffered(source, position), position }
+        Self {
+            source: source.clone(),
+            input: Cursor::buffered(source, position),
+            position,
+        }
     }
 
     pub fn position(&self) -> u64 {
@@ -34,7 +38,8 @@ impl Fields {
     pub fn text(&mut self, length: u64) -> Result<String> {
         self.source.require(self.position.saturating_add(length))?;
         let mut bytes = vec![0; length as usize];
-        self.fill(&mut bytes).map(|()| String::from_utf8_lossy(&bytes).into_owned())
+        self.fill(&mut bytes)
+            .map(|()| String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// Passes over `length` bytes, and returns them unread.
@@ -45,7 +50,9 @@ impl Fields {
 
     pub fn skip(&mut self, length: u64) -> Result<()> {
         self.advance(length)?;
-        self.input.seek_relative(length as i64).map_err(|error| read_failure(&error))
+        self.input
+            .seek_relative(length as i64)
+            .map_err(|error| read_failure(&error))
     }
 
     fn fill(&mut self, out: &mut [u8]) -> Result<()> {

@@ -19,7 +19,10 @@ fn storage(path: &Path, keep_open: bool) -> Result<Arc<dyn Storage>> {
     let size = metadata.len();
     match (metadata.is_file(), keep_open) {
         (true, true) => Ok(Arc::new(OpenFile { file, size })),
-        (true, false) => Ok(Arc::new(ClosedFile { path: std::path::absolute(path).unwrap_or(path.into()), size })),
+        (true, false) => Ok(Arc::new(ClosedFile {
+            path: std::path::absolute(path).unwrap_or(path.into()),
+            size,
+        })),
         (false, _) if is_endless(&metadata) => Err(Error::io("this is a device", "Give a file, a folder or a pipe.")),
         (false, _) => spool(file, u64::MAX, read_failure),
     }

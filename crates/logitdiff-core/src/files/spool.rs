@@ -15,7 +15,11 @@ pub const IN_MEMORY_BYTES: u64 = 1 << 20;
 pub fn spool(mut stream: impl Read, limit: u64, failure: impl Fn(&io::Error) -> Error) -> Result<Arc<dyn Storage>> {
     let mut next_chunk = |chunk: &mut Vec<u8>| {
         chunk.clear();
-        stream.by_ref().take(IN_MEMORY_BYTES).read_to_end(chunk).map_err(|error| failure(&error))
+        stream
+            .by_ref()
+            .take(IN_MEMORY_BYTES)
+            .read_to_end(chunk)
+            .map_err(|error| failure(&error))
     };
     let mut chunk = Vec::new();
     if (next_chunk(&mut chunk)? as u64) < IN_MEMORY_BYTES {
@@ -38,7 +42,10 @@ pub fn scratch_file() -> Result<File> {
 
 pub fn scratch_failure(error: io::Error) -> Error {
     Error::io(
-        format!("a working copy cannot be written in {}: {error}", std::env::temp_dir().display()),
+        format!(
+            "a working copy cannot be written in {}: {error}",
+            std::env::temp_dir().display()
+        ),
         "Set TMPDIR to a folder with enough space, or save the run as plain safetensors, which needs no copy.",
     )
 }

@@ -22,7 +22,9 @@ pub trait Storage: Send + Sync {
 }
 
 fn copy_from(bytes: &[u8], offset: u64, out: &mut [u8]) -> io::Result<()> {
-    let wanted = usize::try_from(offset).ok().and_then(|start| bytes.get(start..)?.get(..out.len()));
+    let wanted = usize::try_from(offset)
+        .ok()
+        .and_then(|start| bytes.get(start..)?.get(..out.len()));
     out.copy_from_slice(wanted.ok_or(ErrorKind::UnexpectedEof)?);
     Ok(())
 }
@@ -103,7 +105,11 @@ impl Storage for ClosedFile {
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
-        OpenFile { file: File::open(&self.path)?, size: self.size }.read_at(offset, out)
+        OpenFile {
+            file: File::open(&self.path)?,
+            size: self.size,
+        }
+        .read_at(offset, out)
     }
 }
 
@@ -124,7 +130,10 @@ impl Storage for Window {
     }
 
     fn in_memory(&self) -> Option<&[u8]> {
-        self.whole.in_memory()?.get(self.start as usize..)?.get(..self.size as usize)
+        self.whole
+            .in_memory()?
+            .get(self.start as usize..)?
+            .get(..self.size as usize)
     }
 }
 
@@ -137,7 +146,10 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn new(name: &str, storage: Arc<dyn Storage>) -> Self {
-        Self { name: name.into(), storage }
+        Self {
+            name: name.into(),
+            storage,
+        }
     }
 
     pub fn size(&self) -> u64 {
@@ -149,12 +161,17 @@ impl Source {
         if end <= self.size() {
             return Ok(());
         }
-        Err(cut_short(format!("it has {} bytes and needs at least {end}", self.size())))
+        Err(cut_short(format!(
+            "it has {} bytes and needs at least {end}",
+            self.size()
+        )))
     }
 
     pub fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         self.require(offset.saturating_add(out.len() as u64))?;
-        self.storage.read_at(offset, out).map_err(|error| read_failure(&error).in_file(&self.name))
+        self.storage
+            .read_at(offset, out)
+            .map_err(|error| read_failure(&error).in_file(&self.name))
     }
 
     /// Checks `length` against the file before allocating, so that a wrong length costs no memory.
@@ -167,7 +184,14 @@ impl Source {
 
     pub fn window(&self, start: u64, size: u64) -> Result<Self> {
         self.require(start.saturating_add(size))?;
-        Ok(Self { name: self.name.clone(), storage: Arc::new(Window { whole: self.storage.clone(), start, size }) })
+        Ok(Self {
+            name: self.name.clone(),
+            storage: Arc::new(Window {
+                whole: self.storage.clone(),
+                start,
+                size,
+            }),
+        })
     }
 
     pub fn array<const N: usize>(&self, offset: u64) -> Result<[u8; N]> {
@@ -185,7 +209,13 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub fn buffered(source: &Source, position: u64) -> BufReader<Self> {
-        BufReader::with_capacity(1 << 14, Self { source: source.clone(), position })
+        BufReader::with_capacity(
+            1 << 14,
+            Self {
+                source: source.clone(),
+                position,
+            },
+        )
     }
 }
 
@@ -193,7 +223,9 @@ impl Read for Cursor {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let count = self.source.size().saturating_sub(self.position).min(out.len() as u64) as usize;
         if count > 0 {
-            self.source.read_at(self.position, &mut out[..count]).map_err(io::Error::other)?;
+            self.source
+                .read_at(self.position, &mut out[..count])
+                .map_err(io::Error::other)?;
         }
         self.position += count as u64;
         Ok(count)
@@ -229,6 +261,9 @@ pub fn read_failure(error: &io::Error) -> Error {
             "Let the program that writes it finish, then run again.",
         ),
         ErrorKind::NotFound => Error::io("there is no such file", "Check the path."),
-        _ => Error::io(format!("it cannot be read: {error}"), "Check the path and its permissions."),
+        _ => Error::io(
+            format!("it cannot be read: {error}"),
+            "Check the path and its permissions.",
+        ),
     }
 }

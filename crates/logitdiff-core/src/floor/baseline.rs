@@ -40,14 +40,21 @@ pub fn loud_baseline(selection: &Selection, precision: Precision) -> Option<Loud
     let limit = model::widest_room(precision) * limits::ASSUMED.least.doubt;
     let ratio = level(selection, precision, baseline_error).filter(|&ratio| ratio > limit)?;
     let distance = stats::median(selection.positions().filter_map(|position| position.from_baseline));
-    Some(LoudBaseline { ratio, candidate_agrees: distance.is_some_and(|distance| distance < limits::AGREEMENT) })
+    Some(LoudBaseline {
+        ratio,
+        candidate_agrees: distance.is_some_and(|distance| distance < limits::AGREEMENT),
+    })
 }
 
 /// Whether a baseline says, or its values show, that it was computed more coarsely than the candidate may be.
 pub fn is_coarser_than(selection: &Selection, precision: Precision) -> bool {
     // Quantised weights that the reference has too add no noise.
     let of_reference = selection.setup().reference.provenance.get("precision");
-    let stated = selection.setup().baselines.iter().filter_map(|run| run.provenance.get("precision"));
+    let stated = selection
+        .setup()
+        .baselines
+        .iter()
+        .filter_map(|run| run.provenance.get("precision"));
     let is_shared = |name: &String, own: Precision| own.is_quantised() && Some(name) == of_reference;
     let mut stated = stated.filter_map(|name| name.parse().ok().filter(|&own| !is_shared(name, own)));
     let over_allowed = selection.sound().filter_map(|position| {

@@ -58,10 +58,19 @@ pub fn infer_precision(selection: &Selection) -> Inference {
         }
         None if finest != Precision::Bf16 => {
             let is_partly_fp32 = is_partly_fp32(selection, |position| Some(position.gap.error));
-            let could_show_grid =
-                selection.sound().any(|position| position.entries as usize > limits::FEWEST_GRID_GAPS);
-            let passes_up_to = if could_show_grid || is_partly_fp32 { finest } else { Precision::Bf16 };
-            Inference::Unknown { finest, passes_up_to, is_partly_fp32 }
+            let could_show_grid = selection
+                .sound()
+                .any(|position| position.entries as usize > limits::FEWEST_GRID_GAPS);
+            let passes_up_to = if could_show_grid || is_partly_fp32 {
+                finest
+            } else {
+                Precision::Bf16
+            };
+            Inference::Unknown {
+                finest,
+                passes_up_to,
+                is_partly_fp32,
+            }
         }
         _ => Inference::Known(finest, PrecisionSource::StoredValues),
     }
@@ -69,8 +78,10 @@ pub fn infer_precision(selection: &Selection) -> Inference {
 
 fn recorded(selection: &Selection) -> Option<Precision> {
     let setup = selection.setup();
-    let statements =
-        [setup.reference.provenance.get("candidate_precision"), setup.candidate.provenance.get("precision")];
+    let statements = [
+        setup.reference.provenance.get("candidate_precision"),
+        setup.candidate.provenance.get("precision"),
+    ];
     statements.into_iter().flatten().find_map(|name| name.parse().ok())
 }
 
@@ -82,32 +93,55 @@ fn of_baseline(selection: &Selection) -> Option<Precision> {
     if explains(Precision::Fp32)? || is_partly_fp32(selection, baseline_error) {
         return Some(Precision::Fp32);
     }
-    let precision = if explains(Precision::Fp16)? { Precision::Fp16 } else { Precision::Bf16 };
+    let precision = if explains(Precision::Fp16)? {
+        Precision::Fp16
+    } else {
+        Precision::Bf16
+    };
     // A baseline between two precisions is still the measure, so it takes the finer one.
-    Some(if shows_noise(selection, precision) { precision } else { Precision::Fp32 })
+    Some(if shows_noise(selection, precision) {
+        precision
+    } else {
+        Precision::Fp32
+    })
 }
 
 /// Engines may keep embeddings and norms in fp32, but not the matrices of one block and no other.
 fn has_fp32_block(selection: &Selection) -> bool {
     let reach = limits::FP32_ROOM * limits::INFERENCE_ROOM * limits::typical_error(Precision::Fp32);
     let is_fp32 = |state: usize| {
-        let errors = selection.positions().filter_map(|position| position.states.as_ref()?.errors.get(state));
-        let errors = errors.map(|errors| errors.candidate.to_f32()).filter(|error| !error.is_nan());
+        let errors = selection
+            .positions()
+            .filter_map(|position| position.states.as_ref()?.errors.get(state));
+        let errors = errors
+            .map(|errors| errors.candidate.to_f32())
+            .filter(|error| !error.is_nan());
         stats::median(errors).is_some_and(|error| error <= reach)
     };
     // The first state may be the embeddings, as in transformers' `hidden_states`.
-    let mut blocks = selection.setup().states.iter().enumerate().filter(|(_, state)| state.is_block());
+    let mut blocks = selection
+        .setup()
+        .states
+        .iter()
+        .enumerate()
+        .filter(|(_, state)| state.is_block());
     blocks.any(|(index, state)| (state.kind == StateKind::Block || state.layer > Some(0)) && is_fp32(index))
 }
 
 /// Rows that are identical are so in any precision, and do not count.
 fn is_partly_fp32(selection: &Selection, error: fn(&Position) -> Option<f32>) -> bool {
-    let ratios = selection.sound().filter(|position| position.index > 0).filter_map(|position| {
-        let error = error(position).filter(|&error| error > 0.0)?;
-        Some(error / model::implied_error(selection.setup(), position, Precision::Fp32))
-    });
-    let share =
-        if selection.basis() == Basis::ActualToken { limits::FP32_SHARE_OF_LOGPROBS } else { limits::FP32_SHARE };
+    let ratios = selection
+        .sound()
+        .filter(|position| position.index > 0)
+        .filter_map(|position| {
+            let error = error(position).filter(|&error| error > 0.0)?;
+            Some(error / model::implied_error(selection.setup(), position, Precision::Fp32))
+        });
+    let share = if selection.basis() == Basis::ActualToken {
+        limits::FP32_SHARE_OF_LOGPROBS
+    } else {
+        limits::FP32_SHARE
+    };
     stats::quantile(ratios, share).is_some_and(|ratio| ratio <= limits::FP32_ROOM * limits::INFERENCE_ROOM)
 }
 

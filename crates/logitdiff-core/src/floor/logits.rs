@@ -58,7 +58,9 @@ fn sample(selection: &Selection, role: Role, precision: Precision, typical: Opti
     let mut points = Vec::with_capacity(selection.rows.len());
     for point in points::points(selection, role) {
         let position = selection.position(&point);
-        let Some(gap) = position.gap_of(role).filter(|_| position.fault.is_none()) else { continue };
+        let Some(gap) = position.gap_of(role).filter(|_| position.fault.is_none()) else {
+            continue;
+        };
         let (rms, peak) = match typical {
             Some(typical) => measured_readings(selection.setup(), position, precision, typical),
             None => assumed_readings(selection.setup(), position, gap, precision),
@@ -72,7 +74,12 @@ fn sample(selection: &Selection, role: Role, precision: Precision, typical: Opti
 
 /// The baseline's median gap, for positions where it has none of its own.
 fn typical_noise(selection: &Selection) -> Option<Gap> {
-    let gaps = || selection.sound().filter_map(|position| position.noise).filter(|gap| gap.error > 0.0);
+    let gaps = || {
+        selection
+            .sound()
+            .filter_map(|position| position.noise)
+            .filter(|gap| gap.error > 0.0)
+    };
     Some(Gap {
         error: stats::median(gaps().map(|gap| gap.error))?,
         peak: stats::median(gaps().map(|gap| gap.peak))?,
@@ -85,8 +92,11 @@ fn typical_noise(selection: &Selection) -> Option<Gap> {
 fn measured_readings(setup: &Setup, position: &Position, precision: Precision, typical: &Gap) -> (Reading, Reading) {
     let gap = &position.gap;
     // A few values may be close by chance. Where they are the same, the baseline ran the reference's own arithmetic.
-    let least_audible =
-        if position.entries < limits::FEW_VALUES { 0.0 } else { limits::SILENT_POSITION * typical.error };
+    let least_audible = if position.entries < limits::FEW_VALUES {
+        0.0
+    } else {
+        limits::SILENT_POSITION * typical.error
+    };
     let is_audible = |noise: &Gap| noise.error > least_audible;
     let noise = position.noise.filter(is_audible).unwrap_or(*typical);
 
@@ -94,7 +104,11 @@ fn measured_readings(setup: &Setup, position: &Position, precision: Precision, t
     // after their logits, so none of that rounding is the baseline's too.
     let has_whole_rows = setup.basis >= Basis::Sketch;
     let is_rounded_again = position.candidate.normalised && !position.reference.normalised && has_whole_rows;
-    let common_rounding = if is_rounded_again { 0.0 } else { gap.rounding.min(noise.rounding) };
+    let common_rounding = if is_rounded_again {
+        0.0
+    } else {
+        gap.rounding.min(noise.rounding)
+    };
     let added_rounding = (gap.rounding * gap.rounding - common_rounding * common_rounding).sqrt();
 
     let scale = model::scale(setup, position);
@@ -106,14 +120,20 @@ fn measured_readings(setup: &Setup, position: &Position, precision: Precision, t
         rms.shared_variance = limits::ROUNDING_DISCOUNT * gap.rounding.min(rms.noise).powi(2);
     }
     let to_peak = peak_factor(position.entries);
-    let peak_noise = noise.peak.hypot(added_rounding * to_peak).max(rms.noise).max(least * to_peak);
+    let peak_noise = noise
+        .peak
+        .hypot(added_rounding * to_peak)
+        .max(rms.noise)
+        .max(least * to_peak);
     (rms, Reading::new(gap.peak, peak_noise))
 }
 
 /// The RMS and the peak.
 fn assumed_readings(setup: &Setup, position: &Position, gap: &Gap, precision: Precision) -> (Reading, Reading) {
-    let reference_rounding =
-        position.reference.stored_precision.map_or(0.0, |stored| output_rounding(setup, position, stored));
+    let reference_rounding = position
+        .reference
+        .stored_precision
+        .map_or(0.0, |stored| output_rounding(setup, position, stored));
     let noise = implied_error(setup, position, precision).max(gap.rounding.hypot(reference_rounding));
     // The best logits are the largest, and so are rounded the most.
     let top_step = model::top_binade(position).unwrap_or(0.0) * precision.output_step();
@@ -170,5 +190,7 @@ fn allowance(selection: &Selection, points: &[Point], precision: Precision, meas
 fn slope_room(selection: &Selection, precision: Precision, measured: bool) -> f32 {
     let step = precision.output_step().max(limits::FINEST_SLOPE_ROOM);
     let baseline_slope = stats::median(selection.sound().filter_map(|position| Some(position.noise?.slope)));
-    step + baseline_slope.filter(|_| measured).map_or(limits::ASSUMED_SLOPE * step, f32::abs)
+    step + baseline_slope
+        .filter(|_| measured)
+        .map_or(limits::ASSUMED_SLOPE * step, f32::abs)
 }

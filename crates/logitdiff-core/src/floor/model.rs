@@ -37,7 +37,9 @@ pub fn implied_error(setup: &Setup, position: &Position, precision: Precision) -
     } else {
         rounding_error(top_binade(position).unwrap_or(limits::USUAL_TOP_BINADE) * precision.output_step())
     };
-    (typical_error(precision) * scale).hypot(rounding).hypot(angle_error(position.index, scale))
+    (typical_error(precision) * scale)
+        .hypot(rounding)
+        .hypot(angle_error(position.index, scale))
 }
 
 /// What rotary angles in fp32 add at a position.
@@ -47,13 +49,19 @@ pub fn angle_error(position: u32, scale: f32) -> f32 {
 
 /// The binade of the best logit, where a side holds logits.
 pub fn top_binade(position: &Position) -> Option<f32> {
-    let side = [&position.reference, &position.candidate].into_iter().find(|side| !side.normalised)?;
+    let side = [&position.reference, &position.candidate]
+        .into_iter()
+        .find(|side| !side.normalised)?;
     Some(binade(side.top().first()?.value))
 }
 
 /// How much wider the rooms are, where the floor is `fp32_level` times fp32's typical error.
 pub fn room(precision: Precision, fp32_level: f32) -> f32 {
-    if precision == Precision::Fp32 { (limits::FP32_REACH / fp32_level).clamp(1.0, limits::FP32_ROOM) } else { 1.0 }
+    if precision == Precision::Fp32 {
+        (limits::FP32_REACH / fp32_level).clamp(1.0, limits::FP32_ROOM)
+    } else {
+        1.0
+    }
 }
 
 /// The most that [`room`] gives.

@@ -22,7 +22,9 @@ pub fn points(selection: &Selection, role: Role) -> impl Iterator<Item = Point> 
             row: selected.row,
             position: position.index,
             is_first: position.index == 0 && sequence.numbered && has_later_positions,
-            is_generated: sequence.generated_from.is_some_and(|from| position.index as usize >= from),
+            is_generated: sequence
+                .generated_from
+                .is_some_and(|from| position.index as usize >= from),
             is_mute: gap.error == 0.0 || is_near_certain,
             excused_up_to: None,
             scale: model::scale(selection.setup(), position),
@@ -46,5 +48,8 @@ fn top_slope(position: &Position, probe_width: usize) -> Option<TopSlope> {
         Some(stats::mean(top.clone().map(figure))? - stats::mean(ordinary.clone().map(figure))?)
     };
     let lead = gap_in(|value| value.reference).filter(|&lead| lead > 0.0)?;
-    Some(TopSlope { slope: gap_in(KeptValue::difference)? / lead, lead })
+    Some(TopSlope {
+        slope: gap_in(KeptValue::difference)? / lead,
+        lead,
+    })
 }

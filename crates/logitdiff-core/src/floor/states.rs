@@ -16,11 +16,23 @@ const LARGEST_ERROR: f32 = 1e9;
 /// For the state with this index. Rows whose logits hold NaN count here too, since a layer is where that starts.
 pub fn state_sample(selection: &Selection, floor: &Floor, state: usize) -> Option<Sample> {
     let errors = |point: &Point| -> Option<ByRole<f32>> {
-        Some(selection.position(point).states.as_ref()?.errors.get(state)?.map(f32::from))
+        Some(
+            selection
+                .position(point)
+                .states
+                .as_ref()?
+                .errors
+                .get(state)?
+                .map(f32::from),
+        )
     };
-    let measured: Vec<(Point, ByRole<f32>)> =
-        points(selection, Role::Candidate).filter_map(|point| Some((point, errors(&point)?))).collect();
-    let baseline = measured.iter().map(|(_, errors)| errors.baseline).filter(|error| error.is_normal());
+    let measured: Vec<(Point, ByRole<f32>)> = points(selection, Role::Candidate)
+        .filter_map(|point| Some((point, errors(&point)?)))
+        .collect();
+    let baseline = measured
+        .iter()
+        .map(|(_, errors)| errors.baseline)
+        .filter(|error| error.is_normal());
     let typical = stats::median(baseline).filter(|_| floor.is_measured());
     let noise = StateNoise::new(floor.precision, typical);
 
@@ -38,7 +50,11 @@ pub fn state_sample(selection: &Selection, floor: &Floor, state: usize) -> Optio
     let fp32_level = stats::median(points.iter().map(|point| point.rms.noise))? / typical_error(Precision::Fp32);
     let allowance = Allowance {
         measured: typical.is_some(),
-        size: if typical.is_some() { limits::MEASURED } else { limits::ASSUMED },
+        size: if typical.is_some() {
+            limits::MEASURED
+        } else {
+            limits::ASSUMED
+        },
         room: limits::LAYER_ROOM * model::room(floor.precision, fp32_level),
         slope: None,
         has_peaks: false,
@@ -59,9 +75,17 @@ impl StateNoise {
     fn new(precision: Precision, typical: Option<f32>) -> Self {
         // Router logits are about 1 in size, and the other errors are relative already.
         let assumed = typical_error(precision);
-        let least =
-            limits::QUIETEST_STATE * if precision == Precision::Fp32 { assumed } else { precision.output_step() };
-        Self { typical, assumed, least }
+        let least = limits::QUIETEST_STATE
+            * if precision == Precision::Fp32 {
+                assumed
+            } else {
+                precision.output_step()
+            };
+        Self {
+            typical,
+            assumed,
+            least,
+        }
     }
 
     fn reading(&self, errors: ByRole<f32>, position: u32) -> Reading {

@@ -78,6 +78,8 @@ impl Evidence {
 
     /// The one furthest past its limit.
     pub(super) fn strongest(evidence: impl IntoIterator<Item = Self>) -> Option<Self> {
-        evidence.into_iter().max_by(|a, b| (a.size / a.limit).total_cmp(&(b.size / b.limit)))
+        evidence
+            .into_iter()
+            .max_by(|a, b| (a.size / a.limit).total_cmp(&(b.size / b.limit)))
     }
 }

@@ -22,20 +22,31 @@ struct Mean {
 
 pub fn overall(series: &Series, wander: f32) -> Size {
     let mean = mean_of(series, &series.items);
-    Size { log_ratio: mean.log_ratio, log_limits: size_limits(series, limits::MARGINS, wander * mean.standard_error) }
+    Size {
+        log_ratio: mean.log_ratio,
+        log_limits: size_limits(series, limits::MARGINS, wander * mean.standard_error),
+    }
 }
 
 pub fn test_size(series: &Series, size: &Size) -> Option<Evidence> {
     if !series.allowance.judges_size {
         return None;
     }
-    Evidence::weigh(Test::Size, series.channel, Place::Everywhere, size.log_ratio, size.log_limits)
+    Evidence::weigh(
+        Test::Size,
+        series.channel,
+        Place::Everywhere,
+        size.log_ratio,
+        size.log_limits,
+    )
 }
 
 /// As logarithms. `margins` are normal quantiles.
 fn size_limits(series: &Series, margins: Grades, standard_error: f32) -> Grades {
     let size = series.allowance.size;
-    let by_chance = margins.with(limits::WIDEST_MARGINS, |z, widest| series.margin(z, standard_error).min(widest.ln()));
+    let by_chance = margins.with(limits::WIDEST_MARGINS, |z, widest| {
+        series.margin(z, standard_error).min(widest.ln())
+    });
     let allowed = size.room.with(by_chance, |room, by_chance| room.ln() + by_chance);
     allowed.with(size.least, |allowed, least| series.log_room + allowed.max(least.ln()))
 }
@@ -71,7 +82,9 @@ fn test_band(series: &Series, band: &[Item], place: Place, wander: f32) -> Optio
     let limit = if series.allowance.uses_own_level() {
         series.stretch_room() + series.margin(margins.fail, wander * mean.standard_error)
     } else {
-        size_limits(series, margins, wander * mean.standard_error).fail.max(series.stretch_room())
+        size_limits(series, margins, wander * mean.standard_error)
+            .fail
+            .max(series.stretch_room())
     };
     series.weigh_part(Test::Band, place, mean.log_ratio, limit)
 }
@@ -85,9 +98,13 @@ pub fn test_columns(series: &Series) -> Option<Evidence> {
     for item in &series.items {
         columns.entry(item.position).or_default().add(item.log_ratio);
     }
-    let room = series.stretch_room().max(series.level + series.log_room + limits::COLUMN_ROOM.ln());
+    let room = series
+        .stretch_room()
+        .max(series.level + series.log_room + limits::COLUMN_ROOM.ln());
     let z = z_among(columns.len());
-    let full = columns.iter().filter(|(_, column)| column.count >= limits::FEWEST_COLUMN_SEQUENCES);
+    let full = columns
+        .iter()
+        .filter(|(_, column)| column.count >= limits::FEWEST_COLUMN_SEQUENCES);
     Evidence::strongest(full.filter_map(|(&position, column)| {
         let standard_error = series.deviation / (column.count.min(limits::WORTHIEST_COLUMN) as f32).sqrt();
         series.weigh_part(
@@ -128,12 +145,20 @@ pub fn test_trend(series: &Series, wander: f32) -> Option<Evidence> {
 
     let mean = mean_of(series, &series.items);
     let to_the_end = last - stats::mean(positions())?;
-    let margin = series.margin(limits::MARGINS.doubt, (wander * mean.standard_error).hypot(to_the_end * slope_error));
+    let margin = series.margin(
+        limits::MARGINS.doubt,
+        (wander * mean.standard_error).hypot(to_the_end * slope_error),
+    );
     let limit = if uses_own_level {
         series.stretch_room() + margin
     } else {
         let size = series.allowance.size;
         series.log_room + (size.room.fail.ln() + margin).max(size.least.fail.ln())
     };
-    series.weigh_part(Test::Trend, Place::Everywhere, mean.log_ratio + slope * to_the_end, limit)
+    series.weigh_part(
+        Test::Trend,
+        Place::Everywhere,
+        mean.log_ratio + slope * to_the_end,
+        limit,
+    )
 }

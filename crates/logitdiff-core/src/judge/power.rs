@@ -30,7 +30,9 @@ impl Power {
     pub fn faults(&self) -> impl Iterator<Item = PlantedFault> + use<> {
         let everywhere = self.everywhere.map(PlantedFault::Everywhere);
         let one_position = self.one_position.map(PlantedFault::OnePosition);
-        [everywhere, one_position, self.scale.map(PlantedFault::Scale)].into_iter().flatten()
+        [everywhere, one_position, self.scale.map(PlantedFault::Scale)]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -50,16 +52,30 @@ pub fn power(sample: &Sample, has_rows: bool) -> Option<Power> {
     // Each search starts far under the noise, and ends at a fault that leaves nothing of a row.
     let sizes = noise / 10.0..(3.0 * scale).max(10.0 * noise);
     let mut power = Power::default();
-    let mut searches =
-        vec![Search { fault: PlantedFault::OnePosition, sizes: sizes.clone(), found: &mut power.one_position }];
+    let mut searches = vec![Search {
+        fault: PlantedFault::OnePosition,
+        sizes: sizes.clone(),
+        found: &mut power.one_position,
+    }];
     if sample.allowance.judges_size {
-        searches.push(Search { fault: PlantedFault::Everywhere, sizes, found: &mut power.everywhere });
+        searches.push(Search {
+            fault: PlantedFault::Everywhere,
+            sizes,
+            found: &mut power.everywhere,
+        });
     }
     if has_rows {
         // A lossy run's values shrink anyway, so a fault that shrinks them is the harder one to see.
-        let fault =
-            if sample.allowance.lossy { |change: f32| PlantedFault::Scale(-change) } else { PlantedFault::Scale };
-        searches.push(Search { fault, sizes: (noise / scale / 100.0).min(0.01)..1.0, found: &mut power.scale });
+        let fault = if sample.allowance.lossy {
+            |change: f32| PlantedFault::Scale(-change)
+        } else {
+            PlantedFault::Scale
+        };
+        searches.push(Search {
+            fault,
+            sizes: (noise / scale / 100.0).min(0.01)..1.0,
+            found: &mut power.scale,
+        });
     }
     let searched = for_each_job(searches, cores(), |_: &mut (), search| {
         let mut planted = sample.clone();
@@ -76,10 +92,16 @@ pub fn power(sample: &Sample, has_rows: bool) -> Option<Power> {
 
 /// The index of the point with the median noise.
 fn typical_point(sample: &Sample) -> Option<usize> {
-    let mut indices: Vec<usize> = (0..sample.points.len()).filter(|&index| !sample.points[index].is_first).collect();
+    let mut indices: Vec<usize> = (0..sample.points.len())
+        .filter(|&index| !sample.points[index].is_first)
+        .collect();
     let middle = indices.len().checked_sub(1)? / 2;
     let noise = |index: &usize| sample.points[*index].rms.noise;
-    Some(*indices.select_nth_unstable_by(middle, |a, b| noise(a).total_cmp(&noise(b))).1)
+    Some(
+        *indices
+            .select_nth_unstable_by(middle, |a, b| noise(a).total_cmp(&noise(b)))
+            .1,
+    )
 }
 
 /// Halves the range of sizes, on a logarithmic scale.
@@ -90,7 +112,11 @@ fn smallest(sizes: Range<f32>, mut is_caught: impl FnMut(f32) -> bool) -> Option
     let mut caught = sizes.end;
     while caught > missed * RESOLUTION {
         let middle = missed.sqrt() * caught.sqrt();
-        if is_caught(middle) { caught = middle } else { missed = middle }
+        if is_caught(middle) {
+            caught = middle
+        } else {
+            missed = middle
+        }
     }
     (caught < sizes.end).then_some(caught)
 }
@@ -122,7 +148,10 @@ fn scaled(point: &Point, change: f32) -> Point {
     let mut planted = *point;
     planted.is_mute = false;
     planted.slope = point.slope + change * (1.0 + point.slope);
-    planted.top = point.top.map(|top| TopSlope { slope: top.slope + change * (1.0 + top.slope), ..top });
+    planted.top = point.top.map(|top| TopSlope {
+        slope: top.slope + change * (1.0 + top.slope),
+        ..top
+    });
     planted.rms.error = (point.unrelated_variance().sqrt() * (1.0 + change)).hypot(planted.slope * point.spread);
     let furthest_value = point.top.map_or(2.0 * point.spread, |top| top.lead);
     planted.peak.error = point.peak.error.max(change.abs() * furthest_value);

@@ -11,7 +11,10 @@ pub struct Sample {
 
 impl Sample {
     pub fn with_points(&self, points: impl IntoIterator<Item = Point>) -> Self {
-        Self { points: points.into_iter().collect(), allowance: self.allowance }
+        Self {
+            points: points.into_iter().collect(),
+            allowance: self.allowance,
+        }
     }
 
     pub fn sequences(&self) -> impl Iterator<Item = &[Point]> + Clone {
@@ -118,7 +121,11 @@ pub struct Reading {
 
 impl Reading {
     pub fn new(error: f32, noise: f32) -> Self {
-        Self { error, noise, ..Self::default() }
+        Self {
+            error,
+            noise,
+            ..Self::default()
+        }
     }
 
     pub fn net_error(&self) -> f32 {
@@ -166,7 +173,11 @@ impl Allowance {
     }
 
     pub fn channels(&self) -> &'static [Channel] {
-        if self.has_peaks { &[Channel::Rms, Channel::Peak] } else { &[Channel::Rms] }
+        if self.has_peaks {
+            &[Channel::Rms, Channel::Peak]
+        } else {
+            &[Channel::Rms]
+        }
     }
 }
 

@@ -78,7 +78,9 @@ impl Sums {
     fn of(tokens: impl Iterator<Item = Logprobs>) -> Self {
         let mut sums = Self::default();
         for token in tokens.filter(|token| token.difference().is_finite()) {
-            let difference = token.difference().clamp(-limits::UNRELATED_NATS, limits::UNRELATED_NATS);
+            let difference = token
+                .difference()
+                .clamp(-limits::UNRELATED_NATS, limits::UNRELATED_NATS);
             let ratio = difference.exp();
             sums.all_differences.add(difference);
             sums.all_ratios.add(ratio);
@@ -139,13 +141,24 @@ fn cause(sums: &Sums, skew: &Skew, leans: bool, tokens: impl Iterator<Item = Log
     }
     // A temperature takes from rare tokens what it gives to likely ones. A truncation lifts all that it keeps.
     let likely = skew.likely.filter(|_| leans);
-    let is_temperature = |likely: &f32| skew.rare.map_or(*likely > 0.0, |rare| rare / likely < limits::RARE_FOLLOWS);
+    let is_temperature = |likely: &f32| {
+        skew.rare
+            .map_or(*likely > 0.0, |rare| rare / likely < limits::RARE_FOLLOWS)
+    };
     let Some(likely) = likely.filter(is_temperature) else {
-        return SkewCause::Truncation(if sums.ratios.mean() < 1.0 { Skewed::Sampler } else { Skewed::Scorer });
+        return SkewCause::Truncation(if sums.ratios.mean() < 1.0 {
+            Skewed::Sampler
+        } else {
+            Skewed::Scorer
+        });
     };
     let sharper = if likely > 0.0 { Skewed::Scorer } else { Skewed::Sampler };
     // On average, tokens are likelier under the distribution that they were drawn from than under any other.
-    let lacking = if sums.all_differences.mean() > 0.0 { Skewed::Sampler } else { Skewed::Scorer };
+    let lacking = if sums.all_differences.mean() > 0.0 {
+        Skewed::Sampler
+    } else {
+        Skewed::Scorer
+    };
     let value = sharpening(tokens, sharper).map(|factor| if lacking == sharper { factor } else { factor.recip() });
     SkewCause::Temperature { lacking, value }
 }
@@ -156,7 +169,11 @@ fn sharpening(tokens: impl Iterator<Item = Logprobs>, sharper: Skewed) -> Option
     let log_odds = |logprob: f32| logprob - (-logprob.min(0.0).exp_m1()).ln();
     let mut ratios = Vec::new();
     for Logprobs { sampler, scorer } in tokens {
-        let (sharp, flat) = if sharper == Skewed::Sampler { (sampler, scorer) } else { (scorer, sampler) };
+        let (sharp, flat) = if sharper == Skewed::Sampler {
+            (sampler, scorer)
+        } else {
+            (scorer, sampler)
+        };
         if limits::CONFIDENT_LOG_ODDS.contains(&log_odds(flat)) {
             ratios.push(log_odds(sharp) / log_odds(flat));
         }

@@ -50,9 +50,27 @@ impl Series {
 
         let (deviation, freedom) = deviation_and_freedom(&items);
         let allowance = sample.allowance;
-        let level = if allowance.uses_own_level() { own_level(&items, deviation, &allowance) } else { 0.0 };
-        let log_room = allowance.room.ln() + if channel == Channel::Peak { limits::PEAK_ROOM.ln() } else { 0.0 };
-        Self { items, sequences, channel, allowance, deviation, freedom, level, log_room }
+        let level = if allowance.uses_own_level() {
+            own_level(&items, deviation, &allowance)
+        } else {
+            0.0
+        };
+        let log_room = allowance.room.ln()
+            + if channel == Channel::Peak {
+                limits::PEAK_ROOM.ln()
+            } else {
+                0.0
+            };
+        Self {
+            items,
+            sequences,
+            channel,
+            allowance,
+            deviation,
+            freedom,
+            level,
+            log_room,
+        }
     }
 
     /// The standard error of the mean log ratio over so many positions of each of some sequences.
@@ -76,7 +94,10 @@ impl Series {
         /// Turns that distance into the deviation of one value's share in a median.
         const MEDIAN_ERROR: f32 = 1.48 * 1.25;
         let averaging = self.standard_error(self.sequences.iter().map(Range::len)) / self.deviation;
-        self.margin(limits::MARGINS.fail + limits::MEDIAN_EXTRA_MARGIN, MEDIAN_ERROR * scatter * averaging)
+        self.margin(
+            limits::MARGINS.fail + limits::MEDIAN_EXTRA_MARGIN,
+            MEDIAN_ERROR * scatter * averaging,
+        )
     }
 
     /// The mean log ratio up to which a part of the run is called clean.
@@ -90,14 +111,22 @@ impl Series {
 
     /// The log ratio that a stretch may have before chance is counted.
     pub fn stretch_room(&self) -> f32 {
-        let room = if self.allowance.uses_own_level() { limits::OWN_STRETCH_ROOM } else { limits::STRETCH_ROOM };
+        let room = if self.allowance.uses_own_level() {
+            limits::OWN_STRETCH_ROOM
+        } else {
+            limits::STRETCH_ROOM
+        };
         self.level + self.log_room + room.ln()
     }
 
     /// For the mean of a part of the run. An assumed floor does not show how a model's noise comes and goes, so there a
     /// part is only in doubt until it is a deviation past its limit.
     pub fn weigh_part(&self, test: Test, place: Place, log_ratio: f32, log_limit: f32) -> Option<Evidence> {
-        let fail = if self.allowance.measured { log_limit } else { log_limit + self.deviation };
+        let fail = if self.allowance.measured {
+            log_limit
+        } else {
+            log_limit + self.deviation
+        };
         Evidence::weigh(test, self.channel, place, log_ratio, Grades { doubt: log_limit, fail })
     }
 
@@ -115,7 +144,10 @@ pub fn z_among(tests: usize) -> f32 {
 /// From the steps between neighbours, so that a fault's own step or trend does not widen the limits that should
 /// catch it. A few wild steps, as around one wrong position, are cut down for the same reason.
 fn deviation_and_freedom(items: &[Item]) -> (f32, f32) {
-    let steps: Vec<f32> = items.windows(2).map(|pair| (pair[1].log_ratio - pair[0].log_ratio).abs()).collect();
+    let steps: Vec<f32> = items
+        .windows(2)
+        .map(|pair| (pair[1].log_ratio - pair[0].log_ratio).abs())
+        .collect();
     let usual = stats::quantile(steps.iter().copied(), limits::USUAL_STEP_QUANTILE).unwrap_or(0.0);
     let wildest = limits::WILDEST_STEP * usual.max(limits::PRIOR_DEVIATION);
     let measured = stats::rms(steps.iter().map(|step| step.min(wildest))).unwrap_or(0.0) / SQRT_2;
@@ -128,11 +160,24 @@ fn deviation_and_freedom(items: &[Item]) -> (f32, f32) {
 
 /// The centre of the run's quietest part, taken from its lowest values as if they were the tail of clean noise.
 fn own_level(items: &[Item], deviation: f32, allowance: &Allowance) -> f32 {
-    let least = if allowance.measured { 0.0 } else { limits::LOWEST_OWN_LEVEL.ln() };
+    let least = if allowance.measured {
+        0.0
+    } else {
+        limits::LOWEST_OWN_LEVEL.ln()
+    };
     // A level that would fail by its size is no clean part's.
-    let most = if allowance.judges_size { (allowance.room * allowance.size.least.fail).ln() } else { f32::MAX };
+    let most = if allowance.judges_size {
+        (allowance.room * allowance.size.least.fail).ln()
+    } else {
+        f32::MAX
+    };
     let log_ratios = items.iter().map(|item| item.log_ratio);
     let low = stats::quantile(log_ratios.clone(), limits::OWN_LEVEL_QUANTILE);
-    let Some((low, median)) = low.zip(stats::median(log_ratios)) else { return least };
-    (low + limits::OWN_LEVEL_DEVIATIONS * deviation).min(median).max(least).min(most)
+    let Some((low, median)) = low.zip(stats::median(log_ratios)) else {
+        return least;
+    };
+    (low + limits::OWN_LEVEL_DEVIATIONS * deviation)
+        .min(median)
+        .max(least)
+        .min(most)
 }

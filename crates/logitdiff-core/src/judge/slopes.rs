@@ -14,11 +14,22 @@ struct Lean<'a> {
 
 pub fn test(sample: &Sample, series: &Series) -> Option<Evidence> {
     let room = sample.allowance.slope.filter(|_| series.channel == Channel::Rms)?;
-    let of_rows = sample.telling_points().map(|point| Lean { point, slope: point.slope, spread: point.spread });
-    let of_tops = sample.telling_points().filter_map(|point| {
-        point.top.map(|top| Lean { point, slope: top.slope, spread: top.lead / limits::TOP_LEAD_DEVIATIONS })
+    let of_rows = sample.telling_points().map(|point| Lean {
+        point,
+        slope: point.slope,
+        spread: point.spread,
     });
-    let found = [weigh(series, of_rows, room), weigh(series, of_tops, limits::TOP_SLOPE_ROOM * room)];
+    let of_tops = sample.telling_points().filter_map(|point| {
+        point.top.map(|top| Lean {
+            point,
+            slope: top.slope,
+            spread: top.lead / limits::TOP_LEAD_DEVIATIONS,
+        })
+    });
+    let found = [
+        weigh(series, of_rows, room),
+        weigh(series, of_tops, limits::TOP_SLOPE_ROOM * room),
+    ];
     Evidence::strongest(found.into_iter().flatten())
 }
 
@@ -27,8 +38,11 @@ fn weigh<'a>(series: &Series, leans: impl Iterator<Item = Lean<'a>>, room: f32) 
     let slope = stats::median(leans.iter().map(|lean| lean.slope))?;
     let mut scatter = stats::median(leans.iter().map(|lean| (lean.slope - slope).abs()))?;
     // As a share of the values' own variance.
-    let unrelated =
-        stats::median(leans.iter().map(|lean| lean.point.unrelated_variance() / (lean.spread * lean.spread)))?;
+    let unrelated = stats::median(
+        leans
+            .iter()
+            .map(|lean| lean.point.unrelated_variance() / (lean.spread * lean.spread)),
+    )?;
     if leans.len() < limits::FEW_POSITIONS {
         // A few rows do not show how their slopes scatter, but their unrelated error does.
         let values = leans.first()?.point.values as f32;
@@ -37,7 +51,17 @@ fn weigh<'a>(series: &Series, leans: impl Iterator<Item = Lean<'a>>, room: f32) 
 
     // A rounded constant comes with its precision's other noise, so an exact scale or cap gets no room for one.
     let room = room.min(unrelated.sqrt() + limits::FINEST_SLOPE_ROOM);
-    let from_unrelated = unrelated * if slope > 0.0 { limits::STRETCHING } else { limits::SHRINKING };
+    let from_unrelated = unrelated
+        * if slope > 0.0 {
+            limits::STRETCHING
+        } else {
+            limits::SHRINKING
+        };
     let margin = series.margin_of_median(scatter);
-    series.weigh(Test::Slope, Place::Everywhere, slope.abs().ln(), (room + from_unrelated + margin).ln())
+    series.weigh(
+        Test::Slope,
+        Place::Everywhere,
+        slope.abs().ln(),
+        (room + from_unrelated + margin).ln(),
+    )
 }

@@ -24,7 +24,11 @@ pub fn test(sample: &Sample, series: &Series) -> Spikes {
             found.push(evidence);
         }
     }
-    Spikes { log_limit: bounds.log_limits.doubt, points, evidence: Evidence::strongest(found) }
+    Spikes {
+        log_limit: bounds.log_limits.doubt,
+        points,
+        evidence: Evidence::strongest(found),
+    }
 }
 
 /// What one position is held to.
@@ -42,12 +46,16 @@ impl<'a> Bounds<'a> {
     fn new(sample: &Sample, series: &'a Series) -> Self {
         let noise = |point: &Point| point.reading(series.channel).net_noise();
         let typical_noise = stats::median(sample.later_points().map(noise)).unwrap_or(0.0);
-        let first_noise = stats::max(sample.first_points().map(noise)).unwrap_or(0.0).max(typical_noise);
+        let first_noise = stats::max(sample.first_points().map(noise))
+            .unwrap_or(0.0)
+            .max(typical_noise);
         let loudest_noise = if series.allowance.measured {
             Grades::both(stats::max(sample.later_points().map(noise)).unwrap_or(0.0))
         } else {
             // Rows that come close to unrelated may be the model's own tail.
-            let related = sample.later_points().filter(|point| point.rms.net_error() < unrelated_error(series, point));
+            let related = sample
+                .later_points()
+                .filter(|point| point.rms.net_error() < unrelated_error(series, point));
             let errors = related.map(|point| point.rms.net_error());
             limits::OWN_LOUDEST_QUANTILES
                 .map(|share| stats::quantile(errors.clone(), share).unwrap_or(0.0).max(typical_noise))
@@ -69,12 +77,20 @@ impl<'a> Bounds<'a> {
         if !is_loud || point.excused_up_to.is_some_and(|excused| point.rms.error <= excused) {
             return None;
         }
-        let least_noise = if point.is_first { self.first_noise } else { self.typical_noise };
+        let least_noise = if point.is_first {
+            self.first_noise
+        } else {
+            self.typical_noise
+        };
         let expected = point.reading(channel).net_noise().max(least_noise);
 
         let mut log_limits = self.log_limits;
         if point.is_first {
-            let room = if allowance.measured { limits::FIRST_POSITION_ROOM } else { limits::OWN_FIRST_POSITION_ROOM };
+            let room = if allowance.measured {
+                limits::FIRST_POSITION_ROOM
+            } else {
+                limits::OWN_FIRST_POSITION_ROOM
+            };
             log_limits = log_limits.map(|limit| limit + room.ln());
         }
         if allowance.measured {
@@ -93,7 +109,10 @@ impl<'a> Bounds<'a> {
                 log_limits.fail = uncapped.fail;
             }
         }
-        let place = Place::Point { sequence: point.sequence, position: point.position };
+        let place = Place::Point {
+            sequence: point.sequence,
+            position: point.position,
+        };
         Evidence::weigh(Test::Spike, channel, place, error.ln() - expected.ln(), log_limits)
     }
 }
@@ -107,7 +126,9 @@ fn log_limits(sample: &Sample, series: &Series, typical_noise: f32) -> Grades {
     let log_ratios = || series.items.iter().map(|item| item.log_ratio);
     let (tails, level) = if series.allowance.uses_own_level() {
         // The run's own loudest positions are the ones on trial, so they are left out of the fit.
-        let in_doubt = log_ratios().filter(|&ratio| ratio > series.level + limits::OWN_SPIKE.doubt.ln()).count();
+        let in_doubt = log_ratios()
+            .filter(|&ratio| ratio > series.level + limits::OWN_SPIKE.doubt.ln())
+            .count();
         (fit_tails(log_ratios().collect(), in_doubt + 1), 0.0)
     } else {
         // With the roles exchanged, the baseline shows how far noise stands out from noise.

@@ -28,15 +28,27 @@ impl<'a> Stretches<'a> {
     pub fn test(&self, wander: f32) -> Option<Evidence> {
         let series = self.series;
         let z = z_among((series.items.len() as f32 * series.allowance.searched) as usize / 2);
-        let loudest = |length| self.windows(length).max_by(|a, b| self.mean(a).total_cmp(&self.mean(b)));
+        let loudest = |length| {
+            self.windows(length)
+                .max_by(|a, b| self.mean(a).total_cmp(&self.mean(b)))
+        };
         let whole_sequences = series.sequences.iter().filter(|sequence| sequence.len() > 2).cloned();
         let weigh = |window: Range<usize>| {
             let (first, last) = (series.items[window.start], series.items[window.end - 1]);
-            let place = Place::Stretch { sequence: first.sequence, first: first.position, last: last.position };
+            let place = Place::Stretch {
+                sequence: first.sequence,
+                first: first.position,
+                last: last.position,
+            };
             let limit = series.stretch_room() + series.margin(z, wander * series.standard_error([window.len()]));
             series.weigh_part(Test::Stretch, place, self.mean(&window), limit)
         };
-        Evidence::strongest(self.lengths().filter_map(loudest).chain(whole_sequences).filter_map(weigh))
+        Evidence::strongest(
+            self.lengths()
+                .filter_map(loudest)
+                .chain(whole_sequences)
+                .filter_map(weigh),
+        )
     }
 
     /// How much more the windows' means scatter than the standard error says. Only windows on the quiet side are
@@ -49,7 +61,11 @@ impl<'a> Stretches<'a> {
     fn wander_at(&self, length: usize) -> Option<f32> {
         let means: Vec<f32> = self.windows(length).map(|window| self.mean(&window)).collect();
         let centre = stats::median(means.iter().copied())?.min(self.series.level);
-        let shortfalls: Vec<f32> = means.iter().filter(|&&mean| mean < centre).map(|mean| centre - mean).collect();
+        let shortfalls: Vec<f32> = means
+            .iter()
+            .filter(|&&mean| mean < centre)
+            .map(|mean| centre - mean)
+            .collect();
         if shortfalls.len() < limits::FEWEST_QUIET_STRETCHES {
             return None;
         }
@@ -61,10 +77,17 @@ impl<'a> Stretches<'a> {
     }
 
     fn windows(&self, length: usize) -> impl Iterator<Item = Range<usize>> {
-        let long_enough = self.series.sequences.iter().filter(move |sequence| sequence.len() >= length);
+        let long_enough = self
+            .series
+            .sequences
+            .iter()
+            .filter(move |sequence| sequence.len() >= length);
         long_enough.flat_map(move |sequence| {
             let last = sequence.end - length;
-            (sequence.start..last).step_by(length / 2).chain([last]).map(move |start| start..start + length)
+            (sequence.start..last)
+                .step_by(length / 2)
+                .chain([last])
+                .map(move |start| start..start + length)
         })
     }
 

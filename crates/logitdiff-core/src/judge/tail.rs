@@ -40,7 +40,12 @@ impl Tail {
         values[..above].sort_unstable_by(|a, b| b.total_cmp(a));
         // In an exponential tail, the gap under the i-th largest value is on average the decay over i.
         let decay = stats::mean((skipped..above).map(|rank| (rank + 1) as f32 * (values[rank] - values[rank + 1])))?;
-        Some(Self { threshold: values[above], above: above as f32, fitted: fitted as f32, decay })
+        Some(Self {
+            threshold: values[above],
+            above: above as f32,
+            fitted: fitted as f32,
+            decay,
+        })
     }
 
     /// The value that as many new ones exceed with this chance, allowing for the doubt in the fitted decay.

@@ -32,7 +32,10 @@ pub struct ChannelSummary {
 }
 
 pub fn judge(sample: &Sample) -> Judgement {
-    let mut judgement = Judgement { channels: Vec::new(), evidence: Vec::new() };
+    let mut judgement = Judgement {
+        channels: Vec::new(),
+        evidence: Vec::new(),
+    };
     for &channel in sample.allowance.channels() {
         let series = Series::new(sample, channel);
         let stretches = Stretches::new(&series);
@@ -84,7 +87,9 @@ impl Judgement {
 
     /// The channel that shows the fault: the RMS, unless only the peak fails.
     pub fn telling(&self) -> &ChannelSummary {
-        let failing = self.failures().filter(|evidence| !matches!(evidence.test, Test::Slope | Test::Offset));
+        let failing = self
+            .failures()
+            .filter(|evidence| !matches!(evidence.test, Test::Slope | Test::Offset));
         let fails = |summary: &&ChannelSummary| failing.clone().any(|evidence| evidence.channel == summary.channel);
         self.channels.iter().find(fails).unwrap_or(self.rms())
     }

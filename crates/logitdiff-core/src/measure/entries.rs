@@ -21,15 +21,24 @@ pub struct View {
 impl View {
     pub fn new<'a>(basis: Basis, rows: impl Iterator<Item = &'a Row<'a>> + Clone) -> Self {
         let single = basis == Basis::ActualToken;
-        let lengths = rows.clone().filter(|row| row.is_partial()).map(|row| row.summary.top.len());
+        let lengths = rows
+            .clone()
+            .filter(|row| row.is_partial())
+            .map(|row| row.summary.top.len());
         let depth = if single { 1 } else { lengths.min().unwrap_or(0) };
         let rows = rows.take(if single { 1 } else { usize::MAX });
-        Self { ids: top_ids(rows, depth), single }
+        Self {
+            ids: top_ids(rows, depth),
+            single,
+        }
     }
 }
 
 fn top_ids<'a>(rows: impl Iterator<Item = &'a Row<'a>>, depth: usize) -> Vec<u32> {
-    let mut ids: Vec<u32> = rows.flat_map(|row| row.summary.top.iter().take(depth)).map(|entry| entry.id).collect();
+    let mut ids: Vec<u32> = rows
+        .flat_map(|row| row.summary.top.iter().take(depth))
+        .map(|entry| entry.id)
+        .collect();
     ids.sort_unstable();
     ids.dedup();
     ids
@@ -56,17 +65,29 @@ pub struct Entries {
 impl Entries {
     /// Every token that either row lists.
     pub fn listed(reference: &Row, other: &Row, same_next: bool) -> Self {
-        Self::gather(reference, other, same_next, &top_ids([reference, other].into_iter(), usize::MAX))
+        Self::gather(
+            reference,
+            other,
+            same_next,
+            &top_ids([reference, other].into_iter(), usize::MAX),
+        )
     }
 
     pub fn in_view(reference: &Row, other: &Row, same_next: bool, view: &View) -> Self {
         let has_actual = same_next && reference.actual().and(other.actual()).is_some();
-        Self::gather(reference, other, same_next, if view.single && has_actual { &[] } else { &view.ids })
+        Self::gather(
+            reference,
+            other,
+            same_next,
+            if view.single && has_actual { &[] } else { &view.ids },
+        )
     }
 
     fn gather(reference: &Row, other: &Row, same_next: bool, ids: &[u32]) -> Self {
-        let mut values: Vec<_> =
-            ids.iter().filter_map(|&id| Some((reference.value(id)?, other.value(id)?, true))).collect();
+        let mut values: Vec<_> = ids
+            .iter()
+            .filter_map(|&id| Some((reference.value(id)?, other.value(id)?, true)))
+            .collect();
         if let Some((left, right)) = reference.actual().zip(other.actual())
             && same_next
             && !values.contains(&(left, right, true))
@@ -79,8 +100,9 @@ impl Entries {
             exact,
             listed,
         };
-        let exact =
-            values.iter().filter_map(|&(left, right, listed)| Some(pair(left.exact()?, right.exact()?, true, listed)));
+        let exact = values
+            .iter()
+            .filter_map(|&(left, right, listed)| Some(pair(left.exact()?, right.exact()?, true, listed)));
         let mut pairs: Vec<Paired> = exact.collect();
         // A server may send logits for logprobs, and a bound must be read with the same offset as the values.
         let offset = stats::median(pairs.iter().map(Paired::difference)).filter(|_| 2 * pairs.len() > values.len());
@@ -94,9 +116,18 @@ impl Entries {
             }
             _ => None,
         }));
-        let offset_of =
-            |row: &Row| if reference.is_partial() || other.is_partial() { 0.0 } else { row.summary.log_sum };
-        Self { pairs, reference_offset: offset_of(reference), other_offset: offset_of(other) }
+        let offset_of = |row: &Row| {
+            if reference.is_partial() || other.is_partial() {
+                0.0
+            } else {
+                row.summary.log_sum
+            }
+        };
+        Self {
+            pairs,
+            reference_offset: offset_of(reference),
+            other_offset: offset_of(other),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -106,7 +137,12 @@ impl Entries {
     /// The largest distance of a difference from `centre`, which is in stored units.
     pub fn peak_about(&self, centre: f32) -> f32 {
         let shift = self.other_offset - self.reference_offset - f64::from(centre);
-        stats::max(self.pairs.iter().map(|pair| (pair.other - pair.reference + shift).abs() as f32)).unwrap_or(0.0)
+        stats::max(
+            self.pairs
+                .iter()
+                .map(|pair| (pair.other - pair.reference + shift).abs() as f32),
+        )
+        .unwrap_or(0.0)
     }
 
     /// Sets the figures that the judge weighs.
@@ -125,7 +161,9 @@ impl Entries {
         } else {
             let mean = stats::mean(differences.clone()).unwrap_or(0.0);
             gap.offset = offset;
-            gap.error = stats::deviation(differences.clone()).unwrap_or(0.0).hypot(offset.unwrap_or(0.0));
+            gap.error = stats::deviation(differences.clone())
+                .unwrap_or(0.0)
+                .hypot(offset.unwrap_or(0.0));
             gap.peak = stats::max(differences.map(|difference| (difference - mean).abs())).unwrap_or(0.0);
         }
     }

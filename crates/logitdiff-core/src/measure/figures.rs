@@ -34,7 +34,10 @@ impl<T> ByRole<T> {
     }
 
     pub fn map<U>(self, convert: impl Fn(T) -> U) -> ByRole<U> {
-        ByRole { candidate: convert(self.candidate), baseline: convert(self.baseline) }
+        ByRole {
+            candidate: convert(self.candidate),
+            baseline: convert(self.baseline),
+        }
     }
 }
 

@@ -29,14 +29,28 @@ pub struct Choice {
 }
 
 pub fn measure(reader: &Reader, pair: &Pair) -> Result<Option<Fork>> {
-    let Some(parting) = pair.parting.filter(|parting| pair.positions.contains(&parting.index.wrapping_sub(1))) else {
+    let Some(parting) = pair
+        .parting
+        .filter(|parting| pair.positions.contains(&parting.index.wrapping_sub(1)))
+    else {
         return Ok(None);
     };
     let mut buffers = Buffers::default();
     let mut reference = reader.reference(pair, parting.index - 1, &mut buffers.reference)?;
     let mut candidate = reader.candidate(pair, parting.index - 1, &mut buffers.candidate)?.row;
-    reference.difference(&mut candidate, Wanted { rtol: 0.0, extras: false });
-    Ok(Some(Fork::new(&reference, parting.reference_token, &candidate, parting.other_token)))
+    reference.difference(
+        &mut candidate,
+        Wanted {
+            rtol: 0.0,
+            extras: false,
+        },
+    );
+    Ok(Some(Fork::new(
+        &reference,
+        parting.reference_token,
+        &candidate,
+        parting.other_token,
+    )))
 }
 
 impl Fork {
@@ -49,7 +63,12 @@ impl Fork {
 
     /// The choices that greedy generations would have made at this row.
     pub(super) fn of_best_tokens(reference: &Row, candidate: &Row) -> Option<Self> {
-        Some(Self::new(reference, reference.summary.top.first()?.id, candidate, candidate.summary.top.first()?.id))
+        Some(Self::new(
+            reference,
+            reference.summary.top.first()?.id,
+            candidate,
+            candidate.summary.top.first()?.id,
+        ))
     }
 }
 

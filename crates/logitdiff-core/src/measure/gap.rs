@@ -57,12 +57,21 @@ pub struct Noise<'a> {
 }
 
 pub fn noise<'a>(reference: &Row, baselines: &'a [Counterpart<'a>], terms: &Terms) -> Noise<'a> {
-    let mut noise = Noise { loudest: None, is_broken: false };
+    let mut noise = Noise {
+        loudest: None,
+        is_broken: false,
+    };
     for baseline in baselines {
-        let Some(found) = compare(reference, baseline, terms) else { continue };
+        let Some(found) = compare(reference, baseline, terms) else {
+            continue;
+        };
         match found.fault {
             Some(Fault::Lost(_) | Fault::Unmasked(_)) => noise.is_broken = true,
-            None if noise.loudest.as_ref().is_none_or(|(_, loudest)| found.gap.error >= loudest.gap.error) => {
+            None if noise
+                .loudest
+                .as_ref()
+                .is_none_or(|(_, loudest)| found.gap.error >= loudest.gap.error) =>
+            {
                 noise.loudest = Some((baseline, found));
             }
             _ => {}
@@ -72,12 +81,23 @@ pub fn noise<'a>(reference: &Row, baselines: &'a [Counterpart<'a>], terms: &Term
 }
 
 fn from_dense(reference: &Row, other: &Row, difference: &Difference, holds_vectors: bool) -> Comparison {
-    let &Difference { mut error, mut peak, slope, kl, max_abs, max_rel, atol_needed, .. } = difference;
+    let &Difference {
+        mut error,
+        mut peak,
+        slope,
+        kl,
+        max_abs,
+        max_rel,
+        atol_needed,
+        ..
+    } = difference;
     let entries = reference.values().map_or(0, <[f32]>::len);
     if holds_vectors || reference.counts_constant(other, entries) {
         (error, peak) = (error.hypot(other.summary.mean - reference.summary.mean), max_abs);
     }
-    let unmasked = difference.unmasked.filter(|_| difference.unmasked_mass > NEGLIGIBLE_MASS);
+    let unmasked = difference
+        .unmasked
+        .filter(|_| difference.unmasked_mass > NEGLIGIBLE_MASS);
     let mismatched = difference.lost.or(difference.unmasked).is_some();
     let gap = Gap {
         error,
@@ -104,9 +124,19 @@ fn from_dense(reference: &Row, other: &Row, difference: &Difference, holds_vecto
 fn from_entries(reference: &Row, other: &Counterpart, rtol: f32) -> Comparison {
     let entries = Entries::listed(reference, &other.row, other.same_next);
     let (kl, kl_coverage) = entries.kl();
-    let Extremes { max_abs, max_rel, atol_needed } = entries.extremes(rtol);
+    let Extremes {
+        max_abs,
+        max_rel,
+        atol_needed,
+    } = entries.extremes(rtol);
     Comparison {
-        gap: Gap { kl, max_abs, max_rel, atol_needed, ..Gap::default() },
+        gap: Gap {
+            kl,
+            max_abs,
+            max_rel,
+            atol_needed,
+            ..Gap::default()
+        },
         fault: lost_values(reference, &other.row).map(Fault::Lost),
         identical: max_abs == 0.0,
         spread: 0.0,

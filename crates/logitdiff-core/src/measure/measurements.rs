@@ -72,7 +72,11 @@ pub struct MeasuredSequence {
 
 impl MeasuredSequence {
     pub fn token(&self, index: usize) -> Option<u32> {
-        self.tokens.as_ref()?.get(index).copied().filter(|&token| token != UNKNOWN_TOKEN)
+        self.tokens
+            .as_ref()?
+            .get(index)
+            .copied()
+            .filter(|&token| token != UNKNOWN_TOKEN)
     }
 }
 
@@ -81,7 +85,11 @@ impl Setup {
         Ok(Self {
             reference: RunInfo::of(&alignment.reference)?,
             candidate: RunInfo::of(&alignment.candidate)?,
-            baselines: alignment.baselines.iter().map(|run| RunInfo::of(run)).collect::<Result<_>>()?,
+            baselines: alignment
+                .baselines
+                .iter()
+                .map(|run| RunInfo::of(run))
+                .collect::<Result<_>>()?,
             basis: alignment.basis,
             width: alignment.width,
             probe_width: alignment.probe_width(),
@@ -92,13 +100,21 @@ impl Setup {
 
     /// Of the reference and the candidate, the one that holds less of each row.
     pub fn poorer_side(&self) -> &RunInfo {
-        if self.candidate.basis < self.reference.basis { &self.candidate } else { &self.reference }
+        if self.candidate.basis < self.reference.basis {
+            &self.candidate
+        } else {
+            &self.reference
+        }
     }
 }
 
 impl RunInfo {
     fn of(run: &Run) -> Result<Self> {
-        Ok(Self { name: run.name.clone(), basis: run.basis()?, provenance: run.provenance.clone() })
+        Ok(Self {
+            name: run.name.clone(),
+            basis: run.basis()?,
+            provenance: run.provenance.clone(),
+        })
     }
 }
 
@@ -112,11 +128,18 @@ impl Measurements {
     pub fn merge(&mut self, mut later: Self) -> Result<()> {
         let kind = |setup: &Setup| (setup.basis, setup.width, setup.baselines.len(), setup.states.clone());
         if kind(&self.setup) != kind(&later.setup) {
-            let cause = format!("this shard does not hold the same kind of scores as {}", self.setup.candidate.name);
+            let cause = format!(
+                "this shard does not hold the same kind of scores as {}",
+                self.setup.candidate.name
+            );
             let next_step = "Give shards with one vocabulary, one format and the same layers and baselines.";
             return Err(Error::mismatch(cause, next_step).in_file(&later.setup.candidate.name));
         }
-        let offset = self.totals.as_ref().map_or(self.sequences.len(), |totals| totals.sequences) + self.missing.len();
+        let offset = self
+            .totals
+            .as_ref()
+            .map_or(self.sequences.len(), |totals| totals.sequences)
+            + self.missing.len();
         match self.totals.as_mut().zip(later.totals.as_ref()) {
             Some((totals, later)) => totals.merge(later),
             None => self.totals = None,

@@ -95,7 +95,11 @@ pub struct KeptValue {
 
 impl KeptValue {
     fn new(id: u32, reference: f32, candidate: f32) -> Option<Self> {
-        (is_number(reference) && is_number(candidate)).then_some(Self { id, reference, candidate })
+        (is_number(reference) && is_number(candidate)).then_some(Self {
+            id,
+            reference,
+            candidate,
+        })
     }
 
     pub fn difference(self) -> f32 {
@@ -193,7 +197,10 @@ impl Position {
     /// The same for the probes, which are spread over `width` ids.
     pub fn probe_values(&self, width: usize) -> impl Iterator<Item = KeptValue> + Clone {
         let values = self.reference.probes.into_iter().zip(self.candidate.probes);
-        probe_ids(width).into_iter().zip(values).filter_map(|(id, (left, right))| KeptValue::new(id, left, right))
+        probe_ids(width)
+            .into_iter()
+            .zip(values)
+            .filter_map(|(id, (left, right))| KeptValue::new(id, left, right))
     }
 }
 
@@ -204,7 +211,9 @@ pub fn measure(
     buffers: &mut Buffers,
     profiles: &Mutex<ByRole<Profile>>,
 ) -> Result<Option<Position>> {
-    let Some(mut position) = measure_scores(reader, pair, index, buffers, profiles)? else { return Ok(None) };
+    let Some(mut position) = measure_scores(reader, pair, index, buffers, profiles)? else {
+        return Ok(None);
+    };
     position.states = states::measure(reader, pair, index, buffers)?;
     Ok(Some(position))
 }
@@ -219,14 +228,22 @@ fn measure_scores(
     let mut reference = reader.reference(pair, index, &mut buffers.reference)?;
     let mut candidate = reader.candidate(pair, index, &mut buffers.candidate)?;
     let mut baselines = reader.baselines(pair, index, &mut buffers.baselines)?;
-    let rtol = reader.options.tolerance().map_or(0.0, |tolerance| tolerance.rtol as f32);
+    let rtol = reader
+        .options
+        .tolerance()
+        .map_or(0.0, |tolerance| tolerance.rtol as f32);
     for baseline in &mut baselines {
         baseline.difference = reference.difference(&mut baseline.row, Wanted { rtol, extras: false });
     }
     candidate.difference = reference.difference(&mut candidate.row, Wanted { rtol, extras: true });
     let view = match reader.basis() {
         Basis::Dense | Basis::Sketch => View::default(),
-        basis => View::new(basis, [&reference, &candidate.row].into_iter().chain(baselines.iter().map(|b| &b.row))),
+        basis => View::new(
+            basis,
+            [&reference, &candidate.row]
+                .into_iter()
+                .chain(baselines.iter().map(|b| &b.row)),
+        ),
     };
 
     let terms = Terms {
@@ -236,10 +253,15 @@ fn measure_scores(
         rtol,
         holds_vectors: reader.alignment.holds_vectors(),
     };
-    let Some(comparison) = gap::compare(&reference, &candidate, &terms) else { return Ok(None) };
+    let Some(comparison) = gap::compare(&reference, &candidate, &terms) else {
+        return Ok(None);
+    };
 
     let floor = reader.stored_floor(pair, index)?;
-    let stored_noise = floor.as_ref().and_then(stored::noise).filter(|_| reader.basis() == Basis::Sketch);
+    let stored_noise = floor
+        .as_ref()
+        .and_then(stored::noise)
+        .filter(|_| reader.basis() == Basis::Sketch);
     if let Some(record) = floor.filter(|_| reader.basis() < Basis::Sketch) {
         baselines.push(Counterpart {
             row: Row::partial(&record.baseline(), pair.token(index + 1), false),
@@ -247,12 +269,19 @@ fn measure_scores(
             difference: None,
         });
     }
-    let Noise { loudest, is_broken: baseline_is_broken } = gap::noise(&reference, &baselines, &terms);
-    let baseline = loudest.as_ref().map(|(baseline, comparison)| (&baseline.row, comparison));
+    let Noise {
+        loudest,
+        is_broken: baseline_is_broken,
+    } = gap::noise(&reference, &baselines, &terms);
+    let baseline = loudest
+        .as_ref()
+        .map(|(baseline, comparison)| (&baseline.row, comparison));
     if is_profiled(reader.basis(), &pair.positions, index)
         && let Ok(mut profiles) = profiles.lock()
     {
-        profiles.candidate.add_row(reader.basis(), &reference, &candidate.row, &comparison);
+        profiles
+            .candidate
+            .add_row(reader.basis(), &reference, &candidate.row, &comparison);
         if let Some((row, comparison)) = baseline {
             profiles.baseline.add_row(reader.basis(), &reference, row, comparison);
         }
@@ -276,9 +305,15 @@ fn measure_scores(
         shape: shape(&reference).or_else(|| shape(&candidate.row)),
         kl_coverage: comparison.kl_coverage,
         cut_mass: reader.alignment.width.map_or(0.0, |width| reference.cut_mass(width)),
-        extra_mass: reader.alignment.width.map_or(0.0, |width| candidate.row.cut_mass(width)),
+        extra_mass: reader
+            .alignment
+            .width
+            .map_or(0.0, |width| candidate.row.cut_mass(width)),
         from_baseline: baseline.and_then(|(baseline, _)| from_baseline(&reference, &candidate.row, baseline)),
-        cosine: terms.holds_vectors.then(|| cosine(&reference, &candidate.row, comparison.gap.error)).flatten(),
+        cosine: terms
+            .holds_vectors
+            .then(|| cosine(&reference, &candidate.row, comparison.gap.error))
+            .flatten(),
         rule_figures: rule_figures::measure(&reference, &candidate.row, baseline.map(|(row, _)| row), reader.options),
         states: None,
     }))
@@ -306,8 +341,15 @@ fn agreement(reference: &[Entry], candidate: &[Entry]) -> Agreement {
     let (reference, candidate) = (&reference[..depth], &candidate[..depth]);
     Agreement {
         depth: depth as u8,
-        shared: reference.iter().filter(|left| candidate.iter().any(|right| left.id == right.id)).count() as u8,
-        same_rank: reference.iter().zip(candidate).filter(|(left, right)| left.id == right.id).count() as u8,
+        shared: reference
+            .iter()
+            .filter(|left| candidate.iter().any(|right| left.id == right.id))
+            .count() as u8,
+        same_rank: reference
+            .iter()
+            .zip(candidate)
+            .filter(|(left, right)| left.id == right.id)
+            .count() as u8,
     }
 }
 

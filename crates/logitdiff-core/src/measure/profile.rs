@@ -24,9 +24,14 @@ pub struct Profile {
 
 impl Profile {
     pub fn from_logarithms(logarithms: &[f32]) -> Self {
-        let sums: Vec<u64> =
-            logarithms.iter().map(|log| (log * LEVELS_AN_OCTAVE + LEVEL_OF_ONE).round() as u64).collect();
-        Self { rows: u64::from(!sums.is_empty()), sums }
+        let sums: Vec<u64> = logarithms
+            .iter()
+            .map(|log| (log * LEVELS_AN_OCTAVE + LEVEL_OF_ONE).round() as u64)
+            .collect();
+        Self {
+            rows: u64::from(!sums.is_empty()),
+            sums,
+        }
     }
 
     /// The base-2 logarithm of the typical error at each id or range.
@@ -39,7 +44,10 @@ impl Profile {
 
     pub fn merge(&mut self, other: &Self) {
         self.sums.resize(self.sums.len().max(other.sums.len()), 0);
-        self.sums.iter_mut().zip(&other.sums).for_each(|(sum, other)| *sum += other);
+        self.sums
+            .iter_mut()
+            .zip(&other.sums)
+            .for_each(|(sum, other)| *sum += other);
         self.rows += other.rows;
     }
 
@@ -69,14 +77,26 @@ impl Profile {
 
     fn add_dense(&mut self, reference: &Row, other: &Row) {
         const SAMPLES: usize = 255;
-        let Some((left, right)) = reference.values().zip(other.values()) else { return };
+        let Some((left, right)) = reference.values().zip(other.values()) else {
+            return;
+        };
         let pairs = left.iter().zip(right);
-        let numbers =
-            pairs.clone().step_by(left.len().div_ceil(SAMPLES)).filter(|(l, r)| is_number(**l) && is_number(**r));
+        let numbers = pairs
+            .clone()
+            .step_by(left.len().div_ceil(SAMPLES))
+            .filter(|(l, r)| is_number(**l) && is_number(**r));
         let sample = numbers.map(|(left, right)| right - left);
-        let Some(centre) = stats::median(sample.clone()) else { return };
+        let Some(centre) = stats::median(sample.clone()) else {
+            return;
+        };
         let typical = stats::quantile(sample.map(|difference| (difference - centre).abs()), 0.25).unwrap_or(0.0);
-        let error = |(&left, &right)| if is_number(left) & is_number(right) { right - left - centre } else { 0.0 };
+        let error = |(&left, &right)| {
+            if is_number(left) & is_number(right) {
+                right - left - centre
+            } else {
+                0.0
+            }
+        };
         self.add(pairs.map(error), quiet(reference, typical));
     }
 }

@@ -35,7 +35,12 @@ pub struct Counterpart<'a> {
 impl<'a> Reader<'a> {
     pub fn new(alignment: &'a Alignment, options: &'a Options) -> Self {
         let sketcher = alignment.golden_width().map(Sketcher::new);
-        Self { alignment, options, sketcher, probe_width: alignment.probe_width() }
+        Self {
+            alignment,
+            options,
+            sketcher,
+            probe_width: alignment.probe_width(),
+        }
     }
 
     pub fn basis(&self) -> Basis {
@@ -43,14 +48,35 @@ impl<'a> Reader<'a> {
     }
 
     pub fn reference<'b>(&'b self, pair: &Pair, position: usize, buffer: &'b mut Vec<f32>) -> Result<Row<'b>> {
-        self.row(&self.alignment.reference, pair.reference, position, pair.token(position + 1), TOP, buffer)
+        self.row(
+            &self.alignment.reference,
+            pair.reference,
+            position,
+            pair.token(position + 1),
+            TOP,
+            buffer,
+        )
     }
 
     pub fn candidate<'b>(&'b self, pair: &Pair, position: usize, buffer: &'b mut Vec<f32>) -> Result<Counterpart<'b>> {
-        let own_next = pair.parting.filter(|parting| parting.index == position + 1).map(|parting| parting.other_token);
+        let own_next = pair
+            .parting
+            .filter(|parting| parting.index == position + 1)
+            .map(|parting| parting.other_token);
         let next = own_next.or(pair.token(position + 1));
-        let row = self.row(&self.alignment.candidate, pair.candidate, position, next, self.others_top(), buffer)?;
-        Ok(Counterpart { row, same_next: own_next.is_none(), difference: None })
+        let row = self.row(
+            &self.alignment.candidate,
+            pair.candidate,
+            position,
+            next,
+            self.others_top(),
+            buffer,
+        )?;
+        Ok(Counterpart {
+            row,
+            same_next: own_next.is_none(),
+            difference: None,
+        })
     }
 
     /// The rows of the baselines that share the reference's context here.
@@ -63,8 +89,9 @@ impl<'a> Reader<'a> {
         buffers.resize(pair.baselines.len(), Vec::new());
         let mut rows = Vec::new();
         for ((run, placed), buffer) in self.alignment.baselines.iter().zip(&pair.baselines).zip(buffers) {
-            if let Some((placed, overlap)) =
-                placed.as_ref().filter(|(_, overlap)| overlap.positions.contains(&position))
+            if let Some((placed, overlap)) = placed
+                .as_ref()
+                .filter(|(_, overlap)| overlap.positions.contains(&position))
             {
                 let same_next = overlap.parting.is_none_or(|parting| parting.index != position + 1);
                 let next = pair.token(position + 1).filter(|_| same_next);
@@ -80,8 +107,13 @@ impl<'a> Reader<'a> {
 
     /// The record that holds a golden's own noise floor, unless baselines were given in its place.
     pub fn stored_floor(&self, pair: &Pair, position: usize) -> Result<Option<Record>> {
-        let records = self.alignment.stored_floor().map(|floor| floor.records[pair.reference.sequence].as_ref());
-        records.map(|records| Record::read(records, position - pair.reference.first_row)).transpose()
+        let records = self
+            .alignment
+            .stored_floor()
+            .map(|floor| floor.records[pair.reference.sequence].as_ref());
+        records
+            .map(|records| Record::read(records, position - pair.reference.first_row))
+            .transpose()
     }
 
     /// A dense row's top entries are found while it is set against the reference's, at less cost.
@@ -99,8 +131,13 @@ impl<'a> Reader<'a> {
         buffer: &'b mut Vec<f32>,
     ) -> Result<Row<'b>> {
         let paired = self.basis() == Basis::Dense;
-        let request =
-            Request { row: position - placed.first_row, next, width: self.alignment.width.unwrap_or(0), top, paired };
+        let request = Request {
+            row: position - placed.first_row,
+            next,
+            width: self.alignment.width.unwrap_or(0),
+            top,
+            paired,
+        };
         Row::read(&run.sequences[placed.sequence].scores, request, buffer).map_err(|error| error.in_file(&run.name))
     }
 }

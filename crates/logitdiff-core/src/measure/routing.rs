@@ -51,15 +51,26 @@ impl<'a> Choice<'a> {
         match gates.filter(|gates| gates.len() == logits.len()) {
             Some(gates) => {
                 let experts = (0..gates.len()).filter(|&expert| gates[expert] != 0.0).collect();
-                Self { logits, experts: Some(experts), is_assumed: false }
+                Self {
+                    logits,
+                    experts: Some(experts),
+                    is_assumed: false,
+                }
             }
-            None => Self { logits, experts: count.map(|count| best_experts(logits, count)), is_assumed: true },
+            None => Self {
+                logits,
+                experts: count.map(|count| best_experts(logits, count)),
+                is_assumed: true,
+            },
         }
     }
 
     fn is_off_rank(&self) -> bool {
         let Some(experts) = &self.experts else { return false };
-        let lowest = experts.iter().map(|&expert| self.logits[expert]).fold(f32::INFINITY, f32::min);
+        let lowest = experts
+            .iter()
+            .map(|&expert| self.logits[expert])
+            .fold(f32::INFINITY, f32::min);
         self.logits.iter().filter(|&&logit| logit > lowest).count() >= experts.len().max(1)
     }
 }
@@ -75,7 +86,11 @@ impl Routing {
     /// `wanted` is the reference's choice.
     pub(super) fn add(&mut self, state: u16, wanted: &Choice, used: &Choice) {
         // A candidate may leave its ranking by a bug, so its gates only count where the reference has none.
-        self.chose_off_rank |= if wanted.is_assumed { used.is_off_rank() } else { wanted.is_off_rank() };
+        self.chose_off_rank |= if wanted.is_assumed {
+            used.is_off_rank()
+        } else {
+            wanted.is_off_rank()
+        };
         self.is_assumed |= wanted.is_assumed || used.is_assumed;
         match wanted.experts.as_ref().zip(used.experts.as_ref()) {
             Some((own, other)) => self.add_experts(state, wanted.logits, own, other),
@@ -94,7 +109,11 @@ impl Routing {
 
     fn add_experts(&mut self, state: u16, logits: &[f32], wanted: &[usize], used: &[usize]) {
         if wanted.len() != used.len() {
-            self.miscount.get_or_insert(Miscount { state, wanted: wanted.len() as u16, used: used.len() as u16 });
+            self.miscount.get_or_insert(Miscount {
+                state,
+                wanted: wanted.len() as u16,
+                used: used.len() as u16,
+            });
         }
         let by_logit = |a: &&usize, b: &&usize| logits[**a].total_cmp(&logits[**b]);
         let dropped = wanted.iter().filter(|expert| !used.contains(expert)).max_by(by_logit);
@@ -102,7 +121,12 @@ impl Routing {
         if let Some((&dropped, &taken)) = dropped.zip(taken) {
             self.flips += 1;
             let margin = (logits[dropped] - logits[taken]).abs();
-            self.first.get_or_insert(Flip { state, dropped: dropped as u16, taken: taken as u16, margin });
+            self.first.get_or_insert(Flip {
+                state,
+                dropped: dropped as u16,
+                taken: taken as u16,
+                margin,
+            });
         }
     }
 }

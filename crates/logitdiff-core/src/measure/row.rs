@@ -54,21 +54,42 @@ pub struct Request {
 
 impl<'a> Row<'a> {
     pub fn read(scores: &'a Scores, request: Request, buffer: &'a mut Vec<f32>) -> Result<Self> {
-        let Request { row, next, width, top, paired } = request;
+        let Request {
+            row,
+            next,
+            width,
+            top,
+            paired,
+        } = request;
         Ok(match scores {
             Scores::Dense(rows) => {
                 let (values, cut) = rows.read(row, buffer)?.split_at(width);
                 let mut exact = (rows.dtype() == Dtype::F64).then(|| rows.read_f64(row)).transpose()?;
                 exact.iter_mut().for_each(|exact| exact.truncate(width));
                 // Values that were only widened lose nothing in f32, and then give the same figures as before they were.
-                exact.take_if(|exact| exact.iter().zip(values).all(|(&wide, &narrow)| wide == f64::from(narrow)));
-                let actual = next.and_then(|id| values.get(id as usize)).map(|&value| Logprob::Exact(value));
-                let mut summary =
-                    Summary { top: if top > 0 { top_entries(values, top) } else { Vec::new() }, ..Summary::default() };
+                exact.take_if(|exact| {
+                    exact
+                        .iter()
+                        .zip(values)
+                        .all(|(&wide, &narrow)| wide == f64::from(narrow))
+                });
+                let actual = next
+                    .and_then(|id| values.get(id as usize))
+                    .map(|&value| Logprob::Exact(value));
+                let mut summary = Summary {
+                    top: if top > 0 { top_entries(values, top) } else { Vec::new() },
+                    ..Summary::default()
+                };
                 if !paired {
                     summarise(values, &mut summary);
                 }
-                Self { summary, next, actual, step: 0.0, body: Body::Dense { values, exact, cut } }
+                Self {
+                    summary,
+                    next,
+                    actual,
+                    step: 0.0,
+                    body: Body::Dense { values, exact, cut },
+                }
             }
             Scores::Sketched { records, .. } => Self::sketched(Record::read(records.as_ref(), row)?, next),
             Scores::Partial(rows) => Self::partial(&*rows.read(row)?, next, true),
@@ -93,26 +114,51 @@ impl<'a> Row<'a> {
         let broken = values().filter(|&value| !is_number(value) && !is_masked(value)).count() as u32;
         let mut by_id = top.clone();
         by_id.sort_unstable_by_key(|entry| entry.id);
-        let summary = Summary { top, broken, ..Summary::default() };
-        Self { summary, next, actual: row.actual, step: row.step, body: Body::Partial { by_id, likeliest } }
+        let summary = Summary {
+            top,
+            broken,
+            ..Summary::default()
+        };
+        Self {
+            summary,
+            next,
+            actual: row.actual,
+            step: row.step,
+            body: Body::Partial { by_id, likeliest },
+        }
     }
 
     /// Where both rows are dense. It completes their summaries.
     pub fn difference(&mut self, other: &mut Self, wanted: Wanted) -> Option<Difference> {
         let (
-            Body::Dense { values: left, exact: exact_left, .. },
-            Body::Dense { values: right, exact: exact_right, .. },
+            Body::Dense {
+                values: left,
+                exact: exact_left,
+                ..
+            },
+            Body::Dense {
+                values: right,
+                exact: exact_right,
+                ..
+            },
         ) = (&self.body, &other.body)
         else {
             return None;
         };
         let wide = |values: &[f32], exact: &Option<Vec<f64>>| {
-            exact.clone().unwrap_or_else(|| values.iter().map(|&value| value.into()).collect())
+            exact
+                .clone()
+                .unwrap_or_else(|| values.iter().map(|&value| value.into()).collect())
         };
         let exact =
             (exact_left.is_some() || exact_right.is_some()).then(|| [wide(left, exact_left), wide(right, exact_right)]);
         let exact = exact.as_ref().map(|rows| rows.each_ref().map(Vec::as_slice));
-        Some(kernel::difference([left, right], exact, [&mut self.summary, &mut other.summary], wanted))
+        Some(kernel::difference(
+            [left, right],
+            exact,
+            [&mut self.summary, &mut other.summary],
+            wanted,
+        ))
     }
 
     pub fn is_partial(&self) -> bool {
@@ -120,7 +166,11 @@ impl<'a> Row<'a> {
     }
 
     pub fn values(&self) -> Option<&[f32]> {
-        if let Body::Dense { values, .. } = self.body { Some(values) } else { None }
+        if let Body::Dense { values, .. } = self.body {
+            Some(values)
+        } else {
+            None
+        }
     }
 
     pub fn sketch(&self, sketcher: &Sketcher) -> Option<Cow<'_, [f32]>> {
@@ -177,10 +227,16 @@ impl<'a> Row<'a> {
         let listed = match &self.body {
             Body::Dense { values, .. } => return self.settled(Logprob::Exact(*values.get(id as usize)?)),
             Body::Sketched(_) => self.summary.top.iter().find(|entry| entry.id == id),
-            Body::Partial { by_id, .. } => by_id.binary_search_by_key(&id, |entry| entry.id).ok().map(|i| &by_id[i]),
+            Body::Partial { by_id, .. } => by_id
+                .binary_search_by_key(&id, |entry| entry.id)
+                .ok()
+                .map(|i| &by_id[i]),
         };
         let as_actual = || self.actual().filter(|_| self.next == Some(id));
-        listed.map(|entry| Logprob::Exact(entry.value)).or_else(as_actual).or_else(|| self.ceiling())
+        listed
+            .map(|entry| Logprob::Exact(entry.value))
+            .or_else(as_actual)
+            .or_else(|| self.ceiling())
     }
 
     /// What every token that is not listed stays under.
@@ -203,7 +259,9 @@ impl<'a> Row<'a> {
 
     /// A stored value as a logprob, if it is exact.
     pub fn logprob(&self, value: Option<Logprob>) -> Option<f32> {
-        value?.exact().map(|value| (f64::from(value) - self.summary.log_sum) as f32)
+        value?
+            .exact()
+            .map(|value| (f64::from(value) - self.summary.log_sum) as f32)
     }
 
     /// The probability that the row gives to ids past the shared vocabulary. NaN there would spoil all of it.
@@ -215,7 +273,13 @@ impl<'a> Row<'a> {
                 let odds: f32 = cut.iter().copied().filter(|&value| is_number(value)).map(weight).sum();
                 1.0 - 1.0 / (1.0 + odds)
             }
-            _ => self.summary.top.iter().filter(|entry| entry.id as usize >= width).map(|e| weight(e.value)).sum(),
+            _ => self
+                .summary
+                .top
+                .iter()
+                .filter(|entry| entry.id as usize >= width)
+                .map(|e| weight(e.value))
+                .sum(),
         }
     }
 }

@@ -26,8 +26,14 @@ pub fn measure(
     baseline: Option<&Row>,
     options: &Options,
 ) -> Option<Box<RuleFigures>> {
-    let sides = ByRole { candidate: Some(candidate), baseline };
-    let rtol = options.tolerance().filter(|_| options.two_tier).map(|tolerance| tolerance.rtol as f32);
+    let sides = ByRole {
+        candidate: Some(candidate),
+        baseline,
+    };
+    let rtol = options
+        .tolerance()
+        .filter(|_| options.two_tier)
+        .map(|tolerance| tolerance.rtol as f32);
     (rtol.is_some() || options.clip_logits_epsilon.is_some() || options.top_n.is_some()).then(|| {
         Box::new(RuleFigures {
             clipped_kl: sides.map(|other| clipped_kl(reference, other?, options.clip_logits_epsilon?)),
@@ -41,7 +47,11 @@ fn clipped_kl(reference: &Row, other: &Row, epsilon: f64) -> Option<f32> {
     let floor = epsilon.ln();
     let clipped = |row: &Row, value: f32| {
         let logprob = f64::from(value) - row.summary.log_sum;
-        if logprob > floor { (logprob, logprob.exp()) } else { (floor, epsilon) }
+        if logprob > floor {
+            (logprob, logprob.exp())
+        } else {
+            (floor, epsilon)
+        }
     };
     let (mut mass, mut extra_mass, mut sum) = (0.0, 0.0, 0.0);
     for (&left, &right) in reference.values()?.iter().zip(other.values()?) {

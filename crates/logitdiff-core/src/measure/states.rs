@@ -33,17 +33,42 @@ pub fn measure(
     if alignment.states.is_empty() {
         return Ok(None);
     }
-    let baselines = alignment.baselines.iter().zip(&pair.baselines).filter_map(|(run, placed)| {
-        let (placed, overlap) = placed.as_ref()?;
-        overlap.positions.contains(&position).then_some((run.as_ref(), *placed))
-    });
-    let mut figures = StateFigures { errors: Vec::with_capacity(alignment.states.len()), ..StateFigures::default() };
-    for (index, StatePair { name, in_candidate, follows_positions }) in alignment.states.iter().enumerate() {
+    let baselines = alignment
+        .baselines
+        .iter()
+        .zip(&pair.baselines)
+        .filter_map(|(run, placed)| {
+            let (placed, overlap) = placed.as_ref()?;
+            overlap.positions.contains(&position).then_some((run.as_ref(), *placed))
+        });
+    let mut figures = StateFigures {
+        errors: Vec::with_capacity(alignment.states.len()),
+        ..StateFigures::default()
+    };
+    for (
+        index,
+        StatePair {
+            name,
+            in_candidate,
+            follows_positions,
+        },
+    ) in alignment.states.iter().enumerate()
+    {
         let reference = (alignment.reference.as_ref(), pair.reference);
-        let candidate = (Role::Candidate, (alignment.candidate.as_ref(), pair.candidate), in_candidate);
-        let mut errors = ByRole { candidate: f32::NAN, baseline: f32::NAN };
-        let others =
-            [candidate].into_iter().chain(baselines.clone().map(|baseline| (Role::Baseline, baseline, &name.stored)));
+        let candidate = (
+            Role::Candidate,
+            (alignment.candidate.as_ref(), pair.candidate),
+            in_candidate,
+        );
+        let mut errors = ByRole {
+            candidate: f32::NAN,
+            baseline: f32::NAN,
+        };
+        let others = [candidate].into_iter().chain(
+            baselines
+                .clone()
+                .map(|baseline| (Role::Baseline, baseline, &name.stored)),
+        );
         if !follows_positions {
             // Its one error is filed under the sequence's last position.
             for (role, other, stored) in others.filter(|_| position + 1 == pair.positions.end) {
@@ -56,7 +81,9 @@ pub fn measure(
         let left = read(reference, &name.stored, position, &mut buffers.reference)?.unwrap_or_default();
         let left = as_compared(name.kind, left);
         for (order, (role, other, stored)) in others.enumerate() {
-            let Some(right) = read(other, stored, position, &mut buffers.candidate)? else { continue };
+            let Some(right) = read(other, stored, position, &mut buffers.candidate)? else {
+                continue;
+            };
             let (left, right) = (&*left, &*as_compared(name.kind, right));
             if left.len() != right.len() {
                 continue;
@@ -67,7 +94,11 @@ pub fn measure(
             if name.kind == StateKind::Router && order <= 1 {
                 let wanted = choice(reader, reference, &name.stored, position, left)?;
                 let used = choice(reader, other, stored, position, right)?;
-                figures.routing.get_mut(role).get_or_insert_default().add(index as u16, &wanted, &used);
+                figures
+                    .routing
+                    .get_mut(role)
+                    .get_or_insert_default()
+                    .add(index as u16, &wanted, &used);
             }
         }
         figures.errors.push(errors.map(bf16::from_f32));
@@ -82,8 +113,12 @@ fn read<'a>(
     buffer: &'a mut Vec<f32>,
 ) -> Result<Option<&'a [f32]>> {
     let row = position - placed.first_row;
-    let rows = run.sequences[placed.sequence].states.get(name).filter(|rows| row < rows.rows());
-    rows.map(|rows| rows.read(row, buffer).map_err(|error| error.in_file(&run.name))).transpose()
+    let rows = run.sequences[placed.sequence]
+        .states
+        .get(name)
+        .filter(|rows| row < rows.rows());
+    rows.map(|rows| rows.read(row, buffer).map_err(|error| error.in_file(&run.name)))
+        .transpose()
 }
 
 /// The error of a state that has rows of its own, or NaN if the other run has no such rows.
@@ -93,14 +128,20 @@ fn whole_error<'a>(
     buffers: &mut Buffers,
 ) -> Result<f32> {
     let [left, right] = [reference, other].map(|((run, placed), name)| run.sequences[placed.sequence].states.get(name));
-    let Some((left, right)) = left.zip(right) else { return Ok(f32::NAN) };
+    let Some((left, right)) = left.zip(right) else {
+        return Ok(f32::NAN);
+    };
     if (left.rows(), left.width()) != (right.rows(), right.width()) {
         return Ok(f32::NAN);
     }
     let mut squares = Vec::new();
     for row in 0..left.rows() {
-        let own = left.read(row, &mut buffers.reference).map_err(|error| error.in_file(&reference.0.0.name))?;
-        let theirs = right.read(row, &mut buffers.candidate).map_err(|error| error.in_file(&other.0.0.name))?;
+        let own = left
+            .read(row, &mut buffers.reference)
+            .map_err(|error| error.in_file(&reference.0.0.name))?;
+        let theirs = right
+            .read(row, &mut buffers.candidate)
+            .map_err(|error| error.in_file(&other.0.0.name))?;
         squares.push(error(StateKind::Named, own, theirs).powi(2));
     }
     Ok(stats::mean(squares.into_iter().filter(|square| !square.is_nan())).map_or(f32::NAN, f32::sqrt))
@@ -117,12 +158,18 @@ fn as_compared(kind: StateKind, row: &[f32]) -> Cow<'_, [f32]> {
 
 /// Infinity where only `other` has no number, and NaN where the reference has none.
 fn error(kind: StateKind, reference: &[f32], other: &[f32]) -> f32 {
-    let pairs = reference.iter().zip(other).map(|(&left, &right)| (left, right)).filter(|(left, _)| left.is_finite());
+    let pairs = reference
+        .iter()
+        .zip(other)
+        .map(|(&left, &right)| (left, right))
+        .filter(|(left, _)| left.is_finite());
     let error = match kind {
         StateKind::Router => stats::deviation(pairs.map(|(left, right)| right - left)),
-        StateKind::Gates => {
-            stats::rms(pairs.filter(|&(left, right)| left != 0.0 && right != 0.0).map(|(left, right)| right - left))
-        }
+        StateKind::Gates => stats::rms(
+            pairs
+                .filter(|&(left, right)| left != 0.0 && right != 0.0)
+                .map(|(left, right)| right - left),
+        ),
         // Each channel's error counts against its own size or the typical one, whichever is larger, so that a few
         // huge activations neither drown the other channels' errors nor inflate the scale.
         _ => {
@@ -136,14 +183,20 @@ fn error(kind: StateKind, reference: &[f32], other: &[f32]) -> f32 {
 /// The upper quartile of a sample, which is still above zero for sparse activations.
 fn typical_magnitude(values: &[f32]) -> f32 {
     const SAMPLES: usize = 256;
-    let sample = values.iter().step_by(values.len().div_ceil(SAMPLES).max(1)).map(|value| value.abs());
+    let sample = values
+        .iter()
+        .step_by(values.len().div_ceil(SAMPLES).max(1))
+        .map(|value| value.abs());
     stats::quantile(sample.filter(|&size| size > 0.0 && size.is_finite()), 0.75).unwrap_or(0.0)
 }
 
 fn experts_per_token(reader: &Reader, run: &Run) -> Option<usize> {
     let stated = |run: &Run| run.provenance.get("experts_per_token")?.parse().ok();
     let alignment = reader.alignment;
-    stated(run).or(reader.options.experts_per_token).or(stated(&alignment.reference)).or(stated(&alignment.candidate))
+    stated(run)
+        .or(reader.options.experts_per_token)
+        .or(stated(&alignment.reference))
+        .or(stated(&alignment.candidate))
 }
 
 /// What the router called `name` did with the token at `position`.

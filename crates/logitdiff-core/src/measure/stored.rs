@@ -5,10 +5,15 @@ use super::kernel::{Entry, Summary};
 use crate::run::golden::{LARGEST_ID, Record, known};
 
 pub fn summary(record: &Record) -> Summary {
-    let is_whole =
-        [record.best_logprob, record.mean, record.spread, record.binade].iter().all(|value| value.is_finite());
+    let is_whole = [record.best_logprob, record.mean, record.spread, record.binade]
+        .iter()
+        .all(|value| value.is_finite());
     Summary {
-        top: record.top().into_iter().map(|(id, value)| Entry { id, value }).collect(),
+        top: record
+            .top()
+            .into_iter()
+            .map(|(id, value)| Entry { id, value })
+            .collect(),
         log_sum: f64::from(record.top_values[0]) - f64::from(record.best_logprob),
         entropy: record.entropy,
         varentropy: record.varentropy,

@@ -73,7 +73,16 @@ pub fn measure(alignment: Alignment, setup: Setup, options: &Options, control: C
     let left_out = all - visits.iter().map(Visit::count).sum::<usize>();
     let totals = screening.map(|screening| screening.totals);
     let Alignment { missing, notes, .. } = alignment;
-    Ok(Measurements { setup, sequences, profiles, spellings, missing, notes, totals, left_out })
+    Ok(Measurements {
+        setup,
+        sequences,
+        profiles,
+        spellings,
+        missing,
+        notes,
+        totals,
+        left_out,
+    })
 }
 
 fn refuse_too_many(visits: &[Visit], alignment: &Alignment) -> Result<()> {
@@ -82,8 +91,10 @@ fn refuse_too_many(visits: &[Visit], alignment: &Alignment) -> Result<()> {
     if count <= most {
         return Ok(());
     }
-    let cause =
-        format!("it has {count} positions, and {:.1} GB of memory hold the figures of {most}", memory as f64 / 1e9);
+    let cause = format!(
+        "it has {count} positions, and {:.1} GB of memory hold the figures of {most}",
+        memory as f64 / 1e9
+    );
     let next_step = "Compare it in parts, or keep only the actual tokens' logprobs, which take 4 bytes each.";
     Err(Error::new(cause, next_step).in_file(&alignment.candidate.name))
 }
@@ -101,9 +112,15 @@ fn measure_positions(
     for (visit, slots) in visits.iter().zip(&mut slots) {
         let mut free = slots.as_mut_slice();
         for range in &visit.positions {
-            let own = free.split_off_mut(..range.len()).expect("there is a slot for each position");
+            let own = free
+                .split_off_mut(..range.len())
+                .expect("there is a slot for each position");
             let starts = range.clone().step_by(POSITIONS_A_JOB);
-            jobs.extend(starts.zip(own.chunks_mut(POSITIONS_A_JOB)).map(|(start, own)| (visit.pair, start, own)));
+            jobs.extend(
+                starts
+                    .zip(own.chunks_mut(POSITIONS_A_JOB))
+                    .map(|(start, own)| (visit.pair, start, own)),
+            );
         }
     }
     for_each_job(jobs, cores(), |buffers: &mut Buffers, (pair, start, slots)| {
@@ -114,5 +131,8 @@ fn measure_positions(
     })?;
     // Unlike `flatten`, this reuses the slots' memory.
     #[allow(clippy::filter_map_identity)]
-    Ok(slots.into_iter().map(|slots| slots.into_iter().filter_map(|slot| slot).collect()).collect())
+    Ok(slots
+        .into_iter()
+        .map(|slots| slots.into_iter().filter_map(|slot| slot).collect())
+        .collect())
 }

@@ -43,7 +43,12 @@ impl Place {
 
 impl Contents {
     pub fn new(format: &'static str) -> Self {
-        Self { format, parts: Vec::new(), notes: Vec::new(), took_choice: false }
+        Self {
+            format,
+            parts: Vec::new(),
+            notes: Vec::new(),
+            took_choice: false,
+        }
     }
 
     pub fn of_records(format: &'static str, records: Vec<Tensors>) -> Result<Self> {
@@ -56,7 +61,10 @@ impl Contents {
     }
 
     pub fn of_run(format: &'static str, run: Run) -> Self {
-        Self { parts: vec![Part::Run(run)], ..Self::new(format) }
+        Self {
+            parts: vec![Part::Run(run)],
+            ..Self::new(format)
+        }
     }
 
     /// An array that was saved without a name is taken as the logits.
@@ -77,7 +85,11 @@ impl Contents {
     }
 
     pub fn into_run(self, name: &str, options: &ReadOptions) -> Result<Run> {
-        let mut whole = Run { name: name.to_owned(), notes: self.notes, ..Run::default() };
+        let mut whole = Run {
+            name: name.to_owned(),
+            notes: self.notes,
+            ..Run::default()
+        };
         for part in self.parts {
             let run = match (part, options.select.as_ref().filter(|_| !self.took_choice)) {
                 (Part::Tensors(place, tensors), _) => {
@@ -92,7 +104,10 @@ impl Contents {
             append(&mut whole, run)?;
         }
         if whole.sequences.is_empty() {
-            return Err(Error::new("it holds no sequences", "Check that the program that wrote it finished."));
+            return Err(Error::new(
+                "it holds no sequences",
+                "Check that the program that wrote it finished.",
+            ));
         }
         Ok(whole)
     }

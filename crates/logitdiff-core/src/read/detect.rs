@@ -40,7 +40,10 @@ pub fn parse(source: &Source, context: &Context) -> Result<Contents> {
 fn from_container(source: &Source, format: Format, mut records: Vec<Tensors>, context: &Context) -> Result<Contents> {
     let name = match format {
         Format::Safetensors if golden::is_golden(&records[0]) => {
-            return Ok(Contents::of_run("logitdiff golden", golden::open(source, records.remove(0))?));
+            return Ok(Contents::of_run(
+                "logitdiff golden",
+                golden::open(source, records.remove(0))?,
+            ));
         }
         Format::Gguf => return llama::results(records.remove(0)),
         Format::BareFloats => return llama::debug_dump(records.remove(0), context.path),

@@ -16,10 +16,18 @@ use crate::run::{PartialRow, PartialRows, Run, Scores, Sequence, Start, StoredFl
 const RESTORE: &str = "Restore it, or pack it again with `logitdiff pack`.";
 
 pub fn is_golden(tensors: &Tensors) -> bool {
-    tensors.metadata.get("logitdiff_format").is_some_and(|format| format == FORMAT)
+    tensors
+        .metadata
+        .get("logitdiff_format")
+        .is_some_and(|format| format == FORMAT)
 }
 
-pub fn open(source: &Source, Tensors { views, mut metadata, .. }: Tensors) -> Result<Run> {
+pub fn open(
+    source: &Source,
+    Tensors {
+        views, mut metadata, ..
+    }: Tensors,
+) -> Result<Run> {
     metadata.remove("logitdiff_format");
     let version = metadata.remove("logitdiff_version").unwrap_or_default();
     if !version.parse().is_ok_and(|version| (1..=VERSION).contains(&version)) {
@@ -30,19 +38,44 @@ pub fn open(source: &Source, Tensors { views, mut metadata, .. }: Tensors) -> Re
     if version != "1" || views.contains_key(CHECKSUM) {
         verify(source)?;
     }
-    let parse_width = |text: String| text.parse().ok().filter(|width| (1..=LARGEST_ID as usize).contains(width));
-    let vocabulary =
-        metadata.remove("logitdiff_vocabulary").map(|text| parse_width(text).ok_or_else(|| damaged("vocabulary")));
+    let parse_width = |text: String| {
+        text.parse()
+            .ok()
+            .filter(|width| (1..=LARGEST_ID as usize).contains(width))
+    };
+    let vocabulary = metadata
+        .remove("logitdiff_vocabulary")
+        .map(|text| parse_width(text).ok_or_else(|| damaged("vocabulary")));
     let vocabulary = vocabulary.transpose()?;
-    let basis = metadata.remove("logitdiff_floor").map(|text| serde_json::from_value(text.into()));
+    let basis = metadata
+        .remove("logitdiff_floor")
+        .map(|text| serde_json::from_value(text.into()));
     let basis = basis.transpose().map_err(|_| damaged("noise floor"))?;
 
     let tensor = |name| views.get(name).ok_or_else(|| damaged(name));
-    let (sequences, records) = sequences(tensor("sequences")?, tensor("tokens")?, tensor("positions")?, vocabulary)?;
-    let profile =
-        tensor("floor_profile")?.values()?.into_iter().map(|log| log as f32).take_while(|log| log.is_finite());
-    let floor = basis.map(|basis| StoredFloor { records, basis, profile: profile.collect() });
-    Ok(Run { name: source.name.to_string(), sequences, provenance: metadata, floor, ..Run::default() })
+    let (sequences, records) = sequences(
+        tensor("sequences")?,
+        tensor("tokens")?,
+        tensor("positions")?,
+        vocabulary,
+    )?;
+    let profile = tensor("floor_profile")?
+        .values()?
+        .into_iter()
+        .map(|log| log as f32)
+        .take_while(|log| log.is_finite());
+    let floor = basis.map(|basis| StoredFloor {
+        records,
+        basis,
+        profile: profile.collect(),
+    });
+    Ok(Run {
+        name: source.name.to_string(),
+        sequences,
+        provenance: metadata,
+        floor,
+        ..Run::default()
+    })
 }
 
 fn verify(source: &Source) -> Result<()> {
@@ -57,7 +90,10 @@ fn verify(source: &Source) -> Result<()> {
         hash.update(&piece);
     }
     if hash.digest() != u64::from_le_bytes(stored) {
-        return Err(Error::new("the golden is damaged: its contents do not match its checksum", RESTORE));
+        return Err(Error::new(
+            "the golden is damaged: its contents do not match its checksum",
+            RESTORE,
+        ));
     }
     Ok(())
 }
@@ -70,18 +106,23 @@ fn sequences(
     positions: &Tensor,
     vocabulary: Option<usize>,
 ) -> Result<(Vec<Sequence>, Vec<Records>)> {
-    let &[total, Record::WIDTH] = positions.shape() else { return Err(damaged("positions")) };
+    let &[total, Record::WIDTH] = positions.shape() else {
+        return Err(damaged("positions"));
+    };
     let tokens = tokens.values()?;
     let (mut tokens, mut next_row) = (tokens.as_slice(), 0);
     let (mut sequences, mut all_records) = (Vec::new(), Vec::new());
     for fields in table.values()?.as_chunks::<SEQUENCE_FIELDS>().0 {
         let [length, start, rows, generated_from] = fields.map(|field| (field >= 0.0).then_some(field as u32 as usize));
-        let rows = rows.filter(|rows| next_row + rows <= total).ok_or_else(|| damaged("sequences"))?;
+        let rows = rows
+            .filter(|rows| next_row + rows <= total)
+            .ok_or_else(|| damaged("sequences"))?;
         if start.is_some_and(|start| (start + rows) as u64 > limits::POSITIONS) {
             return Err(damaged("sequences"));
         }
-        let own_tokens =
-            length.map(|length| tokens.split_off(..length).ok_or_else(|| damaged("tokens"))).transpose()?;
+        let own_tokens = length
+            .map(|length| tokens.split_off(..length).ok_or_else(|| damaged("tokens")))
+            .transpose()?;
         let records = positions.clone().rows(next_row..next_row + rows)?;
         next_row += rows;
         sequences.push(Sequence {
@@ -89,7 +130,10 @@ fn sequences(
             start: start.map_or(Start::FromEnd, Start::At),
             generated_from,
             scores: match vocabulary {
-                Some(vocabulary) => Scores::Sketched { records: records.clone(), vocabulary },
+                Some(vocabulary) => Scores::Sketched {
+                    records: records.clone(),
+                    vocabulary,
+                },
                 None => Scores::Partial(Arc::new(PartialRecords(records.clone()))),
             },
             states: BTreeMap::new(),

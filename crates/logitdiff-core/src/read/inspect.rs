@@ -35,13 +35,20 @@ pub fn inspect(given: &Path) -> Result<Inspection> {
         });
     }
     let contents = path::parse_file(path, &options, true).map_err(|error| error.in_file(&name))?;
-    let views = contents
-        .parts
-        .iter()
-        .find_map(|part| if let Part::Tensors(_, tensors) = part { Some(&tensors.views) } else { None });
+    let views = contents.parts.iter().find_map(|part| {
+        if let Part::Tensors(_, tensors) = part {
+            Some(&tensors.views)
+        } else {
+            None
+        }
+    });
     Ok(Inspection {
         format: contents.format.to_owned(),
-        tensors: views.into_iter().flatten().map(|(name, view)| (name.clone(), view.to_string())).collect(),
+        tensors: views
+            .into_iter()
+            .flatten()
+            .map(|(name, view)| (name.clone(), view.to_string()))
+            .collect(),
         records: contents.parts.len(),
         needs_choice: options.select.is_none() && views.is_some_and(names::needs_choice),
         run: contents.into_run(&name, &options).map_err(|error| error.in_file(&name)),

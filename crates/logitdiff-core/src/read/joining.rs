@@ -9,7 +9,10 @@ pub fn append(whole: &mut Run, part: Run) -> Result<()> {
     if whole.sequences.is_empty() {
         whole.floor = part.floor;
     } else if whole.floor.is_some() || part.floor.is_some() {
-        return Err(Error::new("a golden cannot be joined with other runs", "Compare each golden on its own."));
+        return Err(Error::new(
+            "a golden cannot be joined with other runs",
+            "Compare each golden on its own.",
+        ));
     }
     whole.sequences.extend(part.sequences);
     whole.paths.extend(part.paths);

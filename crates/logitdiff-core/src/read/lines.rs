@@ -13,15 +13,20 @@ use crate::run::Run;
 const LOGPROBS: &[&str] = &["logprobs", "token_logprobs", "log_probs"];
 
 pub fn matches(record: &Json) -> bool {
-    LOGPROBS.iter().chain(&["top_logprobs", "logitdiff_version"]).any(|&key| !record[key].is_null())
+    LOGPROBS
+        .iter()
+        .chain(&["top_logprobs", "logitdiff_version"])
+        .any(|&key| !record[key].is_null())
 }
 
 pub fn parse(record: &Json) -> Result<Run> {
     match &record["logitdiff_version"] {
         Json::Null => {}
-        version => {
-            check_version(&version.spelled_number().map_or_else(|| version.to_string(), |number| number.to_string()))?
-        }
+        version => check_version(
+            &version
+                .spelled_number()
+                .map_or_else(|| version.to_string(), |number| number.to_string()),
+        )?,
     }
     let tokens = each(record, names::TOKEN_IDS, |token| Ok(Token::of(&reply::token(token)?)))?;
     let keys_are_ids = tokens.iter().all(|token| token.bytes.is_none());
@@ -31,12 +36,19 @@ pub fn parse(record: &Json) -> Result<Run> {
     let scores = scores(each(record, LOGPROBS, reply::logprob)?, tops)?;
     let generated_from: Option<usize> = match &record["generated_from"] {
         Json::Null => None,
-        value => Some(value.integer().ok_or_else(|| bad_layout(value.unexpected("an index")).at("generated_from"))?),
+        value => Some(
+            value
+                .integer()
+                .ok_or_else(|| bad_layout(value.unexpected("an index")).at("generated_from"))?,
+        ),
     };
 
     let mut run = Run::default();
     let is_number = |token: &Token| {
-        token.bytes.as_ref().is_some_and(|text| !text.is_empty() && text.iter().all(u8::is_ascii_digit))
+        token
+            .bytes
+            .as_ref()
+            .is_some_and(|text| !text.is_empty() && text.iter().all(u8::is_ascii_digit))
     };
     if !tokens.is_empty() && tokens.iter().all(is_number) {
         run.notes
@@ -44,36 +56,66 @@ pub fn parse(record: &Json) -> Result<Run> {
     }
     let length = tokens.len();
     let (entries, hidden) = line_up(tokens, scores, &mut run.notes)?;
-    let generated_from = if hidden == 0 { generated_from } else { Some(generated_from.unwrap_or(0).saturating_add(1)) };
+    let generated_from = if hidden == 0 {
+        generated_from
+    } else {
+        Some(generated_from.unwrap_or(0).saturating_add(1))
+    };
     push_sequence(&mut run, &entries, Naming::Either, generated_from);
     let tokens = &mut run.sequences[0].tokens;
-    *tokens = tokens.take().filter(|_| length > 0).map(|tokens| tokens[..hidden + length].to_vec());
-    let texts =
-        record["provenance"].fields().iter().filter_map(|(key, value)| Some((key.clone(), value.text()?.into())));
+    *tokens = tokens
+        .take()
+        .filter(|_| length > 0)
+        .map(|tokens| tokens[..hidden + length].to_vec());
+    let texts = record["provenance"]
+        .fields()
+        .iter()
+        .filter_map(|(key, value)| Some((key.clone(), value.text()?.into())));
     run.provenance = texts.collect();
     Ok(run)
 }
 
 /// Reads each item of the list under the first of `keys` that is there. An error says which item it was.
 fn each<T>(record: &Json, keys: &[&str], read: impl Fn(&Json) -> Parsed<T>) -> Result<Vec<T>> {
-    let Some(&key) = keys.iter().find(|&&key| !record[key].is_null()) else { return Ok(Vec::new()) };
+    let Some(&key) = keys.iter().find(|&&key| !record[key].is_null()) else {
+        return Ok(Vec::new());
+    };
     if !record[key].is_list() {
         return Err(bad_layout(record[key].unexpected("a list")).at(key));
     }
     let at_item = |index, cause| bad_layout(cause).at(format!("{key}[{index}]"));
-    record[key].each().enumerate().map(|(index, item)| read(&item).map_err(|cause| at_item(index, cause))).collect()
+    record[key]
+        .each()
+        .enumerate()
+        .map(|(index, item)| read(&item).map_err(|cause| at_item(index, cause)))
+        .collect()
 }
 
 /// Entries that have their scores and no token yet.
 fn scores(mut logprobs: Vec<Option<f64>>, mut tops: Vec<Top>) -> Result<Vec<Entry>> {
     if !logprobs.is_empty() && !tops.is_empty() && logprobs.len() != tops.len() {
-        let cause = format!("`logprobs` has {} entries and `top_logprobs` has {}", logprobs.len(), tops.len());
-        return Err(Error::new(cause, "Give each an entry for every token, with null where there is no score."));
+        let cause = format!(
+            "`logprobs` has {} entries and `top_logprobs` has {}",
+            logprobs.len(),
+            tops.len()
+        );
+        return Err(Error::new(
+            cause,
+            "Give each an entry for every token, with null where there is no score.",
+        ));
     }
     let length = logprobs.len().max(tops.len());
     logprobs.resize(length, None);
     tops.resize(length, Top::default());
-    Ok(logprobs.into_iter().zip(tops).map(|(logprob, top)| Entry { token: Token::default(), logprob, top }).collect())
+    Ok(logprobs
+        .into_iter()
+        .zip(tops)
+        .map(|(logprob, top)| Entry {
+            token: Token::default(),
+            logprob,
+            top,
+        })
+        .collect())
 }
 
 /// Gives each score its token. Returns the entries, and 1 if the first of them stands for a hidden prompt.
@@ -107,6 +149,9 @@ fn line_up(tokens: Vec<Token>, scores: Vec<Entry>, notes: &mut Vec<String>) -> R
     let mut entries = vec![Entry::default(); missing];
     entries.extend(scores);
     entries.resize(entries.len().max(tokens.len()), Entry::default());
-    entries[hidden..].iter_mut().zip(tokens).for_each(|(entry, token)| entry.token = token);
+    entries[hidden..]
+        .iter_mut()
+        .zip(tokens)
+        .for_each(|(entry, token)| entry.token = token);
     Ok((entries, hidden))
 }

@@ -26,14 +26,20 @@ pub fn parse(source: &Source, options: &ReadOptions) -> Result<Contents> {
     let mut fields = Fields::new(source, MAGIC.len() as u64);
     let (context, vocabulary, chunks) = (fields.unsigned(4)?, fields.unsigned(4)?, fields.unsigned(4)?);
     if context < 3 || vocabulary == 0 {
-        return Err(damaged("header", format!("it has chunks of {context} tokens from a vocabulary of {vocabulary}")));
+        return Err(damaged(
+            "header",
+            format!("it has chunks of {context} tokens from a vocabulary of {vocabulary}"),
+        ));
     }
     limits::check("values in a row", vocabulary, limits::ROW_WIDTH)?;
     limits::check("sequences", chunks, limits::SEQUENCES)?;
     limits::check("positions", chunks * context, limits::POSITIONS)?;
     let token = |_| match fields.unsigned(4)? {
         id if id < vocabulary => Ok(id as u32),
-        id => Err(damaged("header", format!("token {id} is outside the vocabulary of {vocabulary}"))),
+        id => Err(damaged(
+            "header",
+            format!("token {id} is outside the vocabulary of {vocabulary}"),
+        )),
     };
     let mut tokens = (0..chunks * context).map(token).collect::<Result<Vec<u32>>>()?;
     let mut run = Run::default();
@@ -41,7 +47,11 @@ pub fn parse(source: &Source, options: &ReadOptions) -> Result<Contents> {
     let (start, vocabulary) = (context as usize / 2, vocabulary as usize);
     for tokens in tokens.chunks_exact(context as usize) {
         let actual = tokens[start + 1..].to_vec();
-        let rows = Rows { data: fields.window(actual.len() as u64 * row_bytes(vocabulary))?, vocabulary, actual };
+        let rows = Rows {
+            data: fields.window(actual.len() as u64 * row_bytes(vocabulary))?,
+            vocabulary,
+            actual,
+        };
         run.sequences.push(Sequence {
             tokens: Some(tokens.to_vec()),
             start: Start::At(start),
@@ -50,21 +60,31 @@ pub fn parse(source: &Source, options: &ReadOptions) -> Result<Contents> {
             states: BTreeMap::new(),
         });
     }
-    Ok(Contents { took_choice: true, ..Contents::of_run("llama.cpp KL base file", run) })
+    Ok(Contents {
+        took_choice: true,
+        ..Contents::of_run("llama.cpp KL base file", run)
+    })
 }
 
 /// A model that adds a BOS saw it in place of each chunk's first token, and the file does not say whether it does.
 fn restore_bos(tokens: &mut [u32], context: usize, options: &ReadOptions, notes: &mut Vec<String>) -> Result<()> {
-    let Some((&mut first, rest)) = tokens.split_first_mut() else { return Ok(()) };
+    let Some((&mut first, rest)) = tokens.split_first_mut() else {
+        return Ok(());
+    };
     let adds_bos = match options.select.as_deref() {
         Some("bos") => true,
         Some("no-bos") => false,
         Some(other) => {
-            return Err(Error::new(format!("{other:?} is no choice here"), "Write FILE#bos or FILE#no-bos."));
+            return Err(Error::new(
+                format!("{other:?} is no choice here"),
+                "Write FILE#bos or FILE#no-bos.",
+            ));
         }
         None if rest.len() < context => false,
         None if COMMON_BOS.contains(&first) && !rest.contains(&first) => {
-            notes.push(format!("Took token {first} as a BOS that began every chunk; if it is not, write FILE#no-bos."));
+            notes.push(format!(
+                "Took token {first} as a BOS that began every chunk; if it is not, write FILE#no-bos."
+            ));
             true
         }
         None => {
@@ -101,7 +121,11 @@ impl PartialRows for Rows {
         let [step, lowest] = [0, 1].map(|index| f32::from_le_bytes(bytes.as_chunks().0[index]));
         let levels = &bytes[8..].as_chunks().0[..self.vocabulary];
         let logprob = |level: u16| lowest + step * f32::from(level);
-        let listed = levels.iter().map(|&level| u16::from_le_bytes(level)).zip(0_u32..).filter(|&(level, _)| level > 0);
+        let listed = levels
+            .iter()
+            .map(|&level| u16::from_le_bytes(level))
+            .zip(0_u32..)
+            .filter(|&(level, _)| level > 0);
         let mut listed: Vec<(u16, u32)> = listed.collect();
         listed.sort_by_key(|&(level, _)| std::cmp::Reverse(level));
         let actual = match u16::from_le_bytes(levels[self.actual[row] as usize]) {
@@ -109,6 +133,10 @@ impl PartialRows for Rows {
             level => Logprob::Exact(logprob(level)),
         };
         let top = listed.into_iter().map(|(level, id)| (id, logprob(level))).collect();
-        Ok(Cow::Owned(PartialRow { actual: Some(actual), top, step }))
+        Ok(Cow::Owned(PartialRow {
+            actual: Some(actual),
+            top,
+            step,
+        }))
     }
 }

@@ -35,46 +35,78 @@ impl Run {
         vocabulary: usize,
         sequences: impl IntoIterator<Item = (Vec<u32>, Vec<f32>)>,
     ) -> Result<Self> {
-        let mut run = Self { name: name.to_owned(), ..Self::default() };
+        let mut run = Self {
+            name: name.to_owned(),
+            ..Self::default()
+        };
         for (index, (tokens, logits)) in sequences.into_iter().enumerate() {
             let part = sequence_from_logits(name, vocabulary, tokens, logits);
-            run.sequences.extend(part.map_err(|error| error.at(format!("sequence {index}")).in_file(name))?.sequences);
+            run.sequences.extend(
+                part.map_err(|error| error.at(format!("sequence {index}")).in_file(name))?
+                    .sequences,
+            );
         }
         Ok(run)
     }
 }
 
 fn sequence_from_logits(name: &str, vocabulary: usize, tokens: Vec<u32>, logits: Vec<f32>) -> Result<Run> {
-    let Some(rows) = [tokens.len(), 1].into_iter().find(|rows| rows.checked_mul(vocabulary) == Some(logits.len()))
+    let Some(rows) = [tokens.len(), 1]
+        .into_iter()
+        .find(|rows| rows.checked_mul(vocabulary) == Some(logits.len()))
     else {
-        let cause = format!("{} logits are not {vocabulary} for each of {} tokens", logits.len(), tokens.len());
-        return Err(Error::new(cause, "Give a row for every token, or one row for the last token."));
+        let cause = format!(
+            "{} logits are not {vocabulary} for each of {} tokens",
+            logits.len(),
+            tokens.len()
+        );
+        return Err(Error::new(
+            cause,
+            "Give a row for every token, or one row for the last token.",
+        ));
     };
     let length = tokens.len();
     let views = [
-        ("input_ids".to_owned(), Tensor::from_native(name, Arc::new(tokens), Element::Uint(4), &[length])?),
+        (
+            "input_ids".to_owned(),
+            Tensor::from_native(name, Arc::new(tokens), Element::Uint(4), &[length])?,
+        ),
         (
             "logits".to_owned(),
             Tensor::from_native(name, Arc::new(logits), Element::Float(Dtype::F32), &[rows, vocabulary])?,
         ),
     ];
-    run_from_tensors(name, Tensors { views: views.into(), ..Tensors::default() }, &ReadOptions::default())
+    run_from_tensors(
+        name,
+        Tensors {
+            views: views.into(),
+            ..Tensors::default()
+        },
+        &ReadOptions::default(),
+    )
 }
 
 /// Reads a run from bytes in any supported format. Errors carry `name`.
 pub fn open_storage(name: &str, storage: Arc<dyn Storage>, options: &ReadOptions) -> Result<Run> {
     let contents = detect::parse(&Source::new(name, storage), &Context { options, path: None });
-    contents.and_then(|contents| contents.into_run(name, options)).map_err(|error| error.in_file(name))
+    contents
+        .and_then(|contents| contents.into_run(name, options))
+        .map_err(|error| error.in_file(name))
 }
 
 /// Reads the body of one reply, whole or streamed, with a sequence for each choice. With the prompt's token ids, the
 /// generated tokens get their true positions. A token is named by its id only if all that are scored have one.
 pub fn parse_reply(name: &str, body: &[u8], prompt: Option<&[u32]>) -> Result<Run> {
     let (source, options) = (Source::new(name, Arc::new(body.to_vec())), ReadOptions::default());
-    let prompts = Prompts { ids: prompt.map(Vec::from).into_iter().collect(), note: None };
+    let prompts = Prompts {
+        ids: prompt.map(Vec::from).into_iter().collect(),
+        note: None,
+    };
     let contents = match json::matches_events(body) {
         true => records::parse_events(&source, &prompts),
         false => records::parse(&source, &options, &prompts),
     };
-    contents.and_then(|contents| contents.into_run(name, &options)).map_err(|error| error.in_file(name))
+    contents
+        .and_then(|contents| contents.into_run(name, &options))
+        .map_err(|error| error.in_file(name))
 }

@@ -11,8 +11,14 @@ pub struct ReadOptions {
 impl ReadOptions {
     /// A name such as `0.logits` chooses from a list of dicts, which must then stay one record.
     pub(super) fn lists(&self) -> Lists {
-        let chooses_item =
-            self.select.as_ref().is_some_and(|name| name.starts_with(|first: char| first.is_ascii_digit()));
-        if chooses_item { Lists::AsOneRecord } else { Lists::AsRecords }
+        let chooses_item = self
+            .select
+            .as_ref()
+            .is_some_and(|name| name.starts_with(|first: char| first.is_ascii_digit()));
+        if chooses_item {
+            Lists::AsOneRecord
+        } else {
+            Lists::AsRecords
+        }
     }
 }

@@ -10,11 +10,18 @@ pub fn refuse_overwriting(
     outputs: impl IntoIterator<Item = impl AsRef<Path>>,
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<()> {
-    let inputs: Vec<PathBuf> = inputs.into_iter().map(|input| resolved(split_choice(input.as_ref()).0)).collect();
+    let inputs: Vec<PathBuf> = inputs
+        .into_iter()
+        .map(|input| resolved(split_choice(input.as_ref()).0))
+        .collect();
     let mut input_files: Vec<PathBuf> = inputs.clone();
     for folder in inputs.iter().filter_map(|input| input.read_dir().ok()) {
         let entries = folder.flatten().map(|entry| entry.path());
-        input_files.extend(entries.filter(|path| is_named_like_a_run(path)).map(|path| resolved(&path)));
+        input_files.extend(
+            entries
+                .filter(|path| is_named_like_a_run(path))
+                .map(|path| resolved(&path)),
+        );
     }
     let mut taken = Vec::new();
     for output in outputs {
@@ -24,7 +31,10 @@ pub fn refuse_overwriting(
         // A job's dumps lie deeper in its folder.
         let is_under_an_input = is_named_like_a_run(&target) && inputs.iter().any(|input| target.starts_with(input));
         if target.is_file() && (input_files.contains(&target) || is_under_an_input) {
-            return refuse("it is an input, and writing there would destroy it", "Give another path.");
+            return refuse(
+                "it is an input, and writing there would destroy it",
+                "Give another path.",
+            );
         }
         if is_named_like_a_run(&target) && inputs.iter().any(|input| target.parent() == Some(input)) {
             return refuse(
@@ -42,6 +52,18 @@ pub fn refuse_overwriting(
 
 /// One spelling for each file, whether or not it is there yet.
 fn resolved(path: &Path) -> PathBuf {
-    let in_its_folder = || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(in_its_folder).unwrap_or_else(|| path.to_owned())
+    let in_its_folder = || {
+        Some(
+            std::path::absolute(path)
+                .ok()?
+                .parent()?
+                .canonicalize()
+                .ok()?
+                .join(path.file_name()?),
+        )
+    };
+    path.canonicalize()
+        .ok()
+        .or_else(in_its_folder)
+        .unwrap_or_else(|| path.to_owned())
 }

@@ -43,31 +43,49 @@ pub fn open(given: &Path) -> Result<Run> {
         false => parse_file(path, &options, true).and_then(|contents| contents.into_run(&name, &options)),
     };
     let paths = Vec::from_iter(std::path::absolute(path));
-    run.map(|run| Run { paths, ..run }).map_err(|error| error.in_file(&name))
+    run.map(|run| Run { paths, ..run })
+        .map_err(|error| error.in_file(&name))
 }
 
 /// Splits `FILE#NAME`, unless the whole of it is a path that exists.
 pub fn split_choice(given: &Path) -> (&Path, ReadOptions) {
     let text = given.to_str().filter(|_| !given.exists()).unwrap_or_default();
-    let mut splits = text.rmatch_indices('#').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
+    let mut splits = text
+        .rmatch_indices('#')
+        .map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
     match splits.find(|(path, name)| path.exists() && !name.is_empty()) {
-        Some((path, name)) => (path, ReadOptions { select: Some(name.to_owned()) }),
+        Some((path, name)) => (
+            path,
+            ReadOptions {
+                select: Some(name.to_owned()),
+            },
+        ),
         None => (given, ReadOptions::default()),
     }
 }
 
 pub fn parse_file(path: &Path, options: &ReadOptions, keep_open: bool) -> Result<Contents> {
-    detect::parse(&files::open(path, keep_open)?, &Context { options, path: Some(path) })
+    detect::parse(
+        &files::open(path, keep_open)?,
+        &Context {
+            options,
+            path: Some(path),
+        },
+    )
 }
 
 fn open_folder(name: &str, folder: &Path, options: &ReadOptions) -> Result<Run> {
     let (files, others) = list_folder(folder)?;
-    let mut whole = Run { name: name.to_owned(), ..Run::default() };
+    let mut whole = Run {
+        name: name.to_owned(),
+        ..Run::default()
+    };
     for path in &files {
         let file = path.display().to_string();
         let run =
             parse_file(path, options, files.len() <= OPEN_FILES).and_then(|contents| contents.into_run(&file, options));
-        run.and_then(|run| append(&mut whole, run)).map_err(|error| error.in_file(&file))?;
+        run.and_then(|run| append(&mut whole, run))
+            .map_err(|error| error.in_file(&file))?;
     }
     if let Some(first) = others.first().and_then(|path| path.file_name()) {
         let count = others.len();
@@ -86,16 +104,23 @@ pub fn list_folder(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let has = |ending: &str| paths.iter().any(|path| name(path).ends_with(ending));
     if folder.join("config.json").exists() && (has("model.safetensors") || has("model.bin") || has(".index.json")) {
         let next_step = format!("To run the model, give it as hf:{}.", folder.display());
-        return Err(Error::new("this folder is a model checkpoint, not the logits that a model gave", next_step));
+        return Err(Error::new(
+            "this folder is a model checkpoint, not the logits that a model gave",
+            next_step,
+        ));
     }
     let is_companion =
         |name: &str| name.starts_with('.') || name.ends_with(".request.json") || name.ends_with("-tokens.bin");
     paths.retain(|path| !is_companion(&name(path)));
     paths.sort_by_cached_key(|path| (natural_key(&name(path)), path.clone()));
-    let (runs, others): (Vec<_>, Vec<_>) =
-        paths.into_iter().partition(|path| path.is_file() && is_named_like_a_run(path));
+    let (runs, others): (Vec<_>, Vec<_>) = paths
+        .into_iter()
+        .partition(|path| path.is_file() && is_named_like_a_run(path));
     if runs.is_empty() {
-        let next_step = format!("Give a file, or a folder whose files end in one of: {}.", EXTENSIONS.join(", "));
+        let next_step = format!(
+            "Give a file, or a folder whose files end in one of: {}.",
+            EXTENSIONS.join(", ")
+        );
         return Err(Error::new("the folder holds no runs", next_step));
     }
     Ok((runs, others))
@@ -103,7 +128,12 @@ pub fn list_folder(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
 
 pub fn is_named_like_a_run(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let describes_runs = ["tokenizer", "config.json", "meta", "prompts."].iter().any(|start| name.starts_with(start));
+    let describes_runs = ["tokenizer", "config.json", "meta", "prompts."]
+        .iter()
+        .any(|start| name.starts_with(start));
     let is_text = name.ends_with(".json") || name.ends_with(".jsonl");
-    !(describes_runs && is_text) && name.rsplit_once('.').is_some_and(|(_, ending)| EXTENSIONS.contains(&ending))
+    !(describes_runs && is_text)
+        && name
+            .rsplit_once('.')
+            .is_some_and(|(_, ending)| EXTENSIONS.contains(&ending))
 }

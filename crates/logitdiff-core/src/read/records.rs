@@ -21,7 +21,11 @@ struct Reader<'a> {
 
 pub fn parse(source: &Source, options: &ReadOptions, prompts: &Prompts) -> Result<Contents> {
     let select = options.select.as_deref();
-    let mut reader = Reader { select, contents: Contents::new("JSON"), replies: Replies::new(prompts) };
+    let mut reader = Reader {
+        select,
+        contents: Contents::new("JSON"),
+        replies: Replies::new(prompts),
+    };
     let mut scanner = Scanner::new(source);
     while scanner.skip_while(is_between_records)?.is_some() {
         match numbers::opening(&mut scanner)? {
@@ -38,7 +42,10 @@ impl Reader<'_> {
     fn bare_logits(&mut self, scanner: &mut Scanner, depth: usize) -> Result<()> {
         let start = scanner.position;
         if numbers::opening(scanner)?.1 == b'n' {
-            let error = Error::new("a bare list starts with null", r#"Save logprobs as {"logprobs": [null, ...]}."#);
+            let error = Error::new(
+                "a bare list starts with null",
+                r#"Save logprobs as {"logprobs": [null, ...]}."#,
+            );
             return Err(scanner.here(error));
         }
         let logits = numbers::tensor(scanner, depth, Dtype::F32)?;
@@ -56,7 +63,8 @@ impl Reader<'_> {
             self.replies.push(&record, false)
         } else if lines::matches(&record) {
             self.contents.format = "JSON Lines of logprobs";
-            self.flush_replies().and_then(|()| self.contents.push_run(lines::parse(&record)?))
+            self.flush_replies()
+                .and_then(|()| self.contents.push_run(lines::parse(&record)?))
         } else {
             Err(unknown_record(&record))
         };
@@ -131,7 +139,10 @@ fn unknown_record(record: &Json) -> Error {
     } else {
         format!("the record has no list of `logits` or `logprobs`; its keys are {keys:?}")
     };
-    Error::new(cause, "Give a run: records with `logits` or `logprobs`, or a server's reply (see docs/formats.md).")
+    Error::new(
+        cause,
+        "Give a run: records with `logits` or `logprobs`, or a server's reply (see docs/formats.md).",
+    )
 }
 
 pub fn parse_events(source: &Source, prompts: &Prompts) -> Result<Contents> {
@@ -142,5 +153,8 @@ pub fn parse_events(source: &Source, prompts: &Prompts) -> Result<Contents> {
         Event::Torn => Err(replies::cut_off()),
         Event::Nothing => Ok(()),
     })?;
-    Ok(Contents::of_run("a server's streamed reply", replies.take()?.unwrap_or_default()))
+    Ok(Contents::of_run(
+        "a server's streamed reply",
+        replies.take()?.unwrap_or_default(),
+    ))
 }

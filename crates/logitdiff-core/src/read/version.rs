@@ -17,13 +17,21 @@ pub fn run_metadata(mut provenance: BTreeMap<String, String>) -> BTreeMap<String
 /// Checks what [`run_metadata`] added, and leaves the provenance.
 pub fn take_format(metadata: &mut BTreeMap<String, String>) -> Result<()> {
     if let Some(format) = metadata.remove("logitdiff_format").filter(|format| format != "run") {
-        return Err(Error::new(format!("this release does not know the layout {format:?}"), "Upgrade logitdiff."));
+        return Err(Error::new(
+            format!("this release does not know the layout {format:?}"),
+            "Upgrade logitdiff.",
+        ));
     }
-    metadata.remove("logitdiff_version").map_or(Ok(()), |version| check_version(&version))
+    metadata
+        .remove("logitdiff_version")
+        .map_or(Ok(()), |version| check_version(&version))
 }
 
 pub fn check_version(version: &str) -> Result<()> {
-    if version.parse().is_ok_and(|version| (1..=RUN_VERSION).contains(&version)) {
+    if version
+        .parse()
+        .is_ok_and(|version| (1..=RUN_VERSION).contains(&version))
+    {
         return Ok(());
     }
     Err(Error::new(

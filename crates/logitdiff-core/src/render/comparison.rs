@@ -24,7 +24,10 @@ pub fn outline(report: &Contents, depth: Depth) -> Outline {
         picture: sparkline(report).filter(|_| has_figures),
         paragraphs: explanation(report),
         figures: has_figures.then(|| table(figures(body))),
-        details: worst_positions(body, depth).map(|table| Details { title: "Worst positions", table }),
+        details: worst_positions(body, depth).map(|table| Details {
+            title: "Worst positions",
+            table,
+        }),
         notes: body.notes.clone(),
     }
 }
@@ -36,7 +39,11 @@ fn worst_positions(body: &Body, depth: Depth) -> Option<Table> {
         Depth::OneScreen if passes => (1, 2),
         Depth::OneScreen => (SHOWN_POSITIONS, 2),
     };
-    let rows = body.worst.iter().take(positions).map(|position| worst(position, tokens));
+    let rows = body
+        .worst
+        .iter()
+        .take(positions)
+        .map(|position| worst(position, tokens));
     // Embeddings have no top tokens to show.
     (!body.worst.is_empty() && body.metrics.cosine.is_none())
         .then(|| table([WORST_HEADER.map(str::to_owned)].into_iter().chain(rows)))
@@ -52,7 +59,10 @@ fn sparkline(report: &Contents) -> Option<String> {
         Bin { filled: false, .. } => ' ',
         _ => bar(bin.ratio, loudest),
     };
-    let (bars, last) = (bins.iter().map(bar).collect::<String>(), report.body.metrics.longest_position);
+    let (bars, last) = (
+        bins.iter().map(bar).collect::<String>(),
+        report.body.metrics.longest_position,
+    );
     Some(format!("position {first} {bars} {last}, up to {}", times(loudest)))
 }
 
@@ -74,24 +84,41 @@ pub fn explanation(report: &Contents) -> Vec<Paragraph> {
         || checkpoint.is_some_and(|checkpoint| !checkpoint.findings.is_empty());
     // There is one next step. A second fault may well be gone once the first is mended.
     for (index, finding) in body.findings.iter().enumerate() {
-        let left =
-            finding.remaining.map_or_else(String::new, |ratio| format!(" What is left is {} the noise.", times(ratio)));
+        let left = finding.remaining.map_or_else(String::new, |ratio| {
+            format!(" What is left is {} the noise.", times(ratio))
+        });
         paragraphs.push(match index {
             0 if has_next_step => vec![format!("{}{left}", finding.evidence)],
-            0 => vec![format!("{}{left}", finding.evidence), format!("Look at: {}.", finding.look_at)],
+            0 => vec![
+                format!("{}{left}", finding.evidence),
+                format!("Look at: {}.", finding.look_at),
+            ],
             _ => vec![format!("Also: {}. {}{left}", finding.summary, finding.evidence)],
         });
     }
     paragraphs.extend(body.diagnosis.iter().map(|diagnosis| diagnosed(body, diagnosis)));
     let headline = format!("{}. ", capitalised(&body.summary));
     paragraphs.push(
-        body.opinion.doubts.iter().map(|doubt| doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned()).collect(),
+        body.opinion
+            .doubts
+            .iter()
+            .map(|doubt| doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned())
+            .collect(),
     );
     paragraphs.push(partings(body));
     let routing = body.routing.iter().flat_map(|routing| {
-        [&routing.summary].into_iter().chain(routing.loudest.first().map(|flip| &flip.description))
+        [&routing.summary]
+            .into_iter()
+            .chain(routing.loudest.first().map(|flip| &flip.description))
     });
-    paragraphs.push(body.layers.iter().map(|layers| &layers.summary).chain(routing).cloned().collect());
+    paragraphs.push(
+        body.layers
+            .iter()
+            .map(|layers| &layers.summary)
+            .chain(routing)
+            .cloned()
+            .collect(),
+    );
     let power = body.power.as_ref().filter(|_| body.opinion.verdict.passes());
     paragraphs.push(
         power
@@ -112,7 +139,10 @@ fn diagnosed(body: &Body, diagnosis: &Diagnosis) -> Paragraph {
 
 fn printable_paragraphs(mut paragraphs: Vec<Paragraph>) -> Vec<Paragraph> {
     paragraphs.retain(|paragraph| !paragraph.is_empty());
-    paragraphs.iter().map(|paragraph| paragraph.iter().map(|sentence| printable(sentence)).collect()).collect()
+    paragraphs
+        .iter()
+        .map(|paragraph| paragraph.iter().map(|sentence| printable(sentence)).collect())
+        .collect()
 }
 
 fn rules(body: &Body) -> Paragraph {
@@ -125,10 +155,20 @@ fn rules(body: &Body) -> Paragraph {
             (false, Verdict::Noise) if body.verdict == Verdict::Diverged => "The rules fail what looks correct. ",
             _ => "",
         };
-        lines.push(format!("{against}The calibrated opinion is {}: {}.", opinion.verdict, opinion.summary));
+        lines.push(format!(
+            "{against}The calibrated opinion is {}: {}.",
+            opinion.verdict, opinion.summary
+        ));
         lines.extend(body.suggested_limits.iter().map(|limits| {
-            let kl = limits.max_kl.map_or_else(String::new, |kl| format!(" --max-kl {}", exact(kl)));
-            format!("Limits that fit: --atol {} --rtol {}{kl}. {}", exact(limits.atol), limits.rtol, limits.rationale)
+            let kl = limits
+                .max_kl
+                .map_or_else(String::new, |kl| format!(" --max-kl {}", exact(kl)));
+            format!(
+                "Limits that fit: --atol {} --rtol {}{kl}. {}",
+                exact(limits.atol),
+                limits.rtol,
+                limits.rationale
+            )
         }));
     }
     lines
@@ -144,19 +184,25 @@ fn rule(rule: &RuleResult) -> String {
         RuleKind::TopN => format!(": {figure} {value}"),
         _ => format!(": {figure} {}", number(value)),
     });
-    let place = rule
-        .worst
-        .filter(|_| !rule.passed)
-        .map_or_else(String::new, |place| format!(" at position {} of sequence {}", place.position, place.sequence));
+    let place = rule.worst.filter(|_| !rule.passed).map_or_else(String::new, |place| {
+        format!(" at position {} of sequence {}", place.position, place.sequence)
+    });
     let outcome = if rule.passed { "holds" } else { "fails" };
-    format!("{} {outcome}{observed}{place}. {}", rule.flags, rule.remark.as_deref().unwrap_or_default())
-        .trim_end()
-        .to_owned()
+    format!(
+        "{} {outcome}{observed}{place}. {}",
+        rule.flags,
+        rule.remark.as_deref().unwrap_or_default()
+    )
+    .trim_end()
+    .to_owned()
 }
 
 fn partings(body: &Body) -> Paragraph {
-    let mut partings: Vec<_> =
-        body.partings.iter().filter(|parting| parting.kind != PartingKind::DifferentInputs).collect();
+    let mut partings: Vec<_> = body
+        .partings
+        .iter()
+        .filter(|parting| parting.kind != PartingKind::DifferentInputs)
+        .collect();
     partings.sort_by_key(|parting| parting.kind != PartingKind::Disagreement);
     let mut lines: Paragraph = partings
         .iter()
@@ -164,7 +210,10 @@ fn partings(body: &Body) -> Paragraph {
         .map(|parting| format!("Sequence {}: {}", parting.sequence, parting.description))
         .collect();
     if partings.len() > SHOWN_PARTINGS {
-        lines.push(format!("The JSON report lists {}.", count(partings.len() - SHOWN_PARTINGS, "further parting")));
+        lines.push(format!(
+            "The JSON report lists {}.",
+            count(partings.len() - SHOWN_PARTINGS, "further parting")
+        ));
     }
     lines
 }
@@ -178,11 +227,19 @@ pub fn figures(body: &Body) -> Vec<[String; 3]> {
         _ => number(value),
     };
     let lossy = floor.precision.is_quantised()
-        || body.rules.iter().any(|rule| matches!(rule.rule, RuleKind::AcceptKl | RuleKind::AcceptPerplexity));
+        || body
+            .rules
+            .iter()
+            .any(|rule| matches!(rule.rule, RuleKind::AcceptKl | RuleKind::AcceptPerplexity));
     let within = |ends: Option<[f32; 2]>, show: fn(f32) -> String| {
-        ends.filter(|_| lossy).map_or_else(String::new, |[low, high]| format!(" ({} to {})", show(low), show(high)))
+        ends.filter(|_| lossy)
+            .map_or_else(String::new, |[low, high]| format!(" ({} to {})", show(low), show(high)))
     };
-    let noise = format!("noise ({} {})", floor.precision, if floor.measured { "baseline" } else { "assumed" });
+    let noise = format!(
+        "noise ({} {})",
+        floor.precision,
+        if floor.measured { "baseline" } else { "assumed" }
+    );
     let mut rows = vec![[count(metrics.positions, "position"), "candidate".to_owned(), noise]];
     let mut add = |name: &str, value: String, noise: Option<f32>| {
         rows.push([name.to_owned(), value, noise.map(number).unwrap_or_default()])
@@ -191,20 +248,44 @@ pub fn figures(body: &Body) -> Vec<[String; 3]> {
         add("median error", marked("error", error.median), floor.error);
     }
     if let Some(cosine) = &metrics.cosine {
-        add("mean, lowest cosine", format!("{:.6}, {:.6}", cosine.mean, cosine.min), None);
-        add("largest difference", marked("max_abs_diff", metrics.max_abs_diff), floor.max_abs_diff);
+        add(
+            "mean, lowest cosine",
+            format!("{:.6}, {:.6}", cosine.mean, cosine.min),
+            None,
+        );
+        add(
+            "largest difference",
+            marked("max_abs_diff", metrics.max_abs_diff),
+            floor.max_abs_diff,
+        );
         return rows;
     }
     if let Some(kl) = &metrics.kl {
-        add("mean KL", marked("kl", kl.mean) + &within(kl.mean_interval, number), floor.kl_mean);
+        add(
+            "mean KL",
+            marked("kl", kl.mean) + &within(kl.mean_interval, number),
+            floor.kl_mean,
+        );
         if lossy {
-            add("median, 99% KL", format!("{}, {}", number(kl.median), number(kl.p99)), None);
+            add(
+                "median, 99% KL",
+                format!("{}, {}", number(kl.median), number(kl.p99)),
+                None,
+            );
         }
         add("largest KL", marked("kl", kl.max), floor.kl_max);
     }
-    add("largest difference", marked("max_abs_diff", metrics.max_abs_diff), floor.max_abs_diff);
+    add(
+        "largest difference",
+        marked("max_abs_diff", metrics.max_abs_diff),
+        floor.max_abs_diff,
+    );
     if let Some(top) = &metrics.top1 {
-        add("same top token", percent(top.agreement) + &within(top.agreement_interval, percent), None);
+        add(
+            "same top token",
+            percent(top.agreement) + &within(top.agreement_interval, percent),
+            None,
+        );
     }
     if let Some(actual) = metrics.actual_token.as_ref().filter(|_| lossy) {
         add(
@@ -214,7 +295,11 @@ pub fn figures(body: &Body) -> Vec<[String; 3]> {
         );
     }
     if let Some(actual) = metrics.actual_token.as_ref().filter(|_| body.basis < Basis::Sketch) {
-        add("k3, mean exp|r|", format!("{}, {:.4}", number(actual.k3), actual.mean_exp_abs), None);
+        add(
+            "k3, mean exp|r|",
+            format!("{}, {:.4}", number(actual.k3), actual.mean_exp_abs),
+            None,
+        );
     }
     rows
 }
@@ -253,6 +338,14 @@ pub fn title(body: &Body) -> String {
 
 /// What was compared with what.
 pub fn runs(body: &Body) -> String {
-    let baselines = body.baselines.iter().map(|baseline| format!(", with the baseline {}", baseline.name));
-    printable(&format!("{} against {}{}", body.candidate.name, body.reference.name, baselines.collect::<String>()))
+    let baselines = body
+        .baselines
+        .iter()
+        .map(|baseline| format!(", with the baseline {}", baseline.name));
+    printable(&format!(
+        "{} against {}{}",
+        body.candidate.name,
+        body.reference.name,
+        baselines.collect::<String>()
+    ))
 }

@@ -12,7 +12,13 @@ use crate::verdict::Verdict;
 const WIDTH: usize = 100;
 
 pub fn render(outline: &Outline, colour: bool) -> String {
-    let paint = |style: Style, text: &str| if colour { format!("{style}{text}{style:#}") } else { text.to_owned() };
+    let paint = |style: Style, text: &str| {
+        if colour {
+            format!("{style}{text}{style:#}")
+        } else {
+            text.to_owned()
+        }
+    };
     let dim = |text: &str| paint(Style::new().dimmed(), text);
     let hue = match outline.verdict {
         Verdict::Identical | Verdict::Noise => AnsiColor::Green,
@@ -49,12 +55,18 @@ fn wrapped(text: &str, indent: &str) -> String {
 }
 
 fn table(rows: &Table, header_style: &dyn Fn(&str) -> String) -> String {
-    let rows: Table = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+    let rows: Table = rows
+        .iter()
+        .map(|row| row.iter().map(|cell| printable(cell)).collect())
+        .collect();
     let width_of = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..rows[0].len()).map(width_of).collect();
     let mut out = String::new();
     for (index, row) in rows.iter().enumerate() {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width())));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width())));
         let line = cells.collect::<Vec<_>>().join("   ").trim_end().to_owned();
         let _ = writeln!(out, "  {}", if index == 0 { header_style(&line) } else { line });
     }

@@ -390,6 +390,9 @@ impl CheckpointReport {
             perplexity_change: metrics.actual_token.as_ref().map(|actual| actual.perplexity_change),
             top1_agreement: metrics.top1.as_ref().map(|top| top.agreement),
         };
-        Self { cost: Some(cost), ..self }
+        Self {
+            cost: Some(cost),
+            ..self
+        }
     }
 }

@@ -37,8 +37,11 @@ pub fn build(selection: &Selection, decision: Decision, explanation: &Explanatio
     let (setup, opinion) = (selection.setup(), &decision.opinion);
     let metrics = metrics::metrics(selection);
     let findings = findings::findings(explanation, opinion);
-    let doubts: Vec<doubts::Said> =
-        opinion.doubts.iter().map(|doubt| doubts::say(doubt, setup, &opinion.floor)).collect();
+    let doubts: Vec<doubts::Said> = opinion
+        .doubts
+        .iter()
+        .map(|doubt| doubts::say(doubt, setup, &opinion.floor))
+        .collect();
     let first_doubt = doubts.first().map(|doubt| doubt.reason.as_str());
     let opinion_summary = summary::of_opinion(opinion, findings.first(), first_doubt, metrics.positions);
     let body = Body {
@@ -58,8 +61,16 @@ pub fn build(selection: &Selection, decision: Decision, explanation: &Explanatio
         basis: setup.basis,
         floor: metrics::floor(selection, &opinion.floor),
         findings,
-        rules: decision.rules.iter().chain(&opinion.accepted_loss).map(rules::result).collect(),
-        suggested_limits: decision.fitting_limits.as_ref().map(|limits| rules::suggest(limits, metrics.positions)),
+        rules: decision
+            .rules
+            .iter()
+            .chain(&opinion.accepted_loss)
+            .map(rules::result)
+            .collect(),
+        suggested_limits: decision
+            .fitting_limits
+            .as_ref()
+            .map(|limits| rules::suggest(limits, metrics.positions)),
         power: decision.power.map(|power| rules::power(&power, &metrics)),
         metrics,
         skipped: metrics::skipped(selection),
@@ -72,7 +83,11 @@ pub fn build(selection: &Selection, decision: Decision, explanation: &Explanatio
         notes: notes::notes(selection, &opinion.floor, &explanation.hints),
     };
     let about_inputs = opinion.doubts.iter().position(|doubt| doubt.is_about_inputs());
-    Draft { body, input_fault: about_inputs.map(|index| doubts[index].reason.clone()), decision }
+    Draft {
+        body,
+        input_fault: about_inputs.map(|index| doubts[index].reason.clone()),
+        decision,
+    }
 }
 
 impl Draft {
@@ -125,5 +140,9 @@ impl Contents {
 }
 
 fn input(run: &RunInfo) -> Input {
-    Input { name: run.name.clone(), holds: run.basis, provenance: run.provenance.clone() }
+    Input {
+        name: run.name.clone(),
+        holds: run.basis,
+        provenance: run.provenance.clone(),
+    }
 }

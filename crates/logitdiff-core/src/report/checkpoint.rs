@@ -39,8 +39,10 @@ impl CheckpointReport {
         if let Some(cost) = &self.cost {
             let figures = [
                 cost.kl.map(|kl| format!("a mean KL of {}", number(kl))),
-                cost.perplexity_change.map(|change| format!("{} on perplexity", percent(change))),
-                cost.top1_agreement.map(|share| format!("the same top token at {}", percent(share))),
+                cost.perplexity_change
+                    .map(|change| format!("{} on perplexity", percent(change))),
+                cost.top1_agreement
+                    .map(|share| format!("the same top token at {}", percent(share))),
             ];
             sentences.push(format!(
                 "The cost of those weights: {}.",

@@ -82,13 +82,19 @@ impl Diagnosis {
     /// `ratio_before` is the error's ratio to the noise without the mistakes.
     pub fn sentences(&self, ratio_before: f32) -> Vec<String> {
         let (before, after) = (times(ratio_before), times(self.ratio.unwrap_or_default()));
-        let them = if self.mistakes().count() > 1 { "those mistakes" } else { "that mistake" };
+        let them = if self.mistakes().count() > 1 {
+            "those mistakes"
+        } else {
+            "that mistake"
+        };
         let fit = format!("the reference gives the port's logits to {after} the noise. Without: {before}");
         let mut sentences = Vec::new();
         if self.proven {
             sentences.push(format!("Proof: with {them}, {fit}."));
         } else if self.reproduced {
-            sentences.push(format!("With {them}, {fit}. That is not proof, as other mistakes are not ruled out."));
+            sentences.push(format!(
+                "With {them}, {fit}. That is not proof, as other mistakes are not ruled out."
+            ));
         } else if self.mistakes().next().is_some() {
             let mistakes = joined(self.mistakes());
             sentences.push(format!(
@@ -97,12 +103,27 @@ impl Diagnosis {
         } else if !self.tried.is_empty() {
             sentences.push("No known mistake reproduces the run.".to_owned());
         }
-        sentences.extend(self.equally.iter().map(|other| format!("It fits as well if {}.", joined(other.iter()))));
-        sentences.extend(self.tell_apart.iter().map(|input| format!("To tell them apart, give {input}.")));
-        let suspects: Vec<&str> =
-            self.causes.iter().filter(|cause| cause.suspect).map(|cause| &*cause.description).collect();
+        sentences.extend(
+            self.equally
+                .iter()
+                .map(|other| format!("It fits as well if {}.", joined(other.iter()))),
+        );
+        sentences.extend(
+            self.tell_apart
+                .iter()
+                .map(|input| format!("To tell them apart, give {input}.")),
+        );
+        let suspects: Vec<&str> = self
+            .causes
+            .iter()
+            .filter(|cause| cause.suspect)
+            .map(|cause| &*cause.description)
+            .collect();
         if !suspects.is_empty() {
-            sentences.push(format!("Suspects, which are leads and not proof: {}.", suspects.join("; ")));
+            sentences.push(format!(
+                "Suspects, which are leads and not proof: {}.",
+                suspects.join("; ")
+            ));
         }
         sentences
     }
@@ -110,8 +131,11 @@ impl Diagnosis {
     /// The one next step, where the search gives any.
     pub fn look_at(&self) -> Option<String> {
         let first = self.causes.first()?;
-        let places: Vec<&str> =
-            if first.suspect { vec![&first.look_at] } else { self.mistakes().map(|cause| &*cause.look_at).collect() };
+        let places: Vec<&str> = if first.suspect {
+            vec![&first.look_at]
+        } else {
+            self.mistakes().map(|cause| &*cause.look_at).collect()
+        };
         Some(places.join("; and "))
     }
 
@@ -120,8 +144,16 @@ impl Diagnosis {
         if self.tried.is_empty() && self.stopped.is_none() {
             return Vec::new();
         }
-        let kinds: Vec<String> = self.tried.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-        let mut effort = format!("tried {} in {:.0} s", count(self.tried.values().sum(), "mistake"), self.seconds);
+        let kinds: Vec<String> = self
+            .tried
+            .iter()
+            .map(|(kind, count)| format!("{count} {kind}"))
+            .collect();
+        let mut effort = format!(
+            "tried {} in {:.0} s",
+            count(self.tried.values().sum(), "mistake"),
+            self.seconds
+        );
         if !self.proven && !kinds.is_empty() {
             effort += &format!(": {}", kinds.join(", "));
         }
@@ -141,5 +173,8 @@ impl Diagnosis {
 }
 
 fn joined<'a>(causes: impl Iterator<Item = &'a Cause>) -> String {
-    causes.map(|cause| cause.description.as_str()).collect::<Vec<_>>().join("; and ")
+    causes
+        .map(|cause| cause.description.as_str())
+        .collect::<Vec<_>>()
+        .join("; and ")
 }

@@ -17,7 +17,10 @@ pub struct Said {
 
 /// A report gives one next step: that of its first finding, or else of its first doubt.
 pub fn sentences(doubts: &[Said], gives_next_step: bool) -> Vec<String> {
-    let mut sentences: Vec<String> = doubts.iter().map(|doubt| format!("{}.", capitalised(&doubt.reason))).collect();
+    let mut sentences: Vec<String> = doubts
+        .iter()
+        .map(|doubt| format!("{}.", capitalised(&doubt.reason)))
+        .collect();
     if let Some((sentence, doubt)) = sentences.first_mut().zip(doubts.first()).filter(|_| gives_next_step) {
         *sentence += &format!(" {}", doubt.next_step);
     }
@@ -36,10 +39,17 @@ pub fn say(doubt: &Doubt, setup: &Setup, floor: &Floor) -> Said {
             next_step: "Rows from there on have other contexts, and were not compared. Give both runs the same token ids.",
         },
         Doubt::MissingSequences(sequences) => Said {
-            reason: format!("the candidate does not score the reference's {}", listed("sequence", sequences)),
+            reason: format!(
+                "the candidate does not score the reference's {}",
+                listed("sequence", sequences)
+            ),
             next_step: "Score every sequence, or give a reference with only those that the candidate has.",
         },
-        Doubt::MostlyUnscored { sequence, compared, expected } => Said {
+        Doubt::MostlyUnscored {
+            sequence,
+            compared,
+            expected,
+        } => Said {
             reason: format!(
                 "only {compared} of about {expected} positions of sequence {sequence} are scored by both runs"
             ),
@@ -90,9 +100,10 @@ pub fn say(doubt: &Doubt, setup: &Setup, floor: &Floor) -> Said {
             ),
             next_step: "Change the prompt before that tie, so that both runs choose the same experts.",
         },
-        Doubt::FlipLike(like @ FlipLike::LoudEcho) => {
-            Said { reason: flip_like(*like), next_step: "Compare in fp32, where flips are rare, or on more sequences." }
-        }
+        Doubt::FlipLike(like @ FlipLike::LoudEcho) => Said {
+            reason: flip_like(*like),
+            next_step: "Compare in fp32, where flips are rare, or on more sequences.",
+        },
         Doubt::FlipLike(like) => Said {
             reason: flip_like(*like),
             next_step: "Record both runs with their layers, to judge the routers. In a dense model it is a bug.",
@@ -127,7 +138,10 @@ pub fn say(doubt: &Doubt, setup: &Setup, floor: &Floor) -> Said {
 fn baseline(fault: &BaselineFault, precision: Precision) -> Said {
     match fault {
         BaselineFault::OtherTokens { sequence, parting } => Said {
-            reason: format!("the baseline was given other tokens: in sequence {sequence} {}", parting.describe()),
+            reason: format!(
+                "the baseline was given other tokens: in sequence {sequence} {}",
+                parting.describe()
+            ),
             next_step: "Record it again on the reference's token ids.",
         },
         BaselineFault::NotFinite { sequence, position } => Said {
@@ -147,7 +161,10 @@ fn baseline(fault: &BaselineFault, precision: Precision) -> Said {
                     times(evidence.size)
                 ),
                 _ => {
-                    format!("the baseline's error has a shape of its own{}, which noise has not", place(evidence.place))
+                    format!(
+                        "the baseline's error has a shape of its own{}, which noise has not",
+                        place(evidence.place)
+                    )
                 }
             },
             next_step: "Compare the baseline with the reference as a candidate, to see where it goes wrong.",
@@ -188,7 +205,11 @@ fn flip_like(like: FlipLike) -> String {
 }
 
 fn borderline(evidence: &Evidence, floor: &Floor) -> Said {
-    let what = if matches!(evidence.place, Place::Point { .. }) { "one position's error" } else { "the error" };
+    let what = if matches!(evidence.place, Place::Point { .. }) {
+        "one position's error"
+    } else {
+        "the error"
+    };
     let (ratio, limit, precision) = (times(evidence.size), times(evidence.limit), floor.precision);
     if floor.is_measured() {
         Said {

@@ -17,8 +17,14 @@ const LISTED_POSITIONS: usize = 64;
 
 pub fn findings(explanation: &Explanation, opinion: &Opinion) -> Vec<Finding> {
     let is_measured = opinion.floor.is_measured();
-    let mut findings: Vec<Finding> = explanation.findings.iter().map(|finding| say(finding, is_measured)).collect();
-    let Some(first) = findings.first_mut() else { return findings };
+    let mut findings: Vec<Finding> = explanation
+        .findings
+        .iter()
+        .map(|finding| say(finding, is_measured))
+        .collect();
+    let Some(first) = findings.first_mut() else {
+        return findings;
+    };
     if let Some(layers) = &opinion.layers
         && first.pattern == Pattern::Uniform
     {
@@ -30,8 +36,10 @@ pub fn findings(explanation: &Explanation, opinion: &Opinion) -> Vec<Finding> {
     }
     for hint in &explanation.hints {
         if let Hint::CoarserPrecision(precision) = hint {
-            first.look_at =
-                format!("the precision first, as the error is the size of {precision}. Otherwise {}", first.look_at);
+            first.look_at = format!(
+                "the precision first, as the error is the size of {precision}. Otherwise {}",
+                first.look_at
+            );
         }
     }
     findings
@@ -59,22 +67,37 @@ fn say(finding: &explain::Finding, floor_is_measured: bool) -> Finding {
         Shape::Growth(shape) => growth(shape, noise),
         Shape::Uniform(shape) => uniform(shape, noise),
     };
-    Finding { remaining: finding.remaining, ..said }
+    Finding {
+        remaining: finding.remaining,
+        ..said
+    }
 }
 
 fn non_finite(shape: &NonFinite) -> Finding {
-    let &NonFinite { sequence, position, ids, rows, .. } = shape;
+    let &NonFinite {
+        sequence,
+        position,
+        ids,
+        rows,
+        ..
+    } = shape;
     let (what, look_at) = if shape.is_unmasked {
         (
             "a number where the reference has a mask",
             "a list of suppressed tokens, a grammar or a top-k filter on one side",
         )
     } else if ids.value.is_nan() {
-        ("NaN", "overflow in 16 bits, a softmax over a fully masked row, or memory that was never written")
+        (
+            "NaN",
+            "overflow in 16 bits, a softmax over a fully masked row, or memory that was never written",
+        )
     } else if ids.value > 0.0 {
         ("infinity", "overflow in 16 bits, or a division by zero")
     } else {
-        ("a masked value", "a list of suppressed tokens, a grammar, a top-k filter, or a shard that was never filled")
+        (
+            "a masked value",
+            "a list of suppressed tokens, a grammar, a top-k filter, or a shard that was never filled",
+        )
     };
     let known_ids = (ids.first_id != UNKNOWN_TOKEN).then_some([ids.first_id, ids.last_id]);
     let at_ids = match known_ids {
@@ -91,30 +114,53 @@ fn non_finite(shape: &NonFinite) -> Finding {
         first_position: Some(position),
         sequences: shape.sequences.clone(),
         ids: known_ids,
-        ..Finding::new(Pattern::NonFinite, format!("{what} at position {position}"), evidence, look_at)
+        ..Finding::new(
+            Pattern::NonFinite,
+            format!("{what} at position {position}"),
+            evidence,
+            look_at,
+        )
     }
 }
 
 fn shifted(shape: &Shifted) -> Finding {
     let shift = shape.shift;
     let direction = if shift > 0 { "early" } else { "late" };
-    let varies = if shape.differs_between_sequences { " The shift differs between sequences." } else { "" };
+    let varies = if shape.differs_between_sequences {
+        " The shift differs between sequences."
+    } else {
+        ""
+    };
     let finding = Finding::new(
         Pattern::Shifted,
-        format!("rows come {} {direction}", count(shift.unsigned_abs() as usize, "position")),
+        format!(
+            "rows come {} {direction}",
+            count(shift.unsigned_abs() as usize, "position")
+        ),
         format!("The candidate's row t is the reference's row t{shift:+}.{varies}"),
         "logits paired with labels, a BOS or padding on one side, or a buffer read a step late",
     );
-    Finding { shift: Some(shift), ..with_match(finding, &shape.rows) }
+    Finding {
+        shift: Some(shift),
+        ..with_match(finding, &shape.rows)
+    }
 }
 
 fn swapped(shape: &Swapped) -> Finding {
     let pairs = shape.rows.sequences.iter().zip(&shape.sources);
-    let pairs: Vec<String> = pairs.map(|(sequence, source)| format!("{sequence} for {source}")).collect();
+    let pairs: Vec<String> = pairs
+        .map(|(sequence, source)| format!("{sequence} for {source}"))
+        .collect();
     let finding = Finding::new(
         Pattern::SequencesSwapped,
-        format!("sequence {} holds the logits of sequence {}", shape.rows.sequences[0], shape.sources[0]),
-        format!("The candidate's sequences match other sequences of the reference: {}.", listed("pair", &pairs)),
+        format!(
+            "sequence {} holds the logits of sequence {}",
+            shape.rows.sequences[0], shape.sources[0]
+        ),
+        format!(
+            "The candidate's sequences match other sequences of the reference: {}.",
+            listed("pair", &pairs)
+        ),
         "the order of requests after batching or sorting, or an offset into the batch",
     );
     let mut finding = with_match(finding, &shape.rows);
@@ -128,7 +174,11 @@ fn with_match(mut finding: Finding, rows: &RowMatch) -> Finding {
     let (share, before, after) = (percent(rows.share), number(rows.before), number(rows.after));
     finding.evidence +=
         &format!(" That fits {share} of the wrong rows, and takes their error from {before} to {after}.");
-    Finding { first_position: rows.first_position, sequences: rows.sequences.clone(), ..finding }
+    Finding {
+        first_position: rows.first_position,
+        sequences: rows.sequences.clone(),
+        ..finding
+    }
 }
 
 fn scaled(shape: &Scaled) -> Finding {
@@ -153,7 +203,11 @@ fn scaled(shape: &Scaled) -> Finding {
 }
 
 fn capped(shape: &Capped) -> Finding {
-    let (capped, other) = if shape.in_candidate { ("candidate", "reference") } else { ("reference", "candidate") };
+    let (capped, other) = if shape.in_candidate {
+        ("candidate", "reference")
+    } else {
+        ("reference", "candidate")
+    };
     let cap = number(shape.cap);
     Finding {
         cap: Some(shape.cap as f32),
@@ -173,7 +227,10 @@ fn offset(shape: &Offset) -> Finding {
     match shape.renormalised {
         Some(side) => Finding::new(
             Pattern::Truncated,
-            format!("the {}'s logprobs are renormalised over its likeliest tokens", name_of(side)),
+            format!(
+                "the {}'s logprobs are renormalised over its likeliest tokens",
+                name_of(side)
+            ),
             evidence,
             "logprobs taken after top-k, top-p or min-p, or a softmax over the listed tokens alone",
         ),
@@ -195,13 +252,20 @@ pub fn name_of(party: Party) -> &'static str {
 
 fn loud_ids(shape: &LoudIds) -> Finding {
     let name = |ids: &Range<usize>| {
-        if ids.len() == 1 { ids.start.to_string() } else { format!("{} to {}", ids.start, ids.end - 1) }
+        if ids.len() == 1 {
+            ids.start.to_string()
+        } else {
+            format!("{} to {}", ids.start, ids.end - 1)
+        }
     };
     let names = match &shape.ranges[..] {
         [only] if only.len() > 1 => format!("ids {}", name(only)),
         ranges => listed("id", &ranges.iter().map(name).collect::<Vec<_>>()),
     };
-    let mut evidence = format!("The error at {names} is {} that of the other ids.", times(shape.contrast));
+    let mut evidence = format!(
+        "The error at {names} is {} that of the other ids.",
+        times(shape.contrast)
+    );
     let mut look_at = "those rows of the output layer, added tokens, a logit bias, or padding of the vocabulary";
     if let Some(shard) = &shape.shard {
         evidence += &format!(" That is shard {} of {}, from 0.", shard.index, shard.count);
@@ -212,12 +276,21 @@ fn loud_ids(shape: &LoudIds) -> Finding {
     }
     Finding {
         ids: Some([shape.widest.start as u32, shape.widest.end as u32 - 1]),
-        ..Finding::new(Pattern::VocabularyRange, format!("the error sits in {names}"), evidence, look_at)
+        ..Finding::new(
+            Pattern::VocabularyRange,
+            format!("the error sits in {names}"),
+            evidence,
+            look_at,
+        )
     }
 }
 
 fn isolated(shape: &Isolated, noise: &str) -> Finding {
-    let (places, ratio, first) = (listed("position", &shape.positions), times(shape.ratio), shape.positions[0]);
+    let (places, ratio, first) = (
+        listed("position", &shape.positions),
+        times(shape.ratio),
+        shape.positions[0],
+    );
     let sequences = listed("sequence", &shape.sequences);
     let mut evidence =
         format!("In {sequences}, the error at {places} is {ratio} {noise}, and the neighbours are sound.");
@@ -234,7 +307,10 @@ fn isolated(shape: &Isolated, noise: &str) -> Finding {
         Some(period) => format!("the edges of prefill chunks or cache blocks of {period} tokens"),
         None if first == 0 => "the first token: BOS, padding, or a row left by another request".to_owned(),
         None if is_round(first + 1) => {
-            format!("the last row of a prefill chunk or a cache block that ends at {}", first + 1)
+            format!(
+                "the last row of a prefill chunk or a cache block that ends at {}",
+                first + 1
+            )
         }
         None if is_round(first) => format!("the first row of a prefill chunk or a cache block that starts at {first}"),
         None => "how rows are gathered and written out: later positions attend to this one and are right".to_owned(),
@@ -251,7 +327,9 @@ fn isolated(shape: &Isolated, noise: &str) -> Finding {
 }
 
 fn onset(shape: &Onset, noise: &str) -> Finding {
-    let &Onset { first, last, reaching, .. } = shape;
+    let &Onset {
+        first, last, reaching, ..
+    } = shape;
     let (place, look_at) = if shape.is_at_generation {
         let look_at = "the decode path: the KV cache, position ids and kernels for single tokens";
         ("where generation starts".to_owned(), look_at.to_owned())
@@ -264,13 +342,19 @@ fn onset(shape: &Onset, noise: &str) -> Finding {
         } else {
             format!("that ends at {first}, or the token there")
         };
-        (format!("at position {first}"), format!("a sliding window, a prefill chunk or a cache block {size}"))
+        (
+            format!("at position {first}"),
+            format!("a sliding window, a prefill chunk or a cache block {size}"),
+        )
     };
     let who = match shape.sequences.len() {
         2 if reaching == 2 => "Both sequences that get so far break".to_owned(),
         all if all == reaching && all > 1 => format!("All {} that get so far break", count(all, "sequence")),
         1 => format!("Sequence {} breaks", shape.sequences[0]),
-        _ => format!("Of {reaching} that get so far, {} break", listed("sequence", &shape.sequences)),
+        _ => format!(
+            "Of {reaching} that get so far, {} break",
+            listed("sequence", &shape.sequences)
+        ),
     };
     let before = if shape.was_clean { "clean" } else { "quieter" };
     let later = if shape.recovers { "fades again later" } else { "stays" };
@@ -279,7 +363,11 @@ fn onset(shape: &Onset, noise: &str) -> Finding {
         sequences: shape.sequences.clone(),
         ..Finding::new(
             Pattern::Onset,
-            format!("{before} up to position {}, then {} {noise}", first - 1, times(shape.ratio)),
+            format!(
+                "{before} up to position {}, then {} {noise}",
+                first - 1,
+                times(shape.ratio)
+            ),
             format!("{who} {place}, and the error {later}."),
             look_at,
         )
@@ -288,14 +376,18 @@ fn onset(shape: &Onset, noise: &str) -> Finding {
 
 fn some_sequences(shape: &SomeSequences, noise: &str) -> Finding {
     let (which, look_at) = match shape.lengths {
-        Lengths::Shorter => (" They are the shorter ones.", "padding: the attention mask and the position ids"),
+        Lengths::Shorter => (
+            " They are the shorter ones.",
+            "padding: the attention mask and the position ids",
+        ),
         Lengths::Longer => (
             " They are the longer ones.",
             "what switches with the length, such as RoPE scaling or a kernel, and the mask",
         ),
-        Lengths::Mixed => {
-            ("", "batching: offsets into the batch, cache slots, padding, or an adapter on some requests")
-        }
+        Lengths::Mixed => (
+            "",
+            "batching: offsets into the batch, cache slots, padding, or an adapter on some requests",
+        ),
     };
     let wrong = shape.sequences.len();
     let verb = if wrong == 1 { "is" } else { "are" };
@@ -304,17 +396,30 @@ fn some_sequences(shape: &SomeSequences, noise: &str) -> Finding {
         sequences: shape.sequences.clone(),
         ..Finding::new(
             Pattern::SomeSequences,
-            format!("{} {noise} in {}, and clean elsewhere", times(shape.ratio), listed("sequence", &shape.sequences)),
-            format!("{wrong} of {} {verb} wrong from the start.{which}", count(shape.of_sequences, "sequence")),
+            format!(
+                "{} {noise} in {}, and clean elsewhere",
+                times(shape.ratio),
+                listed("sequence", &shape.sequences)
+            ),
+            format!(
+                "{wrong} of {} {verb} wrong from the start.{which}",
+                count(shape.of_sequences, "sequence")
+            ),
             look_at,
         )
     }
 }
 
 fn growth(shape: &Growth, noise: &str) -> Finding {
-    let Growth { early_end, late_start, .. } = shape;
+    let Growth {
+        early_end, late_start, ..
+    } = shape;
     let (early, late) = (times(shape.early_ratio), times(shape.late_ratio));
-    let opening = if shape.starts_clean { "Position 0, which attends only to itself, is clean. " } else { "" };
+    let opening = if shape.starts_clean {
+        "Position 0, which attends only to itself, is clean. "
+    } else {
+        ""
+    };
     Finding::new(
         Pattern::PositionDependent,
         format!("the error grows with position, to {late} {noise}"),
@@ -326,7 +431,13 @@ fn growth(shape: &Growth, noise: &str) -> Finding {
 }
 
 fn skewed(cause: SkewCause, skew: &Skew) -> Finding {
-    let name = |side| name_of(if side == Skewed::Sampler { Party::Candidate } else { Party::Reference });
+    let name = |side| {
+        name_of(if side == Skewed::Sampler {
+            Party::Candidate
+        } else {
+            Party::Reference
+        })
+    };
     let words = skew_in_words(cause, skew, name);
     Finding {
         temperature: words.temperature,
@@ -339,11 +450,18 @@ fn uniform(shape: &Uniform, noise: &str) -> Finding {
     let (summary, mut evidence) = match shape.evidence.test {
         Test::Size => (
             format!("{overall} {noise} throughout"),
-            format!("The error is {overall} {noise}, where {} would fail, and has no telling shape.", times(limit)),
+            format!(
+                "The error is {overall} {noise}, where {} would fail, and has no telling shape.",
+                times(limit)
+            ),
         ),
         Test::Slope => (
             "the error leans with the logits".to_owned(),
-            format!("Its slope against them is {}, where noise stays under {}.", number(size), number(limit)),
+            format!(
+                "Its slope against them is {}, where noise stays under {}.",
+                number(size),
+                number(limit)
+            ),
         ),
         Test::Skew => (
             "the generated tokens' logprobs lean to one side".to_owned(),
@@ -351,7 +469,11 @@ fn uniform(shape: &Uniform, noise: &str) -> Finding {
         ),
         Test::Offset => (
             "the listed logprobs do not hold the reference's probability".to_owned(),
-            format!("Their sum is off by {} nats, where noise stays under {}.", number(size), number(limit)),
+            format!(
+                "Their sum is off by {} nats, where noise stays under {}.",
+                number(size),
+                number(limit)
+            ),
         ),
         _ => {
             let (size, limit) = (times(size), times(limit));

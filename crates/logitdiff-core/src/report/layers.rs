@@ -19,11 +19,22 @@ pub fn layers(layers: &Layers) -> LayersReport {
             positions: divergence.positions.iter().take(LISTED_POSITIONS).copied().collect(),
             states,
         },
-        None => LayersReport { summary: build_up(&states), states, ..LayersReport::default() },
+        None => LayersReport {
+            summary: build_up(&states),
+            states,
+            ..LayersReport::default()
+        },
     }
 }
 
-fn first_divergence(Divergence { state, positions, ratio, is_mostly_loud }: &Divergence) -> String {
+fn first_divergence(
+    Divergence {
+        state,
+        positions,
+        ratio,
+        is_mostly_loud,
+    }: &Divergence,
+) -> String {
     let extent = match positions.first() {
         _ if *is_mostly_loud => "at most positions".to_owned(),
         Some(first) if positions.len() > LISTED_ITEMS => format!("at {} positions, from {first} on", positions.len()),
@@ -37,7 +48,11 @@ fn first_divergence(Divergence { state, positions, ratio, is_mostly_loud }: &Div
         StateKind::Mlp => ", in its MLP or its experts",
         StateKind::Block | StateKind::Named | StateKind::Output => "",
     };
-    format!("{} is the first to leave the noise{part}: {} {extent}.", capitalised(&state.place()), times(*ratio))
+    format!(
+        "{} is the first to leave the noise{part}: {} {extent}.",
+        capitalised(&state.place()),
+        times(*ratio)
+    )
 }
 
 fn build_up(results: &[LayerResult]) -> String {
@@ -65,14 +80,22 @@ pub fn routing(routing: &JudgedRouting, setup: &Setup) -> RoutingReport {
         wide_flips: routing.wide_flips,
         baseline_flipped_tokens: routing.baseline_flipped_tokens,
         error_share: routing.error_share,
-        loudest: routing.flipped.iter().take(LISTED_FLIPS).map(|judged| flip(judged, setup)).collect(),
+        loudest: routing
+            .flipped
+            .iter()
+            .take(LISTED_FLIPS)
+            .map(|judged| flip(judged, setup))
+            .collect(),
     }
 }
 
 fn routing_summary(routing: &JudgedRouting, setup: &Setup) -> String {
     if let Some(miscount) = routing.miscount {
         let (layer, experts) = (layer_of(setup, miscount.state), count(miscount.used.into(), "expert"));
-        return format!("Layer {layer} uses {experts} for a token where the reference uses {}.", miscount.wanted);
+        return format!(
+            "Layer {layer} uses {experts} for a token where the reference uses {}.",
+            miscount.wanted
+        );
     }
     if routing.flipped.is_empty() {
         return "Every token went to the same experts.".to_owned();
@@ -87,9 +110,20 @@ fn routing_summary(routing: &JudgedRouting, setup: &Setup) -> String {
 }
 
 fn flip(judged: &JudgedFlip, setup: &Setup) -> FlipReport {
-    let &JudgedFlip { sequence, position, flip, is_near_tie, .. } = judged;
+    let &JudgedFlip {
+        sequence,
+        position,
+        flip,
+        is_near_tie,
+        ..
+    } = judged;
     let layer = layer_of(setup, flip.state);
-    let choice = format!("layer {layer} chose expert {} over {} by {}", flip.taken, flip.dropped, number(flip.margin));
+    let choice = format!(
+        "layer {layer} chose expert {} over {} by {}",
+        flip.taken,
+        flip.dropped,
+        number(flip.margin)
+    );
     let meaning = if is_near_tie { "noise" } else { "too wide for noise" };
     FlipReport {
         sequence,

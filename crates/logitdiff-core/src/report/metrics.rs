@@ -73,11 +73,16 @@ fn over_all_logprobs(judged: Metrics, totals: &Totals) -> Metrics {
 
 fn cosine(selection: &Selection) -> Option<Cosine> {
     let cosines = || selection.positions().filter_map(|position| position.cosine);
-    Some(Cosine { mean: stats::mean(cosines())?, min: cosines().fold(1.0, f32::min) })
+    Some(Cosine {
+        mean: stats::mean(cosines())?,
+        min: cosines().fold(1.0, f32::min),
+    })
 }
 
 fn entropy(selection: &Selection) -> Option<[f32; 2]> {
-    let both = selection.positions().filter_map(|position| position.reference.entropy.zip(position.candidate.entropy));
+    let both = selection
+        .positions()
+        .filter_map(|position| position.reference.entropy.zip(position.candidate.entropy));
     let (reference, candidate): (Vec<f32>, Vec<f32>) = both.unzip();
     Some([stats::mean(reference)?, stats::mean(candidate)?])
 }
@@ -93,12 +98,24 @@ fn distribution(selection: &Selection, figure: fn(&Position) -> Option<f32>) -> 
     let at = |share| stats::quantile(values.iter().copied(), share);
     let Estimate { mean, interval } = selection.estimate(figure)?;
     let mean_interval = interval.map(|ends| ends.map(|end| end.clamp(0.0, f32::MAX)));
-    Some(Distribution { mean, mean_interval, median: at(0.5)?, p90: at(0.9)?, p99: at(0.99)?, max: at(1.0)? })
+    Some(Distribution {
+        mean,
+        mean_interval,
+        median: at(0.5)?,
+        p90: at(0.9)?,
+        p99: at(0.99)?,
+        max: at(1.0)?,
+    })
 }
 
 fn top_one(selection: &Selection) -> Option<TopOne> {
-    let Estimate { mean: agreement, interval } = selection.estimate(|position| position.top_agrees().map(f32::from))?;
-    let flipped = selection.positions().filter(|position| position.top_agrees() == Some(false));
+    let Estimate {
+        mean: agreement,
+        interval,
+    } = selection.estimate(|position| position.top_agrees().map(f32::from))?;
+    let flipped = selection
+        .positions()
+        .filter(|position| position.top_agrees() == Some(false));
     Some(TopOne {
         agreement,
         agreement_interval: interval.map(|ends| ends.map(|end| end.clamp(0.0, 1.0))),
@@ -107,8 +124,12 @@ fn top_one(selection: &Selection) -> Option<TopOne> {
 }
 
 fn top_k(selection: &Selection) -> Option<TopK> {
-    let agreements =
-        || selection.positions().map(|position| position.agreement).filter(|agreement| agreement.depth > 0);
+    let agreements = || {
+        selection
+            .positions()
+            .map(|position| position.agreement)
+            .filter(|agreement| agreement.depth > 0)
+    };
     Some(TopK {
         k: agreements().map(|agreement| agreement.depth).max()?,
         overlap: stats::mean(agreements().map(Agreement::overlap))?,
@@ -118,7 +139,11 @@ fn top_k(selection: &Selection) -> Option<TopK> {
 }
 
 fn actual_token(selection: &Selection) -> Option<ActualToken> {
-    let scored = || selection.positions().filter(|position| position.actual_difference().is_some());
+    let scored = || {
+        selection
+            .positions()
+            .filter(|position| position.actual_difference().is_some())
+    };
     let differences = || scored().filter_map(Position::actual_difference);
     let finite = |value: f32| value.min(f32::MAX);
     let perplexity =
@@ -129,7 +154,9 @@ fn actual_token(selection: &Selection) -> Option<ActualToken> {
         positions: scored().count(),
         mean_abs_diff: stats::mean(differences().map(f32::abs))?,
         max_abs_diff: largest(differences().map(f32::abs)),
-        k3: finite(stats::mean(differences().map(f64::from).map(|r| (r.exp_m1() - r) as f32))?),
+        k3: finite(stats::mean(
+            differences().map(f64::from).map(|r| (r.exp_m1() - r) as f32),
+        )?),
         mean_exp_abs: finite(stats::mean(differences().map(|r| r.abs().exp()))?),
         perplexity: [
             perplexity(|position| position.reference.actual)?,
@@ -142,7 +169,12 @@ fn actual_token(selection: &Selection) -> Option<ActualToken> {
 
 pub fn floor(selection: &Selection, floor: &Floor) -> FloorReport {
     let measured = floor.is_measured();
-    let gaps = || selection.positions().filter_map(|position| position.noise).filter(|_| measured);
+    let gaps = || {
+        selection
+            .positions()
+            .filter_map(|position| position.noise)
+            .filter(|_| measured)
+    };
     FloorReport {
         measured,
         precision: floor.precision,
@@ -162,7 +194,11 @@ pub fn skipped(selection: &Selection) -> Option<Skipped> {
     let max_kl = stats::max(skipped.iter().filter_map(|position| position.gap.kl));
     let max_abs_diff = largest(skipped.iter().map(|position| position.gap.max_abs));
     let non_finite_positions = skipped.iter().filter(|position| position.fault.is_some()).count();
-    let which = if skipped.iter().all(|position| position.index == 0) { "first position" } else { "position" };
+    let which = if skipped.iter().all(|position| position.index == 0) {
+        "first position"
+    } else {
+        "position"
+    };
     let summary = format!(
         "Skipped {}, with differences up to {}{}{}.",
         count(skipped.len(), which),
@@ -174,5 +210,11 @@ pub fn skipped(selection: &Selection) -> Option<Skipped> {
             String::new()
         },
     );
-    Some(Skipped { summary, positions: skipped.len(), max_kl, max_abs_diff, non_finite_positions })
+    Some(Skipped {
+        summary,
+        positions: skipped.len(),
+        max_kl,
+        max_abs_diff,
+        non_finite_positions,
+    })
 }

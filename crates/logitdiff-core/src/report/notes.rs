@@ -35,7 +35,10 @@ fn say(hint: Hint, floor: &Floor) -> String {
             .to_owned(),
         Hint::LoudBaseline(baseline) => loud_baseline(baseline, precision),
         Hint::InferredPrecision => {
-            format!("The precision is taken as {precision}, {}; --precision sets it.", source(floor))
+            format!(
+                "The precision is taken as {precision}, {}; --precision sets it.",
+                source(floor)
+            )
         }
         Hint::AssumedFloor if floor.silent_baseline => {
             format!("The baseline is too close to the reference to show {precision}'s noise, so the floor is assumed.")
@@ -67,7 +70,11 @@ fn say(hint: Hint, floor: &Floor) -> String {
 }
 
 fn coarser_precision(precision: Precision) -> String {
-    let others = if precision == Precision::Fp16 { ", as would an f16 KV cache or TF32" } else { "" };
+    let others = if precision == Precision::Fp16 {
+        ", as would an f16 KV cache or TF32"
+    } else {
+        ""
+    };
     format!("{precision} arithmetic would explain the error{others}. If that is meant, give --precision {precision}.")
 }
 

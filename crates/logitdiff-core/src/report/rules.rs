@@ -38,7 +38,11 @@ fn remark(outcome: &RuleOutcome, noise: f32) -> String {
     if noise.is_infinite() {
         return "Noise alone breaks this rule at any tolerance, so it will flake.".to_owned();
     }
-    let figure = if outcome.rule.kind == RuleKind::MaxKl { "a KL" } else { "an atol" };
+    let figure = if outcome.rule.kind == RuleKind::MaxKl {
+        "a KL"
+    } else {
+        "an atol"
+    };
     let the_noise = format!("the noise, which needs {figure} of {}", number(noise));
     if outcome.tighter_than_noise == Some(true) {
         return format!("It is tighter than {the_noise}, so it will flake.");
@@ -51,7 +55,10 @@ fn remark(outcome: &RuleOutcome, noise: f32) -> String {
     if missed.is_empty() {
         format!("{above}.")
     } else {
-        format!("{above}, and lets through {}, which the calibrated check catches.", either(&missed))
+        format!(
+            "{above}, and lets through {}, which the calibrated check catches.",
+            either(&missed)
+        )
     }
 }
 
@@ -78,8 +85,14 @@ fn round_up(value: f32) -> f64 {
 }
 
 pub fn power(power: &Power, metrics: &Metrics) -> PowerReport {
-    let (positions, sequences) = (count(metrics.positions, "position"), count(metrics.sequences, "sequence"));
-    let coverage = format!("{positions} in {sequences}, up to position {}", metrics.longest_position);
+    let (positions, sequences) = (
+        count(metrics.positions, "position"),
+        count(metrics.sequences, "sequence"),
+    );
+    let coverage = format!(
+        "{positions} in {sequences}, up to position {}",
+        metrics.longest_position
+    );
     let faults: Vec<String> = power.faults().map(describe).collect();
     let caught = if faults.is_empty() {
         "That is too little to have caught any of the usual faults".to_owned()

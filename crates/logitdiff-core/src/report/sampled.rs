@@ -19,10 +19,17 @@ pub struct SkewWords {
 pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'static str) -> SkewWords {
     let (scorer, sampler) = (name(Skewed::Scorer), name(Skewed::Sampler));
     let bands = [(skew.likely, "likely"), (skew.rare, "rare")].into_iter();
-    let means: Vec<String> =
-        bands.filter_map(|(mean, band)| Some(format!("{:+.2} for {band} tokens", mean?))).collect();
-    let means = format!("On average, the {scorer}'s logprob minus the {sampler}'s is {}.", means.join(" and "));
-    let ratio = format!("The {scorer}'s probability over the {sampler}'s has a mean of {}", number(skew.mass));
+    let means: Vec<String> = bands
+        .filter_map(|(mean, band)| Some(format!("{:+.2} for {band} tokens", mean?)))
+        .collect();
+    let means = format!(
+        "On average, the {scorer}'s logprob minus the {sampler}'s is {}.",
+        means.join(" and ")
+    );
+    let ratio = format!(
+        "The {scorer}'s probability over the {sampler}'s has a mean of {}",
+        number(skew.mass)
+    );
     let unknown = SkewWords {
         pattern: Pattern::Uniform,
         summary: "the two sides are different distributions".to_owned(),
@@ -35,8 +42,10 @@ pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'s
     match cause {
         SkewCause::Unknown => unknown,
         SkewCause::Temperature { lacking, value } => {
-            let which = value
-                .map_or_else(|| "the temperature".to_owned(), |value| format!("a temperature of about {value:.2}"));
+            let which = value.map_or_else(
+                || "the temperature".to_owned(),
+                |value| format!("a temperature of about {value:.2}"),
+            );
             SkewWords {
                 pattern: Pattern::Scaled,
                 summary: format!("the {}'s logprobs lack {which}", name(lacking)),
@@ -55,7 +64,11 @@ pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'s
             }
         }
         SkewCause::Truncation(side) => {
-            let mass = if side == Skewed::Sampler { skew.mass } else { skew.mass.recip() };
+            let mass = if side == Skewed::Sampler {
+                skew.mass
+            } else {
+                skew.mass.recip()
+            };
             SkewWords {
                 pattern: Pattern::Truncated,
                 summary: format!(

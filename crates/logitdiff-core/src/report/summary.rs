@@ -34,10 +34,20 @@ fn of_failure(opinion: &Opinion, finding: Option<&Finding>) -> String {
     }
     let layers = opinion.layers.as_ref().filter(|layers| layers.has_wrong_output);
     if let Some(divergence) = layers.and_then(|layers| layers.divergence.as_ref()) {
-        return format!("the pooled vectors differ by more than noise, from {} on", divergence.state.place());
+        return format!(
+            "the pooled vectors differ by more than noise, from {} on",
+            divergence.state.place()
+        );
     }
-    match opinion.partings.iter().find(|parting| parting.kind == PartingKind::Disagreement) {
-        Some(found) => format!("the generations disagree at token {}, and not on a near tie", found.parting.index),
+    match opinion
+        .partings
+        .iter()
+        .find(|parting| parting.kind == PartingKind::Disagreement)
+    {
+        Some(found) => format!(
+            "the generations disagree at token {}, and not on a near tie",
+            found.parting.index
+        ),
         None => "the routing differs by more than noise".to_owned(),
     }
 }

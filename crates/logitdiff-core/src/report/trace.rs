@@ -41,33 +41,59 @@ pub struct Bin {
 
 impl Trace {
     pub fn new(measurements: Measurements, sample: &Sample, vocabulary: Option<&[Vec<u8>]>) -> Self {
-        let Measurements { sequences, spellings: mut texts, .. } = measurements;
-        let mut levels: Vec<Vec<_>> = sequences.iter().map(|sequence| vec![None; sequence.positions.len()]).collect();
+        let Measurements {
+            sequences,
+            spellings: mut texts,
+            ..
+        } = measurements;
+        let mut levels: Vec<Vec<_>> = sequences
+            .iter()
+            .map(|sequence| vec![None; sequence.positions.len()])
+            .collect();
         let typical = stats::median(sample.points.iter().map(|point| point.rms.net_noise())).unwrap_or(0.0);
         for point in &sample.points {
-            let ratio =
-                if point.rms.error > 0.0 { point.rms.net_error() / point.rms.net_noise().max(typical) } else { 0.0 };
-            levels[point.sequence as usize][point.row as usize] =
-                Some(Level { noise: point.rms.noise, ratio: ratio.min(f32::MAX) });
+            let ratio = if point.rms.error > 0.0 {
+                point.rms.net_error() / point.rms.net_noise().max(typical)
+            } else {
+                0.0
+            };
+            levels[point.sequence as usize][point.row as usize] = Some(Level {
+                noise: point.rms.noise,
+                ratio: ratio.min(f32::MAX),
+            });
         }
         for sequence in sequences.iter().filter(|_| vocabulary.is_some()) {
             let top = sequence
                 .positions
                 .iter()
                 .flat_map(|position| position.reference.top().iter().chain(position.candidate.top()));
-            for id in sequence.tokens.iter().flatten().copied().chain(top.map(|entry| entry.id)) {
+            for id in sequence
+                .tokens
+                .iter()
+                .flatten()
+                .copied()
+                .chain(top.map(|entry| entry.id))
+            {
                 if let Some(bytes) = vocabulary.and_then(|vocabulary| vocabulary.get(id as usize)) {
                     texts.entry(id).or_insert_with(|| bytes.clone());
                 }
             }
         }
-        Self { sequences, levels, texts }
+        Self {
+            sequences,
+            levels,
+            texts,
+        }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = (&MeasuredSequence, &Position, Option<Level>)> + Clone {
         let sequences = self.sequences.iter().zip(&self.levels);
         sequences.flat_map(|(sequence, levels)| {
-            sequence.positions.iter().zip(levels).map(move |(position, level)| (sequence, position, *level))
+            sequence
+                .positions
+                .iter()
+                .zip(levels)
+                .map(move |(position, level)| (sequence, position, *level))
         })
     }
 
@@ -85,8 +111,11 @@ impl Trace {
             let bin = &mut bins[((position.index - first) / width) as usize];
             bin.broken |= position.fault.is_some();
             if let Some(Level { noise, ratio }) = level {
-                (bin.error, bin.noise, bin.ratio) =
-                    (bin.error.max(position.gap.error), bin.noise.max(noise), bin.ratio.max(ratio));
+                (bin.error, bin.noise, bin.ratio) = (
+                    bin.error.max(position.gap.error),
+                    bin.noise.max(noise),
+                    bin.ratio.max(ratio),
+                );
                 bin.filled = true;
             }
         }
@@ -98,7 +127,10 @@ impl Trace {
             Some(_) => f32::INFINITY,
             None => level.map_or(0.0, |level| level.ratio),
         };
-        let mut rows: Vec<_> = self.rows().filter(|&(_, position, level)| rank(position, level) > 0.0).collect();
+        let mut rows: Vec<_> = self
+            .rows()
+            .filter(|&(_, position, level)| rank(position, level) > 0.0)
+            .collect();
         rows.sort_by(|a, b| rank(b.1, b.2).total_cmp(&rank(a.1, a.2)));
         let describe = |&(sequence, position, level): &(&MeasuredSequence, &Position, Option<Level>)| WorstPosition {
             sequence: sequence.index,

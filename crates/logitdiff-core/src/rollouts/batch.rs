@@ -38,10 +38,17 @@ pub struct Token {
 
 impl Batch {
     pub fn append(&mut self, mut later: Self) {
-        later.responses.iter_mut().for_each(|response| response.number += self.sequences);
+        later
+            .responses
+            .iter_mut()
+            .for_each(|response| response.number += self.sequences);
         let mut responses = std::mem::take(&mut self.responses);
         responses.append(&mut later.responses);
-        *self = Self { responses, sequences: self.sequences + later.sequences, ..later };
+        *self = Self {
+            responses,
+            sequences: self.sequences + later.sequences,
+            ..later
+        };
     }
 
     pub fn logprobs(&self) -> impl Iterator<Item = Logprobs> + Clone {
@@ -69,7 +76,11 @@ impl Response {
 
     /// Each token's turn, from 0. Masked tokens, such as a tool's reply, part one turn from the next.
     pub fn turns(&self) -> impl Iterator<Item = u32> + Clone {
-        let turns = self.tokens.chunk_by(|earlier, later| earlier.position + 1 == later.position);
-        (0..).zip(turns).flat_map(|(turn, tokens)| std::iter::repeat_n(turn, tokens.len()))
+        let turns = self
+            .tokens
+            .chunk_by(|earlier, later| earlier.position + 1 == later.position);
+        (0..)
+            .zip(turns)
+            .flat_map(|(turn, tokens)| std::iter::repeat_n(turn, tokens.len()))
     }
 }

@@ -40,7 +40,10 @@ pub fn rollouts(dump: &Dump, options: &RolloutOptions, control: Control) -> Resu
             Ok(())
         })?;
     }
-    options.reported.iter().for_each(|&(verdict, noise)| history.add_baseline(verdict, noise));
+    options
+        .reported
+        .iter()
+        .for_each(|&(verdict, noise)| history.add_baseline(verdict, noise));
 
     let mut draft = Draft::new(dump.name(), control.vocabulary);
     let passed_over = dump.for_each_step(&options.keys, control, |step, batch| {
@@ -87,10 +90,16 @@ impl Dump {
 
 fn refuse_unusable(batch: &Batch) -> Result<()> {
     if batch.sequences == 0 {
-        return Err(Error::new("it holds no sequences", "Check that the program that wrote it finished."));
+        return Err(Error::new(
+            "it holds no sequences",
+            "Check that the program that wrote it finished.",
+        ));
     }
     let tokens = batch.token_count();
-    let positive = batch.logprobs().filter(|logprobs| logprobs.scorer > 0.0 || logprobs.sampler > 0.0).count();
+    let positive = batch
+        .logprobs()
+        .filter(|logprobs| logprobs.scorer > 0.0 || logprobs.sampler > 0.0)
+        .count();
     if 2 * positive > tokens {
         let cause = format!("{positive} of its {tokens} tokens have a value over 0, which no logprob has");
         return Err(Error::new(cause, "Give logprobs, not probabilities, logits or losses."));

@@ -15,7 +15,12 @@ pub struct History {
 
 impl History {
     pub fn new(precision: Precision) -> Self {
-        Self { precision, given: Vec::new(), is_unsound: false, steps: Vec::new() }
+        Self {
+            precision,
+            given: Vec::new(),
+            is_unsound: false,
+            steps: Vec::new(),
+        }
     }
 
     /// A bit-identical baseline is sound, but has no noise to give.
@@ -28,21 +33,37 @@ impl History {
     }
 
     pub fn add_step(&mut self, step: &Assessment) {
-        self.steps.extend(step.noise.filter(|_| step.verdict != Verdict::Diverged));
+        self.steps
+            .extend(step.noise.filter(|_| step.verdict != Verdict::Diverged));
     }
 
     /// For a baseline itself.
     pub fn bare_floor(&self) -> Floor {
-        Floor { precision: self.precision, baseline: None, start: None, is_unsound: false }
+        Floor {
+            precision: self.precision,
+            baseline: None,
+            start: None,
+            is_unsound: false,
+        }
     }
 
     pub fn floor(&self) -> Floor {
-        let floor = Floor { is_unsound: self.is_unsound, ..self.bare_floor() };
+        let floor = Floor {
+            is_unsound: self.is_unsound,
+            ..self.bare_floor()
+        };
         if !self.given.is_empty() {
-            return Floor { baseline: Noise::pooled(&self.given), ..floor };
+            return Floor {
+                baseline: Noise::pooled(&self.given),
+                ..floor
+            };
         }
         let recent = &self.steps[self.steps.len().saturating_sub(limits::RECENT_STEPS)..];
         let start = self.steps.get(..limits::FIRST_STEPS).and_then(Noise::pooled);
-        Floor { baseline: Noise::pooled(recent), start, ..floor }
+        Floor {
+            baseline: Noise::pooled(recent),
+            start,
+            ..floor
+        }
     }
 }

@@ -74,7 +74,11 @@ impl Sums {
             sums.largest_size = sums.largest_size.max(difference.abs());
             sums.weights += excess;
             sums.squared_weights += (1.0 + excess).powi(2);
-            sums.bounded_k3 += if bounded == difference { excess } else { bounded.exp_m1() } - bounded;
+            sums.bounded_k3 += if bounded == difference {
+                excess
+            } else {
+                bounded.exp_m1()
+            } - bounded;
             sums.size_weights += size_weight;
             sums.probability_gaps += probability_gap;
             sums.largest_probability_gap = sums.largest_probability_gap.max(probability_gap);
@@ -86,7 +90,9 @@ impl Sums {
 
 impl Metrics {
     pub fn of(batch: &Batch) -> Result<Self> {
-        let sums = map_jobs(batch.responses.iter().collect(), cores(), |response| Ok(Sums::of(response)))?;
+        let sums = map_jobs(batch.responses.iter().collect(), cores(), |response| {
+            Ok(Sums::of(response))
+        })?;
         let total = |figure: fn(&Sums) -> f64| sums.iter().map(figure).sum::<f64>();
         let largest = |figure: fn(&Sums) -> f64| sums.iter().map(figure).fold(0.0, f64::max);
         let positions = sums.iter().map(|sums| sums.tokens).sum::<usize>();

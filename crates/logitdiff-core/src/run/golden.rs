@@ -87,15 +87,25 @@ impl Record {
 
     /// The row again, in a golden of a run that held no whole rows.
     pub fn partial(&self) -> PartialRow {
-        PartialRow { actual: self.actual(), top: self.top(), step: known(self.step).unwrap_or(0.0) }
+        PartialRow {
+            actual: self.actual(),
+            top: self.top(),
+            step: known(self.step).unwrap_or(0.0),
+        }
     }
 
     /// The baseline's logprobs for the reference's top tokens.
     pub fn baseline(&self) -> PartialRow {
         let entries = self.top().into_iter().zip(self.baseline_top);
-        let mut top: Vec<_> = entries.filter_map(|((id, _), value)| Some((id, known(value)?))).collect();
+        let mut top: Vec<_> = entries
+            .filter_map(|((id, _), value)| Some((id, known(value)?)))
+            .collect();
         top.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-        PartialRow { actual: known(self.baseline_actual).map(Logprob::Exact), top, step: 0.0 }
+        PartialRow {
+            actual: known(self.baseline_actual).map(Logprob::Exact),
+            top,
+            step: 0.0,
+        }
     }
 }
 

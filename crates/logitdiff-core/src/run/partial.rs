@@ -14,7 +14,11 @@ pub enum Logprob {
 
 impl Logprob {
     pub fn exact(self) -> Option<f32> {
-        if let Self::Exact(value) = self { Some(value) } else { None }
+        if let Self::Exact(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 }
 
@@ -76,8 +80,17 @@ impl PartialRows for ActualRows {
 
     fn read(&self, row: usize) -> Result<Cow<'_, PartialRow>> {
         let value = Some(self.0[row]).filter(|&value| !Self::is_unscored(value));
-        let actual = value.map(|value| if is_floor(value) { Logprob::AtMost(value) } else { Logprob::Exact(value) });
-        Ok(Cow::Owned(PartialRow { actual, ..PartialRow::default() }))
+        let actual = value.map(|value| {
+            if is_floor(value) {
+                Logprob::AtMost(value)
+            } else {
+                Logprob::Exact(value)
+            }
+        });
+        Ok(Cow::Owned(PartialRow {
+            actual,
+            ..PartialRow::default()
+        }))
     }
 
     fn as_actual(&self) -> Option<&[f32]> {

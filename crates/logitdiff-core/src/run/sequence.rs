@@ -81,7 +81,11 @@ impl Run {
                 }
             }
         }
-        Ok(if rows_without > rows_with_top { Basis::ActualToken } else { basis })
+        Ok(if rows_without > rows_with_top {
+            Basis::ActualToken
+        } else {
+            basis
+        })
     }
 }
 
@@ -136,7 +140,10 @@ pub enum Scores {
     /// Logprobs of the likeliest tokens, of the actual token, or both.
     Partial(Arc<dyn PartialRows>),
     /// A golden's records, each of which stands for a dense row of `vocabulary` values.
-    Sketched { records: Arc<dyn DenseRows>, vocabulary: usize },
+    Sketched {
+        records: Arc<dyn DenseRows>,
+        vocabulary: usize,
+    },
 }
 
 impl Scores {

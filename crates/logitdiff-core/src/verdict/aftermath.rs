@@ -28,7 +28,9 @@ pub fn allow_for(selection: &Selection, role: Role, points: &mut [Point], flips:
         // An echo reaches the routers too, and can tip a wider margin.
         let harmless = flips[index].filter(|flipped| flipped.is_near_tie || echo > point.rms.noise);
         let jump = harmless.and_then(|flipped| jump(selection, role, points, index, flipped.flip));
-        let size = jump.map_or(0.0, |jump| point.rms.error.min(limits::EVENT_GROWTH * jump * point.scale));
+        let size = jump.map_or(0.0, |jump| {
+            point.rms.error.min(limits::EVENT_GROWTH * jump * point.scale)
+        });
         if size > 0.0 {
             events.push((point.position, size));
         }

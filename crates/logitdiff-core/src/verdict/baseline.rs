@@ -15,21 +15,28 @@ pub fn doubt(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<Doubt>
     if selection.is_identical() {
         return None;
     }
-    let fault =
-        other_tokens(selection).or_else(|| not_finite(selection)).or_else(|| misleading(selection, floor, ties));
+    let fault = other_tokens(selection)
+        .or_else(|| not_finite(selection))
+        .or_else(|| misleading(selection, floor, ties));
     fault.map(Doubt::Baseline)
 }
 
 fn other_tokens(selection: &Selection) -> Option<BaselineFault> {
     let mut sequences = selection.measurements.sequences.iter();
     sequences.find_map(|sequence| {
-        Some(BaselineFault::OtherTokens { sequence: sequence.index, parting: sequence.baseline_parting? })
+        Some(BaselineFault::OtherTokens {
+            sequence: sequence.index,
+            parting: sequence.baseline_parting?,
+        })
     })
 }
 
 fn not_finite(selection: &Selection) -> Option<BaselineFault> {
     let row = selection.rows.iter().find(|row| row.position.baseline_is_broken)?;
-    Some(BaselineFault::NotFinite { sequence: selection.sequence_number(row.sequence), position: row.position.index })
+    Some(BaselineFault::NotFinite {
+        sequence: selection.sequence_number(row.sequence),
+        position: row.position.index,
+    })
 }
 
 fn misleading(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<BaselineFault> {
@@ -61,5 +68,9 @@ fn is_reference_model(setup: &Setup) -> bool {
     let making =
         |run: &RunInfo| ["transformers", "model", "revision", "adapter"].map(|key| run.provenance.get(key).cloned());
     let is_recorded = setup.reference.provenance.contains_key("transformers") && !setup.baselines.is_empty();
-    is_recorded && setup.baselines.iter().all(|baseline| making(baseline) == making(&setup.reference))
+    is_recorded
+        && setup
+            .baselines
+            .iter()
+            .all(|baseline| making(baseline) == making(&setup.reference))
 }

@@ -7,10 +7,15 @@ use crate::selection::Selection;
 use crate::{limits, stats};
 
 pub fn doubts(selection: &Selection, partings: &[JudgedParting]) -> Vec<Doubt> {
-    let other_inputs = partings.iter().find(|parting| parting.kind == PartingKind::DifferentInputs);
+    let other_inputs = partings
+        .iter()
+        .find(|parting| parting.kind == PartingKind::DifferentInputs);
     let doubts = [
         broken_reference(selection),
-        other_inputs.map(|found| Doubt::OtherInputs { sequence: found.sequence, parting: found.parting }),
+        other_inputs.map(|found| Doubt::OtherInputs {
+            sequence: found.sequence,
+            parting: found.parting,
+        }),
         missing_sequences(selection),
         mostly_unscored(selection),
         only_first_positions(selection),
@@ -49,7 +54,11 @@ fn mostly_unscored(selection: &Selection) -> Option<Doubt> {
         // A sequence's last row has no next token, and so no logprob.
         let (compared, expected) = (sequence.positions.len(), sequence.expected.saturating_sub(1));
         let is_thin = compared > 0 && (compared as f32) < limits::LEAST_SCORED * expected as f32;
-        is_thin.then_some(Doubt::MostlyUnscored { sequence: sequence.index, compared, expected })
+        is_thin.then_some(Doubt::MostlyUnscored {
+            sequence: sequence.index,
+            compared,
+            expected,
+        })
     })
 }
 
@@ -57,14 +66,20 @@ fn mostly_unscored(selection: &Selection) -> Option<Doubt> {
 fn only_first_positions(selection: &Selection) -> Option<Doubt> {
     let setup = selection.setup();
     let scores_tokens = !setup.holds_vectors && setup.width.is_none_or(|width| width > limits::FEW_CLASSES);
-    let names_tokens =
-        selection.measurements.sequences.iter().all(|sequence| sequence.numbered && sequence.token(0).is_some());
+    let names_tokens = selection
+        .measurements
+        .sequences
+        .iter()
+        .all(|sequence| sequence.numbered && sequence.token(0).is_some());
     let only_first = selection.positions().all(|position| position.index == 0);
     (scores_tokens && names_tokens && only_first).then_some(Doubt::OnlyFirstPositions)
 }
 
 fn blank_rows(selection: &Selection) -> Option<Doubt> {
-    let blank = selection.sound().filter(|position| position.is_blank(selection.basis())).count();
+    let blank = selection
+        .sound()
+        .filter(|position| position.is_blank(selection.basis()))
+        .count();
     let of_rows = selection.rows.len();
     (blank as f32 > limits::MOST_BLANK * of_rows as f32).then_some(Doubt::BlankRows { blank, of_rows })
 }

@@ -46,7 +46,11 @@ pub struct Opinion {
 pub fn decide(selection: &Selection) -> Result<Decision> {
     let opinion = form_opinion(selection)?;
     let has_rules = selection.options.has_rules();
-    let power = if opinion.verdict.passes() || has_rules { power_of(selection, &opinion) } else { None };
+    let power = if opinion.verdict.passes() || has_rules {
+        power_of(selection, &opinion)
+    } else {
+        None
+    };
 
     // A candidate that was judged to be noise shows the noise as well as a baseline does.
     let correct_run = match opinion.verdict {
@@ -62,18 +66,31 @@ pub fn decide(selection: &Selection) -> Result<Decision> {
         opinion.verdict
     };
     let fitting_limits = correct_run.and_then(|role| rules::fitting_limits(selection, role));
-    Ok(Decision { verdict, opinion, power, rules, fitting_limits })
+    Ok(Decision {
+        verdict,
+        opinion,
+        power,
+        rules,
+        fitting_limits,
+    })
 }
 
 pub fn form_opinion(selection: &Selection) -> Result<Opinion> {
     refusals::refuse_empty_comparison(selection)?;
     let (finest, passes_up_to, is_partly_fp32) = match infer_precision(selection) {
         Inference::Known(precision, source) => return opinion_in(selection, precision, source),
-        Inference::Unknown { finest, passes_up_to, is_partly_fp32 } => (finest, passes_up_to, is_partly_fp32),
+        Inference::Unknown {
+            finest,
+            passes_up_to,
+            is_partly_fp32,
+        } => (finest, passes_up_to, is_partly_fp32),
     };
     // A guess must neither excuse an error nor fail one. So the run fails only if it does in every precision.
     let mut opinion = opinion_in(selection, finest, PrecisionSource::ErrorSize)?;
-    for precision in [Precision::Fp16, Precision::Bf16].into_iter().filter(|&precision| precision > finest) {
+    for precision in [Precision::Fp16, Precision::Bf16]
+        .into_iter()
+        .filter(|&precision| precision > finest)
+    {
         // Scores that fit a precision show it, also where a pooled output beside them is wrong.
         let has_wrong_output = opinion.layers.as_ref().is_some_and(|layers| layers.has_wrong_output);
         if opinion.judgement.evidence.is_empty() && (opinion.verdict != Verdict::Diverged || has_wrong_output) {
@@ -83,14 +100,23 @@ pub fn form_opinion(selection: &Selection) -> Result<Opinion> {
     }
     if opinion.verdict == Verdict::Diverged {
         // The finer floor shows better where the error starts.
-        let in_finest =
-            is_partly_fp32.then(|| opinion_in(selection, finest, PrecisionSource::ErrorSize)).transpose()?;
-        return Ok(in_finest.filter(|finer| finer.verdict == Verdict::Diverged).unwrap_or(opinion));
+        let in_finest = is_partly_fp32
+            .then(|| opinion_in(selection, finest, PrecisionSource::ErrorSize))
+            .transpose()?;
+        return Ok(in_finest
+            .filter(|finer| finer.verdict == Verdict::Diverged)
+            .unwrap_or(opinion));
     }
     opinion.passes_up_to = passes_up_to;
     if opinion.floor.precision > passes_up_to && !selection.options.accepts_loss() {
-        let first_free = opinion.doubts.iter().take_while(|doubt| doubt.is_about_inputs()).count();
-        opinion.doubts.insert(first_free, Doubt::UnknownPrecision { finest, is_partly_fp32 });
+        let first_free = opinion
+            .doubts
+            .iter()
+            .take_while(|doubt| doubt.is_about_inputs())
+            .count();
+        opinion
+            .doubts
+            .insert(first_free, Doubt::UnknownPrecision { finest, is_partly_fp32 });
         opinion.verdict = Verdict::Inconclusive;
     }
     Ok(opinion)
@@ -105,7 +131,9 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
     let routing = ties.judge_routing(selection, &floor.sample);
 
     let mut judgement = judge(&floor.sample);
-    judgement.evidence.extend(sampled::test(selection, &floor.sample.points));
+    judgement
+        .evidence
+        .extend(sampled::test(selection, &floor.sample.points));
     if selection.options.accepts_loss() {
         judgement.evidence.extend(ranges::test(selection, floor.is_measured()));
     }
@@ -114,7 +142,9 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
     let flip_like = match &routing {
         _ if !judgement.fails() => None,
         None => resembles_flips(&floor.sample, &judgement, precision),
-        Some(_) => ties.may_be_echo(selection, Role::Candidate, &floor.sample).then_some(FlipLike::LoudEcho),
+        Some(_) => ties
+            .may_be_echo(selection, Role::Candidate, &floor.sample)
+            .then_some(FlipLike::LoudEcho),
     };
 
     let logits_fail = has_lost_values(selection) || (judgement.fails() && flip_like.is_none());
@@ -127,7 +157,13 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
     if !fails {
         doubts.extend(baseline::doubt(selection, &floor, &ties));
         doubts.extend(flip_like.map(Doubt::FlipLike).into_iter().chain(unfaded_echo));
-        doubts.extend(thin_evidence::doubts(selection, &floor, &judgement, &partings, layers.as_ref()));
+        doubts.extend(thin_evidence::doubts(
+            selection,
+            &floor,
+            &judgement,
+            &partings,
+            layers.as_ref(),
+        ));
     }
     let verdict = verdict_of(selection, fails, !doubts.is_empty());
     Ok(Opinion {
@@ -145,7 +181,11 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
 }
 
 fn verdict_of(selection: &Selection, fails: bool, in_doubt: bool) -> Verdict {
-    let tokens_part = selection.measurements.sequences.iter().any(|sequence| sequence.parting.is_some());
+    let tokens_part = selection
+        .measurements
+        .sequences
+        .iter()
+        .any(|sequence| sequence.parting.is_some());
     if fails {
         Verdict::Diverged
     } else if in_doubt {
@@ -158,7 +198,9 @@ fn verdict_of(selection: &Selection, fails: bool, in_doubt: bool) -> Verdict {
 }
 
 fn has_lost_values(selection: &Selection) -> bool {
-    selection.positions().any(|position| matches!(position.fault.as_deref(), Some(Fault::Lost(_) | Fault::Unmasked(_))))
+    selection
+        .positions()
+        .any(|position| matches!(position.fault.as_deref(), Some(Fault::Lost(_) | Fault::Unmasked(_))))
 }
 
 fn power_of(selection: &Selection, opinion: &Opinion) -> Option<Power> {
@@ -175,7 +217,10 @@ fn power_of(selection: &Selection, opinion: &Opinion) -> Option<Power> {
 
 /// The sample of a candidate that has only the noise, to say what its pass would have been worth.
 fn as_if_correct(sample: &Sample) -> Sample {
-    let as_noise = |reading: Reading| Reading { error: reading.noise, ..reading };
+    let as_noise = |reading: Reading| Reading {
+        error: reading.noise,
+        ..reading
+    };
     let correct = |point: &Point| Point {
         rms: as_noise(point.rms),
         peak: as_noise(point.peak),

@@ -63,10 +63,20 @@ pub fn judge_layers(selection: &Selection, floor: &Floor, ties: &Ties) -> Option
         return None;
     }
     let last_position = selection.positions().map(|position| position.index).max()?;
-    let map = LayerMap { positions_a_column: last_position / MAP_COLUMNS + 1, rows: Vec::new() };
-    let mut layers = Layers { results: Vec::new(), divergence: None, has_wrong_output: false, map };
+    let map = LayerMap {
+        positions_a_column: last_position / MAP_COLUMNS + 1,
+        rows: Vec::new(),
+    };
+    let mut layers = Layers {
+        results: Vec::new(),
+        divergence: None,
+        has_wrong_output: false,
+        map,
+    };
     for (index, state) in states.iter().enumerate() {
-        let Some(mut sample) = state_sample(selection, floor, index) else { continue };
+        let Some(mut sample) = state_sample(selection, floor, index) else {
+            continue;
+        };
         ties.excuse(selection, Role::Candidate, &mut sample, index);
         let judgement = judge(&sample);
         layers.results.push(LayerResult {

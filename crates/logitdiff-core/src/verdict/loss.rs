@@ -24,5 +24,8 @@ pub fn check(selection: &Selection) -> Result<Vec<RuleOutcome>> {
 
 fn outcome(kind: RuleKind, limit: f64, observed: f32) -> RuleOutcome {
     let passed = f64::from(observed) <= limit;
-    RuleOutcome { observed: Some(observed.min(f32::MAX)), ..RuleOutcome::new(Rule::new(kind, limit), passed) }
+    RuleOutcome {
+        observed: Some(observed.min(f32::MAX)),
+        ..RuleOutcome::new(Rule::new(kind, limit), passed)
+    }
 }

@@ -35,7 +35,9 @@ pub struct JudgedParting {
 pub fn judge_partings(selection: &Selection, sample: &Sample, judgement: &Judgement) -> Vec<JudgedParting> {
     let typical_noise = stats::median(sample.points.iter().map(|point| point.rms.noise)).unwrap_or(0.0);
     let summary = judgement.rms();
-    let deviations = summary.spike_limit.min(TIE_DEVIATIONS * sample.allowance.room * summary.level.exp().max(1.0));
+    let deviations = summary
+        .spike_limit
+        .min(TIE_DEVIATIONS * sample.allowance.room * summary.level.exp().max(1.0));
     let mut partings = Vec::new();
     for (index, sequence) in (0..).zip(&selection.measurements.sequences) {
         let Some(parting) = sequence.parting else { continue };
@@ -48,7 +50,13 @@ pub fn judge_partings(selection: &Selection, sample: &Sample, judgement: &Judgem
             Some(fork) => classify(fork, widest_tie),
             None => (PartingKind::DifferentInputs, None),
         };
-        partings.push(JudgedParting { sequence: sequence.index, parting, kind, gap, widest_tie });
+        partings.push(JudgedParting {
+            sequence: sequence.index,
+            parting,
+            kind,
+            gap,
+            widest_tie,
+        });
     }
     partings
 }
@@ -71,10 +79,26 @@ fn classify(Fork { reference, candidate }: &Fork, widest_tie: f32) -> (PartingKi
     // The two leads add up to the error in the gap between the two tokens.
     if let Some((left, right)) = reference.lead.zip(candidate.lead) {
         let gap = left + right;
-        return (if gap <= widest_tie { PartingKind::NearTie } else { PartingKind::Disagreement }, Some(gap));
+        return (
+            if gap <= widest_tie {
+                PartingKind::NearTie
+            } else {
+                PartingKind::Disagreement
+            },
+            Some(gap),
+        );
     }
     // Without top logprobs, a wide gap may as well come from sampling.
-    let Some((left, right)) = reference.logprob.zip(candidate.logprob) else { return (PartingKind::Sampled, None) };
+    let Some((left, right)) = reference.logprob.zip(candidate.logprob) else {
+        return (PartingKind::Sampled, None);
+    };
     let gap = (left - right).abs();
-    (if gap <= widest_tie { PartingKind::NearTie } else { PartingKind::Unjudged }, Some(gap))
+    (
+        if gap <= widest_tie {
+            PartingKind::NearTie
+        } else {
+            PartingKind::Unjudged
+        },
+        Some(gap),
+    )
 }

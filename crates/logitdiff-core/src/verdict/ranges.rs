@@ -41,7 +41,12 @@ pub fn loud_ranges(selection: &Selection, measured: bool) -> Option<LoudRanges> 
     let scatter = stats::median(levels.windows(2).map(|pair| (pair[1] - pair[0]).abs()))?;
     let clean =
         stats::quantile(levels.iter().copied(), limits::CLEAN_IDS_QUANTILE)? + limits::CLEAN_IDS_DEVIATIONS * scatter;
-    let least_contrast = if has_noise { limits::RANGE_CONTRAST } else { limits::OWN_RANGE_CONTRAST }.log2();
+    let least_contrast = if has_noise {
+        limits::RANGE_CONTRAST
+    } else {
+        limits::OWN_RANGE_CONTRAST
+    }
+    .log2();
     // By chance alone, a stretch's sum over the threshold reaches about this.
     let by_chance = scatter * scatter / least_contrast * ((levels.len() as f32).ln() + limits::RANGE_LOG_ODDS);
     let loudest_over = |levels: &[f32], threshold: f32| {
@@ -62,5 +67,8 @@ pub fn loud_ranges(selection: &Selection, measured: bool) -> Option<LoudRanges> 
         found.push(cells);
     }
     found.sort_by_key(|cells| cells.start);
-    Some(LoudRanges { cells: found, contrast: contrast.exp2() })
+    Some(LoudRanges {
+        cells: found,
+        contrast: contrast.exp2(),
+    })
 }

@@ -12,14 +12,21 @@ use crate::wording::percent;
 pub fn refuse_uncheckable_rules(setup: &Setup, options: &Options) -> Result<()> {
     for baseline in &setup.baselines {
         if let Some(departure) = baseline.provenance.get("departs_from_eager") {
-            let cause = format!("its error cannot stand for noise, since its mode {}", printable(departure));
+            let cause = format!(
+                "its error cannot stand for noise, since its mode {}",
+                printable(departure)
+            );
             let next_step = "Record the baseline in the mode eager, or leave it to an hf: reference to choose one.";
             return Err(Error::mismatch(cause, next_step).in_file(&baseline.name));
         }
     }
     let needs = [
         (options.two_tier, "--two-tier", Basis::Dense),
-        (options.clip_logits_epsilon.is_some(), "--clip-logits-epsilon", Basis::Dense),
+        (
+            options.clip_logits_epsilon.is_some(),
+            "--clip-logits-epsilon",
+            Basis::Dense,
+        ),
         (options.max_kl.is_some(), "--max-kl", Basis::TopK),
         (options.accept_kl.is_some(), "--accept-kl", Basis::TopK),
         (options.top_n.is_some(), "--top-n", Basis::TopK),
@@ -30,8 +37,14 @@ pub fn refuse_uncheckable_rules(setup: &Setup, options: &Options) -> Result<()> 
         }
     }
     // A golden's figures are estimates, and these limits are exact.
-    let golden = [&setup.reference, &setup.candidate].into_iter().find(|run| run.basis == Basis::Sketch);
-    for (limit, flag) in [(options.max_kl, "--max-kl"), (options.atol, "--atol"), (options.rtol, "--rtol")] {
+    let golden = [&setup.reference, &setup.candidate]
+        .into_iter()
+        .find(|run| run.basis == Basis::Sketch);
+    for (limit, flag) in [
+        (options.max_kl, "--max-kl"),
+        (options.atol, "--atol"),
+        (options.rtol, "--rtol"),
+    ] {
         if let Some(golden) = golden.filter(|_| limit.is_some()) {
             return Err(holds_too_little(flag, golden));
         }
@@ -79,8 +92,10 @@ pub fn top_n_too_deep(setup: &Setup, sequence: usize, n: usize, listed: usize) -
 }
 
 pub fn kl_not_covered(setup: &Setup, coverage: f32) -> Error {
-    let cause =
-        format!("--max-kl cannot be checked, because the top logprobs cover only {} of a row", percent(coverage));
+    let cause = format!(
+        "--max-kl cannot be checked, because the top logprobs cover only {} of a row",
+        percent(coverage)
+    );
     let next_step = "Drop --max-kl for the calibrated verdict, or record more of them.";
     Error::usage(cause, next_step).in_file(&setup.candidate.name)
 }

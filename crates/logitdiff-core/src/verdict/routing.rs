@@ -58,7 +58,11 @@ enum Choosing {
 
 impl Choosing {
     fn of(selection: &Selection) -> Self {
-        let routings = || selection.positions().filter_map(|position| position.states.as_ref()?.routing.candidate);
+        let routings = || {
+            selection
+                .positions()
+                .filter_map(|position| position.states.as_ref()?.routing.candidate)
+        };
         if !routings().any(|routing| routing.chose_off_rank) {
             Self::ByRank
         } else if routings().any(|routing| routing.is_assumed) {
@@ -72,7 +76,11 @@ impl Choosing {
 impl Ties {
     pub fn new(selection: &Selection, floor: &Floor) -> Self {
         let (flips_are_rare, choosing) = (floor.precision < Precision::Bf16, Choosing::of(selection));
-        let mut ties = Self { margins: HashMap::new(), flips_are_rare, choosing };
+        let mut ties = Self {
+            margins: HashMap::new(),
+            flips_are_rare,
+            choosing,
+        };
         for (state, name) in (0_u16..).zip(&selection.setup().states) {
             if name.kind == StateKind::Router
                 && let Some(margin) = ties.widest_tie(selection, floor, state.into())
@@ -113,13 +121,18 @@ impl Ties {
         }
         // The baseline shows what the model is like, whatever is wrong with the candidate.
         let baseline = Count::of(selection, Role::Baseline, usize::MAX);
-        let Count { tokens, flipped } =
-            if baseline.tokens > 0 { baseline } else { Count::of(selection, Role::Candidate, usize::MAX) };
+        let Count { tokens, flipped } = if baseline.tokens > 0 {
+            baseline
+        } else {
+            Count::of(selection, Role::Candidate, usize::MAX)
+        };
         (flipped as f32) < limits::MOST_EVENTS * tokens as f32 && !self.flips_too_often(selection, state)
     }
 
     fn is_tie(&self, flip: &Flip) -> bool {
-        self.margins.get(&flip.state).is_some_and(|&margin| flip.margin <= margin)
+        self.margins
+            .get(&flip.state)
+            .is_some_and(|&margin| flip.margin <= margin)
     }
 
     /// Allows for a run's near-tie flips at routers before `state`: at their own position and, where the
@@ -138,7 +151,9 @@ impl Ties {
 
                 let mut allowed = echo.min(point.rms.error);
                 if is_excused && self.flips_are_rare {
-                    echo = echo.max(point.rms.error).min(typical_error(Precision::Bf16) * point.scale);
+                    echo = echo
+                        .max(point.rms.error)
+                        .min(typical_error(Precision::Bf16) * point.scale);
                     allowed = point.rms.error;
                 }
                 point.allow(allowed);
@@ -153,8 +168,13 @@ impl Ties {
         }
         for points in sample.points.chunk_by_mut(|a, b| a.sequence == b.sequence) {
             let flipped = |point: &Point| {
-                let flip = routing(selection, point, role)?.first.filter(|flip| usize::from(flip.state) < state)?;
-                Some(Flipped { flip, is_near_tie: self.is_tie(&flip) })
+                let flip = routing(selection, point, role)?
+                    .first
+                    .filter(|flip| usize::from(flip.state) < state)?;
+                Some(Flipped {
+                    flip,
+                    is_near_tie: self.is_tie(&flip),
+                })
             };
             let flips: Vec<Option<Flipped>> = points.iter().map(flipped).collect();
             aftermath::allow_for(selection, role, points, &flips, room);
@@ -181,12 +201,19 @@ impl Ties {
             let mut flips: Vec<&Point> = Vec::new();
             let mut unexplained = Vec::new();
             for point in points {
-                let echo: f32 = flips.iter().map(|flip| flip.rms.error / (point.position - flip.position) as f32).sum();
+                let echo: f32 = flips
+                    .iter()
+                    .map(|flip| flip.rms.error / (point.position - flip.position) as f32)
+                    .sum();
                 let flip = routing(selection, point, Role::Candidate).and_then(|routing| routing.first);
                 let widest_tie = limits::TIE_DEVIATIONS * SQRT_2 * echo / point.scale;
                 let is_tie = flip.is_some_and(|flip| self.is_tie(&flip) || flip.margin <= widest_tie);
                 let allowed = limits::ECHO_ROOM * echo.hypot(sample.allowance.room * point.rms.noise);
-                unexplained.push(if !is_tie && !flips.is_empty() && point.rms.error > allowed { 1.0 } else { -1.0 });
+                unexplained.push(if !is_tie && !flips.is_empty() && point.rms.error > allowed {
+                    1.0
+                } else {
+                    -1.0
+                });
                 flips.extend(is_tie.then_some(point));
             }
             let (stretch, _) =
@@ -203,7 +230,11 @@ impl Ties {
     /// None where the runs hold no routers, or do not say how many experts a token goes to.
     pub fn judge_routing(&self, selection: &Selection, sample: &Sample) -> Option<JudgedRouting> {
         let routed = |role| -> Vec<(&Point, Routing)> {
-            sample.points.iter().filter_map(|point| Some((point, routing(selection, point, role)?))).collect()
+            sample
+                .points
+                .iter()
+                .filter_map(|point| Some((point, routing(selection, point, role)?)))
+                .collect()
         };
         let (candidate, baseline) = (routed(Role::Candidate), routed(Role::Baseline));
         if candidate.first().is_none_or(|(_, routing)| routing.by_order) || self.choosing == Choosing::Unseen {
@@ -238,7 +269,11 @@ impl Ties {
             wide_flips,
             baseline_flipped_tokens: (!baseline.is_empty()).then(|| baseline_flips().count()),
             miscount,
-            error_share: if all_squares > 0.0 { flipped_squares / all_squares } else { 0.0 },
+            error_share: if all_squares > 0.0 {
+                flipped_squares / all_squares
+            } else {
+                0.0
+            },
         })
     }
 }
@@ -251,9 +286,16 @@ struct Count {
 
 impl Count {
     fn of(selection: &Selection, role: Role, state: usize) -> Self {
-        let routings = || selection.positions().filter_map(|position| *position.states.as_ref()?.routing.get(role));
+        let routings = || {
+            selection
+                .positions()
+                .filter_map(|position| *position.states.as_ref()?.routing.get(role))
+        };
         let flips = routings().filter_map(|routing| routing.first);
-        Self { tokens: routings().count(), flipped: flips.filter(|flip| usize::from(flip.state) < state).count() }
+        Self {
+            tokens: routings().count(),
+            flipped: flips.filter(|flip| usize::from(flip.state) < state).count(),
+        }
     }
 }
 

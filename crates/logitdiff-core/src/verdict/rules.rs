@@ -84,13 +84,27 @@ pub fn check_rules(
     let options = selection.options;
     let mut outcomes = Vec::new();
     if let Some(tolerance) = options.tolerance() {
-        let kind = if options.two_tier { RuleKind::TwoTier } else { RuleKind::Tolerance };
-        outcomes.push(Rule { kind, limit: tolerance.atol, rtol: tolerance.rtol }.check(selection, correct_run, power));
+        let kind = if options.two_tier {
+            RuleKind::TwoTier
+        } else {
+            RuleKind::Tolerance
+        };
+        outcomes.push(
+            Rule {
+                kind,
+                limit: tolerance.atol,
+                rtol: tolerance.rtol,
+            }
+            .check(selection, correct_run, power),
+        );
     }
     if let Some(limit) = options.max_kl {
         let outcome = Rule::new(RuleKind::MaxKl, limit).check(selection, correct_run, power);
         // A KL from the listed tokens is a lower bound, which can break the rule but cannot show that it holds.
-        let coverage = selection.sound().map(|position| position.kl_coverage).fold(1.0, f32::min);
+        let coverage = selection
+            .sound()
+            .map(|position| position.kl_coverage)
+            .fold(1.0, f32::min);
         if outcome.passed && coverage < LEAST_KL_COVERAGE {
             return Err(refusals::kl_not_covered(selection.setup(), coverage));
         }
@@ -107,10 +121,17 @@ pub fn fitting_limits(selection: &Selection, correct_run: Role) -> Option<Fittin
         return None;
     }
     let rtol = selection.options.tolerance().map_or(0.0, |tolerance| tolerance.rtol);
-    let loudest =
-        |kind| Rule { kind, limit: 0.0, rtol }.loudest(selection, correct_run).filter(|figure| figure.is_normal());
+    let loudest = |kind| {
+        Rule { kind, limit: 0.0, rtol }
+            .loudest(selection, correct_run)
+            .filter(|figure| figure.is_normal())
+    };
     let kl = loudest(RuleKind::MaxKl).filter(|_| selection.basis() == Basis::Dense);
-    Some(FittingLimits { atol: loudest(RuleKind::Tolerance)?, rtol, kl })
+    Some(FittingLimits {
+        atol: loudest(RuleKind::Tolerance)?,
+        rtol,
+        kl,
+    })
 }
 
 /// vLLM's rule: where two generations part, each side's token is among the other's top `n`. Given tokens never part, so
@@ -119,15 +140,31 @@ fn check_top_n(selection: &Selection, n: usize) -> Result<RuleOutcome> {
     let mut forks = Vec::new();
     for sequence in &selection.measurements.sequences {
         if let Some((parting, fork)) = sequence.parting.zip(sequence.fork) {
-            forks.push((Place { sequence: sequence.index, position: parting.index as u32 - 1 }, fork));
+            forks.push((
+                Place {
+                    sequence: sequence.index,
+                    position: parting.index as u32 - 1,
+                },
+                fork,
+            ));
         }
     }
     let generates = |sequence: &MeasuredSequence| sequence.generated_from.is_some() || sequence.parting.is_some();
     for row in &selection.rows {
         let sequence = &selection.measurements.sequences[row.sequence as usize];
-        let fork = row.position.rule_figures.as_ref().and_then(|figures| figures.best_tokens);
+        let fork = row
+            .position
+            .rule_figures
+            .as_ref()
+            .and_then(|figures| figures.best_tokens);
         if let Some(fork) = fork.filter(|_| !generates(sequence)) {
-            forks.push((Place { sequence: sequence.index, position: row.position.index }, fork));
+            forks.push((
+                Place {
+                    sequence: sequence.index,
+                    position: row.position.index,
+                },
+                fork,
+            ));
         }
     }
     let compares_generations = |sequence: &MeasuredSequence| generates(sequence) && sequence.tokens.is_some();
@@ -140,7 +177,12 @@ fn check_top_n(selection: &Selection, n: usize) -> Result<RuleOutcome> {
     for (place, Fork { reference, candidate }) in forks {
         for choice in [reference, candidate] {
             if !choice.rival_listed && choice.ahead_of_rival < n {
-                return Err(refusals::top_n_too_deep(selection.setup(), place.sequence, n, choice.ahead_of_rival));
+                return Err(refusals::top_n_too_deep(
+                    selection.setup(),
+                    place.sequence,
+                    n,
+                    choice.ahead_of_rival,
+                ));
             }
         }
         let rank = reference.ahead_of_rival.max(candidate.ahead_of_rival) + 1;
@@ -166,12 +208,16 @@ impl Rule {
     fn check(self, selection: &Selection, correct_run: Option<Role>, power: Option<&Power>) -> RuleOutcome {
         let mut outcome = RuleOutcome::new(self, true);
         for row in &selection.rows {
-            let Some(figure) = self.figure(row.position, Role::Candidate) else { continue };
+            let Some(figure) = self.figure(row.position, Role::Candidate) else {
+                continue;
+            };
             outcome.failures += usize::from(self.is_broken_by(figure));
             if outcome.observed.is_none_or(|worst| figure > worst) {
                 outcome.observed = Some(figure);
-                outcome.worst =
-                    Some(Place { sequence: selection.sequence_number(row.sequence), position: row.position.index });
+                outcome.worst = Some(Place {
+                    sequence: selection.sequence_number(row.sequence),
+                    position: row.position.index,
+                });
             }
         }
         outcome.passed = outcome.failures == 0;
@@ -181,8 +227,10 @@ impl Rule {
         outcome.noise = self.loudest(selection, correct_run);
         outcome.tighter_than_noise = outcome.noise.map(|noise| self.is_broken_by(noise));
         if let Some(power) = power.filter(|_| outcome.tighter_than_noise == Some(false)) {
-            outcome.lets_through =
-                power.faults().filter(|&fault| self.lets_through(fault, selection, correct_run)).collect();
+            outcome.lets_through = power
+                .faults()
+                .filter(|&fault| self.lets_through(fault, selection, correct_run))
+                .collect();
         }
         outcome
     }
@@ -206,13 +254,21 @@ impl Rule {
     }
 
     fn is_broken_by(self, figure: f32) -> bool {
-        if self.kind == RuleKind::MaxKl { f64::from(figure) >= self.limit } else { figure > self.limit as f32 }
+        if self.kind == RuleKind::MaxKl {
+            f64::from(figure) >= self.limit
+        } else {
+            figure > self.limit as f32
+        }
     }
 
     fn lets_through(self, fault: PlantedFault, selection: &Selection, correct_run: Role) -> bool {
         let with_fault = selection.positions().filter_map(|position| {
             let (noise, effect) = (self.figure(position, correct_run)?, self.effect(fault, position)?);
-            Some(if self.kind == RuleKind::MaxKl { noise + effect } else { noise.hypot(effect) })
+            Some(if self.kind == RuleKind::MaxKl {
+                noise + effect
+            } else {
+                noise.hypot(effect)
+            })
         });
         let figure = match fault {
             PlantedFault::OnePosition(_) => stats::median(with_fault),

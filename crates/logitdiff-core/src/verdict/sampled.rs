@@ -13,11 +13,16 @@ pub fn skew_of_generated(selection: &Selection, points: &[Point]) -> Option<(Ske
     }
     let logprobs = points.iter().filter(|point| point.is_generated).filter_map(|point| {
         let position = selection.position(point);
-        Some(Logprobs { sampler: position.candidate.actual?, scorer: position.reference.actual? })
+        Some(Logprobs {
+            sampler: position.candidate.actual?,
+            scorer: position.reference.actual?,
+        })
     });
     let skew = test_sampled(logprobs)?;
     // A difference that no setting explains is left to the tests of size, which know the floor.
-    skew.fault.filter(|&cause| cause != SkewCause::Unknown).map(|cause| (cause, skew))
+    skew.fault
+        .filter(|&cause| cause != SkewCause::Unknown)
+        .map(|cause| (cause, skew))
 }
 
 pub fn test(selection: &Selection, points: &[Point]) -> Option<Evidence> {

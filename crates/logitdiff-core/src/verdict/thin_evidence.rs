@@ -20,9 +20,16 @@ pub fn doubts(
     let divergence = layers.and_then(|layers| layers.divergence.as_ref());
     let unjudged = partings.iter().find(|parting| parting.kind == PartingKind::Unjudged);
     let doubts = [
-        judgement.evidence.iter().find(|evidence| !evidence.fails).copied().map(Doubt::Borderline),
+        judgement
+            .evidence
+            .iter()
+            .find(|evidence| !evidence.fails)
+            .copied()
+            .map(Doubt::Borderline),
         divergence.map(|divergence| Doubt::DivergentLayer(divergence.state.clone())),
-        unjudged.map(|parting| Doubt::UnjudgedParting { sequence: parting.sequence }),
+        unjudged.map(|parting| Doubt::UnjudgedParting {
+            sequence: parting.sequence,
+        }),
         quiet_baseline(selection, floor),
         clean_start(floor),
         too_few_logprobs(selection, floor),

@@ -25,7 +25,9 @@ pub fn resembles_flips(sample: &Sample, judgement: &Judgement, precision: Precis
 }
 
 fn are_flip_sized(points: &[Point]) -> bool {
-    points.iter().all(|point| point.rms.error <= limits::LARGEST_FLIP * point.scale)
+    points
+        .iter()
+        .all(|point| point.rms.error <= limits::LARGEST_FLIP * point.scale)
 }
 
 /// In fp16 a few tokens in a hundred flip, and one flip can set off others.
@@ -39,15 +41,21 @@ fn bursts(sample: &Sample, judgement: &Judgement) -> Option<FlipLike> {
 
     let is_bursty =
         summary.deviation > limits::BURSTY_DEVIATION || judgement.failures().all(|found| found.test == Test::Spike);
-    let between_bursts =
-        stats::quantile(points.clone().map(|point| point.rms.log_ratio()), limits::CLEAN_BETWEEN_BURSTS)?;
+    let between_bursts = stats::quantile(
+        points.clone().map(|point| point.rms.log_ratio()),
+        limits::CLEAN_BETWEEN_BURSTS,
+    )?;
     let has_other_shape = summary.channel == Channel::Peak
-        || judgement
-            .failures()
-            .any(|found| matches!(found.test, Test::Slope | Test::Offset | Test::Column | Test::Range | Test::Skew));
+        || judgement.failures().any(|found| {
+            matches!(
+                found.test,
+                Test::Slope | Test::Offset | Test::Column | Test::Range | Test::Skew
+            )
+        });
     let resembles = is_bursty && between_bursts <= summary.clean && are_flip_sized(&sample.points);
-    (resembles && !is_dense_model && !has_other_shape)
-        .then_some(FlipLike::Bursts { loudest: stats::max(points.map(Point::ratio))? })
+    (resembles && !is_dense_model && !has_other_shape).then_some(FlipLike::Bursts {
+        loudest: stats::max(points.map(Point::ratio))?,
+    })
 }
 
 /// In fp32 a flip is rare, so it strikes a few sequences, each at a position of its own, and all before it is clean.
@@ -60,7 +68,9 @@ fn fading(sample: &Sample, judgement: &Judgement) -> Option<FlipLike> {
     for points in sample.sequences() {
         let start = points.iter().position(is_flip).unwrap_or(points.len());
         untouched.extend_from_slice(&points[..start]);
-        let Some((flip, after)) = points[start..].split_first() else { continue };
+        let Some((flip, after)) = points[start..].split_first() else {
+            continue;
+        };
         let is_at_own_position = flips.iter().all(|other| other.position != flip.position);
         if !(is_at_own_position && are_flip_sized(points) && has_faint_echo(flip, after, judgement.rms().level)) {
             return None;
@@ -69,13 +79,20 @@ fn fading(sample: &Sample, judgement: &Judgement) -> Option<FlipLike> {
     }
     let first = flips.first()?;
     let are_rare = flips.len() <= (sample.sequences().count() / 2).max(1);
-    (are_rare && !judge(&sample.with_points(untouched)).fails())
-        .then(|| FlipLike::Fading { position: first.position, ratio: first.ratio() })
+    (are_rare && !judge(&sample.with_points(untouched)).fails()).then(|| FlipLike::Fading {
+        position: first.position,
+        ratio: first.ratio(),
+    })
 }
 
 /// Later positions attend to a flipped one, which a wrongly written row does not make them do.
 fn has_faint_echo(flip: &Point, after: &[Point], clean_level: f32) -> bool {
-    let next = stats::median(after.iter().take(limits::ECHO_POSITIONS).map(|point| point.rms.log_ratio()));
+    let next = stats::median(
+        after
+            .iter()
+            .take(limits::ECHO_POSITIONS)
+            .map(|point| point.rms.log_ratio()),
+    );
     let echo = stats::median(after.iter().map(|point| point.rms.error));
     next.is_some_and(|next| next > clean_level + limits::CLEAR_STEP.ln())
         && echo.is_some_and(|echo| echo * limits::FLIP_TAIL < flip.rms.error)

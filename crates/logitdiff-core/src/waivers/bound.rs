@@ -46,7 +46,10 @@ impl Figure {
 /// An average over the run says little of a fault in a part of it.
 fn is_in_a_part(pattern: Pattern) -> bool {
     use Pattern::{Isolated, Onset, SequencesSwapped, Shifted, SomeSequences, VocabularyRange};
-    matches!(pattern, Isolated | Onset | SequencesSwapped | Shifted | SomeSequences | VocabularyRange)
+    matches!(
+        pattern,
+        Isolated | Onset | SequencesSwapped | Shifted | SomeSequences | VocabularyRange
+    )
 }
 
 #[derive(Debug, PartialEq)]
@@ -57,13 +60,27 @@ pub struct Bound {
 
 impl Bound {
     pub fn parse(name: &str, limit: &str) -> Result<Self> {
-        let figure = FIGURES.into_iter().find(|figure| figure.name() == name.replace('_', "-")).ok_or_else(|| {
-            let names = FIGURES.map(Figure::name).join(", ");
-            Error::new(format!("{name:?} cannot be bounded"), format!("Bound one or more of {names}."))
-        })?;
+        let figure = FIGURES
+            .into_iter()
+            .find(|figure| figure.name() == name.replace('_', "-"))
+            .ok_or_else(|| {
+                let names = FIGURES.map(Figure::name).join(", ");
+                Error::new(
+                    format!("{name:?} cannot be bounded"),
+                    format!("Bound one or more of {names}."),
+                )
+            })?;
         let number = limit.parse().ok().filter(|limit| (0.0..f64::INFINITY).contains(limit));
-        let bad = || Error::new(format!("{limit:?} is not a limit"), "Give a finite number that is not negative.");
-        Ok(Self { figure, limit: number.ok_or_else(bad)? })
+        let bad = || {
+            Error::new(
+                format!("{limit:?} is not a limit"),
+                "Give a finite number that is not negative.",
+            )
+        };
+        Ok(Self {
+            figure,
+            limit: number.ok_or_else(bad)?,
+        })
     }
 
     /// The figure beside its limit, as an error unless it is known to be within it.

@@ -36,7 +36,10 @@ impl Waiver {
             return Ok(None);
         }
         let (platform, test) = match subject.strip_prefix("full:") {
-            Some(both) => both.split_once('/').map(|(platform, test)| (Some(platform), test)).unwrap_or_default(),
+            Some(both) => both
+                .split_once('/')
+                .map(|(platform, test)| (Some(platform), test))
+                .unwrap_or_default(),
             None => (None, subject),
         };
         if test.is_empty() {
@@ -51,7 +54,10 @@ impl Waiver {
             until: None,
         };
         // TensorRT-LLM's lines may have words after the reason, but what looks like a bound is meant as one.
-        for term in terms.split_whitespace().filter(|term| marker == OUR_MARKER || is_term(term)) {
+        for term in terms
+            .split_whitespace()
+            .filter(|term| marker == OUR_MARKER || is_term(term))
+        {
             waiver.add_term(term)?;
         }
         if marker == OUR_MARKER && (waiver.reason.is_none() || waiver.bounds.is_empty()) {
@@ -108,7 +114,9 @@ fn split_reason(text: &str) -> Result<(Option<&str>, &str)> {
         depth += i32::from(character == '(') - i32::from(character == ')');
         depth == 0
     });
-    let end = balanced.or(inside.rfind(')')).ok_or_else(|| bad("the reason's parenthesis is not closed"))?;
+    let end = balanced
+        .or(inside.rfind(')'))
+        .ok_or_else(|| bad("the reason's parenthesis is not closed"))?;
     let rest = &inside[end + 1..];
     Ok((Some(&inside[..end]), &rest[..uncommented(rest)]))
 }
@@ -124,7 +132,10 @@ mod tests {
     #[test]
     fn a_full_line() {
         let waiver = parsed("full:B200/t.py::a[x SKIP #1] WAIVE (bug #7 (fp8)) max-kl=2 until=2027-03-01 # soon");
-        assert_eq!((waiver.platform.as_deref(), waiver.test.as_str()), (Some("B200"), "t.py::a[x SKIP #1]"));
+        assert_eq!(
+            (waiver.platform.as_deref(), waiver.test.as_str()),
+            (Some("B200"), "t.py::a[x SKIP #1]")
+        );
         assert_eq!(waiver.reason.as_deref(), Some("bug #7 (fp8)"));
         assert_eq!((waiver.bounds.len(), waiver.until), (1, "2027-03-01".parse().ok()));
     }
@@ -132,9 +143,17 @@ mod tests {
     #[test]
     fn the_forms_of_tensorrt_llm() {
         for (line, test, reason) in [
-            ("a/t.py::b[m/n-bs:8] SKIP (SKIP due to a timeout)", "a/t.py::b[m/n-bs:8]", Some("SKIP due to a timeout")),
+            (
+                "a/t.py::b[m/n-bs:8] SKIP (SKIP due to a timeout)",
+                "a/t.py::b[m/n-bs:8]",
+                Some("SKIP due to a timeout"),
+            ),
             ("a/t.py::b SKIP # (a link)", "a/t.py::b", None),
-            ("full:sm90/a/t.py -m \"not (x or y)\"  SKIP (memory) again", "a/t.py -m \"not (x or y)\"", Some("memory")),
+            (
+                "full:sm90/a/t.py -m \"not (x or y)\"  SKIP (memory) again",
+                "a/t.py -m \"not (x or y)\"",
+                Some("memory"),
+            ),
             ("a XFAIL(flaky)\r", "a", Some("flaky")),
         ] {
             let waiver = parsed(line);
@@ -165,7 +184,11 @@ mod tests {
     #[test]
     fn a_name_covers_what_is_in_it_and_not_what_starts_like_it() {
         let covers = |name: &str, test| parsed(&format!("{name} SKIP")).covers(test);
-        assert!(["a", "a/", "a/t.py", "a/t.py::b", "a/t.py::b[1]"].iter().all(|name| covers(name, "a/t.py::b[1]")));
+        assert!(
+            ["a", "a/", "a/t.py", "a/t.py::b", "a/t.py::b[1]"]
+                .iter()
+                .all(|name| covers(name, "a/t.py::b[1]"))
+        );
         assert!(!covers("a/t.py::b", "a/t.py::b2"));
         assert!(!covers("a/t.py::b[1]", "a/t.py::b[10]"));
     }

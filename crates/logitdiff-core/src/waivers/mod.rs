@@ -38,10 +38,22 @@ impl Waivers {
         let text = std::fs::read_to_string(path).map_err(|error| {
             Error::io(error.to_string(), "Give a text file with a waiver on each line.").in_file(&file)
         })?;
-        let given = platform.map(str::to_owned).or_else(|| std::env::var(PLATFORM_VARIABLE).ok()).unwrap_or_default();
-        let is_here = |name: &str| given.split(',').chain([OS, ARCH]).any(|own| own.trim().eq_ignore_ascii_case(name));
+        let given = platform
+            .map(str::to_owned)
+            .or_else(|| std::env::var(PLATFORM_VARIABLE).ok())
+            .unwrap_or_default();
+        let is_here = |name: &str| {
+            given
+                .split(',')
+                .chain([OS, ARCH])
+                .any(|own| own.trim().eq_ignore_ascii_case(name))
+        };
         let mut waivers = Vec::new();
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\n', '\r'])) {
+        for (number, line) in (1..).zip(
+            text.trim_start_matches('\u{feff}')
+                .replace("\r\n", "\n")
+                .split(['\n', '\r']),
+        ) {
             let waiver = Waiver::parse(line).map_err(|error| error.at(format!("line {number}")).in_file(&file))?;
             let waiver = waiver.filter(|waiver| waiver.platform.as_deref().is_none_or(is_here));
             waivers.extend(waiver.map(|waiver| (number, waiver)));
@@ -64,17 +76,26 @@ impl Waivers {
                 Err(why) => (false, format!("{name} does not hold: {why}.")),
             }
         };
-        Some(Review { excused, message: printable(&message) })
+        Some(Review {
+            excused,
+            message: printable(&message),
+        })
     }
 }
 
 /// Why the failure is excused, or why not.
 fn excuse(waiver: &Waiver, report: &Report) -> Result<String, String> {
-    if let Some(day) = waiver.until.filter(|&day| day < DateTime::<Utc>::from(SystemTime::now()).date_naive()) {
+    if let Some(day) = waiver
+        .until
+        .filter(|&day| day < DateTime::<Utc>::from(SystemTime::now()).date_naive())
+    {
         return Err(format!("it expired after {day}"));
     }
     if waiver.bounds.is_empty() {
-        return Ok(format!("it has no bound; to give it one, write WAIVE (reason) {}", bound::suggest(report)));
+        return Ok(format!(
+            "it has no bound; to give it one, write WAIVE (reason) {}",
+            bound::suggest(report)
+        ));
     }
     // The figures leave these positions out, so no bound on them says anything.
     if report.metrics().non_finite_positions > 0 {

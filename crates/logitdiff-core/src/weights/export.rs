@@ -29,21 +29,37 @@ pub fn export(reference: &Checkpoint, pairing: &Pairing, folder: &Path) -> Resul
     for link in pairing.pairs.iter().map(|pair| &pair.expected) {
         let (ours, theirs) = link.sheets(sides);
         // A head that is rounded apart from the embeddings can no longer be tied to them.
-        let has_twin = pairing.pairs.iter().filter(|pair| pair.expected.reference == link.reference).count() > 1;
+        let has_twin = pairing
+            .pairs
+            .iter()
+            .filter(|pair| pair.expected.reference == link.reference)
+            .count()
+            > 1;
         let is_own_head = !has_head && theirs.name.is_head() && has_twin;
-        tensors.entry((if is_own_head { HEAD } else { &ours.tensor }, ours.weight)).or_default().push(link);
+        tensors
+            .entry((if is_own_head { HEAD } else { &ours.tensor }, ours.weight))
+            .or_default()
+            .push(link);
     }
 
     let (mut files, mut activations) = (BTreeMap::new(), BTreeMap::new());
     for (number, (&(name, weight), links)) in tensors.iter().enumerate() {
         let values = values_of(sides, weight, links)?;
-        let tensor =
-            Tensor::from_native(name, Arc::new(values), Element::Float(Dtype::F32), &reference.weights[weight].shape)?;
+        let tensor = Tensor::from_native(
+            name,
+            Arc::new(values),
+            Element::Float(Dtype::F32),
+            &reference.weights[weight].shape,
+        )?;
         let file = format!("{number}.safetensors");
         write_one(&folder.join(&file), name, &tensor)?;
         files.insert(name, file);
-        activations
-            .extend(links.first().and_then(|link| activation_block(link.sheets(sides).1)).map(|block| (name, block)));
+        activations.extend(
+            links
+                .first()
+                .and_then(|link| activation_block(link.sheets(sides).1))
+                .map(|block| (name, block)),
+        );
     }
     let mut config = reference.config.clone();
     if let Some(config) = config.as_object_mut() {
@@ -53,7 +69,10 @@ pub fn export(reference: &Checkpoint, pairing: &Pairing, folder: &Path) -> Resul
         }
     }
     write_file(folder.join("config.json"), config.to_string().as_bytes())?;
-    write_file(folder.join("activations.json"), json!(activations).to_string().as_bytes())?;
+    write_file(
+        folder.join("activations.json"),
+        json!(activations).to_string().as_bytes(),
+    )?;
     write_file(
         folder.join("model.safetensors.index.json"),
         json!({"metadata": {}, "weight_map": files}).to_string().as_bytes(),
@@ -62,7 +81,10 @@ pub fn export(reference: &Checkpoint, pairing: &Pairing, folder: &Path) -> Resul
 
 fn write_one(path: &Path, name: &str, tensor: &Tensor) -> Result<()> {
     let mut file = AtomicFile::create(path)?;
-    let mut writer = TensorWriter::new(&[name.to_owned()], &BTreeMap::from([("format".to_owned(), "pt".to_owned())]));
+    let mut writer = TensorWriter::new(
+        &[name.to_owned()],
+        &BTreeMap::from([("format".to_owned(), "pt".to_owned())]),
+    );
     writer.append(&mut file, name, tensor, tensor.shape())?;
     writer.finish(&mut file)?;
     file.commit()
@@ -80,7 +102,9 @@ fn activation_block(sheet: &Sheet) -> Option<usize> {
 fn values_of(sides: &Sides, weight: usize, links: &[&Link]) -> Result<Vec<f32>> {
     let (mut whole, mut tile) = (Tile::default(), Tile::default());
     for sheet in sides.reference.iter().filter(|sheet| sheet.weight == weight) {
-        sheet.matrix.read(0..sheet.matrix.rows, 0..sheet.matrix.columns, &mut whole)?;
+        sheet
+            .matrix
+            .read(0..sheet.matrix.rows, 0..sheet.matrix.columns, &mut whole)?;
     }
     for link in links {
         let (ours, theirs) = link.sheets(sides);
@@ -90,9 +114,16 @@ fn values_of(sides: &Sides, weight: usize, links: &[&Link]) -> Result<Vec<f32>> 
             theirs.read(link.candidate.are_columns, &their_places, along.clone(), &mut tile)?;
             for (line, &place) in our_places.iter().enumerate() {
                 for (step, at) in along.clone().enumerate() {
-                    let from =
-                        if link.candidate.are_columns { step * lines.len() + line } else { line * along.len() + step };
-                    let (row, column) = if link.reference.are_columns { (at, place) } else { (place, at) };
+                    let from = if link.candidate.are_columns {
+                        step * lines.len() + line
+                    } else {
+                        line * along.len() + step
+                    };
+                    let (row, column) = if link.reference.are_columns {
+                        (at, place)
+                    } else {
+                        (place, at)
+                    };
                     values[row * ours.matrix.columns + column] = tile.values[from] - f32::from(link.added);
                 }
             }

@@ -29,7 +29,12 @@ pub fn check_weights(reference: (&Path, &str), candidate: (&Path, &str), control
         let next_step = "Dequantise it with its own library, and give that model as the reference.";
         Error::new(format!("{tensor} cannot be read, as it is in {format}"), next_step).in_file(&candidate.name)
     });
-    Ok(Checked { report, reference, pairing, unreadable })
+    Ok(Checked {
+        report,
+        reference,
+        pairing,
+        unreadable,
+    })
 }
 
 impl Checked {

@@ -58,21 +58,30 @@ struct Tiles {
 pub fn measure(sides: &Sides, links: &[Link], control: Control) -> Result<Vec<Sums>> {
     let mut jobs: Vec<(usize, Range<usize>, Sums)> = Vec::new();
     for (index, link) in links.iter().enumerate() {
-        let lines = (VALUES_IN_A_JOB / link.width(sides)).max(1).next_multiple_of(SQUARE_TILE_SIDE);
+        let lines = (VALUES_IN_A_JOB / link.width(sides))
+            .max(1)
+            .next_multiple_of(SQUARE_TILE_SIDE);
         jobs.extend(pieces(0..link.count, lines).map(|lines| (index, lines, Sums::default())));
     }
     let progress = Progress::new(control, jobs.len());
-    for_each_job(jobs.iter_mut().collect(), cores(), |tiles: &mut Tiles, (index, lines, sums)| {
-        *sums = measure_lines(sides, &links[*index], lines.clone(), tiles)?;
-        progress.advance(1)
-    })?;
+    for_each_job(
+        jobs.iter_mut().collect(),
+        cores(),
+        |tiles: &mut Tiles, (index, lines, sums)| {
+            *sums = measure_lines(sides, &links[*index], lines.clone(), tiles)?;
+            progress.advance(1)
+        },
+    )?;
     let mut totals = vec![Sums::default(); links.len()];
     jobs.iter().for_each(|(index, _, sums)| totals[*index].add(sums));
     Ok(totals)
 }
 
 fn pieces(range: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
-    range.clone().step_by(length).map(move |start| start..range.end.min(start + length))
+    range
+        .clone()
+        .step_by(length)
+        .map(move |start| start..range.end.min(start + length))
 }
 
 /// The stretches of lines, and along them, in which these lines of a link are best read.
@@ -80,12 +89,16 @@ pub fn tiles_of(sides: &Sides, link: &Link, lines: Range<usize>) -> Vec<(Range<u
     let width = link.width(sides);
     let (ours, theirs) = link.sheets(sides);
     // GPTQ and AWQ store a row's codes far apart.
-    let is_scattered = [ours, theirs].iter().any(|sheet| matches!(sheet.matrix.rounding(), Rounding::Steps { .. }));
+    let is_scattered = [ours, theirs]
+        .iter()
+        .any(|sheet| matches!(sheet.matrix.rounding(), Rounding::Steps { .. }));
     let (tall, wide) = match link.reference.are_columns || link.candidate.are_columns || is_scattered {
         true => (SQUARE_TILE_SIDE, SQUARE_TILE_SIDE),
         false => ((ROW_TILE_VALUES / width).max(1), width),
     };
-    pieces(lines, tall).flat_map(|lines| pieces(0..width, wide).map(move |along| (lines.clone(), along))).collect()
+    pieces(lines, tall)
+        .flat_map(|lines| pieces(0..width, wide).map(move |along| (lines.clone(), along)))
+        .collect()
 }
 
 fn measure_lines(sides: &Sides, link: &Link, lines: Range<usize>, tiles: &mut Tiles) -> Result<Sums> {
@@ -94,22 +107,41 @@ fn measure_lines(sides: &Sides, link: &Link, lines: Range<usize>, tiles: &mut Ti
     for (lines, along) in tiles_of(sides, link, lines) {
         let (our_places, their_places) = link.places(lines.clone());
         ours.read(link.reference.are_columns, &our_places, along.clone(), &mut tiles.ours)?;
-        theirs.read(link.candidate.are_columns, &their_places, along.clone(), &mut tiles.theirs)?;
+        theirs.read(
+            link.candidate.are_columns,
+            &their_places,
+            along.clone(),
+            &mut tiles.theirs,
+        )?;
         // From here on, a row is one of the candidate's, along which its blocks lie.
-        let mut width = if link.candidate.are_columns { lines.len() } else { along.len() };
+        let mut width = if link.candidate.are_columns {
+            lines.len()
+        } else {
+            along.len()
+        };
         if link.is_transposed() {
             for values in [&mut tiles.ours.values, &mut tiles.ours.steps] {
                 transpose(values, width, &mut tiles.spare);
             }
         }
         if link.added != 0 {
-            tiles.ours.values.iter_mut().for_each(|value| *value += f32::from(link.added));
+            tiles
+                .ours
+                .values
+                .iter_mut()
+                .for_each(|value| *value += f32::from(link.added));
         }
         if ours.is_vector() {
             width = lines.len();
         }
         let formats = [ours.matrix.rounding(), theirs.matrix.rounding()];
-        let row_of = |row| if link.candidate.are_columns { along.start + row } else { their_places[row] };
+        let row_of = |row| {
+            if link.candidate.are_columns {
+                along.start + row
+            } else {
+                their_places[row]
+            }
+        };
         dispatch!(Level::new(), _simd => measure_tile(tiles, width, formats, &row_of, &mut total));
     }
     Ok(total)
@@ -139,20 +171,38 @@ fn measure_tile(
     total: &mut Sums,
 ) {
     let Tiles { ours, theirs, .. } = tiles;
-    for (row, (our_row, their_row)) in ours.values.chunks_mut(width).zip(theirs.values.chunks_mut(width)).enumerate() {
+    for (row, (our_row, their_row)) in ours
+        .values
+        .chunks_mut(width)
+        .zip(theirs.values.chunks_mut(width))
+        .enumerate()
+    {
         let mut sums = sums_of(our_row, their_row);
         if !(sums.dd + sums.rr).is_finite() {
             let non_finite = clear_non_finite(our_row, their_row);
-            sums = Sums { non_finite, ..sums_of(our_row, their_row) };
+            sums = Sums {
+                non_finite,
+                ..sums_of(our_row, their_row)
+            };
         }
         if sums.dd > 0.0 {
             let steps = row * width..(row + 1) * width;
-            let of_ours = expected_error(formats[0], our_row, ours.steps.get(steps.clone()), their_row, formats[1]);
+            let of_ours = expected_error(
+                formats[0],
+                our_row,
+                ours.steps.get(steps.clone()),
+                their_row,
+                formats[1],
+            );
             let of_theirs = expected_error(formats[1], their_row, theirs.steps.get(steps), our_row, formats[0]);
             sums.expected = f64::from(of_ours + of_theirs) + sums.rr * f64::from(f32::EPSILON).powi(2);
             let is_long = width >= limits::SHORTEST_JUDGED_ROW;
             let is_quantised = formats.iter().any(|format| !matches!(format, Rounding::Float));
-            let least = if is_quantised { limits::LEAST_ROW_ERROR.powi(2) * sums.rr } else { 0.0 };
+            let least = if is_quantised {
+                limits::LEAST_ROW_ERROR.powi(2) * sums.rr
+            } else {
+                0.0
+            };
             if is_long && sums.dd > least.max(limits::ROW_ROOM.powi(2) * sums.expected) {
                 (sums.wrong_rows, sums.first_wrong_row) = (1, Some(row_of(row)));
             }
@@ -180,7 +230,14 @@ fn sums_of(ours: &[f32], theirs: &[f32]) -> Sums {
         add(ours, theirs);
     }
     let [rr, dd, dr, d] = [rr, dd, dr, d].map(|lanes| f64::from(lanes.iter().sum::<f32>()));
-    Sums { count: ours.len(), rr, dd, dr, d, ..Sums::default() }
+    Sums {
+        count: ours.len(),
+        rr,
+        dd,
+        dr,
+        d,
+        ..Sums::default()
+    }
 }
 
 /// Sets to 0 the values that would spoil a sum, and counts those in which the sides differ.
@@ -211,9 +268,13 @@ fn expected_error(own: Rounding, values: &[f32], steps: Option<&[f32]>, other: &
 
 /// Values that have passed through 16 bits stay on that grid, whatever they are stored as.
 fn float_error(values: &[f32], other: &[f32]) -> f32 {
-    let roundings: [fn(f32) -> f32; 2] =
-        [|value| bf16::from_f32(value).to_f32(), |value| f16::from_f32(value).to_f32()];
-    let on_its_grid = roundings.into_iter().filter(|round| values.iter().all(|&value| round(value) == value));
+    let roundings: [fn(f32) -> f32; 2] = [
+        |value| bf16::from_f32(value).to_f32(),
+        |value| f16::from_f32(value).to_f32(),
+    ];
+    let on_its_grid = roundings
+        .into_iter()
+        .filter(|round| values.iter().all(|&value| round(value) == value));
     on_its_grid
         .map(|round| other.iter().map(|&value| (round(value) - value).powi(2)).sum::<f32>())
         .filter(|sum| sum.is_finite())

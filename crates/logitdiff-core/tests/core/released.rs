@@ -19,11 +19,23 @@ fn comparing_and_packing() -> Result<(), Error> {
         Verdict::Diverged => 1,
         Verdict::Inconclusive => 3,
     };
-    assert_eq!((exit_code, report.verdict().exit_code(), report.verdict().passes()), (1, 1, false));
-    for form in [report.to_string(), report.to_json(), report.to_markdown(), report.to_html(), report.to_junit()] {
+    assert_eq!(
+        (exit_code, report.verdict().exit_code(), report.verdict().passes()),
+        (1, 1, false)
+    );
+    for form in [
+        report.to_string(),
+        report.to_json(),
+        report.to_markdown(),
+        report.to_html(),
+        report.to_junit(),
+    ] {
         assert!(form.contains("temperature"), "{form}");
     }
-    assert_eq!(serde_json::to_value(report.clone()).unwrap()["summary"], report.summary());
+    assert_eq!(
+        serde_json::to_value(report.clone()).unwrap()["summary"],
+        report.summary()
+    );
     Ok(())
 }
 
@@ -45,11 +57,22 @@ fn options_and_precisions() {
 
 #[test]
 fn typed_findings_and_metrics() -> Result<()> {
-    let report = compare(&run("reference", 4.0)?, &run("candidate", 5.0)?, &[], &Options::default())?;
+    let report = compare(
+        &run("reference", 4.0)?,
+        &run("candidate", 5.0)?,
+        &[],
+        &Options::default(),
+    )?;
     let finding = &report.findings()[0];
     assert_eq!(finding.pattern, Pattern::Scaled);
     assert!((finding.temperature.unwrap() - 0.8).abs() < 1e-3);
-    assert_eq!((report.metrics().positions, report.metrics().top1.as_ref().unwrap().agreement), (4, 1.0));
+    assert_eq!(
+        (
+            report.metrics().positions,
+            report.metrics().top1.as_ref().unwrap().agreement
+        ),
+        (4, 1.0)
+    );
     assert!(report.metrics().kl.as_ref().unwrap().mean > 0.0 && report.ratio() > 10.0);
     Ok(())
 }
@@ -65,8 +88,16 @@ fn kinds_of_error() -> Result<()> {
     let reference = run("reference", 4.0)?;
     let mut options = Options::default();
     options.atol = Some(-1.0);
-    assert_eq!(compare(&reference, &reference, &[], &options).unwrap_err().kind(), ErrorKind::Usage);
+    assert_eq!(
+        compare(&reference, &reference, &[], &options).unwrap_err().kind(),
+        ErrorKind::Usage
+    );
     let other_tokens = Run::from_logits("other", 1000, [(vec![1], vec![0.5; 1000])])?;
-    assert_eq!(compare(&reference, &other_tokens, &[], &Options::default()).unwrap_err().kind(), ErrorKind::Mismatch);
+    assert_eq!(
+        compare(&reference, &other_tokens, &[], &Options::default())
+            .unwrap_err()
+            .kind(),
+        ErrorKind::Mismatch
+    );
     Ok(())
 }

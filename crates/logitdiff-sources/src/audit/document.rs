@@ -73,7 +73,10 @@ fn read_within_limit(path: &Path) -> io::Result<Vec<u8>> {
 
 fn refuse_too_large(length: u64) -> io::Result<()> {
     if length > MAX_BYTES {
-        return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "it is over the limit of {} MiB",
+            MAX_BYTES >> 20
+        )));
     }
     Ok(())
 }

@@ -32,14 +32,18 @@ impl Audit {
     pub fn run(&self, report_file: Option<&Path>, observer: &Arc<dyn Observer>) -> Result<AuditReport> {
         self.refuse_overwriting(report_file)?;
         if self.repair.is_some() && self.tokenizer.is_none() {
-            return Err(Error::usage("--repair needs the bytes of each id", "Give --tokenizer too."));
+            return Err(Error::usage(
+                "--repair needs the bytes of each id",
+                "Give --tokenizer too.",
+            ));
         }
         let address = self.address()?;
         let vocabulary = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
         match (address, &self.request) {
-            (Some(_), None) if self.repair.is_some() => {
-                Err(Error::new("--repair needs one reply, but probing a server gives many", "Add --request FILE."))
-            }
+            (Some(_), None) if self.repair.is_some() => Err(Error::new(
+                "--repair needs one reply, but probing a server gives many",
+                "Add --request FILE.",
+            )),
             (Some(address), None) => probe(&address, vocabulary.as_ref(), observer),
             (Some(address), Some(request)) => self.check(&send(&address, request, observer)?, vocabulary.as_ref()),
             (None, _) => self.check_saved(vocabulary.as_ref()),
@@ -51,12 +55,17 @@ impl Audit {
         let tokenizer = self.tokenizer.as_deref().map(tokenizer::local_file);
         let request = self.request.as_ref().and_then(Document::path);
         let inputs = [self.reply.path(), request, beside.as_deref(), tokenizer.as_deref()];
-        refuse_overwriting(self.repair.as_deref().into_iter().chain(report_file), inputs.into_iter().flatten())
+        refuse_overwriting(
+            self.repair.as_deref().into_iter().chain(report_file),
+            inputs.into_iter().flatten(),
+        )
     }
 
     /// None unless the reply is to come from a server.
     fn address(&self) -> Result<Option<Address>> {
-        let Some(name) = self.reply.path().and_then(Path::to_str) else { return Ok(None) };
+        let Some(name) = self.reply.path().and_then(Path::to_str) else {
+            return Ok(None);
+        };
         if Address::matches(name) {
             return Address::parse(name).map(Some);
         }
@@ -75,7 +84,11 @@ impl Audit {
 
     fn check_saved(&self, vocabulary: Option<&Vocabulary>) -> Result<AuditReport> {
         let mut reply = self.reply.parse(SAVE_A_REPLY, Reply::parse)?;
-        let beside = if self.request.is_none() { self.request_beside().map(Document::Named) } else { None };
+        let beside = if self.request.is_none() {
+            self.request_beside().map(Document::Named)
+        } else {
+            None
+        };
         if let Some(request) = self.request.as_ref().or(beside.as_ref()) {
             reply = request.parse(SAVE_A_REQUEST, |request| reply.with_request(request))?;
         }
@@ -118,7 +131,8 @@ fn probe(address: &Address, vocabulary: Option<&Vocabulary>, observer: &Arc<dyn 
 }
 
 fn send(address: &Address, request: &Document, observer: &Arc<dyn Observer>) -> Result<Reply> {
-    let request = request
-        .parse(SAVE_A_REQUEST, |bytes| serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)))?;
+    let request = request.parse(SAVE_A_REQUEST, |bytes| {
+        serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))
+    })?;
     Server::connect(address, observer)?.replay(&request)
 }

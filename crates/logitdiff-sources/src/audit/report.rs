@@ -37,7 +37,8 @@ enum Verdict {
 impl AuditReport {
     pub(super) fn add(&mut self, probe: Option<&'static str>, audit: Audit) {
         self.entries += audit.entries;
-        self.findings.extend(audit.findings.into_iter().map(|finding| Sourced { finding, probe }));
+        self.findings
+            .extend(audit.findings.into_iter().map(|finding| Sourced { finding, probe }));
         self.findings.sort_by_key(|sourced| sourced.finding.severity);
         audit.notes.into_iter().for_each(|note| self.note(note));
     }
@@ -92,12 +93,19 @@ impl AuditReport {
         if !self.notes.is_empty() {
             text.push('\n');
         }
-        text.extend(self.notes.iter().map(|note| format!("  \x1b[2m{}\x1b[0m\n", printable(note))));
+        text.extend(
+            self.notes
+                .iter()
+                .map(|note| format!("  \x1b[2m{}\x1b[0m\n", printable(note))),
+        );
         text
     }
 
     fn count(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|sourced| sourced.finding.severity == severity).count()
+        self.findings
+            .iter()
+            .filter(|sourced| sourced.finding.severity == severity)
+            .count()
     }
 
     fn verdict(&self) -> Verdict {
@@ -130,8 +138,23 @@ impl AuditReport {
 
 impl Sourced {
     fn to_terminal(&self) -> String {
-        let Finding { check, index, field, choice, reply, message, expected, actual, severity, .. } = &self.finding;
-        let severity = if *severity == Severity::Error { "\x1b[31merror" } else { "\x1b[33mwarning" };
+        let Finding {
+            check,
+            index,
+            field,
+            choice,
+            reply,
+            message,
+            expected,
+            actual,
+            severity,
+            ..
+        } = &self.finding;
+        let severity = if *severity == Severity::Error {
+            "\x1b[31merror"
+        } else {
+            "\x1b[33mwarning"
+        };
         let places = [
             self.probe.map(|probe| format!("probe {probe}")),
             (*reply > 0).then(|| format!("reply {reply}")),

@@ -8,7 +8,16 @@ use ureq::http::Uri;
 use crate::model::Model;
 use crate::source_options::SourceOptions;
 
-const OPTIONS: [&str; 8] = ["model", "top_k", "generate", "tokenizer", "concurrency", "timeout", "retries", "key_env"];
+const OPTIONS: [&str; 8] = [
+    "model",
+    "top_k",
+    "generate",
+    "tokenizer",
+    "concurrency",
+    "timeout",
+    "retries",
+    "key_env",
+];
 /// People paste the address of a route as often as that of the server.
 const ROUTES: [&str; 9] = [
     "/api/generate",
@@ -44,12 +53,18 @@ pub struct Address {
 
 impl Address {
     pub fn matches(source: &str) -> bool {
-        source.split_once("://").is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()))
+        source
+            .split_once("://")
+            .is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()))
     }
 
     pub fn parse(source: &str) -> Result<Self> {
         // Checked first, because later messages repeat the URL.
-        let authority = source.split('/').nth(2).and_then(|rest| rest.split(",model=").next()).unwrap_or_default();
+        let authority = source
+            .split('/')
+            .nth(2)
+            .and_then(|rest| rest.split(",model=").next())
+            .unwrap_or_default();
         if authority.contains('@') || source.contains('?') {
             return Err(Error::usage(
                 "a server's URL may hold neither a password nor a query, since URLs are shown and stored",
@@ -58,8 +73,15 @@ impl Address {
         }
         let (url, options) = SourceOptions::split(source, &OPTIONS)?;
         let url = url.trim_end_matches('/');
-        let root = ROUTES.iter().find_map(|route| url.strip_suffix(route)).unwrap_or(url).to_owned();
-        let uri = root.parse().ok().filter(|uri: &Uri| uri.host().is_some_and(|host| !host.is_empty()));
+        let root = ROUTES
+            .iter()
+            .find_map(|route| url.strip_suffix(route))
+            .unwrap_or(url)
+            .to_owned();
+        let uri = root
+            .parse()
+            .ok()
+            .filter(|uri: &Uri| uri.host().is_some_and(|host| !host.is_empty()));
         let tokenizer = options.text("tokenizer");
         Ok(Self {
             uri: uri.ok_or_else(|| {

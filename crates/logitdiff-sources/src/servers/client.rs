@@ -92,8 +92,9 @@ impl Client {
                 _ => None,
             };
             let Some((cause, asked)) = trouble.filter(|_| attempt < self.address.retries) else {
-                let result =
-                    result.map_err(|error| self.unreachable(&error)).and_then(|response| self.admitted(response));
+                let result = result
+                    .map_err(|error| self.unreachable(&error))
+                    .and_then(|response| self.admitted(response));
                 return result.map_err(|error| error.at(path).in_file(&self.address.root));
             };
             let pause = asked.unwrap_or_else(|| backoff(attempt));
@@ -113,22 +114,44 @@ impl Client {
             request = request.header("Authorization", format!("Bearer {key}"));
         }
         let mut reply = match body {
-            Some(body) => self
-                .agent
-                .run(request.method("POST").header("Content-Type", "application/json").body(body.to_string())?),
+            Some(body) => self.agent.run(
+                request
+                    .method("POST")
+                    .header("Content-Type", "application/json")
+                    .body(body.to_string())?,
+            ),
             None => self.agent.run(request.body(())?),
         }?;
         self.has_answered.store(true, Ordering::Relaxed);
-        let header = |name| reply.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
-        let (retry_after, location) = (header("retry-after").and_then(|value| retry_after(&value)), header("location"));
+        let header = |name| {
+            reply
+                .headers()
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+                .map(str::to_owned)
+        };
+        let (retry_after, location) = (
+            header("retry-after").and_then(|value| retry_after(&value)),
+            header("location"),
+        );
         let is_stream = reply.body().mime_type() == Some("text/event-stream");
         let mut body = Vec::new();
-        let read = reply.body_mut().with_config().limit(MAX_REPLY_BYTES).reader().read_to_end(&mut body);
+        let read = reply
+            .body_mut()
+            .with_config()
+            .limit(MAX_REPLY_BYTES)
+            .reader()
+            .read_to_end(&mut body);
         // What came of a stream before it broke is worth more than a retry: the audit names the cut.
         if let Some(error) = read.err().filter(|_| !is_stream || body.is_empty()) {
             return Err(error.into());
         }
-        let mut response = Response { status: reply.status().as_u16(), body, retry_after, location };
+        let mut response = Response {
+            status: reply.status().as_u16(),
+            body,
+            retry_after,
+            location,
+        };
         self.remove_key(&mut response);
         Ok(response)
     }
@@ -136,7 +159,10 @@ impl Client {
     /// Servers quote a wrong key in their errors, and whatever they send may reach a message or a file.
     fn remove_key(&self, response: &mut Response) {
         let Some(key) = &self.key else { return };
-        let location = response.location.as_ref().and_then(|location| redacted(location.as_bytes(), key));
+        let location = response
+            .location
+            .as_ref()
+            .and_then(|location| redacted(location.as_bytes(), key));
         if let Some(location) = location {
             response.location = Some(String::from_utf8_lossy(&location).into_owned());
         }
@@ -153,13 +179,21 @@ impl Client {
     fn admitted(&self, response: Response) -> Result<Response> {
         match response.status {
             300..=399 => {
-                let target = response.location.as_deref().and_then(|location| location.split('?').next());
+                let target = response
+                    .location
+                    .as_deref()
+                    .and_then(|location| location.split('?').next());
                 let cause = format!("the server redirects to {:?}", target.unwrap_or_default());
-                Err(Error::of_source(cause, "Redirects are not followed. If you trust that address, give it instead."))
+                Err(Error::of_source(
+                    cause,
+                    "Redirects are not followed. If you trust that address, give it instead.",
+                ))
             }
             401 | 403 => {
                 let name = self.address.key_env.as_deref().unwrap_or("LOGITDIFF_API_KEY");
-                Err(response.refusal(&format!("Put a key that the server accepts in the environment variable {name}.")))
+                Err(response.refusal(&format!(
+                    "Put a key that the server accepts in the environment variable {name}."
+                )))
             }
             429 => Err(response.refusal("Try again later, or add ,concurrency=1 to the URL.")),
             _ => Ok(response),
@@ -187,7 +221,10 @@ impl Client {
 
 impl Response {
     pub fn json_if_ok(&self) -> Value {
-        serde_json::from_slice(&self.body).ok().filter(|_| self.status == 200).unwrap_or_default()
+        serde_json::from_slice(&self.body)
+            .ok()
+            .filter(|_| self.status == 200)
+            .unwrap_or_default()
     }
 
     /// Whether the body is an error, although the status says that all went well.
@@ -202,14 +239,29 @@ impl Response {
     /// The status and the server's own words, safe to print.
     pub fn complaint(&self) -> String {
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        let said = [&body["error"]["message"], &body["error"], &body["message"], &body["detail"]];
-        let said =
-            said.into_iter().find_map(Value::as_str).map_or_else(|| String::from_utf8_lossy(&self.body), Into::into);
-        format!("HTTP {}: {:?}", self.status, said.trim().chars().take(400).collect::<String>())
+        let said = [
+            &body["error"]["message"],
+            &body["error"],
+            &body["message"],
+            &body["detail"],
+        ];
+        let said = said
+            .into_iter()
+            .find_map(Value::as_str)
+            .map_or_else(|| String::from_utf8_lossy(&self.body), Into::into);
+        format!(
+            "HTTP {}: {:?}",
+            self.status,
+            said.trim().chars().take(400).collect::<String>()
+        )
     }
 
     pub fn refusal(&self, next_step: &str) -> Error {
-        let verb = if self.hides_error() { "hides an error in" } else { "answers with" };
+        let verb = if self.hides_error() {
+            "hides an error in"
+        } else {
+            "answers with"
+        };
         Error::of_source(format!("the server {verb} {}", self.complaint()), next_step)
     }
 }
@@ -227,7 +279,10 @@ fn key(address: &Address) -> Result<Option<String>> {
         None => variable("LOGITDIFF_API_KEY").or_else(|| variable("OPENAI_API_KEY").filter(|_| is_openai)),
     };
     if key.as_ref().is_some_and(|key| HeaderValue::from_str(key).is_err()) {
-        return Err(Error::usage("the key holds a character that HTTP cannot send", "Look for a line break in it."));
+        return Err(Error::usage(
+            "the key holds a character that HTTP cannot send",
+            "Look for a line break in it.",
+        ));
     }
     Ok(key)
 }
@@ -242,13 +297,26 @@ fn is_timeout(error: &ureq::Error) -> bool {
 
 /// Seconds, or a date.
 fn retry_after(value: &str) -> Option<Duration> {
-    let seconds = value.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds
-        .or_else(|| Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default()))
+    let seconds = value
+        .trim()
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.or_else(|| {
+        Some(
+            httpdate::parse_http_date(value)
+                .ok()?
+                .duration_since(SystemTime::now())
+                .unwrap_or_default(),
+        )
+    })
 }
 
 /// Doubles each time, with jitter so that parallel requests do not come back together.
 fn backoff(attempt: u32) -> Duration {
     let jitter = (RandomState::new().hash_one(attempt) % 1000) as f64 / 2000.0;
-    FIRST_PAUSE.saturating_mul(1 << attempt.min(16)).min(LONGEST_PAUSE).mul_f64(1.0 + jitter)
+    FIRST_PAUSE
+        .saturating_mul(1 << attempt.min(16))
+        .min(LONGEST_PAUSE)
+        .mul_f64(1.0 + jitter)
 }

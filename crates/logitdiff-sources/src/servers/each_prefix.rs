@@ -17,7 +17,10 @@ const MOST_TOKENS_TO_FINISH: usize = 3;
 impl Scorer<'_> {
     /// Asks for one token after each prefix, and forces it to be the next one so that its own logprob comes back.
     pub fn score_each_prefix(&self, tokens: &[u32], advance: &dyn Fn(usize)) -> Result<Scored> {
-        let mut scored = Scored { tokens: tokens.to_vec(), ..Scored::default() };
+        let mut scored = Scored {
+            tokens: tokens.to_vec(),
+            ..Scored::default()
+        };
         let (mut whole, stand_in) = (HashMap::new(), self.plain_token()?);
         advance(1);
         for (length, &next) in tokens.iter().enumerate().skip(1) {
@@ -59,7 +62,8 @@ impl Scorer<'_> {
         for count in count..count + MOST_TOKENS_TO_FINISH {
             let response = self.server.client.post_expecting_500(self.path(), &request(count))?;
             if is_all_drafted(&response) {
-                self.server.note("Left out a generation of which speculative decoding left no token a logprob.");
+                self.server
+                    .note("Left out a generation of which speculative decoding left no token a logprob.");
                 break;
             }
             if response.status != 500 {
@@ -71,24 +75,39 @@ impl Scorer<'_> {
     }
 
     fn is_whole_characters(&self, token: u32) -> Result<bool> {
-        let response =
-            self.server.client.post_expecting_500("/detokenize", &self.server.request(json!({"tokens": [token]})))?;
-        Ok(response.json_if_ok()["content"].as_str().is_some_and(|text| !text.contains(char::REPLACEMENT_CHARACTER)))
-    }
-
-    fn plain_token(&self) -> Result<u32> {
         let response = self
             .server
             .client
-            .post("/tokenize", &self.server.request(json!({"content": "a", "add_special": false})))?;
-        let id = response.json_if_ok()["tokens"][0].as_u64().and_then(|id| u32::try_from(id).ok());
-        id.ok_or_else(|| -> Error { response.refusal("Check that the URL is that of llama-server.").at("/tokenize") })
+            .post_expecting_500("/detokenize", &self.server.request(json!({"tokens": [token]})))?;
+        Ok(response.json_if_ok()["content"]
+            .as_str()
+            .is_some_and(|text| !text.contains(char::REPLACEMENT_CHARACTER)))
+    }
+
+    fn plain_token(&self) -> Result<u32> {
+        let response = self.server.client.post(
+            "/tokenize",
+            &self.server.request(json!({"content": "a", "add_special": false})),
+        )?;
+        let id = response.json_if_ok()["tokens"][0]
+            .as_u64()
+            .and_then(|id| u32::try_from(id).ok());
+        id.ok_or_else(|| -> Error {
+            response
+                .refusal("Check that the URL is that of llama-server.")
+                .at("/tokenize")
+        })
     }
 }
 
 /// The first token is never drafted, but has no entry of its own if it is part of a character.
 fn is_all_drafted(response: &Response) -> bool {
     let reply = response.json_if_ok();
-    let entries = reply["completion_probabilities"].as_array().map_or(&[][..], Vec::as_slice);
-    !entries.is_empty() && entries.iter().all(|entry| entry["logprob"] == 0.0 && entry["top_logprobs"][0].is_null())
+    let entries = reply["completion_probabilities"]
+        .as_array()
+        .map_or(&[][..], Vec::as_slice);
+    !entries.is_empty()
+        && entries
+            .iter()
+            .all(|entry| entry["logprob"] == 0.0 && entry["top_logprobs"][0].is_null())
 }

@@ -23,7 +23,11 @@ impl Journal {
     pub fn beside(output: &Path) -> Result<Self> {
         let is_stream = output.starts_with("/dev") && !output.starts_with("/dev/shm") || output.starts_with("/proc");
         let path = (!is_stream).then(|| {
-            PathBuf::from([output.as_os_str(), ".partial".as_ref()].into_iter().collect::<std::ffi::OsString>())
+            PathBuf::from(
+                [output.as_os_str(), ".partial".as_ref()]
+                    .into_iter()
+                    .collect::<std::ffi::OsString>(),
+            )
         });
         let file = match &path {
             Some(path) => OpenOptions::new().read(true).append(true).create(true).open(path),
@@ -32,10 +36,17 @@ impl Journal {
         let file = file.map_err(|error| failure(path.as_deref(), &error))?;
         // Some network file systems have no locks, which is no reason to refuse.
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            return Err(Error::io("another recording is writing it", "Wait for that one, or write elsewhere.")
-                .in_file(output.display()));
+            return Err(Error::io(
+                "another recording is writing it",
+                "Wait for that one, or write elsewhere.",
+            )
+            .in_file(output.display()));
         }
-        let mut journal = Self { path, file, lines: HashMap::new() };
+        let mut journal = Self {
+            path,
+            file,
+            lines: HashMap::new(),
+        };
         journal.load().map_err(|error| failure(journal.path(), &error))?;
         Ok(journal)
     }
@@ -55,14 +66,18 @@ impl Journal {
             self.file.write_all(entry.as_bytes())?;
             Ok(start + (entry.len() - line.len()) as u64..start + entry.len() as u64)
         });
-        self.lines.insert(key, written.map_err(|error| failure(self.path.as_deref(), &error))?);
+        self.lines
+            .insert(key, written.map_err(|error| failure(self.path.as_deref(), &error))?);
         Ok(())
     }
 
     pub fn line(&mut self, key: u64) -> Result<Vec<u8>> {
         let Range { start, end } = self.lines[&key];
         let mut line = vec![0; (end - start) as usize];
-        let read = self.file.seek(SeekFrom::Start(start)).and_then(|_| self.file.read_exact(&mut line));
+        let read = self
+            .file
+            .seek(SeekFrom::Start(start))
+            .and_then(|_| self.file.read_exact(&mut line));
         read.map(|()| line).map_err(|error| failure(self.path(), &error))
     }
 
@@ -80,7 +95,9 @@ impl Journal {
         let mut line = Vec::new();
         (&mut reader).take(HEADER.len() as u64).read_to_end(&mut line)?;
         if !HEADER.starts_with(&line) {
-            return Err(io::Error::other("it is there already, and is not an unfinished recording"));
+            return Err(io::Error::other(
+                "it is there already, and is not an unfinished recording",
+            ));
         }
         if line != HEADER {
             return (&self.file).write_all(&HEADER[line.len()..]);
@@ -89,9 +106,13 @@ impl Journal {
         loop {
             line.clear();
             let length = reader.read_until(b'\n', &mut line)? as u64;
-            let key = line.get(..16).and_then(|digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+            let key = line
+                .get(..16)
+                .and_then(|digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
             // A kill or a full disk leaves the last line without its end.
-            let Some(key) = key.filter(|_| line.ends_with(b"}\n")) else { return self.file.set_len(end) };
+            let Some(key) = key.filter(|_| line.ends_with(b"}\n")) else {
+                return self.file.set_len(end);
+            };
             self.lines.insert(key, end + 17..end + length);
             end += length;
         }
@@ -99,7 +120,9 @@ impl Journal {
 }
 
 fn failure(path: Option<&Path>, error: &io::Error) -> Error {
-    let error =
-        Error::io(format!("it cannot be written: {error}"), "Check the folder and the free space, or write elsewhere.");
+    let error = Error::io(
+        format!("it cannot be written: {error}"),
+        "Check the folder and the free space, or write elsewhere.",
+    );
     error.in_file(path.unwrap_or(&std::env::temp_dir()).display())
 }

@@ -40,19 +40,25 @@ impl<'a> Listing<'a> {
 
     /// Null if the server does not list it.
     fn card(&self, name: Option<&str>) -> &'a Value {
-        self.cards.iter().find(|card| name.is_some() && card["id"].as_str() == name).unwrap_or(&Value::Null)
+        self.cards
+            .iter()
+            .find(|card| name.is_some() && card["id"].as_str() == name)
+            .unwrap_or(&Value::Null)
     }
 
     /// A model that is not listed is served by the same engine as those that are.
     pub fn owner(&self) -> &'a str {
         let own = self.card(self.name)["owned_by"].as_str();
-        own.or_else(|| self.cards.first()?["owned_by"].as_str()).unwrap_or_default()
+        own.or_else(|| self.cards.first()?["owned_by"].as_str())
+            .unwrap_or_default()
     }
 
     /// The most tokens that a sequence may have. An adapter leaves that to its base.
     pub fn context(&self) -> Option<u64> {
         let card = self.card(self.name);
-        card["max_model_len"].as_u64().or_else(|| self.card(card["parent"].as_str())["max_model_len"].as_u64())
+        card["max_model_len"]
+            .as_u64()
+            .or_else(|| self.card(card["parent"].as_str())["max_model_len"].as_u64())
     }
 
     /// The name of the first model, if the server lists some and the one that is meant is not among them.
@@ -64,7 +70,10 @@ impl<'a> Listing<'a> {
     /// gateway does not list, and the server refuses the name if it has no such adapter.
     pub fn adapter(&self) -> Option<Adapter> {
         let name = self.name?;
-        let adapter = |base: &str, name: &str| Adapter { base: base.into(), name: name.into() };
+        let adapter = |base: &str, name: &str| Adapter {
+            base: base.into(),
+            name: name.into(),
+        };
         if let Some(base) = self.card(self.name)["parent"].as_str() {
             return Some(adapter(base, name));
         }

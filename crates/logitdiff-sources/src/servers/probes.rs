@@ -45,7 +45,12 @@ struct Probe {
 impl Probe {
     /// The same request with some parameters changed, which must not change the entries.
     fn again(&self, name: &'static str, changes: Value) -> Self {
-        Self { name, path: self.path, body: merged(&self.body, changes), repeats: Some(self.name) }
+        Self {
+            name,
+            path: self.path,
+            body: merged(&self.body, changes),
+            repeats: Some(self.name),
+        }
     }
 }
 
@@ -61,10 +66,17 @@ impl Server {
             if probe.body["echo"] == true && !echoes {
                 continue;
             }
-            let send = if self.engine == Engine::LlamaCpp { Client::post_expecting_500 } else { Client::post };
+            let send = if self.engine == Engine::LlamaCpp {
+                Client::post_expecting_500
+            } else {
+                Client::post
+            };
             let response = send(&self.client, probe.path, &probe.body)?;
             if response.status != 200 {
-                outcomes.push(ProbeOutcome::Refused { probe: probe.name, complaint: response.complaint() });
+                outcomes.push(ProbeOutcome::Refused {
+                    probe: probe.name,
+                    complaint: response.complaint(),
+                });
                 refusal.get_or_insert(response);
                 continue;
             }
@@ -75,8 +87,13 @@ impl Server {
                 |finding: &Finding| (finding.check, finding.severity) == ("ignored-parameter", Severity::Error);
             echoes &= !(probe.body["echo"] == true && audit.findings.iter().any(ignored));
             let earlier = replies.iter().find(|(name, _)| Some(*name) == probe.repeats);
-            audit.findings.extend(earlier.into_iter().flat_map(|(_, earlier)| earlier.differences(&reply)));
-            outcomes.push(ProbeOutcome::Audited { probe: probe.name, audit });
+            audit
+                .findings
+                .extend(earlier.into_iter().flat_map(|(_, earlier)| earlier.differences(&reply)));
+            outcomes.push(ProbeOutcome::Audited {
+                probe: probe.name,
+                audit,
+            });
             replies.push((probe.name, reply));
         }
         match refusal.filter(|_| replies.is_empty()) {
@@ -89,7 +106,11 @@ impl Server {
 
     /// Sends a saved request, to the route that it names or that its shape implies.
     pub fn replay(&self, saved: &Value) -> Result<Reply> {
-        let body = if saved["body"].is_object() { &saved["body"] } else { saved };
+        let body = if saved["body"].is_object() {
+            &saved["body"]
+        } else {
+            saved
+        };
         let has = |keys: &[&str]| keys.iter().any(|key| !body[key].is_null());
         let path = match saved["path"].as_str() {
             // Anything else could change the host when it is added to the URL.
@@ -115,16 +136,31 @@ impl Server {
         let reply = Reply::parse(body).and_then(|reply| reply.with_request(request.to_string().as_bytes()));
         reply.map_err(|error| {
             let next_step = "Check that the URL is that of an OpenAI-compatible server.";
-            Error::of_source(error.to_string(), next_step).at(path).in_file(&self.address.root)
+            Error::of_source(error.to_string(), next_step)
+                .at(path)
+                .in_file(&self.address.root)
         })
     }
 
     fn probes(&self) -> Vec<Probe> {
         let k = self.address.top_k.unwrap_or(5);
-        let ids = if self.engine == Engine::Vllm { json!({"return_token_ids": true}) } else { json!({}) };
-        let probe = |name, path, body| Probe { name, path, body: self.request(merged(&ids, body)), repeats: None };
+        let ids = if self.engine == Engine::Vllm {
+            json!({"return_token_ids": true})
+        } else {
+            json!({})
+        };
+        let probe = |name, path, body| Probe {
+            name,
+            path,
+            body: self.request(merged(&ids, body)),
+            repeats: None,
+        };
         let complete = |name, prompt: &str, tokens: usize| {
-            probe(name, COMPLETIONS, json!({"prompt": prompt, "max_tokens": tokens, "logprobs": k, "temperature": 0}))
+            probe(
+                name,
+                COMPLETIONS,
+                json!({"prompt": prompt, "max_tokens": tokens, "logprobs": k, "temperature": 0}),
+            )
         };
         let echo = |name, prompt: &str| Probe {
             repeats: None,
@@ -138,13 +174,21 @@ impl Server {
             "input": message, "max_output_tokens": 16, "include": ["message.output_text.logprobs"], "top_logprobs": k,
             "temperature": 0, "store": false,
         });
-        let responses = Probe { name: "responses", path: RESPONSES, body: self.request(respond), repeats: None };
-        let stories = self
-            .context
-            .map_or(LONG_PROMPT_STORIES, |context| (context / MOST_TOKENS_A_STORY).clamp(1, LONG_PROMPT_STORIES));
+        let responses = Probe {
+            name: "responses",
+            path: RESPONSES,
+            body: self.request(respond),
+            repeats: None,
+        };
+        let stories = self.context.map_or(LONG_PROMPT_STORIES, |context| {
+            (context / MOST_TOKENS_A_STORY).clamp(1, LONG_PROMPT_STORIES)
+        });
 
-        let (plain, split, chat) =
-            (complete("plain", STORY, 8), complete("split-output", LLAMAS, 6), probe("chat", CHAT, chat));
+        let (plain, split, chat) = (
+            complete("plain", STORY, 8),
+            complete("split-output", LLAMAS, 6),
+            probe("chat", CHAT, chat),
+        );
         let repeated = echo("repeated-tokens", REPEATED_TOKENS);
         let stream = json!({"stream": true});
         let repeats = [
@@ -165,7 +209,9 @@ impl Server {
             echo("split-prompt", SPLIT_CHARACTERS),
             echo("long-prompt", &[STORY].repeat(stories).join(" ")),
         ];
-        let own_route = self.own_route_probe(k).map(|(path, body)| probe("own-route", path, body));
+        let own_route = self
+            .own_route_probe(k)
+            .map(|(path, body)| probe("own-route", path, body));
         firsts.into_iter().chain(repeats).chain(own_route).collect()
     }
 
@@ -179,9 +225,10 @@ impl Server {
                     "return_tokens_as_token_ids": true,
                 }),
             )),
-            Engine::LlamaCpp => {
-                Some(("/completion", json!({"prompt": prompt, "n_predict": 4, "n_probs": k, "temperature": 0})))
-            }
+            Engine::LlamaCpp => Some((
+                "/completion",
+                json!({"prompt": prompt, "n_predict": 4, "n_probs": k, "temperature": 0}),
+            )),
             Engine::Sglang => Some((
                 "/generate",
                 json!({

@@ -39,8 +39,14 @@ impl Server {
         if tasks.is_empty() {
             return Err(Error::usage("there is no sequence to score", "Give at least one."));
         }
-        let method = self.choose_method(&mut tasks, fresh).map_err(|error| error.in_file(&self.address.root))?;
-        let recording = Recording { server: self, method, provenance: self.provenance(provenance) };
+        let method = self
+            .choose_method(&mut tasks, fresh)
+            .map_err(|error| error.in_file(&self.address.root))?;
+        let recording = Recording {
+            server: self,
+            method,
+            provenance: self.provenance(provenance),
+        };
         recording.write(&tasks, output).map(|()| self.take_notes())
     }
 
@@ -119,7 +125,11 @@ struct Recording<'a> {
 impl Recording<'_> {
     fn write(&self, tasks: &[Task], output: &Path) -> Result<()> {
         let server = self.server;
-        let keys: Vec<u64> = tasks.iter().enumerate().map(|(index, task)| self.key(index, task)).collect();
+        let keys: Vec<u64> = tasks
+            .iter()
+            .enumerate()
+            .map(|(index, task)| self.key(index, task))
+            .collect();
         let journal = Journal::beside(output)?;
         let left: Vec<usize> = (0..tasks.len()).filter(|&index| !journal.has(keys[index])).collect();
         if let Some(path) = journal.path().filter(|_| left.len() < tasks.len()) {
@@ -130,11 +140,14 @@ impl Recording<'_> {
             ));
         }
         let tokens = left.iter().map(|&index| self.steps(&tasks[index])).sum::<usize>();
-        let advance = server.observer.start(&format!("scoring on {}", server.engine_name()), tokens);
+        let advance = server
+            .observer
+            .start(&format!("scoring on {}", server.engine_name()), tokens);
         let journal = Mutex::new(journal);
         let outcome = for_each_job(left, server.address.concurrency, |_: &mut (), index| {
-            let line =
-                self.line(index, &tasks[index], &advance).map_err(|error| error.at(format!("sequence {index}")))?;
+            let line = self
+                .line(index, &tasks[index], &advance)
+                .map_err(|error| error.at(format!("sequence {index}")))?;
             journal.lock().expect("no worker panics").add(keys[index], &line)
         });
         drop(advance);
@@ -214,7 +227,9 @@ fn score_and_generate(
     advance: &dyn Fn(usize),
 ) -> Result<(Scored, Option<usize>)> {
     let mut scored = scorer.score(&task.prompt, advance)?;
-    let Some(prompt) = task.prompt.ids().filter(|_| count > 0) else { return Ok((scored, task.generated_from)) };
+    let Some(prompt) = task.prompt.ids().filter(|_| count > 0) else {
+        return Ok((scored, task.generated_from));
+    };
     let generated = scorer.generate(prompt, count)?;
     let generated_from = (!generated.tokens.is_empty()).then_some(prompt.len());
     scored.tokens.extend(generated.tokens);

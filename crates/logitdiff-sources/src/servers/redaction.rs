@@ -44,7 +44,12 @@ fn escapes(letter: char) -> Vec<String> {
         format!("&#{code:03};"),
         format!("&#x{code:x};"),
     ];
-    escapes.extend(NAMED_ENTITIES.iter().filter(|(named, _)| *named == letter).map(|(_, name)| format!("&{name};")));
+    escapes.extend(
+        NAMED_ENTITIES
+            .iter()
+            .filter(|(named, _)| *named == letter)
+            .map(|(_, name)| format!("&{name};")),
+    );
     escapes
 }
 
@@ -58,10 +63,16 @@ fn after_key<'a>(mut text: &'a [u8], spellings: &[(char, Vec<String>)]) -> Optio
 fn after_letter<'a>(mut text: &'a [u8], letter: char, escapes: &[String]) -> Option<&'a [u8]> {
     /// Each time that JSON is put inside JSON, its backslashes double.
     const MOST_BACKSLASHES: usize = 8;
-    let backslashes = text.iter().take(MOST_BACKSLASHES).take_while(|&&byte| byte == b'\\').count();
+    let backslashes = text
+        .iter()
+        .take(MOST_BACKSLASHES)
+        .take_while(|&&byte| byte == b'\\')
+        .count();
     text = &text[backslashes.saturating_sub(1)..];
-    let starts_with =
-        |escape: &&String| text.get(..escape.len()).is_some_and(|start| start.eq_ignore_ascii_case(escape.as_bytes()));
+    let starts_with = |escape: &&String| {
+        text.get(..escape.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(escape.as_bytes()))
+    };
     if let Some(escape) = escapes.iter().find(starts_with) {
         return Some(&text[escape.len()..]);
     }

@@ -16,7 +16,11 @@ impl<'a> Scorer<'a> {
     /// best route first.
     pub fn new(server: &'a Server, sample: &Prompt) -> Result<Option<Self>> {
         let [most, fewer] = TOP_KS;
-        let by = |route, top_k| Self { server, route, top_k: server.address.top_k.unwrap_or(top_k) };
+        let by = |route, top_k| Self {
+            server,
+            route,
+            top_k: server.address.top_k.unwrap_or(top_k),
+        };
         match server.engine {
             Engine::Vllm => return Ok(Some(by(Route::PromptLogprobs, most))),
             Engine::Sglang => return Ok(Some(by(Route::InputLogprobs, most))),
@@ -67,7 +71,10 @@ impl<'a> Scorer<'a> {
                 "return_tokens_as_token_ids": true,
             }),
         };
-        self.read_generated(&self.server.client.post(self.path(), &self.server.request(body))?, prompt)
+        self.read_generated(
+            &self.server.client.post(self.path(), &self.server.request(body))?,
+            prompt,
+        )
     }
 
     fn scoring_request(&self, prompt: &Prompt) -> Value {
@@ -94,7 +101,9 @@ impl<'a> Scorer<'a> {
 /// Whether the reply to a request for one token has entries for more than that one.
 fn is_echo(response: &Response) -> bool {
     let logprobs = &response.json_if_ok()["choices"][0]["logprobs"];
-    [&logprobs["token_logprobs"], &logprobs["content"]].iter().any(|list| list.get(1).is_some())
+    [&logprobs["token_logprobs"], &logprobs["content"]]
+        .iter()
+        .any(|list| list.get(1).is_some())
 }
 
 impl Server {
@@ -106,7 +115,10 @@ impl Server {
             _ => self.request(json!({"prompt": text})),
         };
         let response = self.client.post("/tokenize", &body);
-        let ids = response.as_ref().ok().and_then(|response| token_ids(response.json_if_ok()["tokens"].take()));
+        let ids = response
+            .as_ref()
+            .ok()
+            .and_then(|response| token_ids(response.json_if_ok()["tokens"].take()));
         match (ids, self.engine) {
             (ids @ Some(_), _) | (ids, Engine::Other) => Ok(ids),
             (None, Engine::Sglang) => self.tokenize_by_scoring(text).map(Some),
@@ -122,13 +134,19 @@ impl Server {
         });
         let response = self.client.post("/generate", &self.request(body))?;
         let reply = response.json_if_ok();
-        let entries = reply["meta_info"]["input_token_logprobs"].as_array().into_iter().flatten();
+        let entries = reply["meta_info"]["input_token_logprobs"]
+            .as_array()
+            .into_iter()
+            .flatten();
         let ids = token_ids(entries.map(|entry| entry[1].clone()).collect());
         let is_whole = |ids: &Vec<u32>| reply["meta_info"]["prompt_tokens"] == ids.len();
-        ids.filter(is_whole).ok_or_else(|| response.refusal(GIVE_IDS).at("/generate").in_file(&self.address.root))
+        ids.filter(is_whole)
+            .ok_or_else(|| response.refusal(GIVE_IDS).at("/generate").in_file(&self.address.root))
     }
 }
 
 fn token_ids(list: Value) -> Option<Vec<u32>> {
-    serde_json::from_value(list).ok().filter(|ids: &Vec<u32>| !ids.is_empty())
+    serde_json::from_value(list)
+        .ok()
+        .filter(|ids: &Vec<u32>| !ids.is_empty())
 }

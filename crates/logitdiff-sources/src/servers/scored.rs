@@ -32,7 +32,11 @@ impl Scored {
     pub fn push_step(&mut self, step: Self, next: u32) {
         let mut row = step.rows.into_iter().next().unwrap_or_default();
         if step.tokens.first() != Some(&next) {
-            row.actual = row.top.iter().find(|(id, _)| *id == next).map(|&(_, logprob)| Logprob::Exact(logprob));
+            row.actual = row
+                .top
+                .iter()
+                .find(|(id, _)| *id == next)
+                .map(|&(_, logprob)| Logprob::Exact(logprob));
         }
         self.rows.push(row);
     }
@@ -58,7 +62,13 @@ pub struct Parsed {
 impl Server {
     pub(super) fn parse(&self, body: &[u8], prompt: Option<&[u32]>) -> Result<Parsed> {
         let run = parse_reply(&self.address.root, body, prompt)?;
-        let [sequence @ Sequence { scores: Scores::Partial(given), start: Start::At(start), .. }] = &run.sequences[..]
+        let [
+            sequence @ Sequence {
+                scores: Scores::Partial(given),
+                start: Start::At(start),
+                ..
+            },
+        ] = &run.sequences[..]
         else {
             return Err(Error::of_source(
                 format!("the reply holds {} sequences, not one", run.sequences.len()),
@@ -70,8 +80,16 @@ impl Server {
             rows.push(given.read(index)?.into_owned());
         }
         let tokens = sequence.tokens.clone().unwrap_or_default();
-        let scored = Scored { tokens, rows, spellings: run.spellings.clone() };
-        Ok(Parsed { scored, generated_from: sequence.generated_from, notes: run.notes })
+        let scored = Scored {
+            tokens,
+            rows,
+            spellings: run.spellings.clone(),
+        };
+        Ok(Parsed {
+            scored,
+            generated_from: sequence.generated_from,
+            notes: run.notes,
+        })
     }
 }
 
@@ -79,8 +97,10 @@ impl Scorer<'_> {
     /// The prompt's tokens with their rows.
     pub fn read_prompt(&self, response: &Response, prompt: &Prompt) -> Result<Scored> {
         let ignored = || {
-            let cause =
-                format!("the server ignores `{}`: it gives no logprobs for the prompt", self.prompt_parameter());
+            let cause = format!(
+                "the server ignores `{}`: it gives no logprobs for the prompt",
+                self.prompt_parameter()
+            );
             Error::of_source(cause, AUDIT_IT)
         };
         // A reply with no logprobs at all would fail in the parser, whose advice is for people who wrote the request.
@@ -88,8 +108,11 @@ impl Scorer<'_> {
             return Err(ignored());
         }
         // Told the ids, the parser would drop the alternatives that an echo names by text.
-        let Parsed { mut scored, generated_from, .. } =
-            self.read(response, prompt.ids().filter(|_| self.route != Route::Echo))?;
+        let Parsed {
+            mut scored,
+            generated_from,
+            ..
+        } = self.read(response, prompt.ids().filter(|_| self.route != Route::Echo))?;
         // Without a count of the prompt's tokens, the one generated token passes for its last.
         let echoed = generated_from.filter(|&from| from < scored.tokens.len());
         let (fewest, most) = echoed.map_or((scored.tokens.len().saturating_sub(1), scored.tokens.len()), |n| (n, n));
@@ -102,11 +125,17 @@ impl Scorer<'_> {
         }
         if !(fewest..=most).contains(&length) {
             let cause = format!("the server echoes {fewest} tokens for a prompt of {length}");
-            return Err(Error::of_source(cause, "Check that it adds no token, such as a BOS, to a prompt of ids."));
+            return Err(Error::of_source(
+                cause,
+                "Check that it adds no token, such as a BOS, to a prompt of ids.",
+            ));
         }
         if given + 1 < length {
             return Err(Error::of_source(
-                format!("the server scores only {given} of the {} tokens that it should", length - 1),
+                format!(
+                    "the server scores only {given} of the {} tokens that it should",
+                    length - 1
+                ),
                 AUDIT_IT,
             ));
         }
@@ -122,7 +151,10 @@ impl Scorer<'_> {
         notes.into_iter().for_each(|note| self.server.note(note));
         if !scored.tokens.starts_with(prompt) || scored.tokens.iter().any(|id| id & SPELLED_TOKEN_BIT != 0) {
             let cause = "the server gives no ids for the tokens that it generates";
-            return Err(Error::of_source(cause, "Add ,generate=0 to the URL to leave out the decode path."));
+            return Err(Error::of_source(
+                cause,
+                "Add ,generate=0 to the URL to leave out the decode path.",
+            ));
         }
         scored.tokens.drain(..prompt.len());
         scored.rows.drain(..scored.rows.len().min(prompt.len() - 1));
@@ -151,7 +183,11 @@ impl Scorer<'_> {
         refuse_positive(rows.iter().flat_map(|row| &row.top).map(|&(_, value)| value))?;
         let lengths = rows.iter().filter(|row| row.actual.is_some()).map(|row| row.top.len());
         // Alternatives that are keyed by text are left out where they collide, so there one full row has to do.
-        let given = if self.route == Route::Echo { lengths.max().filter(|&most| most > 0) } else { lengths.min() };
+        let given = if self.route == Route::Echo {
+            lengths.max().filter(|&most| most > 0)
+        } else {
+            lengths.min()
+        };
         match given.filter(|&given| given + usize::from(self.route == Route::Echo) < self.top_k) {
             Some(given) => Err(too_few_alternatives(given, self.top_k)),
             None => Ok(()),

@@ -46,7 +46,9 @@ impl Server {
         let models = client.get("/v1/models")?;
         let listing = Listing::new(address, &models)?;
         let (engine, settings) = recognise(&client, listing.owner());
-        let context = listing.context().or(settings["default_generation_settings"]["n_ctx"].as_u64());
+        let context = listing
+            .context()
+            .or(settings["default_generation_settings"]["n_ctx"].as_u64());
         let server = Self {
             address: address.clone(),
             model: listing.name.map(str::to_owned),
@@ -82,7 +84,9 @@ impl Server {
     }
 
     pub(super) fn take_notes(&self) -> Vec<String> {
-        std::mem::take(&mut *self.notes.lock().expect("no worker panics")).into_iter().collect()
+        std::mem::take(&mut *self.notes.lock().expect("no worker panics"))
+            .into_iter()
+            .collect()
     }
 
     pub(super) fn engine_name(&self) -> &'static str {
@@ -110,7 +114,10 @@ fn recognise(client: &Client, owner: &str) -> (Engine, Value) {
     let settings = optional("/props");
     let engine = if owner == "llamacpp" || settings["default_generation_settings"].is_object() {
         Engine::LlamaCpp
-    } else if ["/model_info", "/get_model_info"].into_iter().any(|path| optional(path)["model_path"].is_string()) {
+    } else if ["/model_info", "/get_model_info"]
+        .into_iter()
+        .any(|path| optional(path)["model_path"].is_string())
+    {
         Engine::Sglang
     } else if optional("/api/version")["version"].is_string() && optional("/api/ps")["models"].is_array() {
         // Others imitate its list of models for the sake of its clients, but not that of the running ones.

@@ -35,7 +35,11 @@ struct Gathered {
 
 pub fn answers(frames: &Frames) -> Result<Vec<Answer>> {
     let are_events = frames.are_events();
-    let mut gathered = Gathered { is_stream: are_events, has_reply: are_events, ..Gathered::default() };
+    let mut gathered = Gathered {
+        is_stream: are_events,
+        has_reply: are_events,
+        ..Gathered::default()
+    };
     let mut unreadable = None;
     let framing = frames.for_each(&mut |frame| {
         // A later value may still show that the file is cut off, or no reply at all, which says more.
@@ -60,7 +64,9 @@ impl Gathered {
         self.has_reply |= !body.any_of(&REPLY_KEYS).is_null() || is_response(body);
         // Chunks may be saved without `data:`, and then the first two give them away.
         if number == 0 {
-            self.starts_with_request = !body.any_of(&["messages", "prompt", "body", "input_ids", "input"]).is_null();
+            self.starts_with_request = !body
+                .any_of(&["messages", "prompt", "body", "input_ids", "input"])
+                .is_null();
             self.is_stream |= is_chunk(body);
             let is_unfinished = !body["id"].is_null() && body["choices"].first()["finish_reason"].is_null();
             self.unfinished_id = is_unfinished.then(|| body["id"].clone());
@@ -91,7 +97,14 @@ impl Gathered {
         let answer = self.answers.pop().unwrap_or_default();
         let unfinished = answer.choices.iter().any(|choice| choice.finish_reason.is_none());
         let cut = torn || (unfinished && !done && answer.error.is_none());
-        [Answer { cut, streamed: true, ..answer }].into_iter().chain(self.repeated).collect()
+        [Answer {
+            cut,
+            streamed: true,
+            ..answer
+        }]
+        .into_iter()
+        .chain(self.repeated)
+        .collect()
     }
 }
 
@@ -102,9 +115,17 @@ fn has_entries(answer: &Answer) -> bool {
 /// The last event of a response's stream holds every entry again. Clients read either, so each is a reply to check.
 fn take_repeated_response(event: &mut Answer) -> Option<Answer> {
     let choice = event.choices.first_mut().filter(|choice| choice.is_cumulative)?;
-    let whole = Choice { text: choice.text.take(), output: choice.output.take(), ..choice.clone() };
+    let whole = Choice {
+        text: choice.text.take(),
+        output: choice.output.take(),
+        ..choice.clone()
+    };
     choice.is_cumulative = false;
-    whole.output.is_some().then(|| Answer { choices: vec![whole], usage: event.usage, ..Answer::default() })
+    whole.output.is_some().then(|| Answer {
+        choices: vec![whole],
+        usage: event.usage,
+        ..Answer::default()
+    })
 }
 
 fn not_a_reply(is_request: bool) -> &'static str {

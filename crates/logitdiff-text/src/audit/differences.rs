@@ -13,11 +13,18 @@ pub fn between(first: &[Answer], second: &[Answer], greedy: bool) -> Vec<Finding
     let mut findings = Vec::new();
     for (one, other) in choices(first).zip(choices(second)) {
         for (part, list) in one.lists() {
-            let rows = other.lists().find(|(other, _)| *other == part).map_or(&[][..], |(_, list)| &list.rows);
+            let rows = other
+                .lists()
+                .find(|(other, _)| *other == part)
+                .map_or(&[][..], |(_, list)| &list.rows);
             let same_text = one.text == other.text;
             let finding =
                 scaled(&list.rows, rows).or_else(|| first_difference(&list.rows, rows, same_text).filter(|_| greedy));
-            findings.extend(finding.map(|finding| Finding { field: list.field, choice: one.index, ..finding }));
+            findings.extend(finding.map(|finding| Finding {
+                field: list.field,
+                choice: one.index,
+                ..finding
+            }));
         }
     }
     findings
@@ -30,23 +37,30 @@ fn choices(answers: &[Answer]) -> impl Iterator<Item = &Choice> {
 fn is_same(one: &Score, other: &Score) -> bool {
     // The deltas of the Responses API have no bytes.
     one.token == other.token
-        && one.bytes.as_ref().zip(other.bytes.as_ref()).is_none_or(|(one, other)| one == other)
+        && one
+            .bytes
+            .as_ref()
+            .zip(other.bytes.as_ref())
+            .is_none_or(|(one, other)| one == other)
         && one.id.zip(other.id).is_none_or(|(one, other)| one == other)
 }
 
 /// A temperature multiplies every gap between logprobs by one number.
 fn scaled(first: &[Row], second: &[Row]) -> Option<Finding> {
     let (one, other) = (first.first()?, second.first()?);
-    let pairs = one
-        .top
-        .iter()
-        .filter_map(|score| score.logprob.zip(other.top.iter().find(|listed| is_same(score, listed))?.logprob));
+    let pairs = one.top.iter().filter_map(|score| {
+        score
+            .logprob
+            .zip(other.top.iter().find(|listed| is_same(score, listed))?.logprob)
+    });
     let mut pairs: Vec<(f64, f64)> = pairs.collect();
     pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
     let (best, worst) = (pairs.first()?, pairs.last()?);
     let (gap, other_gap) = (best.0 - worst.0, best.1 - worst.1);
     let factor = other_gap / gap;
-    let proportional = pairs.iter().all(|pair| ((best.0 - pair.0) * factor - (best.1 - pair.1)).abs() < NOISE);
+    let proportional = pairs
+        .iter()
+        .all(|pair| ((best.0 - pair.0) * factor - (best.1 - pair.1)).abs() < NOISE);
     (pairs.len() > 2 && proportional && (other_gap - gap).abs() > BEYOND_NOISE).then(|| {
         Finding::warning(
             "temperature",
@@ -63,11 +77,21 @@ fn first_difference(first: &[Row], second: &[Row], same_text: bool) -> Option<Fi
     for (index, (one, other)) in first.iter().zip(second).enumerate() {
         if !is_same(&one.own, &other.own) {
             // After a near tie falls the other way, the two replies have different contexts.
-            let rival = one.top.iter().find(|score| is_same(score, &other.own)).and_then(|score| score.logprob);
-            let near_tie = rival.zip(one.own.logprob).is_some_and(|(rival, own)| (own - rival).abs() < BEYOND_NOISE);
+            let rival = one
+                .top
+                .iter()
+                .find(|score| is_same(score, &other.own))
+                .and_then(|score| score.logprob);
+            let near_tie = rival
+                .zip(one.own.logprob)
+                .is_some_and(|(rival, own)| (own - rival).abs() < BEYOND_NOISE);
             let finding = differs(index, "different tokens")
                 .excused_if(!same_text && rival.is_none() && one.own.logprob < Some(-2.0));
-            return if near_tie { warning } else { Some(finding.showing(name(&one.own), name(&other.own))) };
+            return if near_tie {
+                warning
+            } else {
+                Some(finding.showing(name(&one.own), name(&other.own)))
+            };
         }
         if let Some((expected, actual)) = respelled(one, other) {
             return Some(differs(index, "different text to one alternative").showing(name(expected), name(actual)));
@@ -94,7 +118,9 @@ fn first_difference(first: &[Row], second: &[Row], same_text: bool) -> Option<Fi
     // One of the two may list the end token.
     uneven
         .map(|finding| {
-            finding.excused_if(same_text && first.len().abs_diff(second.len()) == 1).showing(first.len(), second.len())
+            finding
+                .excused_if(same_text && first.len().abs_diff(second.len()) == 1)
+                .showing(first.len(), second.len())
         })
         .or(warning)
 }
@@ -107,7 +133,10 @@ fn respelled<'a>(one: &'a Row, other: &'a Row) -> Option<(&'a Score, &'a Score)>
     };
     // The last place may be a tie with a token that is left out.
     let above_last = |row: &Row, logprob| row.top.iter().any(|score| score.logprob < logprob);
-    let mut pairs = one.top.iter().filter_map(|score| only(one, score.logprob).zip(only(other, score.logprob)));
+    let mut pairs = one
+        .top
+        .iter()
+        .filter_map(|score| only(one, score.logprob).zip(only(other, score.logprob)));
     let same_arithmetic = one.own.logprob == other.own.logprob;
     pairs.find(|(a, b)| {
         same_arithmetic && !is_same(a, b) && (above_last(one, a.logprob) || above_last(other, a.logprob))

@@ -75,11 +75,22 @@ impl Finding {
 
     /// Lowers it to a warning where a server could have a reason.
     pub(crate) fn excused_if(self, excused: bool) -> Self {
-        if excused { Self { severity: Severity::Warning, ..self } } else { self }
+        if excused {
+            Self {
+                severity: Severity::Warning,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     pub(crate) fn showing(self, expected: impl Display, actual: impl Display) -> Self {
-        Self { expected: expected.to_string(), actual: actual.to_string(), ..self }
+        Self {
+            expected: expected.to_string(),
+            actual: actual.to_string(),
+            ..self
+        }
     }
 }
 
@@ -93,7 +104,10 @@ pub fn quoted(text: &str) -> String {
 }
 
 pub fn name(score: &Score) -> String {
-    score.token.as_deref().map_or_else(|| format!("id {}", score.id.unwrap_or_default()), quoted)
+    score
+        .token
+        .as_deref()
+        .map_or_else(|| format!("id {}", score.id.unwrap_or_default()), quoted)
 }
 
 pub fn value(logprob: Option<f64>) -> String {

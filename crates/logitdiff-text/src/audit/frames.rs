@@ -39,7 +39,11 @@ impl Frames {
 
     /// Hands `take` each value in turn, and says how they were framed.
     pub fn for_each(&self, take: Take) -> Result<Framing> {
-        if self.are_events() { self.events(take) } else { self.in_a_row(take) }
+        if self.are_events() {
+            self.events(take)
+        } else {
+            self.in_a_row(take)
+        }
     }
 
     fn in_a_row(&self, take: Take) -> Result<Framing> {
@@ -76,7 +80,10 @@ impl Frames {
                 Ok(Event::Torn) => torn = true,
                 Ok(Event::Nothing) => {}
                 Err(error) => {
-                    return Err(Error::Syntax(format!("line {line}: the event is not valid JSON: {}", error.cause)));
+                    return Err(Error::Syntax(format!(
+                        "line {line}: the event is not valid JSON: {}",
+                        error.cause
+                    )));
                 }
             }
             Ok(())
@@ -96,7 +103,10 @@ impl Framing {
             Self::InARow => values.iter().map(|value| format!("{value}\n")).collect(),
             Self::Array => format!("{}\n", Json::List(values)),
             Self::Events { done, .. } => {
-                let data = values.iter().map(Json::to_string).chain(done.then(|| "[DONE]".to_owned()));
+                let data = values
+                    .iter()
+                    .map(Json::to_string)
+                    .chain(done.then(|| "[DONE]".to_owned()));
                 data.map(|data| format!("data: {data}\n\n")).collect()
             }
         };

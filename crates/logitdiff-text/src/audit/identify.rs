@@ -21,7 +21,9 @@ pub fn tokens(answers: &mut [Answer], request: Option<&Request>) {
 }
 
 fn looks_echoed(choice: &Choice, usage: Usage) -> bool {
-    let Some(list @ List { rows, shape, .. }) = &choice.output else { return false };
+    let Some(list @ List { rows, shape, .. }) = &choice.output else {
+        return false;
+    };
     let counts_prompt = usage.prompt.zip(usage.completion).is_some_and(|(prompt, completion)| {
         rows.len() > completion && (rows.len() == prompt.saturating_add(completion) || rows.len() == prompt)
     });
@@ -30,9 +32,15 @@ fn looks_echoed(choice: &Choice, usage: Usage) -> bool {
 
 /// A map by id does not say which of its entries is the prompt's token.
 fn identify_prompt(choice: &mut Choice, ids: Option<&[u32]>) {
-    let Some(list) = choice.prompt.as_mut().filter(|list| list.shape == Shape::IdMaps) else { return };
+    let Some(list) = choice.prompt.as_mut().filter(|list| list.shape == Shape::IdMaps) else {
+        return;
+    };
     let ids = ids.filter(|ids| ids.len() == list.rows.len());
-    let echo = choice.output.as_ref().filter(|_| choice.echoed).map_or(&[][..], |echo| &echo.rows);
+    let echo = choice
+        .output
+        .as_ref()
+        .filter(|_| choice.echoed)
+        .map_or(&[][..], |echo| &echo.rows);
     for (index, row) in list.rows.iter_mut().enumerate() {
         let id = ids.map(|ids| ids[index]).or_else(|| actual_token(row, echo.get(index)));
         let listed = row.top.iter().find(|score| id.is_some() && score.id == id);

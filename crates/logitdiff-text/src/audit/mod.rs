@@ -40,7 +40,11 @@ impl Reply {
         let frames = Frames::new(body)?;
         let mut answers = answers::answers(&frames)?;
         identify::tokens(&mut answers, None);
-        Ok(Self { frames, answers, request: None })
+        Ok(Self {
+            frames,
+            answers,
+            request: None,
+        })
     }
 
     /// Adds the request that was sent, so that the audit can tell what the server ignored. `request` is the JSON
@@ -48,7 +52,10 @@ impl Reply {
     pub fn with_request(mut self, request: &[u8]) -> Result<Self> {
         let request = request::read(request)?;
         identify::tokens(&mut self.answers, Some(&request));
-        Ok(Self { request: Some(request), ..self })
+        Ok(Self {
+            request: Some(request),
+            ..self
+        })
     }
 
     /// Runs every check. With a vocabulary, strings are also checked against ids.
@@ -59,7 +66,9 @@ impl Reply {
     /// Where `other` departs from this reply, when the two requests should have given the same entries: streamed
     /// and whole, say, or before and after the prompt was cached.
     pub fn differences(&self, other: &Self) -> Vec<Finding> {
-        let greedy = [self, other].iter().all(|reply| reply.request.as_ref().is_none_or(|request| request.greedy));
+        let greedy = [self, other]
+            .iter()
+            .all(|reply| reply.request.as_ref().is_none_or(|request| request.greedy));
         differences::between(&self.answers, &other.answers, greedy)
     }
 

@@ -29,13 +29,21 @@ pub fn rewrite(frames: &Frames, answers: &[Answer], vocabulary: &Vocabulary) -> 
             }
         }
     }
-    if any_ids { Ok(framing.write(values)) } else { Err(Error::NoIds) }
+    if any_ids {
+        Ok(framing.write(values))
+    } else {
+        Err(Error::NoIds)
+    }
 }
 
 /// The choice, or the bare reply, that a row was read from.
 fn holder<'a>(frames: &'a mut [Json], row: &Row) -> Option<&'a mut Json> {
     let frame = frames.get_mut(row.origin.frame as usize)?;
-    let body = if frame["response"]["body"].is_null() { frame } else { at(frame, "response.body")? };
+    let body = if frame["response"]["body"].is_null() {
+        frame
+    } else {
+        at(frame, "response.body")?
+    };
     match row.origin.slot {
         Some(slot) => nth(at(body, "choices")?, slot as usize),
         None => Some(body),
@@ -58,14 +66,28 @@ impl<'a> Writer<'a> {
             Some(prompt @ [_, ..]) if !from_start => Detokenizer::start(vocabulary, prompt, SpecialTokens::Show)?.0,
             _ => Detokenizer::new(SpecialTokens::Show, from_start),
         };
-        let offset = list.rows.first().and_then(|row| row.offset).filter(|_| !from_start).unwrap_or(0);
-        Ok(Self { choice, part, list, vocabulary, state, offset })
+        let offset = list
+            .rows
+            .first()
+            .and_then(|row| row.offset)
+            .filter(|_| !from_start)
+            .unwrap_or(0);
+        Ok(Self {
+            choice,
+            part,
+            list,
+            vocabulary,
+            state,
+            offset,
+        })
     }
 
     fn write(&mut self, holder: &mut Json, index: usize, row: &Row) -> Result<()> {
         let top = self.alternatives(index, row);
-        let pieces: Vec<Option<Piece>> =
-            top.iter().map(|score| Some(self.state.peek(self.vocabulary, score.id?))).collect();
+        let pieces: Vec<Option<Piece>> = top
+            .iter()
+            .map(|score| Some(self.state.peek(self.vocabulary, score.id?)))
+            .collect();
         let own = self.advance(row)?.map(|entry| entry.token);
         let position = row.origin.position as usize;
         match self.list.shape {
@@ -86,8 +108,15 @@ impl<'a> Writer<'a> {
         'a: 'r,
     {
         let echoes = self.part == Part::Output && self.choice.echoed && self.list.shape == Shape::Columns;
-        let by_id = self.choice.prompt.as_ref().filter(|_| echoes).and_then(|prompt| prompt.rows.get(index));
-        by_id.filter(|by_id| by_id.top.len() >= row.top.len()).map_or(&row.top, |by_id| &by_id.top)
+        let by_id = self
+            .choice
+            .prompt
+            .as_ref()
+            .filter(|_| echoes)
+            .and_then(|prompt| prompt.rows.get(index));
+        by_id
+            .filter(|by_id| by_id.top.len() >= row.top.len())
+            .map_or(&row.top, |by_id| &by_id.top)
     }
 
     fn advance(&mut self, row: &Row) -> Result<Option<Entry<'a>>> {
@@ -109,7 +138,9 @@ impl<'a> Writer<'a> {
         let (token, map) = (key(own, &row.own), keyed_alternatives(row, own, top, pieces));
         let logprobs = at(holder, "logprobs")?;
         let mut set = |column, value| {
-            at(logprobs, column).and_then(|column| nth(column, row.origin.position as usize)).map(|slot| *slot = value)
+            at(logprobs, column)
+                .and_then(|column| nth(column, row.origin.position as usize))
+                .map(|slot| *slot = value)
         };
         if !map.is_empty() {
             set("top_logprobs", Json::Map(map));
@@ -129,7 +160,10 @@ impl<'a> Writer<'a> {
 
 /// A token's own bytes as text, which unlike its text in context tells fragments apart.
 fn key(piece: Option<&Piece>, score: &Score) -> String {
-    piece.map_or_else(|| score.token.as_deref().unwrap_or_default().to_owned(), |piece| escaped(piece.bytes, "bytes:"))
+    piece.map_or_else(
+        || score.token.as_deref().unwrap_or_default().to_owned(),
+        |piece| escaped(piece.bytes, "bytes:"),
+    )
 }
 
 /// The actual token keeps a key that two tokens share. The other is spelled by its id, or dropped if it has none.
@@ -137,25 +171,47 @@ fn keyed_alternatives(row: &Row, own: Option<&Piece>, top: &[Score], pieces: &[O
     let own_key = key(own, &row.own);
     let mut taken = HashSet::from([own_key.clone()]);
     let entries = top.iter().zip(pieces).filter_map(|(score, piece)| {
-        if score.id.map_or(score.token == row.own.token, |id| Some(id) == row.own.id) {
+        if score
+            .id
+            .map_or(score.token == row.own.token, |id| Some(id) == row.own.id)
+        {
             return Some((own_key.clone(), row.own.logprob));
         }
         let key = key(piece.as_ref(), score);
         let is_free = taken.insert(key.clone());
-        Some((if is_free { key } else { format!("token_id:{}", score.id?) }, score.logprob))
+        Some((
+            if is_free {
+                key
+            } else {
+                format!("token_id:{}", score.id?)
+            },
+            score.logprob,
+        ))
     });
     entries.map(|(key, logprob)| (key, number(logprob))).collect()
 }
 
 fn write_record(record: &mut Json, row: &Row, own: Option<&Piece>, pieces: &[Option<Piece>]) -> Option<()> {
     // llama.cpp gives a whole character to the entry of its last token, and leaves out the ids of the others.
-    let claimed =
-        row.own.bytes.as_deref().map(Cow::from).or_else(|| row.own.token.as_deref().map(bytes_of)).unwrap_or_default();
+    let claimed = row
+        .own
+        .bytes
+        .as_deref()
+        .map(Cow::from)
+        .or_else(|| row.own.token.as_deref().map(bytes_of))
+        .unwrap_or_default();
     let merged = |own: &&Piece| own.text.starts_with(char::REPLACEMENT_CHARACTER) && claimed.ends_with(own.bytes);
     if let Some(own) = own.filter(|own| !merged(own)) {
         respell(record, own);
     }
-    let top = at(record, if record["top_logprobs"].is_null() { "top_probs" } else { "top_logprobs" })?;
+    let top = at(
+        record,
+        if record["top_logprobs"].is_null() {
+            "top_probs"
+        } else {
+            "top_logprobs"
+        },
+    )?;
     for (place, (piece, score)) in pieces.iter().zip(&row.top).enumerate() {
         let is_own = score.id.is_none() && score.logprob == row.own.logprob && score.token == row.own.token;
         if let Some(piece) = piece.as_ref().or(own.filter(|_| is_own)) {
@@ -166,8 +222,15 @@ fn write_record(record: &mut Json, row: &Row, own: Option<&Piece>, pieces: &[Opt
 }
 
 fn respell(record: &mut Json, piece: &Piece) {
-    let bytes = piece.bytes.iter().map(|&byte| Json::Int(byte.into())).collect::<Vec<_>>();
-    for (key, value) in [("token", Json::Text(escaped(piece.bytes, ""))), ("bytes", Json::List(bytes))] {
+    let bytes = piece
+        .bytes
+        .iter()
+        .map(|&byte| Json::Int(byte.into()))
+        .collect::<Vec<_>>();
+    for (key, value) in [
+        ("token", Json::Text(escaped(piece.bytes, ""))),
+        ("bytes", Json::List(bytes)),
+    ] {
         if let Some(slot) = at(record, key) {
             *slot = value;
         }

@@ -4,8 +4,14 @@ use crate::encoding::json_file;
 use crate::error::{Error, Result};
 use crate::reply::{Choice, Prompt, prompt_field, prompts, request_body};
 
-const LENGTH_LIMITS: [&str; 6] =
-    ["max_completion_tokens", "max_output_tokens", "max_tokens", "max_new_tokens", "n_predict", "num_predict"];
+const LENGTH_LIMITS: [&str; 6] = [
+    "max_completion_tokens",
+    "max_output_tokens",
+    "max_tokens",
+    "max_new_tokens",
+    "n_predict",
+    "num_predict",
+];
 
 /// The parts of a request that say what the reply should hold.
 #[derive(Debug, Clone, Default)]
@@ -43,7 +49,9 @@ pub fn read(file: &[u8]) -> Result<Request> {
         return Err(Error::Layout(cause.into()));
     }
     let sampling = body.any_of(&["sampling_params", "options"]).or(body);
-    let output_alternatives = body.any_of(&["top_logprobs", "n_probs", "top_logprobs_num", "logprobs"]).integer();
+    let output_alternatives = body
+        .any_of(&["top_logprobs", "n_probs", "top_logprobs_num", "logprobs"])
+        .integer();
     let scores_whole_prompt = body["return_logprob"].is_true() && body["logprob_start_len"].integer() == Some(0);
     let last_message = body["messages"].items().last();
     let stop = &sampling["stop"];
@@ -54,7 +62,10 @@ pub fn read(file: &[u8]) -> Result<Request> {
         echo: body["echo"].is_true() && !prompt.is_null(),
         wants_output: body.any_of(&["logprobs", "return_logprob"]).is_true()
             || body["logprobs"].integer::<i64>().is_some()
-            || body["include"].items().iter().any(|part| part.text() == Some("message.output_text.logprobs"))
+            || body["include"]
+                .items()
+                .iter()
+                .any(|part| part.text() == Some("message.output_text.logprobs"))
             || body["n_probs"].integer::<usize>() > Some(0),
         wants_prompt: scores_whole_prompt || body["prompt_logprobs"].integer::<i64>().is_some(),
         output_alternatives,

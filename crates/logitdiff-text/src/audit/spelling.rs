@@ -19,7 +19,11 @@ pub fn bytes_of(token: &str) -> Cow<'_, [u8]> {
         }
     }
     // Whole characters are never escaped, so that is text about escapes.
-    if str::from_utf8(&bytes).is_ok() { token.as_bytes().into() } else { bytes.into() }
+    if str::from_utf8(&bytes).is_ok() {
+        token.as_bytes().into()
+    } else {
+        bytes.into()
+    }
 }
 
 /// Whole characters as they are, and anything else as `\xe2` after `prefix`.
@@ -28,7 +32,11 @@ pub fn escaped(bytes: &[u8], prefix: &str) -> String {
         return text.into();
     }
     bytes.iter().fold(prefix.to_owned(), |mut text, &byte| {
-        let _ = if byte.is_ascii() { write!(text, "{}", char::from(byte)) } else { write!(text, "\\x{byte:02x}") };
+        let _ = if byte.is_ascii() {
+            write!(text, "{}", char::from(byte))
+        } else {
+            write!(text, "\\x{byte:02x}")
+        };
         text
     })
 }
@@ -55,13 +63,23 @@ pub fn unraw(token: &str) -> Option<Vec<u8>> {
     } else if let Some(rest) = token.strip_prefix("##") {
         Some(rest.into())
     } else {
-        token.chars().map(byte_of_letter).collect::<Option<Vec<u8>>>().filter(|bytes| bytes != token.as_bytes())
+        token
+            .chars()
+            .map(byte_of_letter)
+            .collect::<Option<Vec<u8>>>()
+            .filter(|bytes| bytes != token.as_bytes())
     }
 }
 
 /// The finding for a wrong string: one of the two well-known mistakes, or else `check` with `message`.
 pub fn misspelled(check: &'static str, index: usize, message: &str, expected: &[u8], actual: &str) -> Finding {
-    let unspaced = |bytes: &[u8]| bytes.iter().copied().skip_while(|&byte| byte == b' ').collect::<Vec<u8>>();
+    let unspaced = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .copied()
+            .skip_while(|&byte| byte == b' ')
+            .collect::<Vec<u8>>()
+    };
     let finding = if expected.len() > actual.len() && unspaced(expected) == unspaced(actual.as_bytes()) {
         Finding::error("lost-space", index, "a token has lost its leading space")
     } else if unraw(actual).is_some_and(|bytes| unspaced(&bytes) == unspaced(expected)) {
@@ -73,5 +91,9 @@ pub fn misspelled(check: &'static str, index: usize, message: &str, expected: &[
 }
 
 pub fn raw(index: usize) -> Finding {
-    Finding::error("raw-spelling", index, "a token is spelled as in the vocabulary file, not as text")
+    Finding::error(
+        "raw-spelling",
+        index,
+        "a token is spelled as in the vocabulary file, not as text",
+    )
 }

@@ -31,7 +31,10 @@ impl SyntaxError {
 
 impl From<JiterError> for SyntaxError {
     fn from(error: JiterError) -> Self {
-        Self { index: error.index, cause: error.error_type.to_string() }
+        Self {
+            index: error.index,
+            cause: error.error_type.to_string(),
+        }
     }
 }
 
@@ -50,7 +53,10 @@ impl Json {
     /// Parses the first value from byte `start` on, sparingly, and returns it with the byte at which it ends.
     pub fn parse_first(text: &Arc<String>, start: usize) -> Result<(Self, usize), SyntaxError> {
         let mut parser = Parser::new(text, start, Some(text));
-        let value = parser.next_value().map_err(|error| SyntaxError { index: start + error.index, ..error })?;
+        let value = parser.next_value().map_err(|error| SyntaxError {
+            index: start + error.index,
+            ..error
+        })?;
         Ok((value, parser.position()))
     }
 }
@@ -67,7 +73,12 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, start: usize, shared: Option<&'a Arc<String>>) -> Self {
-        Self { jiter: Jiter::new(&text.as_bytes()[start..]).with_allow_inf_nan(), start, shared, spared: 0 }
+        Self {
+            jiter: Jiter::new(&text.as_bytes()[start..]).with_allow_inf_nan(),
+            start,
+            shared,
+            spared: 0,
+        }
     }
 
     fn position(&self) -> usize {
@@ -107,7 +118,9 @@ impl<'a> Parser<'a> {
                 let number = self.jiter.known_float(peek)?;
                 // A whole number keeps all of its digits, so that it is written back as it came.
                 let digits = str::from_utf8(self.jiter.slice_to_current(index)).ok();
-                digits.and_then(|digits| digits.parse().ok()).map_or(Json::Float(number), Json::Int)
+                digits
+                    .and_then(|digits| digits.parse().ok())
+                    .map_or(Json::Float(number), Json::Int)
             }
         })
     }
@@ -122,7 +135,12 @@ impl<'a> Parser<'a> {
                 let length = items.len() + self.check_items(next, depth)?;
                 let span = start..self.position();
                 self.spared = spared_before + span.len();
-                let list = LongList { text: Arc::clone(text), span, length, parsed: OnceLock::new() };
+                let list = LongList {
+                    text: Arc::clone(text),
+                    span,
+                    length,
+                    parsed: OnceLock::new(),
+                };
                 return Ok(Json::LongList(Box::new(list)));
             }
             items.push(self.value(peek, depth + 1)?);
@@ -169,7 +187,10 @@ impl<'a> Parser<'a> {
             return Ok(());
         }
         let cause = format!("it is nested deeper than the recursion limit of {NESTING}");
-        Err(SyntaxError { index: self.jiter.current_index(), cause })
+        Err(SyntaxError {
+            index: self.jiter.current_index(),
+            cause,
+        })
     }
 }
 
@@ -184,7 +205,10 @@ const CHECKED: &str = "the list was checked when it was first parsed";
 impl<'a> LongItems<'a> {
     pub(super) fn new(list: &'a LongList) -> Self {
         let mut parser = Parser::new(&list.text, list.span.start, Some(&list.text));
-        Self { next: parser.jiter.next_array().expect(CHECKED), parser }
+        Self {
+            next: parser.jiter.next_array().expect(CHECKED),
+            parser,
+        }
     }
 }
 

@@ -35,17 +35,28 @@ impl<'a> Items<'a> {
 impl Json {
     /// Of a repeated key, the last value counts, as in Python.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        self.fields().iter().rev().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.fields()
+            .iter()
+            .rev()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
         let Self::Map(fields) = self else { return None };
-        fields.iter_mut().rev().find(|(name, _)| name == key).map(|(_, value)| value)
+        fields
+            .iter_mut()
+            .rev()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 
     /// The value of the first of `keys` that is not null, for what dialects name differently.
     pub fn any_of(&self, keys: &[&str]) -> &Self {
-        keys.iter().map(|&key| &self[key]).find(|value| !value.is_null()).unwrap_or(&Self::Null)
+        keys.iter()
+            .map(|&key| &self[key])
+            .find(|value| !value.is_null())
+            .unwrap_or(&Self::Null)
     }
 
     /// This value, or `other` where it is null.
@@ -83,7 +94,11 @@ impl Json {
 
     /// The number of items.
     pub fn count(&self) -> usize {
-        if let Self::LongList(list) = self { list.length } else { self.items().len() }
+        if let Self::LongList(list) = self {
+            list.length
+        } else {
+            self.items().len()
+        }
     }
 
     pub fn is_list(&self) -> bool {
@@ -122,7 +137,11 @@ impl Json {
 
     /// A list that holds such numbers and nothing else.
     pub fn integers<T: TryFrom<i64>>(&self) -> Option<Vec<T>> {
-        if self.is_list() { self.each().map(|item| item.integer()).collect() } else { None }
+        if self.is_list() {
+            self.each().map(|item| item.integer()).collect()
+        } else {
+            None
+        }
     }
 
     pub fn is_true(&self) -> bool {
@@ -218,14 +237,24 @@ mod tests {
         let long = format!("[{}]", [item; 5000].join(","));
         let text = format!(r#"{{"light":[{long}],"long":[{long},{}]}}"#, [item; 5000].join(","));
         let json = Json::parse_sparingly(text.clone()).ok().unwrap();
-        assert!(matches!((&json["light"], &json["long"]), (Json::List(_), Json::LongList(_))));
+        assert!(matches!(
+            (&json["light"], &json["long"]),
+            (Json::List(_), Json::LongList(_))
+        ));
         assert_eq!(
-            (json["long"].count(), json["long"].first().count(), json["long"][5000]["a"].count()),
+            (
+                json["long"].count(),
+                json["long"].first().count(),
+                json["long"][5000]["a"].count()
+            ),
             (5001, 5000, 2)
         );
         assert_eq!(json.to_string(), text);
 
         let broken = text.replace("}]}", "}x}");
-        assert_eq!(Json::parse_sparingly(broken.clone()).err().unwrap().index, broken.len() - 2);
+        assert_eq!(
+            Json::parse_sparingly(broken.clone()).err().unwrap().index,
+            broken.len() - 2
+        );
     }
 }

@@ -6,7 +6,9 @@ const LAST_EVENT: &str = "[DONE]";
 
 /// Whether `text`, without white space before it, starts like a stream of events.
 pub fn starts_as_events(text: &[u8]) -> bool {
-    ["data:", "event:", "id:", "retry:", "error:", ":"].iter().any(|field| text.starts_with(field.as_bytes()))
+    ["data:", "event:", "id:", "retry:", "error:", ":"]
+        .iter()
+        .any(|field| text.starts_with(field.as_bytes()))
 }
 
 /// Gathers lines into events.
@@ -52,7 +54,11 @@ impl EventLines {
             }
         };
         self.is_open = true;
-        self.unfinished.replace(EventData { place, text, is_last: false })
+        self.unfinished.replace(EventData {
+            place,
+            text,
+            is_last: false,
+        })
     }
 
     /// The last event.

@@ -7,10 +7,24 @@ use super::{lists, responses};
 use crate::json::Json;
 
 /// A frame without `choices` is its own only choice if it has one of these keys.
-const KEYS_OF_A_CHOICE: [&str; 6] = ["content", "text", "done", "meta_info", "completion_probabilities", "logprobs"];
+const KEYS_OF_A_CHOICE: [&str; 6] = [
+    "content",
+    "text",
+    "done",
+    "meta_info",
+    "completion_probabilities",
+    "logprobs",
+];
 
 /// Where tokens go that are not part of the text.
-const DIVERSIONS: [&str; 6] = ["reasoning_content", "reasoning", "thinking", "tool_calls", "function_call", "refusal"];
+const DIVERSIONS: [&str; 6] = [
+    "reasoning_content",
+    "reasoning",
+    "thinking",
+    "tool_calls",
+    "function_call",
+    "refusal",
+];
 
 /// A line of a batch job's output holds the reply under `response.body`.
 pub fn frame_body(frame: &Json) -> &Json {
@@ -36,12 +50,18 @@ fn message_of(error: &Json) -> String {
 /// `number` counts the frames of a file, and `is_event` says that this one came in a stream.
 pub fn read_frame(frame: &Json, number: u32, is_event: bool) -> Parsed<Answer> {
     let body = frame_body(frame);
-    let origin = |slot| Origin { frame: number, slot, position: 0 };
+    let origin = |slot| Origin {
+        frame: number,
+        slot,
+        position: 0,
+    };
     if responses::is_response(body) {
         return responses::read(body, origin(None));
     }
     let mut answer = Answer {
-        id: Some(body["id"].or(&body["meta_info"]["id"])).filter(|id| !id.is_null()).cloned(),
+        id: Some(body["id"].or(&body["meta_info"]["id"]))
+            .filter(|id| !id.is_null())
+            .cloned(),
         model: body["model"].text().map(str::to_owned),
         usage: usage(body),
         error: error_message(body),
@@ -65,8 +85,12 @@ pub fn read_frame(frame: &Json, number: u32, is_event: bool) -> Parsed<Answer> {
 fn usage(body: &Json) -> Usage {
     let counts = body.any_of(&["usage", "meta_info"]).or(body);
     Usage {
-        prompt: counts.any_of(&["prompt_tokens", "tokens_evaluated", "prompt_eval_count"]).integer(),
-        completion: counts.any_of(&["completion_tokens", "tokens_predicted", "eval_count"]).integer(),
+        prompt: counts
+            .any_of(&["prompt_tokens", "tokens_evaluated", "prompt_eval_count"])
+            .integer(),
+        completion: counts
+            .any_of(&["completion_tokens", "tokens_predicted", "eval_count"])
+            .integer(),
         reasoning: counts["completion_tokens_details"]["reasoning_tokens"].integer(),
         timed: body["timings"]["predicted_n"].integer(),
     }
@@ -91,12 +115,18 @@ fn only_choice(body: &Json, origin: Origin) -> Parsed<Choice> {
 fn choice(part: &Json, body: &Json, origin: Origin) -> Parsed<Choice> {
     let (meta, message) = (&part["meta_info"], part.any_of(&["message", "delta"]).or(part));
     let output = lists::output(part, origin)?;
-    let lists_all_so_far =
-        output.as_ref().is_none_or(|list| Some(list.rows.len()) == meta["completion_tokens"].integer());
-    let finish_reason = part.any_of(&["finish_reason", "stop_type", "done_reason"]).or(&meta["finish_reason"]["type"]);
+    let lists_all_so_far = output
+        .as_ref()
+        .is_none_or(|list| Some(list.rows.len()) == meta["completion_tokens"].integer());
+    let finish_reason = part
+        .any_of(&["finish_reason", "stop_type", "done_reason"])
+        .or(&meta["finish_reason"]["type"]);
     Ok(Choice {
         index: part["index"].integer().unwrap_or(origin.slot.unwrap_or(0) as usize),
-        text: message.any_of(&["content", "text", "response"]).text().map(str::to_owned),
+        text: message
+            .any_of(&["content", "text", "response"])
+            .text()
+            .map(str::to_owned),
         diverted: DIVERSIONS.iter().any(|&key| has_content(&message[key])),
         finish_reason: finish_reason.text().map(str::to_owned),
         is_cumulative: !meta.is_null() && lists_all_so_far,

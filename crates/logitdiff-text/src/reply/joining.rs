@@ -14,7 +14,10 @@ pub fn add_event(answer: &mut Answer, event: Answer) {
 }
 
 pub fn add_choice(answer: &mut Answer, choice: Choice) {
-    match answer.choices.binary_search_by_key(&choice.index, |earlier| earlier.index) {
+    match answer
+        .choices
+        .binary_search_by_key(&choice.index, |earlier| earlier.index)
+    {
         Ok(place) => continue_choice(&mut answer.choices[place], choice),
         Err(place) => answer.choices.insert(place, choice),
     }

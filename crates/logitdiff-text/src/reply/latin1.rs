@@ -7,10 +7,18 @@ use super::model::{List, Score};
 pub fn read_fragments(list: &mut List, text: Option<&str>) {
     let mut start = 0;
     while start < list.rows.len() {
-        let tokens = list.rows[start..].iter().map(|row| row.own.token.as_deref().unwrap_or_default());
+        let tokens = list.rows[start..]
+            .iter()
+            .map(|row| row.own.token.as_deref().unwrap_or_default());
         let length = fragments_at_start(tokens, text);
         for row in &mut list.rows[start..start + length] {
-            row.own.bytes = row.own.token.as_deref().and_then(as_fragment).as_deref().map(Into::into);
+            row.own.bytes = row
+                .own
+                .token
+                .as_deref()
+                .and_then(as_fragment)
+                .as_deref()
+                .map(Into::into);
         }
         start += length.max(1);
     }
@@ -39,7 +47,11 @@ fn fragments_at_start<'a>(tokens: impl Iterator<Item = &'a str>, text: Option<&s
             Err(_) => {}
         }
     }
-    if text.is_some_and(|text| !text.ends_with(&letters)) { count } else { 0 }
+    if text.is_some_and(|text| !text.ends_with(&letters)) {
+        count
+    } else {
+        0
+    }
 }
 
 /// The bytes that `token` spells in Latin-1, if they are text that starts or ends inside a character.
@@ -47,7 +59,10 @@ fn as_fragment(token: &str) -> Option<Vec<u8>> {
     if token.is_ascii() {
         return None;
     }
-    let bytes: Vec<u8> = token.chars().map(|letter| u8::try_from(letter).ok()).collect::<Option<_>>()?;
+    let bytes: Vec<u8> = token
+        .chars()
+        .map(|letter| u8::try_from(letter).ok())
+        .collect::<Option<_>>()?;
     let ending = bytes.iter().take_while(|&&byte| byte & 0xc0 == 0x80).count();
     let is_fragment = match str::from_utf8(&bytes[ending..]) {
         Ok(_) => ending > 0,

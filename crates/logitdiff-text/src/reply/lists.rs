@@ -20,7 +20,12 @@ pub fn output(choice: &Json, origin: Origin) -> Parsed<Option<List>> {
     } else if !logprobs.any_of(&["tokens", "token_logprobs"]).is_null() {
         columns(logprobs, origin).map(Some)
     } else {
-        triples(&choice["meta_info"], "output_token_logprobs", "output_top_logprobs", origin)
+        triples(
+            &choice["meta_info"],
+            "output_token_logprobs",
+            "output_top_logprobs",
+            origin,
+        )
     }
 }
 
@@ -38,13 +43,22 @@ pub fn records(
 pub fn prompt(holder: &Json, origin: Origin) -> Parsed<Option<List>> {
     const FIELD: &str = "prompt_logprobs";
     match &holder[FIELD] {
-        Json::Null => triples(&holder["meta_info"], "input_token_logprobs", "input_top_logprobs", origin),
+        Json::Null => triples(
+            &holder["meta_info"],
+            "input_token_logprobs",
+            "input_top_logprobs",
+            origin,
+        ),
         maps => list(Shape::IdMaps, FIELD, items(maps, FIELD)?, origin, id_map_row).map(Some),
     }
 }
 
 fn items<'a>(value: &'a Json, field: &str) -> Parsed<Items<'a>> {
-    if value.is_list() { Ok(value.each()) } else { Err(format!("`{field}`: {}", value.unexpected("a list"))) }
+    if value.is_list() {
+        Ok(value.each())
+    } else {
+        Err(format!("`{field}`: {}", value.unexpected("a list")))
+    }
 }
 
 fn list(
@@ -57,14 +71,27 @@ fn list(
     let mut rows = Vec::new();
     for (position, entry) in (0..).zip(entries) {
         let row = read(entry.borrow()).map_err(|cause| format!("`{field}`, entry {position}: {cause}"))?;
-        rows.push(Row { origin: Origin { position, ..origin }, ..row });
+        rows.push(Row {
+            origin: Origin { position, ..origin },
+            ..row
+        });
     }
-    Ok(List { shape, field, rows, uneven: None, may_be_latin1: false })
+    Ok(List {
+        shape,
+        field,
+        rows,
+        uneven: None,
+        may_be_latin1: false,
+    })
 }
 
 /// The first of `columns` that is in use and is not as long as the tokens.
 fn uneven(holder: &Json, tokens: usize, columns: &[&'static str]) -> Option<Uneven> {
-    let mut lengths = columns.iter().map(|&column| Uneven { column, tokens, length: holder[column].count() });
+    let mut lengths = columns.iter().map(|&column| Uneven {
+        column,
+        tokens,
+        length: holder[column].count(),
+    });
     lengths.find(|column| column.length != tokens && column.length > 0)
 }
 
@@ -79,14 +106,27 @@ fn columns(logprobs: &Json, origin: Origin) -> Parsed<List> {
         if is_named_by_text && name.number().is_some() {
             return Err(name.unexpected("a token's text"));
         }
-        let own = Score { logprob: logprob(&values.next_or_null())?, ..token(&name)? };
+        let own = Score {
+            logprob: logprob(&values.next_or_null())?,
+            ..token(&name)?
+        };
         let (top, listing) = alternatives(&tops.next_or_null(), false)?;
         // SGLang has no offsets, and says so with -1.
         let offset = offsets.next_or_null().integer().filter(|&offset| offset != -1);
-        Ok(Row { own, top, listing, offset, ..Row::default() })
+        Ok(Row {
+            own,
+            top,
+            listing,
+            offset,
+            ..Row::default()
+        })
     })?;
     Ok(List {
-        uneven: uneven(logprobs, list.rows.len(), &["token_logprobs", "top_logprobs", "text_offset"]),
+        uneven: uneven(
+            logprobs,
+            list.rows.len(),
+            &["token_logprobs", "top_logprobs", "text_offset"],
+        ),
         may_be_latin1: logprobs["text_offset"].first().integer() == Some(-1),
         ..list
     })
@@ -94,8 +134,17 @@ fn columns(logprobs: &Json, origin: Origin) -> Parsed<List> {
 
 fn record_row(entry: &Json) -> Parsed<Row> {
     let (top, listing) = alternatives(entry.any_of(&["top_logprobs", "top_probs"]), false)?;
-    let own = if entry.is_null() { Score::default() } else { record(entry)? };
-    Ok(Row { own, top, listing, ..Row::default() })
+    let own = if entry.is_null() {
+        Score::default()
+    } else {
+        record(entry)?
+    };
+    Ok(Row {
+        own,
+        top,
+        listing,
+        ..Row::default()
+    })
 }
 
 fn id_map_row(map: &Json) -> Parsed<Row> {
@@ -105,7 +154,11 @@ fn id_map_row(map: &Json) -> Parsed<Row> {
     let (top, listing) = alternatives(map, true)?;
     match top.iter().position(|score| score.id.is_none()) {
         Some(index) => Err(Json::Text(map.fields()[index].0.clone()).unexpected("a token id")),
-        None => Ok(Row { top, listing, ..Row::default() }),
+        None => Ok(Row {
+            top,
+            listing,
+            ..Row::default()
+        }),
     }
 }
 
@@ -116,7 +169,14 @@ fn triples(meta: &Json, field: &'static str, top_field: &'static str, origin: Or
     let mut tops = meta[top_field].each();
     let list = list(Shape::Triples, field, meta[field].each(), origin, |entry| {
         let top = exactly(tops.next_or_null().items().iter().map(triple))?;
-        Ok(Row { own: triple(entry)?, top, ..Row::default() })
+        Ok(Row {
+            own: triple(entry)?,
+            top,
+            ..Row::default()
+        })
     })?;
-    Ok(Some(List { uneven: uneven(meta, list.rows.len(), &[top_field]), ..list }))
+    Ok(Some(List {
+        uneven: uneven(meta, list.rows.len(), &[top_field]),
+        ..list
+    }))
 }

@@ -64,7 +64,9 @@ pub struct Choice {
 impl Choice {
     pub fn lists(&self) -> impl Iterator<Item = (Part, &List)> {
         let lists = [(Part::Output, &self.output), (Part::Prompt, &self.prompt)];
-        lists.into_iter().filter_map(|(part, list)| Some((part, list.as_ref()?)))
+        lists
+            .into_iter()
+            .filter_map(|(part, list)| Some((part, list.as_ref()?)))
     }
 
     /// Whether it ended at a stop string or an end token, either of which may be cut from the text.
@@ -125,7 +127,9 @@ pub struct Row {
 impl List {
     /// Only an echo of the prompt starts with a token that the server did not score.
     pub fn starts_unscored(&self) -> bool {
-        self.rows.first().is_some_and(|row| row.own.logprob.is_none() && row.top.is_empty() && !row.is_drafted)
+        self.rows
+            .first()
+            .is_some_and(|row| row.own.logprob.is_none() && row.top.is_empty() && !row.is_drafted)
     }
 }
 

@@ -10,7 +10,11 @@ pub enum Prompt {
 
 /// A request is saved as its body, or as an object that holds that under `body`.
 pub fn request_body(saved: &Json) -> &Json {
-    if saved["body"].fields().is_empty() { saved } else { &saved["body"] }
+    if saved["body"].fields().is_empty() {
+        saved
+    } else {
+        &saved["body"]
+    }
 }
 
 /// Where a request's body holds its prompt or its list of prompts. Null for a chat.
@@ -22,7 +26,12 @@ pub fn prompts(body: &Json) -> Vec<Prompt> {
     let field = prompt_field(body);
     match one_prompt(field) {
         Some(prompt) => vec![prompt],
-        None => field.items().iter().map(one_prompt).collect::<Option<_>>().unwrap_or_default(),
+        None => field
+            .items()
+            .iter()
+            .map(one_prompt)
+            .collect::<Option<_>>()
+            .unwrap_or_default(),
     }
 }
 

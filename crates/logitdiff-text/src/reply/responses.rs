@@ -27,18 +27,29 @@ pub fn read(body: &Json, origin: Origin) -> Parsed<Answer> {
         None | Some("completed" | "incomplete" | "failed") => whole(body["response"].or(body), origin),
         Some("output_text.delta") => {
             let output = lists::records(DELTAS, body["logprobs"].each(), origin)?;
-            Ok(unfinished(Choice { text: body["delta"].text().map(str::to_owned), output, ..Choice::default() }))
+            Ok(unfinished(Choice {
+                text: body["delta"].text().map(str::to_owned),
+                output,
+                ..Choice::default()
+            }))
         }
-        Some("output_item.added") => {
-            Ok(unfinished(Choice { diverted: !is_message(&body["item"]), ..Choice::default() }))
-        }
+        Some("output_item.added") => Ok(unfinished(Choice {
+            diverted: !is_message(&body["item"]),
+            ..Choice::default()
+        })),
         // The rest say again what the deltas said, or are not about tokens.
         Some(_) => Ok(Answer::default()),
     }
 }
 
 fn unfinished(choice: Choice) -> Answer {
-    Answer { choices: vec![Choice { goes_on: true, ..choice }], ..Answer::default() }
+    Answer {
+        choices: vec![Choice {
+            goes_on: true,
+            ..choice
+        }],
+        ..Answer::default()
+    }
 }
 
 fn is_message(item: &Json) -> bool {
@@ -47,8 +58,11 @@ fn is_message(item: &Json) -> bool {
 
 fn whole(response: &Json, origin: Origin) -> Parsed<Answer> {
     let items = response["output"].items();
-    let contents: Vec<&Json> =
-        items.iter().filter(|item| is_message(item)).flat_map(|item| item["content"].items()).collect();
+    let contents: Vec<&Json> = items
+        .iter()
+        .filter(|item| is_message(item))
+        .flat_map(|item| item["content"].items())
+        .collect();
     let entries = contents.iter().flat_map(|content| content["logprobs"].each());
     let is_cut_by_length = response["incomplete_details"]["reason"].text() == Some("max_output_tokens");
     let usage = Usage {

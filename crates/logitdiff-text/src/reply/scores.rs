@@ -30,7 +30,10 @@ pub fn token(value: &Json) -> Parsed<Score> {
     match value {
         Json::Null => Ok(Score::default()),
         Json::Text(text) => Ok(spelled(text)),
-        Json::Int(_) | Json::Float(_) => Ok(Score { id: Some(token_id(value)?), ..Score::default() }),
+        Json::Int(_) | Json::Float(_) => Ok(Score {
+            id: Some(token_id(value)?),
+            ..Score::default()
+        }),
         _ => Err(value.unexpected("a token id or a token's text")),
     }
 }
@@ -38,7 +41,11 @@ pub fn token(value: &Json) -> Parsed<Score> {
 /// A token from its string, which in vLLM's `token_id:504` spells an id instead.
 fn spelled(text: &str) -> Score {
     let id = text.strip_prefix("token_id:").and_then(id_in);
-    Score { token: id.is_none().then(|| text.into()), id, ..Score::default() }
+    Score {
+        token: id.is_none().then(|| text.into()),
+        id,
+        ..Score::default()
+    }
 }
 
 /// An object with `token` and `logprob`, and perhaps `id` and `bytes`, as in chat replies.
@@ -50,7 +57,11 @@ pub fn record(entry: &Json) -> Parsed<Score> {
     let named = token(&entry["token"])?;
     let bytes = match &entry["bytes"] {
         Json::Null => None,
-        bytes => Some(bytes.integers::<u8>().ok_or_else(|| bytes.unexpected("a list of bytes"))?),
+        bytes => Some(
+            bytes
+                .integers::<u8>()
+                .ok_or_else(|| bytes.unexpected("a list of bytes"))?,
+        ),
     };
     // Asked for ids, vLLM gives an alternative the bytes of the words `token_id:504`.
     let spells_id = named.id.is_some() && bytes.as_deref() == entry["token"].text().map(str::as_bytes);
@@ -66,7 +77,11 @@ pub fn record(entry: &Json) -> Parsed<Score> {
 /// SGLang's `[logprob, id, text]`.
 pub fn triple(entry: &Json) -> Parsed<Score> {
     let id = token_id(&entry[1]).map_err(|_| entry.unexpected("[logprob, id, text]"))?;
-    Ok(Score { id: Some(id), logprob: logprob(&entry[0])?, ..entry[2].text().map(spelled).unwrap_or_default() })
+    Ok(Score {
+        id: Some(id),
+        logprob: logprob(&entry[0])?,
+        ..entry[2].text().map(spelled).unwrap_or_default()
+    })
 }
 
 /// Reads `[[token, logprob], ...]`, `[{"token", "logprob"}, ...]` or `{token: logprob or {"logprob", "rank"}}`.
@@ -99,16 +114,30 @@ pub fn exactly(scores: impl ExactSizeIterator<Item = Parsed<Score>>) -> Parsed<B
 fn listed(item: &Json) -> Parsed<Score> {
     match (item, item.items()) {
         (Json::Map(_), _) => record(item),
-        (_, [name, value]) => Ok(Score { logprob: logprob(value)?, ..token(name)? }),
+        (_, [name, value]) => Ok(Score {
+            logprob: logprob(value)?,
+            ..token(name)?
+        }),
         _ => Err(item.unexpected("a pair of a token and its logprob")),
     }
 }
 
 fn keyed(key: &str, value: &Json, keys_are_ids: bool) -> Parsed<Score> {
     let named = match id_in(key).filter(|_| keys_are_ids) {
-        Some(id) => Score { id: Some(id), ..value["decoded_token"].text().map(spelled).unwrap_or_default() },
+        Some(id) => Score {
+            id: Some(id),
+            ..value["decoded_token"].text().map(spelled).unwrap_or_default()
+        },
         None => spelled(key),
     };
-    let number = if let Json::Map(_) = value { &value["logprob"] } else { value };
-    Ok(Score { logprob: logprob(number)?, rank: value["rank"].integer().and_then(NonZeroU32::new), ..named })
+    let number = if let Json::Map(_) = value {
+        &value["logprob"]
+    } else {
+        value
+    };
+    Ok(Score {
+        logprob: logprob(number)?,
+        rank: value["rank"].integer().and_then(NonZeroU32::new),
+        ..named
+    })
 }

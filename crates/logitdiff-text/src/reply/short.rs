@@ -29,7 +29,10 @@ impl From<&[u8]> for ShortBytes {
         }
         let mut bytes = [0; INLINE];
         bytes[..given.len()].copy_from_slice(given);
-        Self(Storage::Inline { length: given.len() as u8, bytes })
+        Self(Storage::Inline {
+            length: given.len() as u8,
+            bytes,
+        })
     }
 }
 

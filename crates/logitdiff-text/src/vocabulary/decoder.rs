@@ -46,7 +46,10 @@ enum Step {
 
 impl Decoder {
     pub fn read(config: &Json) -> Result<Self> {
-        let mut decoder = Self { steps: Vec::new(), fused: false };
+        let mut decoder = Self {
+            steps: Vec::new(),
+            fused: false,
+        };
         match config {
             Json::Null => decoder.steps.push(Step::SpaceBetween),
             _ => decoder.add(config)?,
@@ -75,13 +78,19 @@ impl Decoder {
                 (Some(from), to) if to.len() <= from.len() => Step::Replace { from: from.into(), to },
                 _ => return Err(unsupported()),
             },
-            "BPEDecoder" if !text("suffix")?.is_empty() => Step::Replace { from: text("suffix")?, to: " ".into() },
+            "BPEDecoder" if !text("suffix")?.is_empty() => Step::Replace {
+                from: text("suffix")?,
+                to: " ".into(),
+            },
             "Metaspace" if !text("replacement")?.is_empty() => Step::Metaspace {
                 marker: text("replacement")?,
                 prepended: config["prepend_scheme"].text() != Some("never")
                     && config["add_prefix_space"] != Json::Bool(false),
             },
-            "WordPiece" => Step::WordPiece { prefix: text("prefix")?, cleanup: config["cleanup"].is_true() },
+            "WordPiece" => Step::WordPiece {
+                prefix: text("prefix")?,
+                cleanup: config["cleanup"].is_true(),
+            },
             "Strip" => match (config["start"].integer::<u8>(), config["stop"].integer::<u8>()) {
                 (Some(0), Some(0)) => return Ok(()),
                 (Some(1), Some(0)) if self.fused => Step::StripOpening(text("content")?),
@@ -94,11 +103,13 @@ impl Decoder {
     }
 
     pub fn bytes(&self, spelling: &str, place: Place) -> Vec<u8> {
-        self.steps.iter().fold(spelling.into(), |bytes, step| match String::from_utf8(bytes) {
-            Ok(text) => step.apply(text, place),
-            // The steps work on text, and leave part of a character as it is.
-            Err(fragment) => fragment.into_bytes(),
-        })
+        self.steps
+            .iter()
+            .fold(spelling.into(), |bytes, step| match String::from_utf8(bytes) {
+                Ok(text) => step.apply(text, place),
+                // The steps work on text, and leave part of a character as it is.
+                Err(fragment) => fragment.into_bytes(),
+            })
     }
 }
 
@@ -106,12 +117,16 @@ impl Step {
     fn apply(&self, token: String, place: Place) -> Vec<u8> {
         let opening = place == Place::Opening;
         match self {
-            Self::ByteLevel => token.chars().map(byte_of_letter).collect::<Option<_>>().unwrap_or_else(|| token.into()),
+            Self::ByteLevel => token
+                .chars()
+                .map(byte_of_letter)
+                .collect::<Option<_>>()
+                .unwrap_or_else(|| token.into()),
             Self::ByteFallback => fallback_byte(&token).map_or_else(|| token.into(), |byte| vec![byte]),
             Self::Replace { from, to } => token.replace(from, to).into(),
-            Self::Metaspace { marker, prepended } => {
-                token.replace(marker, if opening && *prepended { "" } else { " " }).into()
-            }
+            Self::Metaspace { marker, prepended } => token
+                .replace(marker, if opening && *prepended { "" } else { " " })
+                .into(),
             Self::WordPiece { prefix, cleanup } => {
                 let spaced = match token.strip_prefix(prefix) {
                     _ if opening => token,
@@ -119,7 +134,10 @@ impl Step {
                     None => format!(" {token}"),
                 };
                 let rules = if *cleanup { &CLEANUP[..] } else { &[] };
-                rules.iter().fold(spaced, |text, (from, to)| text.replace(from, to)).into()
+                rules
+                    .iter()
+                    .fold(spaced, |text, (from, to)| text.replace(from, to))
+                    .into()
             }
             Self::StripOpening(content) if opening => token.strip_prefix(content).unwrap_or(&token).into(),
             Self::SpaceBetween if !opening => format!(" {token}").into(),
@@ -141,6 +159,9 @@ pub fn byte_of_letter(letter: char) -> Option<u8> {
 
 /// The byte that SentencePiece spells like `<0x0A>`.
 pub fn fallback_byte(token: &str) -> Option<u8> {
-    let digits = token.strip_prefix("<0x")?.strip_suffix('>').filter(|digits| digits.len() == 2)?;
+    let digits = token
+        .strip_prefix("<0x")?
+        .strip_suffix('>')
+        .filter(|digits| digits.len() == 2)?;
     u8::from_str_radix(digits, 16).ok()
 }

@@ -66,10 +66,18 @@ impl Vocabulary {
     }
 
     pub(crate) fn content(&self, id: u32, place: Place) -> Option<Content<'_>> {
-        let table = if place == Place::Opening { &self.opening } else { &self.inside };
+        let table = if place == Place::Opening {
+            &self.opening
+        } else {
+            &self.inside
+        };
         let stored = (*table.get(id as usize)?)?;
         let range = stored.start as usize..stored.end as usize;
-        Some(if stored.is_text { Content::Text(&self.texts[range]) } else { Content::Fragment(&self.fragments[range]) })
+        Some(if stored.is_text {
+            Content::Text(&self.texts[range])
+        } else {
+            Content::Fragment(&self.fragments[range])
+        })
     }
 
     pub(super) fn insert(&mut self, id: usize, inside: &[u8], opening: &[u8], special: bool) {
@@ -78,7 +86,11 @@ impl Vocabulary {
         self.opening.resize(size, None);
         self.special.resize(size, false);
         self.inside[id] = Some(self.store(inside));
-        self.opening[id] = if opening == inside { self.inside[id] } else { Some(self.store(opening)) };
+        self.opening[id] = if opening == inside {
+            self.inside[id]
+        } else {
+            Some(self.store(opening))
+        };
         self.special[id] = special;
     }
 
@@ -92,12 +104,18 @@ impl Vocabulary {
             self.fragments.len()
         };
         let end = u32::try_from(end).expect("a vocabulary holds less than 4 GiB");
-        Stored { start: end - bytes.len() as u32, end, is_text: text.is_ok() }
+        Stored {
+            start: end - bytes.len() as u32,
+            end,
+            is_text: text.is_ok(),
+        }
     }
 }
 
 impl fmt::Debug for Vocabulary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Vocabulary").field("size", &self.size()).finish_non_exhaustive()
+        f.debug_struct("Vocabulary")
+            .field("size", &self.size())
+            .finish_non_exhaustive()
     }
 }

@@ -22,7 +22,10 @@ fn read(contents: &[u8]) -> Result<Vocabulary> {
     let mut vocabulary = Vocabulary::default();
     let mut add = |spelling: Option<&str>, id: Option<usize>, added: Option<&Json>| {
         let (Some(spelling), Some(id @ ..MAX_ID)) = (spelling, id) else {
-            let token = spelling.map_or_else(|| "a token has no text, or".into(), |text| format!("token {text:?} has"));
+            let token = spelling.map_or_else(
+                || "a token has no text, or".into(),
+                |text| format!("token {text:?} has"),
+            );
             return Err(Error::Tokenizer(format!("{token} no id between 0 and {MAX_ID}")));
         };
         let [inside, opening] = [Place::Inside, Place::Opening].map(|place| decoder.bytes(spelling, place));
@@ -32,13 +35,20 @@ fn read(contents: &[u8]) -> Result<Vocabulary> {
         } else {
             (&inside[..], &opening[..])
         };
-        vocabulary.insert(id, inside, opening, added.is_some_and(|token| token["special"].is_true()));
+        vocabulary.insert(
+            id,
+            inside,
+            opening,
+            added.is_some_and(|token| token["special"].is_true()),
+        );
         Ok(())
     };
 
     let table = &file["model"]["vocab"];
     if table.fields().is_empty() && table.items().is_empty() {
-        return Err(Error::Tokenizer("this is not a tokenizer.json, since it has no `model.vocab`".into()));
+        return Err(Error::Tokenizer(
+            "this is not a tokenizer.json, since it has no `model.vocab`".into(),
+        ));
     }
     for (spelling, id) in table.fields() {
         add(Some(spelling), id.integer(), None)?;

@@ -16,35 +16,62 @@ fn an_alternative_that_equals_a_neighbouring_token_changes_nothing() {
     let (mut detokenizer, _) = Detokenizer::start(&vocabulary, &[0], SpecialTokens::Skip).unwrap();
     let rows = [(1, 7), (2, 3), (3, 2), (4, 3), (5, 7), (6, 8)];
     let entries = rows.map(|(token, alternative)| detokenizer.push(&vocabulary, token, &[alternative]).unwrap());
-    assert_eq!(entries.each_ref().map(|entry| &*entry.token.text), ["", "\n", "1", ".", " Carol", " has"]);
-    assert_eq!(entries.each_ref().map(|entry| &*entry.alternatives[0].text), ["The", "1", "\n", "1", " The", "yn"]);
+    assert_eq!(
+        entries.each_ref().map(|entry| &*entry.token.text),
+        ["", "\n", "1", ".", " Carol", " has"]
+    );
+    assert_eq!(
+        entries.each_ref().map(|entry| &*entry.alternatives[0].text),
+        ["The", "1", "\n", "1", " The", "yn"]
+    );
 }
 
 #[test]
 fn only_the_first_shown_token_loses_its_space() {
-    assert_eq!(texts(&sentencepiece(), &[0, 5, 6], SpecialTokens::Skip), ["", "Carol", " has"]);
-    assert_eq!(texts(&sentencepiece(), &[0, 5, 6], SpecialTokens::Show), ["<s>", " Carol", " has"]);
-    assert_eq!(texts(&wordpiece(), &[0, 1, 2, 7, 3], SpecialTokens::Skip), ["", "play", "ing", " the", "."]);
+    assert_eq!(
+        texts(&sentencepiece(), &[0, 5, 6], SpecialTokens::Skip),
+        ["", "Carol", " has"]
+    );
+    assert_eq!(
+        texts(&sentencepiece(), &[0, 5, 6], SpecialTokens::Show),
+        ["<s>", " Carol", " has"]
+    );
+    assert_eq!(
+        texts(&wordpiece(), &[0, 1, 2, 7, 3], SpecialTokens::Skip),
+        ["", "play", "ing", " the", "."]
+    );
 }
 
 #[test]
 fn a_broken_character_does_not_take_its_neighbours_with_it() {
-    assert_eq!(texts(&sentencepiece(), &[9, 2, 10, 9], SpecialTokens::Show), ["a", "\n", "", "\u{fffd} a"]);
+    assert_eq!(
+        texts(&sentencepiece(), &[9, 2, 10, 9], SpecialTokens::Show),
+        ["a", "\n", "", "\u{fffd} a"]
+    );
 }
 
 #[test]
 fn misuse_is_an_error_and_padding_is_not() {
     let vocabulary = byte_level();
-    assert_eq!(Detokenizer::start(&vocabulary, &[], SpecialTokens::Show).unwrap_err(), Error::EmptyContext);
+    assert_eq!(
+        Detokenizer::start(&vocabulary, &[], SpecialTokens::Show).unwrap_err(),
+        Error::EmptyContext
+    );
     let (mut detokenizer, _) = Detokenizer::start(&vocabulary, &[3], SpecialTokens::Show).unwrap();
-    assert_eq!(detokenizer.push(&vocabulary, 99, &[]).unwrap_err(), Error::UnknownToken(99));
+    assert_eq!(
+        detokenizer.push(&vocabulary, 99, &[]).unwrap_err(),
+        Error::UnknownToken(99)
+    );
     let entry = detokenizer.push(&vocabulary, 4, &[99]).unwrap();
     assert_eq!((&*entry.token.text, &*entry.alternatives[0].text), ("你", ""));
 }
 
 fn setting() -> impl Strategy<Value = (Vocabulary, SpecialTokens)> {
     let vocabularies = proptest::sample::select(vec![byte_level(), sentencepiece(), wordpiece()]);
-    (vocabularies, prop_oneof![Just(SpecialTokens::Show), Just(SpecialTokens::Skip)])
+    (
+        vocabularies,
+        prop_oneof![Just(SpecialTokens::Show), Just(SpecialTokens::Skip)],
+    )
 }
 
 proptest! {

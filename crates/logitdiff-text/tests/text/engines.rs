@@ -18,11 +18,23 @@ fn vllm_may_leave_the_echo_out_of_the_text_when_it_gives_ids() {
     let request = json!({"prompt": "Hi there", "echo": true, "logprobs": 1, "max_tokens": 1, "return_token_ids": true});
     for text in [" you", "Hi there you"] {
         let sound = vllm_echo(text, ["Hi", " there", " you"]);
-        assert_eq!((found(&sound), found_for(&request, &sound)), (String::new(), String::new()), "{text}");
-        assert_eq!(found_for(&request, &vllm_echo(text, ["Hi", "there", " you"])), "lost-space@1", "{text}");
+        assert_eq!(
+            (found(&sound), found_for(&request, &sound)),
+            (String::new(), String::new()),
+            "{text}"
+        );
+        assert_eq!(
+            found_for(&request, &vllm_echo(text, ["Hi", "there", " you"])),
+            "lost-space@1",
+            "{text}"
+        );
         assert_eq!(found(&vllm_echo(text, ["Hi", " there", " me"])), "text@2", "{text}");
     }
-    assert_eq!(found(&echo(" you", &["Hi", " there", " you"])), "text@0", "without ids it has no such reason");
+    assert_eq!(
+        found(&echo(" you", &["Hi", " there", " you"])),
+        "text@0",
+        "without ids it has no such reason"
+    );
 }
 
 fn sglang(text: &str, tokens: &[&str]) -> Value {
@@ -31,13 +43,30 @@ fn sglang(text: &str, tokens: &[&str]) -> Value {
 
 #[test]
 fn sglang_spells_fragments_in_latin_1() {
-    assert_eq!(found(&sglang("a你 🦙é", &["a", "ä½", "\u{a0}", " ð\u{9f}", "¦", "\u{99}", "é"])), "");
-    assert_eq!(found(&sglang("É» café", &["É", "»", " café"])), "", "letters that could be bytes");
+    assert_eq!(
+        found(&sglang(
+            "a你 🦙é",
+            &["a", "ä½", "\u{a0}", " ð\u{9f}", "¦", "\u{99}", "é"]
+        )),
+        ""
+    );
+    assert_eq!(
+        found(&sglang("É» café", &["É", "»", " café"])),
+        "",
+        "letters that could be bytes"
+    );
     for text in ["a", "a\u{fffd}"] {
-        assert_eq!(found(&sglang(text, &["a", "ä½"])), "", "a character that the limit cuts");
+        assert_eq!(
+            found(&sglang(text, &["a", "ä½"])),
+            "",
+            "a character that the limit cuts"
+        );
     }
     assert_eq!(found(&sglang("a好b", &["a", "ä½", "\u{a0}", "b"])), "text@2");
-    assert!(found(&completion("a你b", &["a", "ä½", "\u{a0}", "b"])).contains("@1"), "no other server spells so");
+    assert!(
+        found(&completion("a你b", &["a", "ä½", "\u{a0}", "b"])).contains("@1"),
+        "no other server spells so"
+    );
 }
 
 #[test]
@@ -46,9 +75,16 @@ fn a_drafted_tokens_zero_is_no_value_but_a_certain_tokens_is() {
     let certain = entry(0.0, json!([{"id": 1, "token": "a", "logprob": 0.0}]));
     let reply = |entries: [Value; 2]| json!({"content": "aa", "stop": true, "completion_probabilities": entries});
     assert_eq!(found(&reply([certain.clone(), certain.clone()])), "");
-    assert_eq!(found(&reply([certain.clone(), entry(0.0, json!([]))])), "missing-value@1");
+    assert_eq!(
+        found(&reply([certain.clone(), entry(0.0, json!([]))])),
+        "missing-value@1"
+    );
     assert_eq!(found(&reply([entry(0.0, json!([])), certain])), "missing-value@0");
-    assert_eq!(found(&with(chat("a", &[("a", b"a")]), "content/0/logprob", json!(0.0))), "", "none were asked for");
+    assert_eq!(
+        found(&with(chat("a", &[("a", b"a")]), "content/0/logprob", json!(0.0))),
+        "",
+        "none were asked for"
+    );
 }
 
 fn entries(tokens: &[&str]) -> Value {
@@ -102,13 +138,21 @@ fn both_the_deltas_and_the_last_event_of_a_responses_stream_are_checked() {
     let audit = |events: &[Value]| stream(events).audit(None);
     let sound = events(" you", completed(&["Hi", " you"]));
     assert_eq!((audit(&sound).entries, audit(&sound).findings), (4, Vec::new()));
-    assert_eq!(parse(&response("Hi you", &["Hi", " you"])).differences(&stream(&sound)), []);
-    assert_eq!(parse(&json!(sound)).audit(None).entries, 4, "as a client library saves the events");
+    assert_eq!(
+        parse(&response("Hi you", &["Hi", " you"])).differences(&stream(&sound)),
+        []
+    );
+    assert_eq!(
+        parse(&json!(sound)).audit(None).entries,
+        4,
+        "as a client library saves the events"
+    );
     assert_eq!(audit(&events(" you", completed(&[]))).entries, 2);
 
-    for (events, reply) in
-        [(events("you", completed(&["Hi", " you"])), 0), (events(" you", completed(&["Hi", "you"])), 1)]
-    {
+    for (events, reply) in [
+        (events("you", completed(&["Hi", " you"])), 0),
+        (events(" you", completed(&["Hi", "you"])), 1),
+    ] {
         let findings = audit(&events).findings;
         assert_eq!((&*summary(&findings), findings[0].reply), ("lost-space@1", reply));
     }
@@ -116,6 +160,9 @@ fn both_the_deltas_and_the_last_event_of_a_responses_stream_are_checked() {
     let failed = json!({"type": "response.failed", "response": {"output": [], "error": {"message": "overloaded"}}});
     for last in [failed, json!({"type": "error", "message": "overloaded"})] {
         let findings = audit(&events(" you", last)).findings;
-        assert_eq!((&*summary(&findings), &*findings[0].actual), ("server-error@2", "\"overloaded\""));
+        assert_eq!(
+            (&*summary(&findings), &*findings[0].actual),
+            ("server-error@2", "\"overloaded\"")
+        );
     }
 }

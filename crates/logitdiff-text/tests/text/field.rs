@@ -39,25 +39,45 @@ const RESULTS: [(&str, &str); 23] = [
 ];
 
 fn result(reply: &Path, request: &Path) -> String {
-    let Ok(mut reply) = Reply::parse(&fs::read(reply).unwrap()) else { return "not a reply".into() };
+    let Ok(mut reply) = Reply::parse(&fs::read(reply).unwrap()) else {
+        return "not a reply".into();
+    };
     if let Ok(request) = fs::read(request) {
         reply = reply.with_request(&request).unwrap();
     }
     let audit = reply.audit(None);
-    format!("{}{}", if audit.entries == 0 { "nothing to check: " } else { "" }, summary(&audit.findings))
+    format!(
+        "{}{}",
+        if audit.entries == 0 { "nothing to check: " } else { "" },
+        summary(&audit.findings)
+    )
 }
 
 #[test]
 #[ignore = "needs the recordings in ../shared"]
 fn every_recorded_reply_has_its_pinned_result() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/field/replies");
-    let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let children = |folder: PathBuf| {
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path())
+    };
     let mut listed = 0;
     for path in children(root.clone()).flat_map(children) {
         let relative = path.strip_prefix(&root).unwrap().to_str().unwrap();
-        let Some((name, _)) = relative.split_once(".reply.") else { continue };
-        let pinned = RESULTS.iter().find(|(pinned, _)| *pinned == name).map_or("", |(_, result)| result);
-        assert_eq!(result(&path, &root.join(format!("{name}.request.json"))), pinned, "{name}");
+        let Some((name, _)) = relative.split_once(".reply.") else {
+            continue;
+        };
+        let pinned = RESULTS
+            .iter()
+            .find(|(pinned, _)| *pinned == name)
+            .map_or("", |(_, result)| result);
+        assert_eq!(
+            result(&path, &root.join(format!("{name}.request.json"))),
+            pinned,
+            "{name}"
+        );
         listed += usize::from(!pinned.is_empty());
     }
     assert_eq!(listed, RESULTS.len());

@@ -14,12 +14,21 @@ fn the_way_of_saving_changes_nothing() {
     let (compact, pretty) = (reply.to_string(), format!("{reply:#}"));
     let files = [
         format!("\u{feff}{}", pretty.replace('\n', "\r\n")).into_bytes(),
-        format!("\u{feff}{compact}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        format!("\u{feff}{compact}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
         format!("HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n\r\n{compact}").into(),
         format!("[{compact}]").into(),
-        json!({"custom_id": "1", "response": {"body": reply}}).to_string().into(),
+        json!({"custom_id": "1", "response": {"body": reply}})
+            .to_string()
+            .into(),
         format!(": ping\n\nevent: message\ndata:{compact}\ndata: [DONE]").into(),
-        pretty.lines().map(|line| format!("data: {line}\r\n")).collect::<String>().into(),
+        pretty
+            .lines()
+            .map(|line| format!("data: {line}\r\n"))
+            .collect::<String>()
+            .into(),
     ];
     for file in files {
         let findings = Reply::parse(&file).unwrap().audit(None).findings;
@@ -75,9 +84,16 @@ fn a_large_reply_is_checked_and_repaired_to_its_last_entry() {
     tokens[LENGTH - 1] = "the";
     let mut reply = completion(&" the".repeat(LENGTH), &tokens);
     reply["choices"][0]["token_ids"] = json!(vec![11; LENGTH]);
-    for body in [reply.to_string(), format!("[{reply},{reply}]"), format!("data: {reply}\n\n")] {
+    for body in [
+        reply.to_string(),
+        format!("[{reply},{reply}]"),
+        format!("data: {reply}\n\n"),
+    ] {
         let parsed = Reply::parse(body.as_bytes()).unwrap();
-        assert_eq!(summary(&parsed.audit(None).findings[..1]), format!("lost-space@{}", LENGTH - 1));
+        assert_eq!(
+            summary(&parsed.audit(None).findings[..1]),
+            format!("lost-space@{}", LENGTH - 1)
+        );
         let repaired = parsed.repair(&byte_level()).unwrap();
         assert_eq!(Reply::parse(&repaired).unwrap().audit(Some(&byte_level())).findings, []);
     }

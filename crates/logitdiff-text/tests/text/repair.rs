@@ -18,7 +18,10 @@ fn colliding_keys_come_apart_and_keep_their_values() {
     let repaired: Value = serde_json::from_slice(&parse(&reply).repair(&byte_level()).unwrap()).unwrap();
     let logprobs = &repaired["choices"][0]["logprobs"];
     assert_eq!(logprobs["tokens"], json!(["Hi", "bytes:\\xe4\\xbd", "bytes:\\xa0"]));
-    assert_eq!(logprobs["top_logprobs"][1], json!({"bytes:\\xe4\\xbd": -1.0, "bytes: \\xf0\\x9f": -2.0}));
+    assert_eq!(
+        logprobs["top_logprobs"][1],
+        json!({"bytes:\\xe4\\xbd": -1.0, "bytes: \\xf0\\x9f": -2.0})
+    );
     assert_eq!(found_by(&byte_level(), &repaired), "");
 }
 
@@ -32,7 +35,15 @@ fn a_stream_stays_a_stream() {
     let stream = Reply::parse((event(3, "") + &event(4, "你") + "data: [DONE]\n\n").as_bytes()).unwrap();
     let repaired = String::from_utf8(stream.repair(&byte_level()).unwrap()).unwrap();
     assert!(repaired.contains("[228,189]") && repaired.contains("[160]") && repaired.ends_with("data: [DONE]\n\n"));
-    assert_eq!(summary(&Reply::parse(repaired.as_bytes()).unwrap().audit(Some(&byte_level())).findings), "");
+    assert_eq!(
+        summary(
+            &Reply::parse(repaired.as_bytes())
+                .unwrap()
+                .audit(Some(&byte_level()))
+                .findings
+        ),
+        ""
+    );
 }
 
 #[test]

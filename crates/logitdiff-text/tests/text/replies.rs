@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 /// A completion with an entry at -1 for each token, and offsets that follow from them.
 pub fn completion(text: &str, tokens: &[&str]) -> Value {
-    let offsets = tokens.iter().scan(0, |end, token| Some(std::mem::replace(end, *end + token.chars().count())));
+    let offsets = tokens.iter().scan(0, |end, token| {
+        Some(std::mem::replace(end, *end + token.chars().count()))
+    });
     let logprobs = json!({
         "tokens": tokens,
         "token_logprobs": vec![-1.0; tokens.len()],
@@ -17,11 +19,17 @@ pub fn completion(text: &str, tokens: &[&str]) -> Value {
 
 /// Like [`completion`], for a prompt that is echoed.
 pub fn echo(text: &str, tokens: &[&str]) -> Value {
-    with(with(completion(text, tokens), "token_logprobs/0", Value::Null), "top_logprobs/0", Value::Null)
+    with(
+        with(completion(text, tokens), "token_logprobs/0", Value::Null),
+        "top_logprobs/0",
+        Value::Null,
+    )
 }
 
 pub fn chat(text: &str, tokens: &[(&str, &[u8])]) -> Value {
-    let entries = tokens.iter().map(|(token, bytes)| json!({"token": token, "bytes": bytes, "logprob": -1.0}));
+    let entries = tokens
+        .iter()
+        .map(|(token, bytes)| json!({"token": token, "bytes": bytes, "logprob": -1.0}));
     let logprobs = json!({"content": entries.collect::<Value>()});
     json!({"choices": [{"message": {"content": text}, "logprobs": logprobs, "finish_reason": "length"}]})
 }
@@ -56,7 +64,13 @@ pub fn found(reply: &Value) -> String {
 }
 
 pub fn found_for(request: &Value, reply: &Value) -> String {
-    summary(&parse(reply).with_request(request.to_string().as_bytes()).unwrap().audit(None).findings)
+    summary(
+        &parse(reply)
+            .with_request(request.to_string().as_bytes())
+            .unwrap()
+            .audit(None)
+            .findings,
+    )
 }
 
 pub fn found_by(vocabulary: &Vocabulary, reply: &Value) -> String {
@@ -67,7 +81,10 @@ pub fn found_by(vocabulary: &Vocabulary, reply: &Value) -> String {
 pub fn prompt_logprobs(first: u32, rows: &[&[(u32, &str)]]) -> Value {
     let map = |row: &&[(u32, &str)]| {
         let entry = |(rank, (id, text)): (i32, &(u32, &str))| {
-            (id.to_string(), json!({"logprob": -rank, "rank": rank, "decoded_token": text}))
+            (
+                id.to_string(),
+                json!({"logprob": -rank, "rank": rank, "decoded_token": text}),
+            )
         };
         Value::Object((1..).zip(*row).map(entry).collect())
     };

@@ -24,7 +24,14 @@ impl Arguments {
         }
         let entries = cache.entries();
         let used = entries.iter().map(|(_, size)| size).sum::<u64>() as f64 / 1e9;
-        let (folder, most) = (printable(&cache.folder.display().to_string()), cache.most_bytes as f64 / 1e9);
-        output::print(&format!("{folder}: recordings {}, {used:.2} of {most} GB\n", entries.len())).map(|()| 0)
+        let (folder, most) = (
+            printable(&cache.folder.display().to_string()),
+            cache.most_bytes as f64 / 1e9,
+        );
+        output::print(&format!(
+            "{folder}: recordings {}, {used:.2} of {most} GB\n",
+            entries.len()
+        ))
+        .map(|()| 0)
     }
 }

@@ -35,8 +35,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
-        let outputs =
-            self.outputs.open([&self.candidate].into_iter().chain(&self.sources.prompts).chain(&self.checkpoint))?;
+        let outputs = self.outputs.open(
+            [&self.candidate]
+                .into_iter()
+                .chain(&self.sources.prompts)
+                .chain(&self.checkpoint),
+        )?;
         let mut options = Options::default();
         options.precision = self.precision;
         let settings = Settings {
@@ -50,8 +54,14 @@ impl Arguments {
         let (searched, model) =
             search_for_cause(&self.model, &self.candidate, &options, self.budget.into(), &settings)?;
         let vocabulary = tokenizer::token_bytes(None, Some(&model));
-        let report =
-            diagnosed(&searched, &options, Control { vocabulary: vocabulary.as_deref(), ..Control::default() })?;
+        let report = diagnosed(
+            &searched,
+            &options,
+            Control {
+                vocabulary: vocabulary.as_deref(),
+                ..Control::default()
+            },
+        )?;
         outputs.write(&report)?;
         Ok(report.verdict().exit_code())
     }

@@ -28,7 +28,10 @@ impl Arguments {
         let reference = Run::open(&self.run)?;
         let baselines = self.baseline.iter().map(Run::open).collect::<Result<Vec<_>>>()?;
         output::with_progress("packing", |progress| {
-            let control = Control { progress: Some(progress), ..Control::default() };
+            let control = Control {
+                progress: Some(progress),
+                ..Control::default()
+            };
             pack_with(&reference, &baselines, self.precision, &self.output, control)
         })?;
         let floor = match baselines.is_empty() {

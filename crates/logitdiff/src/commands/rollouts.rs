@@ -45,7 +45,9 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<i32> {
         let tokenizer_file = self.tokenizer.as_deref().map(tokenizer::local_file);
-        let outputs = self.outputs.open([&self.dump].into_iter().chain(&self.baseline).chain(&tokenizer_file))?;
+        let outputs = self
+            .outputs
+            .open([&self.dump].into_iter().chain(&self.baseline).chain(&tokenizer_file))?;
         let vocabulary = tokenizer::token_bytes(self.tokenizer.as_deref().map(tokenizer::load).transpose()?, None);
         let options = RolloutOptions {
             keys: Keys {
@@ -59,7 +61,10 @@ impl Arguments {
             reported: Vec::new(),
         };
         let report = output::with_progress("judging steps", |progress| {
-            let control = Control { progress: Some(progress), vocabulary: vocabulary.as_deref() };
+            let control = Control {
+                progress: Some(progress),
+                vocabulary: vocabulary.as_deref(),
+            };
             rollouts(&Dump::Path(self.dump), &options, control)
         })?;
         outputs.write(&report)?;

@@ -23,7 +23,10 @@ impl Arguments {
     pub fn run(self) -> Result<i32> {
         let outputs = self.outputs.open([&self.reference, &self.candidate].into_iter())?;
         let checked = output::with_progress("comparing weights", |progress| {
-            let control = Control { progress: Some(progress), ..Control::default() };
+            let control = Control {
+                progress: Some(progress),
+                ..Control::default()
+            };
             logitdiff_sources::check(&self.reference, &self.candidate, output::observer().as_ref(), control)
         })?;
         outputs.write(&checked.report)?;

@@ -12,11 +12,21 @@ fn gpu_runs_raise_no_false_alarm_and_their_bug_is_caught() {
     let (mut correct, mut passed) = (0, 0);
     for line in std::fs::read_to_string(folder.join("cases.jsonl")).unwrap().lines() {
         let case: Value = serde_json::from_str(line).unwrap();
-        let arguments = case["run"].as_array().unwrap().iter().map(|argument| argument.as_str().unwrap());
-        let output =
-            Command::new(env!("CARGO_BIN_EXE_logitdiff")).args(arguments).current_dir(&folder).output().unwrap();
+        let arguments = case["run"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|argument| argument.as_str().unwrap());
+        let output = Command::new(env!("CARGO_BIN_EXE_logitdiff"))
+            .args(arguments)
+            .current_dir(&folder)
+            .output()
+            .unwrap();
         let (code, is_bug) = (output.status.code().unwrap(), case["answer"] == "bug");
-        assert!(if is_bug { code == 1 } else { code == 0 || code == 3 }, "exit code {code} for {line}");
+        assert!(
+            if is_bug { code == 1 } else { code == 0 || code == 3 },
+            "exit code {code} for {line}"
+        );
         correct += usize::from(!is_bug);
         passed += usize::from(code == 0);
     }

@@ -7,8 +7,17 @@ const RUN: &str = r#"{"tokens": [1, 2], "logprobs": [null, -1]}"#;
 
 #[test]
 fn no_output_replaces_an_input() {
-    let files = ["a", "runs/0.jsonl", "other", "model/tokenizer.json", "x.reply.json", "x.request.json"];
-    let program = files.iter().fold(Program::new(), |program, name| program.with_file(name, RUN));
+    let files = [
+        "a",
+        "runs/0.jsonl",
+        "other",
+        "model/tokenizer.json",
+        "x.reply.json",
+        "x.request.json",
+    ];
+    let program = files
+        .iter()
+        .fold(Program::new(), |program, name| program.with_file(name, RUN));
     for line in [
         "compare a#logits a#other --json a",
         "compare a runs --html runs/../runs/0.jsonl",
@@ -32,7 +41,9 @@ fn no_output_replaces_an_input() {
 
 #[test]
 fn a_report_may_lie_among_the_runs() {
-    let program = Program::new().with_file("runs/0.jsonl", RUN).with_file("runs/report.html", "old");
+    let program = Program::new()
+        .with_file("runs/0.jsonl", RUN)
+        .with_file("runs/report.html", "old");
     assert_ne!(program.run("compare runs runs --html runs/report.html").code, 2);
     assert!(program.read("runs/report.html").starts_with("<!doctype html>"));
 }
@@ -40,8 +51,14 @@ fn a_report_may_lie_among_the_runs() {
 #[test]
 fn two_outputs_cannot_share_a_file() {
     let program = Program::new().with_file("a", RUN);
-    program.run("compare a a --json out --html ./out").exits(2).says("two reports");
-    program.run("audit a --tokenizer model --repair out --json out").exits(2).says("two reports");
+    program
+        .run("compare a a --json out --html ./out")
+        .exits(2)
+        .says("two reports");
+    program
+        .run("audit a --tokenizer model --repair out --json out")
+        .exits(2)
+        .says("two reports");
     assert!(!program.has("out"));
 }
 
@@ -56,7 +73,10 @@ fn a_files_name_cannot_act_on_the_terminal() {
 #[test]
 fn no_report_becomes_part_of_a_run() {
     let program = Program::new().with_file("runs/0.jsonl", RUN);
-    program.run("compare runs runs --json runs/report.json").exits(2).says("is read as a run");
+    program
+        .run("compare runs runs --json runs/report.json")
+        .exits(2)
+        .says("is read as a run");
     assert!(!program.has("runs/report.json"));
 }
 
@@ -64,12 +84,18 @@ fn no_report_becomes_part_of_a_run() {
 fn no_old_report_outlives_a_failure_to_judge() {
     const REPORTS: &str = "--json j --html=h --markdown m --junit x --positions p";
     let program = example();
-    for mistake in
-        ["reference missing", "reference correct --precision fp7", "reference", "reference correct --atol -1"]
-    {
+    for mistake in [
+        "reference missing",
+        "reference correct --precision fp7",
+        "reference",
+        "reference correct --atol -1",
+    ] {
         program.run(&format!("compare reference correct {REPORTS}")).exits(0);
         program.run(&format!("compare {mistake} {REPORTS}")).exits(2);
-        assert!(!["j", "h", "m", "x", "p"].iter().any(|name| program.has(name)), "{mistake}");
+        assert!(
+            !["j", "h", "m", "x", "p"].iter().any(|name| program.has(name)),
+            "{mistake}"
+        );
     }
     let program = program.with_file("run.json", RUN);
     program.run("compare reference --json run.json").exits(2);
@@ -86,14 +112,20 @@ fn an_interrupted_command_leaves_no_unfinished_file() {
         let folder = tempfile::tempdir().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_logitdiff"));
         // It waits for its input, with its report begun.
-        command.args(["compare", "/dev/stdin", "other", "--json", "report"]).current_dir(&folder).stdin(Stdio::piped());
+        command
+            .args(["compare", "/dev/stdin", "other", "--json", "report"])
+            .current_dir(&folder)
+            .stdin(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let _input = child.stdin.take();
         while folder.path().read_dir().unwrap().count() == 0 {
             assert_eq!(child.try_wait().unwrap(), None);
             std::thread::yield_now();
         }
-        Command::new("sh").args(["-c", &format!("kill {name} {}", child.id())]).status().unwrap();
+        Command::new("sh")
+            .args(["-c", &format!("kill {name} {}", child.id())])
+            .status()
+            .unwrap();
         assert_eq!(child.wait().unwrap().signal(), Some(number));
         assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     }

@@ -20,7 +20,10 @@ pub struct Outcome {
 
 impl Program {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: Vec::new() }
+        Self {
+            folder: TempDir::new().unwrap(),
+            variables: Vec::new(),
+        }
     }
 
     pub fn with_variable(mut self, name: &'static str, value: &str) -> Self {
@@ -38,10 +41,18 @@ impl Program {
     /// Runs a command line whose arguments hold no spaces.
     pub fn run(&self, line: &str) -> Outcome {
         let mut command = Command::new(env!("CARGO_BIN_EXE_logitdiff"));
-        command.args(line.split_whitespace()).current_dir(&self.folder).env_clear().env("HF_HOME", "hf");
+        command
+            .args(line.split_whitespace())
+            .current_dir(&self.folder)
+            .env_clear()
+            .env("HF_HOME", "hf");
         let output = command.envs(self.variables.iter().cloned()).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Outcome {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -49,7 +60,10 @@ impl Program {
     }
 
     pub fn lines(&self, name: &str) -> Vec<Value> {
-        self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.read(name)
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -66,7 +80,10 @@ impl Outcome {
 
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.stdout.contains(words) || self.stderr.contains(words), "no {words:?} in {self:#?}");
+        assert!(
+            self.stdout.contains(words) || self.stderr.contains(words),
+            "no {words:?} in {self:#?}"
+        );
         self
     }
 

@@ -10,7 +10,10 @@ const FLAGS: [(&str, &str); 9] = [
          json html markdown junit positions waivers test platform checkpoint",
     ),
     ("diagnose", "precision budget checkpoint json html markdown junit"),
-    ("rollouts", "baseline precision tokenizer trainer-key sampler-key mask-key tokens-key json html markdown junit"),
+    (
+        "rollouts",
+        "baseline precision tokenizer trainer-key sampler-key mask-key tokens-key json html markdown junit",
+    ),
     ("weights", "json html markdown junit"),
     ("pack", "baseline precision output"),
     ("record", "output like precision layers mode prompts trust-remote-code"),
@@ -23,7 +26,10 @@ const FLAGS: [(&str, &str); 9] = [
 fn every_flag_is_still_there() {
     for (command, flags) in FLAGS {
         let help = Program::new().run(&format!("{command} --help")).exits(0).stdout;
-        let offered: Vec<&str> = help.split([' ', '\n', '[']).filter_map(|word| word.strip_prefix("--")).collect();
+        let offered: Vec<&str> = help
+            .split([' ', '\n', '['])
+            .filter_map(|word| word.strip_prefix("--"))
+            .collect();
         for flag in flags.split(' ') {
             assert!(offered.contains(&flag), "{command} lacks --{flag}");
         }

@@ -14,7 +14,10 @@ const KEY: &str = "sk-not-a-real-key-0123456789";
 type Fault = fn() -> Action;
 
 fn failing_once(fault: Fault) -> StandIn {
-    StandIn::serving("vllm", move |request| if request.number == 0 { fault() } else { vllm(request) })
+    StandIn::serving(
+        "vllm",
+        move |request| if request.number == 0 { fault() } else { vllm(request) },
+    )
 }
 
 fn too_many_requests() -> Action {
@@ -29,14 +32,20 @@ fn cut_reply() -> Action {
 fn a_passing_fault_is_retried() {
     let faults: [(Fault, &str); 5] = [
         (too_many_requests, "HTTP 429; trying again in 1.0 s"),
-        (|| Action::Send(503, "retry-after: Sun, 06 Nov 1994 08:49:37 GMT\r\n".into(), "".into()), "in 0.0 s"),
+        (
+            || Action::Send(503, "retry-after: Sun, 06 Nov 1994 08:49:37 GMT\r\n".into(), "".into()),
+            "in 0.0 s",
+        ),
         (|| status(500, "engine died"), "HTTP 500"),
         (cut_reply, "cut off"),
         (|| Action::Stall, "no whole reply came within 2 s"),
     ];
     for (fault, words) in faults {
         let program = with_prompts(1);
-        program.run(&record(&failing_once(fault), ",generate=0,timeout=2")).exits(0).says(words);
+        program
+            .run(&record(&failing_once(fault), ",generate=0,timeout=2"))
+            .exits(0)
+            .says(words);
         assert_eq!(program.lines("run.jsonl")[0]["tokens"], json!([504, 3575, 282]));
     }
 }
@@ -48,13 +57,25 @@ fn a_lasting_fault_is_named_and_spares_the_old_file() {
         (|| status(500, "engine \u{1b}[2J died"), "engine \\u{1b}[2J died", 2),
         (cut_reply, "cut off", 2),
         (|| Action::Stall, ",timeout=", 2),
-        (|| Action::Send(400, "".into(), recorded("err_prompt_logprobs21.reply.json")), "max allowed: 20", 1),
+        (
+            || Action::Send(400, "".into(), recorded("err_prompt_logprobs21.reply.json")),
+            "max allowed: 20",
+            1,
+        ),
     ];
     for (fault, words, requests) in faults {
-        let (server, program) =
-            (StandIn::serving("vllm", move |_| fault()), with_prompts(1).with_file("run.jsonl", "old"));
-        program.run(&record(&server, ",retries=1,timeout=1")).exits(2).says(words);
-        assert_eq!((server.posts().len(), program.read("run.jsonl").as_str()), (requests, "old"));
+        let (server, program) = (
+            StandIn::serving("vllm", move |_| fault()),
+            with_prompts(1).with_file("run.jsonl", "old"),
+        );
+        program
+            .run(&record(&server, ",retries=1,timeout=1"))
+            .exits(2)
+            .says(words);
+        assert_eq!(
+            (server.posts().len(), program.read("run.jsonl").as_str()),
+            (requests, "old")
+        );
         assert!(!program.has("run.jsonl.partial"));
     }
 }
@@ -64,16 +85,32 @@ fn a_reply_that_is_not_what_was_asked_for_is_never_trusted() {
     let edits: [(&str, Value, &str); 6] = [
         ("/choices/0/prompt_logprobs", Value::Null, "ignores `prompt_logprobs`"),
         ("/choices/0/prompt_logprobs/1", Value::Null, "scores only 1 of the 2"),
-        ("/choices/0/prompt_logprobs/2", json!({"7": {"logprob": -1, "rank": 1}}), "does not score token 282"),
-        ("/choices/0/prompt_logprobs/2/282/logprob", json!(17.5), "logits or probabilities"),
+        (
+            "/choices/0/prompt_logprobs/2",
+            json!({"7": {"logprob": -1, "rank": 1}}),
+            "does not score token 282",
+        ),
+        (
+            "/choices/0/prompt_logprobs/2/282/logprob",
+            json!(17.5),
+            "logits or probabilities",
+        ),
         ("/usage/prompt_tokens", json!(4), "BOS"),
-        ("", json!({"error": {"message": "out of memory"}}), "hides an error in HTTP 200"),
+        (
+            "",
+            json!({"error": {"message": "out of memory"}}),
+            "hides an error in HTTP 200",
+        ),
     ];
     for (pointer, value, words) in edits {
         let mut reply: Value = serde_json::from_str(&recorded("prompt_logprobs.reply.json")).unwrap();
         *reply.pointer_mut(pointer).unwrap() = value;
         let (server, program) = (StandIn::serving("vllm", move |_| ok(&reply)), with_prompts(1));
-        program.run(&record(&server, ",generate=0")).exits(2).says(words).says(&server.url);
+        program
+            .run(&record(&server, ",generate=0"))
+            .exits(2)
+            .says(words)
+            .says(&server.url);
         assert!(!program.has("run.jsonl"));
     }
     let server = StandIn::serving("vllm", vllm);
@@ -91,7 +128,10 @@ fn a_server_that_ignores_echo_is_not_taken_to_score_the_prompt() {
         ok(json!({"choices": [{"text": " the", "logprobs": logprobs, "finish_reason": "length"}]}))
     });
     let program = with_prompts(1);
-    program.run(&record(&server, "")).exits(0).says("cannot score given tokens");
+    program
+        .run(&record(&server, ""))
+        .exits(0)
+        .says("cannot score given tokens");
     assert_eq!(program.lines("run.jsonl")[0]["tokens"], json!([null, " the"]));
 }
 
@@ -100,7 +140,11 @@ fn an_interrupted_recording_resumes() {
     let broken = Arc::new(AtomicBool::new(true));
     let is_broken = broken.clone();
     let server = StandIn::serving("vllm", move |request| {
-        if request.number >= 2 && is_broken.load(SeqCst) { status(500, "") } else { vllm(request) }
+        if request.number >= 2 && is_broken.load(SeqCst) {
+            status(500, "")
+        } else {
+            vllm(request)
+        }
     });
     let (program, line) = (with_prompts(5), record(&server, ",generate=0,concurrency=1,retries=0"));
     program.run(&line).exits(2).says("sequence 2");
@@ -127,13 +171,17 @@ fn requests_in_flight_are_bounded() {
         now.fetch_sub(1, SeqCst);
         vllm(request)
     });
-    with_prompts(12).run(&record(&server, ",generate=0,concurrency=3")).exits(0);
+    with_prompts(12)
+        .run(&record(&server, ",generate=0,concurrency=3"))
+        .exits(0);
     assert!(counters[1].load(SeqCst) <= 3 && server.posts().len() == 12);
 }
 
 #[test]
 fn the_key_reaches_the_server_and_nothing_else() {
-    let quoting = StandIn::serving("vllm", |request| status(401, &format!("wrong key {:?}", request.authorization)));
+    let quoting = StandIn::serving("vllm", |request| {
+        status(401, &format!("wrong key {:?}", request.authorization))
+    });
     let outcome = with_prompts(1)
         .with_variable("LOGITDIFF_API_KEY", KEY)
         .run(&record(&quoting, ""))
@@ -142,18 +190,33 @@ fn the_key_reaches_the_server_and_nothing_else() {
     assert!(!outcome.stderr.contains(KEY));
 
     let server = StandIn::serving("vllm", vllm);
-    let program = with_prompts(1).with_variable("LOGITDIFF_API_KEY", "another").with_variable("MY_KEY", KEY);
+    let program = with_prompts(1)
+        .with_variable("LOGITDIFF_API_KEY", "another")
+        .with_variable("MY_KEY", KEY);
     program.run(&record(&server, ",generate=0,key_env=MY_KEY")).exits(0);
-    assert!(server.requests().iter().all(|request| request.authorization == Some(format!("Bearer {KEY}"))));
+    assert!(
+        server
+            .requests()
+            .iter()
+            .all(|request| request.authorization == Some(format!("Bearer {KEY}")))
+    );
     assert!(!program.read("run.jsonl").contains(KEY));
 }
 
 #[test]
 fn a_key_that_the_server_escapes_is_removed_too() {
-    let quoting =
-        StandIn::serving("vllm", |_| Action::Send(401, String::new(), r#"{"error": "sk\u002bsecret%2Fpart"}"#.into()));
+    let quoting = StandIn::serving("vllm", |_| {
+        Action::Send(401, String::new(), r#"{"error": "sk\u002bsecret%2Fpart"}"#.into())
+    });
     let program = with_prompts(1).with_variable("LOGITDIFF_API_KEY", "sk+secret/part");
-    assert!(!program.run(&record(&quoting, "")).exits(2).says("[key]").stderr.contains("secret"));
+    assert!(
+        !program
+            .run(&record(&quoting, ""))
+            .exits(2)
+            .says("[key]")
+            .stderr
+            .contains("secret")
+    );
 }
 
 #[test]
@@ -161,7 +224,11 @@ fn a_redirect_is_not_followed() {
     let elsewhere = StandIn::serving("vllm", vllm);
     let location = format!("location: {}/v1/completions\r\n", elsewhere.url);
     let server = StandIn::serving("vllm", move |_| Action::Send(307, location.clone(), "".into()));
-    with_prompts(1).with_variable("LOGITDIFF_API_KEY", KEY).run(&record(&server, "")).exits(2).says("redirects to");
+    with_prompts(1)
+        .with_variable("LOGITDIFF_API_KEY", KEY)
+        .run(&record(&server, ""))
+        .exits(2)
+        .says("redirects to");
     assert!(elsewhere.requests().is_empty());
 }
 
@@ -178,6 +245,12 @@ fn openais_key_and_keys_in_urls_go_nowhere() {
         format!("{url},key={KEY}"),
         format!("{url},key_env={KEY}"),
     ] {
-        assert!(!program.run(&format!("record {source} -o run.jsonl")).exits(2).stderr.contains(KEY));
+        assert!(
+            !program
+                .run(&format!("record {source} -o run.jsonl"))
+                .exits(2)
+                .stderr
+                .contains(KEY)
+        );
     }
 }

@@ -10,11 +10,19 @@ pub fn with_prompts(count: usize) -> Program {
 }
 
 pub fn record(server: &StandIn, options: &str) -> String {
-    format!("record {},top_k=1{options} --prompts prompts.jsonl -o run.jsonl", server.url)
+    format!(
+        "record {},top_k=1{options} --prompts prompts.jsonl -o run.jsonl",
+        server.url
+    )
 }
 
 fn rounded(logprobs: &Value) -> Vec<Option<f64>> {
-    logprobs.as_array().unwrap().iter().map(|value| Some((value.as_f64()? * 100.0).round() / 100.0)).collect()
+    logprobs
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|value| Some((value.as_f64()? * 100.0).round() / 100.0))
+        .collect()
 }
 
 #[test]
@@ -29,13 +37,30 @@ fn vllm_scores_the_prompt_and_then_generates() {
         .exits(0);
 
     let line = &program.lines("run.jsonl")[0];
-    assert_eq!((&line["tokens"], &line["generated_from"]), (&json!([504, 3575, 282, 260]), &json!(3)));
-    assert_eq!(rounded(&line["logprobs"]), [None, Some(-10.72), Some(-1.05), Some(-1.68)]);
+    assert_eq!(
+        (&line["tokens"], &line["generated_from"]),
+        (&json!([504, 3575, 282, 260]), &json!(3))
+    );
+    assert_eq!(
+        rounded(&line["logprobs"]),
+        [None, Some(-10.72), Some(-1.05), Some(-1.68)]
+    );
     assert_eq!(line["top_logprobs"][1][0][0], 198);
-    assert_eq!(line["provenance"], json!({"model": "smol", "precision": "fp32", "server": "vLLM"}));
-    let [_, scoring, generating] = &server.posts()[..] else { panic!("{:?}", server.posts()) };
-    assert_eq!((&scoring.body["prompt"], &scoring.body["model"]), (&json!([504, 3575, 282]), &json!("smol")));
-    assert!(generating.body["prompt_logprobs"].is_null(), "that would bypass the prefix cache");
+    assert_eq!(
+        line["provenance"],
+        json!({"model": "smol", "precision": "fp32", "server": "vLLM"})
+    );
+    let [_, scoring, generating] = &server.posts()[..] else {
+        panic!("{:?}", server.posts())
+    };
+    assert_eq!(
+        (&scoring.body["prompt"], &scoring.body["model"]),
+        (&json!([504, 3575, 282]), &json!("smol"))
+    );
+    assert!(
+        generating.body["prompt_logprobs"].is_null(),
+        "that would bypass the prefix cache"
+    );
     assert!(!program.has("run.jsonl.partial"));
 }
 
@@ -44,9 +69,14 @@ fn another_runs_tokens_are_scored_as_they_are() {
     let server = StandIn::serving("vllm", vllm);
     let like = json!({"tokens": [504, 3575, 282], "logprobs": [null, -1, -1], "generated_from": 2});
     let program = Program::new().with_file("like.jsonl", like.to_string());
-    program.run(&format!("record {},top_k=1 --like like.jsonl -o run.jsonl", server.url)).exits(0);
+    program
+        .run(&format!("record {},top_k=1 --like like.jsonl -o run.jsonl", server.url))
+        .exits(0);
     let line = &program.lines("run.jsonl")[0];
-    assert_eq!((&line["tokens"], &line["generated_from"], server.posts().len()), (&like["tokens"], &json!(2), 1));
+    assert_eq!(
+        (&line["tokens"], &line["generated_from"], server.posts().len()),
+        (&like["tokens"], &json!(2), 1)
+    );
 }
 
 /// SGLang's replies to the prompt `[504, 3575, 282]`, written after its source.
@@ -69,7 +99,10 @@ fn sglang(request: &Request) -> Action {
 #[test]
 fn sglang_is_asked_by_its_own_route() {
     let server = StandIn::serving("sglang", |request| {
-        assert_eq!((&*request.path, &request.body["input_ids"]), ("/generate", &json!([504, 3575, 282])));
+        assert_eq!(
+            (&*request.path, &request.body["input_ids"]),
+            ("/generate", &json!([504, 3575, 282]))
+        );
         sglang(request)
     });
     let program = with_prompts(1);
@@ -84,7 +117,12 @@ fn sglang_is_asked_for_an_adapter_by_lora_path() {
     let base = json!({"id": "org/base", "root": "org/base", "owned_by": "sglang", "max_model_len": 256});
     let adapter = json!({"id": "sql", "root": "/adapters/sql", "parent": "org/base", "owned_by": "sglang"});
     let models = json!({"data": [base, adapter]});
-    let cases = [("org/base", None), ("sql", Some("sql")), ("org/base:sql", Some("sql")), ("typo", Some("typo"))];
+    let cases = [
+        ("org/base", None),
+        ("sql", Some("sql")),
+        ("org/base:sql", Some("sql")),
+        ("typo", Some("typo")),
+    ];
     for (name, adapter) in cases {
         let models = models.clone();
         let server = StandIn::start(move |request| match &*request.path {
@@ -95,7 +133,10 @@ fn sglang_is_asked_for_an_adapter_by_lora_path() {
         let line = record(&server, &format!(",generate=1,model={name}"));
         with_prompts(1).run(&line).exits(if name == "typo" { 2 } else { 0 });
         for request in server.posts() {
-            assert_eq!((&request.body["model"], request.body["lora_path"].as_str()), (&json!("org/base"), adapter));
+            assert_eq!(
+                (&request.body["model"], request.body["lora_path"].as_str()),
+                (&json!("org/base"), adapter)
+            );
         }
     }
 }
@@ -130,7 +171,10 @@ fn vllms_rust_front_end_has_another_name_and_unordered_maps() {
         let program = with_prompts(1);
         program.run(&record(&server, ",generate=1")).exits(0);
         let line = &program.lines("run.jsonl")[0];
-        assert_eq!(rounded(&line["logprobs"]), [None, Some(-10.72), Some(-1.05), Some(-1.68)]);
+        assert_eq!(
+            rounded(&line["logprobs"]),
+            [None, Some(-10.72), Some(-1.05), Some(-1.68)]
+        );
         assert_eq!(line["top_logprobs"][1].as_array().unwrap().len(), 1);
     }
 }
@@ -155,8 +199,14 @@ fn an_unknown_server_falls_back_to_echo() {
         let line = format!("record {} --prompts {prompts} -o run.jsonl", server.url);
         program.run(&line).exits(0).says("decode path").says("5 alternatives");
         let line = &program.lines("run.jsonl")[0];
-        assert_eq!(rounded(&line["logprobs"]), [None, Some(-10.72), Some(-1.05), Some(-1.98), Some(-1.27)]);
-        assert_eq!((&line["tokens"][1], &line["top_logprobs"][1][0][0]), (&second_token, &json!("\n")));
+        assert_eq!(
+            rounded(&line["logprobs"]),
+            [None, Some(-10.72), Some(-1.05), Some(-1.98), Some(-1.27)]
+        );
+        assert_eq!(
+            (&line["tokens"][1], &line["top_logprobs"][1][0][0]),
+            (&second_token, &json!("\n"))
+        );
     }
 }
 
@@ -188,7 +238,10 @@ fn bad_usage_is_named() {
         ("hf:a,mode=sdpa --mode eager".into(), "differ"),
     ];
     for (arguments, words) in cases {
-        program.run(&format!("record {arguments} -o run.jsonl")).exits(2).says(words);
+        program
+            .run(&format!("record {arguments} -o run.jsonl"))
+            .exits(2)
+            .says(words);
     }
     program
         .run(&format!("record {url} --prompts prompts.jsonl -o missing/run.jsonl"))
@@ -200,5 +253,8 @@ fn bad_usage_is_named() {
 #[test]
 fn a_model_without_python_says_what_to_install() {
     let program = Program::new().with_variable("LOGITDIFF_PYTHON", "./no-python");
-    program.run("record hf:some/model -o run").exits(2).says("pip install '.[transformers]'");
+    program
+        .run("record hf:some/model -o run")
+        .exits(2)
+        .says("pip install '.[transformers]'");
 }

@@ -33,7 +33,10 @@ pub struct StandIn {
 impl StandIn {
     pub fn start(answer: impl Fn(&Request) -> Action + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let server = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let (requests, answer) = (server.requests.clone(), Arc::new(answer));
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -62,7 +65,10 @@ impl StandIn {
     }
 
     pub fn posts(&self) -> Vec<Request> {
-        self.requests().into_iter().filter(|request| !request.body.is_null()).collect()
+        self.requests()
+            .into_iter()
+            .filter(|request| !request.body.is_null())
+            .collect()
     }
 }
 
@@ -90,10 +96,16 @@ pub fn vllm(request: &Request) -> Action {
 
 fn receive(stream: &TcpStream, requests: &Mutex<Vec<Request>>) -> Request {
     let mut reader = BufReader::new(stream);
-    let head: Vec<String> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<String> = (&mut reader)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
     let header = |name: &str| {
         let mut fields = head.iter().filter_map(|line| line.split_once(": "));
-        fields.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.to_owned())
+        fields
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.to_owned())
     };
     let mut body = vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body).unwrap();

@@ -28,7 +28,9 @@ pub fn matches(head: &[u8]) -> bool {
 
 fn open(source: &Source) -> Result<ZipArchive<impl std::io::Read + std::io::Seek>> {
     // Left to guess where the archive starts, the library misreads torch files whose first name is 30 bytes long.
-    let config = Config { archive_offset: ArchiveOffset::Known(0) };
+    let config = Config {
+        archive_offset: ArchiveOffset::Known(0),
+    };
     ZipArchive::with_config(config, Cursor::buffered(source, 0)).map_err(failure)
 }
 
@@ -45,7 +47,9 @@ pub fn members(source: &Source) -> Result<Members> {
     let (mut members, mut unpacked) = (Members::new(), 0_u64);
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(failure)?;
-        let start = entry.data_start().ok_or_else(|| damaged("zip archive", "a member has no data"))?;
+        let start = entry
+            .data_start()
+            .ok_or_else(|| damaged("zip archive", "a member has no data"))?;
         let mut member = source.window(start, entry.compressed_size())?;
         unpacked = unpacked.saturating_add(entry.size());
         limits::check("unpacked bytes", unpacked, limits::unpacked(source.size()))?;
@@ -55,7 +59,12 @@ pub fn members(source: &Source) -> Result<Members> {
                 // Deflate cannot do better than 1032 to 1, so a larger claim is false, and must not be allocated.
                 let size = entry.size().min(member.size().saturating_mul(1032));
                 let packed = member.clone();
-                member.storage = Arc::new(Deflated { packed, size, crc: entry.crc32(), whole: OnceLock::new() });
+                member.storage = Arc::new(Deflated {
+                    packed,
+                    size,
+                    crc: entry.crc32(),
+                    whole: OnceLock::new(),
+                });
             }
             _ => {
                 return Err(Error::new(
@@ -110,9 +119,15 @@ impl Storage for Deflated {
         let end = offset + out.len() as u64;
         if end < HEADER_REACH.min(self.size) && self.size > HEADER_REACH && self.whole.get().is_none() {
             let mut head = vec![0; end as usize];
-            self.stream().read_exact(&mut head).map_err(|error| io::Error::other(inflate_failure(&error)))?;
+            self.stream()
+                .read_exact(&mut head)
+                .map_err(|error| io::Error::other(inflate_failure(&error)))?;
             return head.read_at(offset, out);
         }
-        self.whole.get_or_init(|| self.inflate()).clone().map_err(io::Error::other)?.read_at(offset, out)
+        self.whole
+            .get_or_init(|| self.inflate())
+            .clone()
+            .map_err(io::Error::other)?
+            .read_at(offset, out)
     }
 }

@@ -12,10 +12,14 @@ pub fn matches(head: &[u8]) -> bool {
     let values = head.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
     let is_ordinary = |value: f32| (1e-9..1e4).contains(&value.abs());
     let ordinary = values.clone().filter(|&value| is_ordinary(value)).count();
-    let is_text = head.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+    let is_text = head
+        .iter()
+        .all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
     // A dump of NaN is just what someone who is debugging will bring.
     let is_broken = head.len() >= 4 * LEAST_VALUES && values.clone().all(f32::is_nan);
-    let all_fit = values.clone().all(|value| is_ordinary(value) || value == 0.0 || !value.is_finite());
+    let all_fit = values
+        .clone()
+        .all(|value| is_ordinary(value) || value == 0.0 || !value.is_finite());
     !is_text && (is_broken || (ordinary >= LEAST_VALUES && all_fit))
 }
 

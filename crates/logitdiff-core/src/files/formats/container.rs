@@ -20,10 +20,16 @@ impl Unwrapped {
         let head = head_of(source)?;
         // These two may start with any bytes, also with a wrapper's.
         if safetensors::matches(&head) || bare_floats::matches(&head) {
-            return Ok(Self { source: source.clone(), head });
+            return Ok(Self {
+                source: source.clone(),
+                head,
+            });
         }
         let source = wrappers::remove(source, &head)?;
-        Ok(Self { head: head_of(&source)?, source })
+        Ok(Self {
+            head: head_of(&source)?,
+            source,
+        })
     }
 }
 
@@ -56,8 +62,17 @@ pub fn records(Unwrapped { source, head }: &Unwrapped, lists: Lists) -> Result<O
             Some(folder) => (Format::Torch, torch::parse_archive(&members, folder, lists)?),
             None => {
                 let names = archive::names_as_stored(source)?;
-                let order = names.iter().map(|name| name.trim_end_matches(".npy").to_owned()).collect();
-                (Format::Npz, vec![Tensors { order, ..npy::parse_archive(&members)? }])
+                let order = names
+                    .iter()
+                    .map(|name| name.trim_end_matches(".npy").to_owned())
+                    .collect();
+                (
+                    Format::Npz,
+                    vec![Tensors {
+                        order,
+                        ..npy::parse_archive(&members)?
+                    }],
+                )
             }
         }
     } else if gguf::matches(head) {

@@ -3,5 +3,8 @@
 use crate::error::Error;
 
 pub fn damaged(part: &str, cause: impl std::fmt::Display) -> Error {
-    Error::new(format!("the {part} is damaged: {cause}"), "Write or download the file again.")
+    Error::new(
+        format!("the {part} is damaged: {cause}"),
+        "Write or download the file again.",
+    )
 }

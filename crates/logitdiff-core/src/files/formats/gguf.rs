@@ -70,11 +70,23 @@ impl Gguf {
             let key = string(&mut fields)?;
             metadata.extend(value(&mut fields)?.map(|value| (key, value)));
         }
-        let mut entries = (0..tensor_count).map(|_| entry(&mut fields)).collect::<Result<Vec<_>>>()?;
-        let stated = metadata.get("general.alignment").and_then(|text| text.parse::<u32>().ok());
-        let data = fields.position().next_multiple_of(stated.unwrap_or(DEFAULT_ALIGNMENT).max(1).into());
-        entries.iter_mut().for_each(|entry| entry.offset = entry.offset.saturating_add(data));
-        Ok(Self { source: source.clone(), metadata, entries })
+        let mut entries = (0..tensor_count)
+            .map(|_| entry(&mut fields))
+            .collect::<Result<Vec<_>>>()?;
+        let stated = metadata
+            .get("general.alignment")
+            .and_then(|text| text.parse::<u32>().ok());
+        let data = fields
+            .position()
+            .next_multiple_of(stated.unwrap_or(DEFAULT_ALIGNMENT).max(1).into());
+        entries
+            .iter_mut()
+            .for_each(|entry| entry.offset = entry.offset.saturating_add(data));
+        Ok(Self {
+            source: source.clone(),
+            metadata,
+            entries,
+        })
     }
 }
 
@@ -113,15 +125,26 @@ fn skip_values(fields: &mut Fields, kind: u64, count: u64) -> Result<()> {
 
 fn string(fields: &mut Fields) -> Result<String> {
     let length = fields.unsigned(8)?;
-    limits::check("bytes of header", fields.position().saturating_add(length), limits::HEADER_BYTES)?;
+    limits::check(
+        "bytes of header",
+        fields.position().saturating_add(length),
+        limits::HEADER_BYTES,
+    )?;
     fields.text(length)
 }
 
 fn entry(fields: &mut Fields) -> Result<Entry> {
     let (name, axes) = (string(fields)?, fields.unsigned(4)?);
     limits::check("axes", axes, limits::AXES as u64)?;
-    let mut shape = (0..axes).map(|_| Ok(fields.unsigned(8)? as usize)).collect::<Result<Vec<_>>>()?;
+    let mut shape = (0..axes)
+        .map(|_| Ok(fields.unsigned(8)? as usize))
+        .collect::<Result<Vec<_>>>()?;
     // ggml lists the fastest axis first.
     shape.reverse();
-    Ok(Entry { name, shape, kind: fields.unsigned(4)?, offset: fields.unsigned(8)? })
+    Ok(Entry {
+        name,
+        shape,
+        kind: fields.unsigned(4)?,
+        offset: fields.unsigned(8)?,
+    })
 }

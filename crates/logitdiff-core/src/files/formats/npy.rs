@@ -50,7 +50,10 @@ pub fn parse_archive(members: &Members) -> Result<Tensors> {
 
 fn arrays_of_member(member: &Source, name: &str) -> Result<Tensors> {
     match array(member, 0)? {
-        Array::Numbers(tensor, _) => Ok(Tensors { views: [(name.to_owned(), tensor)].into(), ..Tensors::default() }),
+        Array::Numbers(tensor, _) => Ok(Tensors {
+            views: [(name.to_owned(), tensor)].into(),
+            ..Tensors::default()
+        }),
         Array::Objects(start) => pickle::named_at(member, start, name),
     }
 }
@@ -66,10 +69,17 @@ fn array(source: &Source, offset: u64) -> Result<Array> {
     let (start, length) = match source.array::<8>(offset)?.strip_prefix(MAGIC) {
         Some([1, _]) => (offset + 10, u16::from_le_bytes(source.array(offset + 8)?).into()),
         Some([2 | 3, _]) => (offset + 12, u32::from_le_bytes(source.array(offset + 8)?).into()),
-        _ => return Err(damaged("npy header", format!("no array of a known version starts at byte {offset}"))),
+        _ => {
+            return Err(damaged(
+                "npy header",
+                format!("no array of a known version starts at byte {offset}"),
+            ));
+        }
     };
     limits::check("bytes of header", length, limits::HEADER_BYTES)?;
-    let text = String::from_utf8_lossy(&source.bytes(start, length)?).replace('"', "'").replace(' ', "");
+    let text = String::from_utf8_lossy(&source.bytes(start, length)?)
+        .replace('"', "'")
+        .replace(' ', "");
     let header = Header::parse(&text).ok_or_else(|| damaged("npy header", "it lacks a type, an order or a shape"))?;
     if header.descr == "|O" {
         return Ok(Array::Objects(start + length));
@@ -90,10 +100,23 @@ impl<'a> Header<'a> {
     /// Reads `{'descr':'<f4','fortran_order':False,'shape':(3,5),}`.
     fn parse(text: &'a str) -> Option<Self> {
         let after = |key: &str| Some(text.rsplit_once(&format!("'{key}':"))?.1);
-        let descr = after("descr")?.strip_prefix('\'').and_then(|rest| rest.split('\'').next()).unwrap_or("records");
+        let descr = after("descr")?
+            .strip_prefix('\'')
+            .and_then(|rest| rest.split('\'').next())
+            .unwrap_or("records");
         let is_fortran = after("fortran_order")?.starts_with("True");
-        let lengths = after("shape")?.strip_prefix('(')?.split_once(')')?.0.split_terminator(',');
-        let shape = lengths.map(|length| length.trim_end_matches('L').parse().ok()).collect::<Option<_>>()?;
-        Some(Self { descr, is_fortran, shape })
+        let lengths = after("shape")?
+            .strip_prefix('(')?
+            .split_once(')')?
+            .0
+            .split_terminator(',');
+        let shape = lengths
+            .map(|length| length.trim_end_matches('L').parse().ok())
+            .collect::<Option<_>>()?;
+        Some(Self {
+            descr,
+            is_fortran,
+            shape,
+        })
     }
 }

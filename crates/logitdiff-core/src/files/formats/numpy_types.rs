@@ -24,7 +24,10 @@ pub fn element(descr: &str) -> (Element, bool) {
         code => {
             let kinds = [("f", "float"), ("i", "int"), ("u", "uint")];
             let name = kinds.iter().find_map(|(kind, name)| {
-                Some(format!("{name}{}", 8 * u32::from(code.strip_prefix(kind)?.parse::<u8>().ok()?)))
+                Some(format!(
+                    "{name}{}",
+                    8 * u32::from(code.strip_prefix(kind)?.parse::<u8>().ok()?)
+                ))
             });
             Element::from_name(&name.unwrap_or_default())
         }

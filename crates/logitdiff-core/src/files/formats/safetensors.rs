@@ -13,8 +13,13 @@ use crate::files::tensor::{Element, Tensor, Tensors};
 pub const HEADER_START: u64 = 8;
 
 /// How the format and how numpy start the name of each kind of element.
-pub const TYPE_PREFIXES: [(&str, &str); 5] =
-    [("BOOL", "bool"), ("BF", "bfloat"), ("F", "float"), ("I", "int"), ("U", "uint")];
+pub const TYPE_PREFIXES: [(&str, &str); 5] = [
+    ("BOOL", "bool"),
+    ("BF", "bfloat"),
+    ("F", "float"),
+    ("I", "int"),
+    ("U", "uint"),
+];
 
 #[derive(Deserialize)]
 struct Entry {
@@ -35,7 +40,9 @@ pub fn parse(source: &Source) -> Result<Tensors> {
         serde_json::from_slice(&source.bytes(HEADER_START, length)?).map_err(damaged)?;
     let mut tensors = Tensors::default();
     if let Some(Value::Object(metadata)) = header.remove("__metadata__") {
-        let texts = metadata.into_iter().filter_map(|(key, value)| Some((key, value.as_str()?.to_owned())));
+        let texts = metadata
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value.as_str()?.to_owned())));
         tensors.metadata = texts.collect();
     }
     let mut entries = Vec::from_iter(header);
@@ -48,17 +55,25 @@ pub fn parse(source: &Source) -> Result<Tensors> {
 }
 
 fn view(source: &Source, data_start: u64, entry: Value) -> Result<Tensor> {
-    let Entry { dtype, shape, data_offsets: (start, end) } = serde_json::from_value(entry).map_err(damaged)?;
+    let Entry {
+        dtype,
+        shape,
+        data_offsets: (start, end),
+    } = serde_json::from_value(entry).map_err(damaged)?;
     let tensor = Tensor::packed(source, element(&dtype), data_start.saturating_add(start), &shape)?;
     let length = (tensor.count() * tensor.element().size()) as u64;
     if length != 0 && end.checked_sub(start) != Some(length) {
-        return Err(damaged(format!("{tensor} takes {length} bytes, but is given {start} to {end}")));
+        return Err(damaged(format!(
+            "{tensor} takes {length} bytes, but is given {start} to {end}"
+        )));
     }
     Ok(tensor)
 }
 
 fn element(dtype: &str) -> Element {
-    let name = TYPE_PREFIXES.iter().find_map(|(short, long)| Some(format!("{long}{}", dtype.strip_prefix(short)?)));
+    let name = TYPE_PREFIXES
+        .iter()
+        .find_map(|(short, long)| Some(format!("{long}{}", dtype.strip_prefix(short)?)));
     Element::from_name(&name.unwrap_or_default())
 }
 

@@ -18,7 +18,10 @@ pub struct Header {
 
 impl Header {
     pub fn new(metadata: &BTreeMap<String, String>) -> Self {
-        Self { json: json!({ "__metadata__": metadata }), data_bytes: 0 }
+        Self {
+            json: json!({ "__metadata__": metadata }),
+            data_bytes: 0,
+        }
     }
 
     /// Returns where the tensor's bytes go, counted from the end of the header.
@@ -41,7 +44,9 @@ impl Header {
 
 fn type_code(element: Element) -> String {
     let name = element.to_string();
-    let code = TYPE_PREFIXES.iter().find_map(|(short, long)| Some(format!("{short}{}", name.strip_prefix(long)?)));
+    let code = TYPE_PREFIXES
+        .iter()
+        .find_map(|(short, long)| Some(format!("{short}{}", name.strip_prefix(long)?)));
     code.unwrap_or(name)
 }
 
@@ -66,7 +71,11 @@ impl TensorWriter {
         const ENTRY_BYTES_BESIDE_THE_NAME: usize = 160;
         const PAGE: usize = 4096;
         let room = json!([metadata, names]).to_string().len() + (names.len() + 1) * ENTRY_BYTES_BESIDE_THE_NAME;
-        Self { header: Header::new(metadata), header_room: room.next_multiple_of(PAGE) as u64, tensors: HashMap::new() }
+        Self {
+            header: Header::new(metadata),
+            header_room: room.next_multiple_of(PAGE) as u64,
+            tensors: HashMap::new(),
+        }
     }
 
     /// Adds the next elements of the tensor `name`, which will have `whole_shape`.
@@ -92,7 +101,11 @@ impl TensorWriter {
             return Err(uneven(name, file));
         }
         let header = self.header.to_bytes(self.header_room);
-        assert_eq!(header.len() as u64, self.header_room, "a tensor came that was not announced");
+        assert_eq!(
+            header.len() as u64,
+            self.header_room,
+            "a tensor came that was not announced"
+        );
         file.seek(0)?;
         file.append(&header)?;
         file.flush()

@@ -12,7 +12,9 @@ const LEGACY_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 pub fn matches_legacy(head: &[u8]) -> bool {
     // From protocol 4 on, a frame's opcode and length come first.
     head.first() == Some(&0x80)
-        && [2, 11].iter().any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(LEGACY_MAGIC)))
+        && [2, 11]
+            .iter()
+            .any(|&at| head.get(at..).is_some_and(|rest| rest.starts_with(LEGACY_MAGIC)))
 }
 
 /// The folder of a zip archive that holds a torch file, if it is one.
@@ -43,9 +45,18 @@ pub fn parse_archive(members: &Members, folder: &str, lists: Lists) -> Result<Ve
 /// verl and SkyRL pickle a batch with the bytes of a whole torch file inside.
 pub fn open_embedded(bytes: &Source) -> Result<Vec<(String, Tensor)>> {
     let is_archive = bytes.array::<4>(0).is_ok_and(|head| archive::matches(&head));
-    let members = if is_archive { archive::members(bytes).unwrap_or_default() } else { Members::new() };
-    let Some(folder) = folder_in(&members) else { return Ok(Vec::new()) };
-    Ok(parse_archive(&members, folder, Lists::AsOneRecord)?.into_iter().flat_map(|record| record.views).collect())
+    let members = if is_archive {
+        archive::members(bytes).unwrap_or_default()
+    } else {
+        Members::new()
+    };
+    let Some(folder) = folder_in(&members) else {
+        return Ok(Vec::new());
+    };
+    Ok(parse_archive(&members, folder, Lists::AsOneRecord)?
+        .into_iter()
+        .flat_map(|record| record.views)
+        .collect())
 }
 
 pub fn parse_legacy(source: &Source, lists: Lists) -> Result<Vec<Tensors>> {

@@ -14,17 +14,23 @@ pub fn unreadable(head: &[u8], convert: &str) -> Error {
         () if head.iter().all(|&byte| byte == 0) => {
             ("the file starts with zeros, as an unfinished download does", FETCH)
         }
-        () if starts(&[b"version https://git-lfs", b"version https://hawser"]) => {
-            ("this is a Git LFS pointer, not the file that it stands for", "Fetch the file with `git lfs pull`.")
-        }
+        () if starts(&[b"version https://git-lfs", b"version https://hawser"]) => (
+            "this is a Git LFS pointer, not the file that it stands for",
+            "Fetch the file with `git lfs pull`.",
+        ),
         () if starts(&[b"/annex/objects/"]) => ("this is a git-annex pointer", "Fetch the file with `git annex get`."),
-        () if starts(&[b"<"]) => ("this is HTML or XML, probably an error page saved in place of a download", FETCH),
-        () if starts(&[b"#", b"//", b"/*", b"```"]) => {
-            ("the file starts with a comment or a code fence, which JSON does not have", "Remove those lines.")
-        }
-        () if starts(&[b"HTTP/"]) => {
-            ("the reply was saved with its HTTP headers", "Save the body alone: curl without -i.")
-        }
+        () if starts(&[b"<"]) => (
+            "this is HTML or XML, probably an error page saved in place of a download",
+            FETCH,
+        ),
+        () if starts(&[b"#", b"//", b"/*", b"```"]) => (
+            "the file starts with a comment or a code fence, which JSON does not have",
+            "Remove those lines.",
+        ),
+        () if starts(&[b"HTTP/"]) => (
+            "the reply was saved with its HTTP headers",
+            "Save the body alone: curl without -i.",
+        ),
         () if starts(&[b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh", b"7z\xbc\xaf", b"\x1f\x8b"]) => {
             ("the file is compressed", UNPACK)
         }

@@ -17,9 +17,14 @@ pub fn for_each_event(source: &Source, mut take: impl FnMut(Event) -> Result<()>
     let mut deliver = |data: EventData| {
         let place = data.place;
         let event = data.parse().map_err(|error| {
-            Error::new(format!("the JSON is not valid: {}", error.cause), "Mend that line, or write the file again.")
+            Error::new(
+                format!("the JSON is not valid: {}", error.cause),
+                "Mend that line, or write the file again.",
+            )
         });
-        event.and_then(&mut take).map_err(|error| error.at(line_at(source, place)))
+        event
+            .and_then(&mut take)
+            .map_err(|error| error.at(line_at(source, place)))
     };
     let mut scanner = Scanner::new(source);
     let mut lines = EventLines::default();

@@ -53,9 +53,18 @@ pub fn tensor(scanner: &mut Scanner, depth: usize, dtype: Dtype) -> Result<Tenso
     if let Some(short) = rows.iter().find(|row| row.end - row.start < 2 * width as u64) {
         return Err(uneven("a row is shorter than the first").at(line_at(scanner.source, short.start)));
     }
-    let shape: Vec<usize> = lengths.into_iter().map(Option::unwrap_or_default).chain([width]).collect();
+    let shape: Vec<usize> = lengths
+        .into_iter()
+        .map(Option::unwrap_or_default)
+        .chain([width])
+        .collect();
     let element = Element::Float(dtype);
-    let storage = TextRows { text: scanner.source.clone(), rows, width, element };
+    let storage = TextRows {
+        text: scanner.source.clone(),
+        rows,
+        width,
+        element,
+    };
     Tensor::from_storage(&scanner.source.name, Arc::new(storage), element, &shape)
 }
 
@@ -81,7 +90,11 @@ fn index_rows(scanner: &mut Scanner, lengths: &mut [Option<usize>], rows: &mut V
 }
 
 fn count_items(row: &[u8]) -> usize {
-    if row[1..].trim_ascii() == b"]" { 0 } else { memchr::memchr_iter(b',', row).count() + 1 }
+    if row[1..].trim_ascii() == b"]" {
+        0
+    } else {
+        memchr::memchr_iter(b',', row).count() + 1
+    }
 }
 
 fn uneven(evidence: impl std::fmt::Display) -> Error {
@@ -102,8 +115,10 @@ impl TextRows {
         };
         match parsed.map_err(|SyntaxError { index, cause }| invalid(&self.text, span.start + index as u64, cause))? {
             count if count == self.width => Ok(()),
-            count => Err(uneven(format!("row {row} has {count} values and the first has {}", self.width))
-                .at(line_at(&self.text, span.start))),
+            count => Err(
+                uneven(format!("row {row} has {count} values and the first has {}", self.width))
+                    .at(line_at(&self.text, span.start)),
+            ),
         }
     }
 }
@@ -137,7 +152,10 @@ fn stand_in(parser: &mut Jiter, peek: Peek) -> Result<f64, SyntaxError> {
     let index = parser.current_index();
     match peek {
         Peek::Null => Ok(parser.known_null().map(|()| f64::NEG_INFINITY)?),
-        _ => parser.known_str()?.parse().map_err(|_| SyntaxError { index, cause: "expected a number".to_owned() }),
+        _ => parser.known_str()?.parse().map_err(|_| SyntaxError {
+            index,
+            cause: "expected a number".to_owned(),
+        }),
     }
 }
 

@@ -19,13 +19,21 @@ pub struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(source: &'a Source) -> Self {
-        Self { source, window: Vec::new(), window_start: 0, position: 0 }
+        Self {
+            source,
+            window: Vec::new(),
+            window_start: 0,
+            position: 0,
+        }
     }
 
     /// Some bytes from the position on; none at the end of the file.
     fn ahead(&mut self) -> Result<&[u8]> {
         if !(self.window_start..self.window_start + self.window.len() as u64).contains(&self.position) {
-            self.window.resize(self.source.size().saturating_sub(self.position).min(WINDOW_BYTES) as usize, 0);
+            self.window.resize(
+                self.source.size().saturating_sub(self.position).min(WINDOW_BYTES) as usize,
+                0,
+            );
             self.window_start = self.position;
             if !self.window.is_empty() {
                 self.source.read_at(self.position, &mut self.window)?;
@@ -53,13 +61,18 @@ impl<'a> Scanner<'a> {
 
     /// The next byte that is not white space, inside a value.
     pub fn peek(&mut self) -> Result<u8> {
-        self.skip_while(|byte| byte.is_ascii_whitespace())?.ok_or_else(|| self.ends_early())
+        self.skip_while(|byte| byte.is_ascii_whitespace())?
+            .ok_or_else(|| self.ends_early())
     }
 
     pub fn expect(&mut self, wanted: u8) -> Result<()> {
         let found = self.peek()?;
         if found != wanted {
-            return Err(self.invalid(format!("expected `{}`, found `{}`", char::from(wanted), found.escape_ascii())));
+            return Err(self.invalid(format!(
+                "expected `{}`, found `{}`",
+                char::from(wanted),
+                found.escape_ascii()
+            )));
         }
         self.position += 1;
         Ok(())
@@ -101,8 +114,9 @@ impl<'a> Scanner<'a> {
     }
 
     fn take_next_of(&mut self, [first, second, third]: [u8; 3]) -> Result<u8> {
-        let found =
-            self.seek(|bytes| memchr::memchr3(first, second, third, bytes))?.ok_or_else(|| self.ends_early())?;
+        let found = self
+            .seek(|bytes| memchr::memchr3(first, second, third, bytes))?
+            .ok_or_else(|| self.ends_early())?;
         self.position += 1;
         Ok(found)
     }
@@ -133,7 +147,10 @@ impl<'a> Scanner<'a> {
     pub fn bytes(&self, span: Range<u64>) -> Result<Vec<u8>> {
         limits::check("bytes in one JSON value", span.end - span.start, limits::JSON_BYTES)?;
         let within = |offset: u64| usize::try_from(offset.checked_sub(self.window_start)?).ok();
-        match within(span.start).zip(within(span.end)).and_then(|(start, end)| self.window.get(start..end)) {
+        match within(span.start)
+            .zip(within(span.end))
+            .and_then(|(start, end)| self.window.get(start..end))
+        {
             Some(bytes) => Ok(bytes.to_vec()),
             None => self.source.bytes(span.start, span.end - span.start),
         }
@@ -163,8 +180,11 @@ impl<'a> Scanner<'a> {
 
 pub fn invalid(source: &Source, offset: u64, cause: impl std::fmt::Display) -> Error {
     let (line, column) = line_and_column(source, offset);
-    Error::new(format!("the JSON is not valid: {cause}"), "Mend that line, or write the file again.")
-        .at(format!("line {line}, column {column}"))
+    Error::new(
+        format!("the JSON is not valid: {cause}"),
+        "Mend that line, or write the file again.",
+    )
+    .at(format!("line {line}, column {column}"))
 }
 
 /// Names the line that holds `offset`. Lines are only counted for a message, which keeps that out of the scan.

@@ -27,7 +27,8 @@ impl Tensor {
 
     pub(crate) fn block(&self, rows: Range<usize>, columns: Range<usize>) -> Result<Vec<f32>> {
         let mut values = Vec::new();
-        self.append_block(rows, columns, &mut values, &mut Vec::new()).map(|()| values)
+        self.append_block(rows, columns, &mut values, &mut Vec::new())
+            .map(|()| values)
     }
 
     /// `bytes` is only a buffer.
@@ -45,7 +46,10 @@ impl Tensor {
             Element::Float(dtype) => widen(dtype, bytes, &mut values[start..]),
             element if element.size() == 1 && bytes.len() > usize::from(u8::MAX) => {
                 let table: [f32; 256] = std::array::from_fn(|byte| element.decode(&[byte as u8], false) as f32);
-                values[start..].iter_mut().zip(&*bytes).for_each(|(value, &byte)| *value = table[usize::from(byte)]);
+                values[start..]
+                    .iter_mut()
+                    .zip(&*bytes)
+                    .for_each(|(value, &byte)| *value = table[usize::from(byte)]);
             }
             element => {
                 for (value, bytes) in values[start..].iter_mut().zip(bytes.chunks(element.size().max(1))) {
@@ -60,7 +64,12 @@ impl Tensor {
     pub(crate) fn block_of_words(&self, rows: Range<usize>, columns: Range<usize>) -> Result<Vec<u32>> {
         let mut bytes = Vec::new();
         self.narrowed(rows, columns).read_packed(&mut bytes)?;
-        Ok(bytes.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word)).collect())
+        Ok(bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&word| u32::from_ne_bytes(word))
+            .collect())
     }
 
     fn narrowed(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
@@ -81,7 +90,8 @@ impl Tensor {
             self.source.read_at(self.offset, bytes)?;
         } else if self.strides[1] == size as i64 || columns == 1 {
             for (row, bytes) in (0..).zip(bytes.chunks_mut(columns * size)) {
-                self.source.read_at(self.offset.wrapping_add_signed(row * self.strides[0]), bytes)?;
+                self.source
+                    .read_at(self.offset.wrapping_add_signed(row * self.strides[0]), bytes)?;
             }
         } else if self.strides[0] == size as i64 {
             let mut flipped = Vec::new();

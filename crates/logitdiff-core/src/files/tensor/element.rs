@@ -72,7 +72,11 @@ impl Element {
     /// The value of one element.
     pub(super) fn decode(self, bytes: &[u8], big_endian: bool) -> f64 {
         let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        let bits = if big_endian { bytes.iter().fold(0, push) } else { bytes.iter().rev().fold(0, push) };
+        let bits = if big_endian {
+            bytes.iter().fold(0, push)
+        } else {
+            bytes.iter().rev().fold(0, push)
+        };
         match self {
             Self::Float(Dtype::F64) => f64::from_bits(bits),
             Self::Float(Dtype::F32) => f32::from_bits(bits as u32).into(),
@@ -121,7 +125,9 @@ pub(super) fn widen(dtype: Dtype, raw: &[u8], out: &mut [f32]) {
         (Dtype::F32, _) => bytemuck::cast_slice_mut(out).copy_from_slice(raw),
         (Dtype::F16, Ok(aligned)) => aligned.convert_to_f32_slice(out),
         (Dtype::F16, Err(_)) => convert(raw, out, |bytes| f16::from_ne_bytes(bytes).to_f32()),
-        (Dtype::Bf16, _) => convert(raw, out, |bytes| f32::from_bits(u32::from(u16::from_ne_bytes(bytes)) << 16)),
+        (Dtype::Bf16, _) => convert(raw, out, |bytes| {
+            f32::from_bits(u32::from(u16::from_ne_bytes(bytes)) << 16)
+        }),
         (Dtype::F64, _) => convert(raw, out, |bytes| f64::from_ne_bytes(bytes) as f32),
     }
 }

@@ -24,6 +24,9 @@ impl Tensors {
     }
 
     pub(crate) fn unnamed(tensor: Tensor) -> Self {
-        Self { views: [(Self::UNNAMED.to_owned(), tensor)].into(), ..Self::default() }
+        Self {
+            views: [(Self::UNNAMED.to_owned(), tensor)].into(),
+            ..Self::default()
+        }
     }
 }

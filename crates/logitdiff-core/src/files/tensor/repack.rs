@@ -33,7 +33,10 @@ impl Tensor {
             self.copy_rows(&mut file, 0)?;
             Arc::new(OpenFile { file, size: bytes })
         };
-        let source = Source { name: self.source.name.clone(), storage };
+        let source = Source {
+            name: self.source.name.clone(),
+            storage,
+        };
         Ok(Self::packed(&source, self.element, 0, &self.shape)?.with_big_endian(self.big_endian))
     }
 
@@ -52,7 +55,9 @@ impl Tensor {
             block.shape[last] = step.min(width - column);
             block.for_each_row(|row, values| {
                 let at = SeekFrom::Start((start + (row * width + column) * size) as u64);
-                file.seek(at).and_then(|_| file.write_all(values)).map_err(scratch_failure)
+                file.seek(at)
+                    .and_then(|_| file.write_all(values))
+                    .map_err(scratch_failure)
             })?;
         }
         Ok(())
@@ -63,7 +68,9 @@ impl Tensor {
         let (before, after) = self.reach();
         let span = self.source.bytes(self.offset - before, before + after)?;
         let mut starts = Vec::new();
-        for_each_offset(&self.shape[..last], &self.strides[..last], before as i64, &mut |at| starts.push(at));
+        for_each_offset(&self.shape[..last], &self.strides[..last], before as i64, &mut |at| {
+            starts.push(at)
+        });
         let row_bytes = self.shape[last] * size;
         let mut rows = vec![0; ROWS_AT_ONCE.min(starts.len()) * row_bytes];
         for (group, starts) in starts.chunks(ROWS_AT_ONCE).enumerate() {

@@ -32,7 +32,11 @@ pub trait DenseRows: Send + Sync {
 
     /// The same row without loss. Only a source of [`Dtype::F64`] has more to give than [`Self::read`].
     fn read_f64(&self, row: usize) -> Result<Vec<f64>> {
-        Ok(self.read(row, &mut Vec::new())?.iter().map(|&value| f64::from(value)).collect())
+        Ok(self
+            .read(row, &mut Vec::new())?
+            .iter()
+            .map(|&value| f64::from(value))
+            .collect())
     }
 }
 
@@ -51,12 +55,28 @@ impl Tensor {
     pub(crate) fn rows(mut self, picked: impl ExactSizeIterator<Item = usize> + Clone) -> Result<Arc<dyn DenseRows>> {
         let dtype = self.float_type()?;
         let (stored, first) = (self.shape[0], picked.clone().next().unwrap_or(0));
-        if picked.clone().last().is_some_and(|last| last - first + 1 != picked.len()) {
-            return Ok(Arc::new(TensorRows { matrix: self, dtype, picked: Some(picked.collect()), stored, first: 0 }));
+        if picked
+            .clone()
+            .last()
+            .is_some_and(|last| last - first + 1 != picked.len())
+        {
+            return Ok(Arc::new(TensorRows {
+                matrix: self,
+                dtype,
+                picked: Some(picked.collect()),
+                stored,
+                first: 0,
+            }));
         }
         self.offset = self.offset.wrapping_add_signed(first as i64 * self.strides[0]);
         self.shape[0] = picked.len();
-        Ok(Arc::new(TensorRows { matrix: self, dtype, picked: None, stored, first }))
+        Ok(Arc::new(TensorRows {
+            matrix: self,
+            dtype,
+            picked: None,
+            stored,
+            first,
+        }))
     }
 
     /// Checks that the last axis is a row of floats.
@@ -65,9 +85,10 @@ impl Tensor {
         limits::check("values in a row", width as u64, limits::ROW_WIDTH)?;
         match self.element {
             Element::Float(dtype) if width > 0 => Ok(dtype),
-            Element::Float(_) => {
-                Err(Error::new(format!("{self} has no values in a row"), "Save whole rows of scores."))
-            }
+            Element::Float(_) => Err(Error::new(
+                format!("{self} has no values in a row"),
+                "Save whole rows of scores.",
+            )),
             other => Err(Error::new(
                 format!("it holds {other}, not floats that can be read"),
                 "Save it as float32, float16, bfloat16 or float64.",
@@ -136,7 +157,10 @@ impl DenseRows for TensorRows {
 
     fn read<'a>(&'a self, row: usize, buffer: &'a mut Vec<f32>) -> Result<&'a [f32]> {
         let (row, width) = (self.stored_row(row), self.width());
-        let start = self.matrix.offset.wrapping_add_signed(row as i64 * self.matrix.strides[0]);
+        let start = self
+            .matrix
+            .offset
+            .wrapping_add_signed(row as i64 * self.matrix.strides[0]);
         if let Some(raw) = self.borrow(start) {
             if let (Dtype::F32, Ok(values)) = (self.dtype, bytemuck::try_cast_slice(raw)) {
                 return Ok(values);
@@ -152,7 +176,11 @@ impl DenseRows for TensorRows {
         }
         // Packed values are widened a piece at a time, while they are still in the cache.
         let size = self.matrix.element.size();
-        let piece = if self.matrix.strides[1] == size as i64 { width.min(PIECE) } else { width };
+        let piece = if self.matrix.strides[1] == size as i64 {
+            width.min(PIECE)
+        } else {
+            width
+        };
         let (spare, values) = reuse(buffer, 2 * piece + width).split_at_mut(2 * piece);
         for (offset, values) in (start..).step_by(piece * size).zip(values.chunks_mut(piece)) {
             let raw = &mut bytemuck::cast_slice_mut(spare)[..values.len() * size];
@@ -163,7 +191,10 @@ impl DenseRows for TensorRows {
     }
 
     fn kept_rows(&self) -> Option<(usize, Vec<usize>)> {
-        Some((self.stored, (0..self.rows()).map(|row| self.first + self.stored_row(row)).collect()))
+        Some((
+            self.stored,
+            (0..self.rows()).map(|row| self.first + self.stored_row(row)).collect(),
+        ))
     }
 
     fn read_f64(&self, row: usize) -> Result<Vec<f64>> {

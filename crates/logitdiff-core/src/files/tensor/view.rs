@@ -88,7 +88,14 @@ impl Tensor {
         // The strides of an empty array, or of an axis of length 1, can be anything and must never move the offset.
         let used = |(stride, &length)| if after == 0 || length == 1 { 0 } else { stride };
         let strides = strides.into_iter().zip(shape).map(used).collect();
-        Ok(Self { source: source.clone(), element, big_endian: false, offset, shape: shape.to_vec(), strides })
+        Ok(Self {
+            source: source.clone(),
+            element,
+            big_endian: false,
+            offset,
+            shape: shape.to_vec(),
+            strides,
+        })
     }
 
     pub fn with_big_endian(self, big_endian: bool) -> Self {
@@ -126,7 +133,14 @@ impl Tensor {
     /// The same elements with the first axis cut into `outer` equal parts.
     pub(crate) fn split_first_axis(mut self, outer: usize) -> Self {
         self.shape[0] /= outer;
-        self.strides.insert(0, if outer == 1 { 0 } else { self.strides[0] * self.shape[0] as i64 });
+        self.strides.insert(
+            0,
+            if outer == 1 {
+                0
+            } else {
+                self.strides[0] * self.shape[0] as i64
+            },
+        );
         self.shape.insert(0, outer);
         self
     }
@@ -169,7 +183,9 @@ impl Tensor {
             return Ok(span.into_owned());
         }
         let mut bytes = Vec::with_capacity(self.count() * size);
-        for_each_offset(&self.shape, &self.strides, before as i64, &mut |at| bytes.extend(&span[at..at + size]));
+        for_each_offset(&self.shape, &self.strides, before as i64, &mut |at| {
+            bytes.extend(&span[at..at + size])
+        });
         Ok(bytes)
     }
 
@@ -190,14 +206,25 @@ impl Tensor {
     /// Every element in row-major order. This is for small tensors, such as token ids.
     pub(crate) fn values(&self) -> Result<Vec<f64>> {
         if let Element::Unreadable(name) = self.element {
-            return Err(Error::new(format!("it holds {name}, which cannot be read"), "Save it as plain numbers."));
+            return Err(Error::new(
+                format!("it holds {name}, which cannot be read"),
+                "Save it as plain numbers.",
+            ));
         }
         limits::check("elements", self.count() as u64, limits::POSITIONS)?;
         let bytes = self.bytes()?;
         if self.element == Element::Int(8) && !self.big_endian {
-            return Ok(bytes.as_chunks().0.iter().map(|&bytes| i64::from_le_bytes(bytes) as f64).collect());
+            return Ok(bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| i64::from_le_bytes(bytes) as f64)
+                .collect());
         }
-        Ok(bytes.chunks_exact(self.element.size()).map(|bytes| self.element.decode(bytes, self.big_endian)).collect())
+        Ok(bytes
+            .chunks_exact(self.element.size())
+            .map(|bytes| self.element.decode(bytes, self.big_endian))
+            .collect())
     }
 
     /// Each value through `convert`, a row at a time, so that memory holds only the result.
@@ -227,9 +254,13 @@ impl Tensor {
                 widen(dtype, &self.bytes()?, &mut values);
                 values
             }
-            Element::Int(8) if is_native => {
-                self.bytes()?.as_chunks().0.iter().map(|&bytes| i64::from_ne_bytes(bytes) as f32).collect()
-            }
+            Element::Int(8) if is_native => self
+                .bytes()?
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| i64::from_ne_bytes(bytes) as f32)
+                .collect(),
             _ => self.values()?.into_iter().map(|value| value as f32).collect(),
         })
     }
@@ -256,7 +287,9 @@ impl fmt::Display for Tensor {
 
 /// How many bytes an array covers before its first element, and from it on. `None` for sizes that overflow.
 fn reach(element: Element, shape: &[usize], strides: &[i64]) -> Option<(u64, u64)> {
-    shape.iter().try_fold(8_i64, |bytes, &length| bytes.checked_mul(i64::try_from(length.max(1)).ok()?))?;
+    shape.iter().try_fold(8_i64, |bytes, &length| {
+        bytes.checked_mul(i64::try_from(length.max(1)).ok()?)
+    })?;
     if shape.len() != strides.len() || shape.len() > limits::AXES {
         return None;
     }

@@ -61,7 +61,12 @@ pub struct Mismatch {
 
 impl Mismatch {
     pub fn note(mismatch: &mut Option<Self>, id: u32, value: f32) {
-        let mismatch = mismatch.get_or_insert(Self { count: 0, first_id: id, last_id: id, value });
+        let mismatch = mismatch.get_or_insert(Self {
+            count: 0,
+            first_id: id,
+            last_id: id,
+            value,
+        });
         mismatch.count += 1;
         mismatch.last_id = id;
     }
@@ -95,7 +100,11 @@ pub(super) fn difference_at(
 ) -> Difference {
     let mut sums = Sums::new(rows, reference, wanted);
     let mut top = Top::new(TOP);
-    let whole = if exact.is_some() { 0 } else { rows[0].len() - rows[0].len() % WIDEST_VECTOR };
+    let whole = if exact.is_some() {
+        0
+    } else {
+        rows[0].len() - rows[0].len() % WIDEST_VECTOR
+    };
     dispatch!(level, simd => {
         sums.add_blocks(simd, rows.map(|row| &row[..whole]), &mut top);
         top.scan(simd, whole, &rows[1][whole..]);
@@ -163,7 +172,16 @@ impl Sums {
         let pivot = stats::median(sample).unwrap_or(0.0);
         let anchor = difference(reference.best().id as usize).unwrap_or(pivot);
         let row = RowSums::about(reference.best().value);
-        Self { rtol, extras, pivot, anchor, row, highest: f64::MIN, lowest: f64::MAX, ..Self::default() }
+        Self {
+            rtol,
+            extras,
+            pivot,
+            anchor,
+            row,
+            highest: f64::MIN,
+            lowest: f64::MAX,
+            ..Self::default()
+        }
     }
 
     #[inline(always)]
@@ -228,9 +246,21 @@ impl Sums {
     ) -> Block {
         let zero = S::f32s::splat(simd, 0.0);
         let mut row = RowLanes::new(simd);
-        let [mut d, mut dd, mut xd, mut pe, mut pg, mut moved, mut max_rel, mut atol_needed] = [zero; 8];
+        let [
+            mut d,
+            mut dd,
+            mut xd,
+            mut pe,
+            mut pg,
+            mut moved,
+            mut max_rel,
+            mut atol_needed,
+        ] = [zero; 8];
         let (mut highest, mut lowest) = (zero + f32::MIN, zero + f32::MAX);
-        for (left, right) in reference.chunks_exact(S::f32s::LEN).zip(other.chunks_exact(S::f32s::LEN)) {
+        for (left, right) in reference
+            .chunks_exact(S::f32s::LEN)
+            .zip(other.chunks_exact(S::f32s::LEN))
+        {
             let (left, right) = (S::f32s::from_slice(simd, left), S::f32s::from_slice(simd, right));
             let (x, difference) = (left - self.row.best, right - left);
             let (mut pivoted, mut e) = (difference - self.pivot, difference - self.anchor);
@@ -268,7 +298,9 @@ impl Sums {
 
         let (dd, highest, lowest) = (total::<S>(dd), highest.reduce_max(), lowest.reduce_min());
         let ordinary = |&least: &f32| dd.is_finite() && !is_masked(least + lowest - 1.0);
-        let Some(least) = row.lowest_number(self.row.best).filter(ordinary) else { return Block::NotAllNumbers };
+        let Some(least) = row.lowest_number(self.row.best).filter(ordinary) else {
+            return Block::NotAllNumbers;
+        };
         if !CAREFUL && (highest - self.anchor).max(self.anchor - lowest) > SERIES_REACH {
             return Block::FarApart;
         }
@@ -279,7 +311,11 @@ impl Sums {
         self.pe += total::<S>(pe);
         self.pg += total::<S>(pg);
         self.moved += total::<S>(moved);
-        let atol_needed = if CAREFUL { atol_needed.reduce_max() } else { highest.max(-lowest) };
+        let atol_needed = if CAREFUL {
+            atol_needed.reduce_max()
+        } else {
+            highest.max(-lowest)
+        };
         self.note_extremes(highest.into(), lowest.into(), max_rel.reduce_max(), atol_needed);
         Block::Added
     }
@@ -314,7 +350,11 @@ impl Sums {
         let difference = right - left;
         let (d, e) = (difference - f64::from(self.pivot), difference - f64::from(self.anchor));
         let (x, p) = self.row.add_number(left);
-        let curved = if e < 1.0 { p * (e.exp_m1() - e) } else { (x + e).min(700.0).exp() - p * (1.0 + e) };
+        let curved = if e < 1.0 {
+            p * (e.exp_m1() - e)
+        } else {
+            (x + e).min(700.0).exp() - p * (1.0 + e)
+        };
         self.d += d;
         self.dd += d * d;
         self.xd += x * d;
@@ -365,7 +405,11 @@ impl Sums {
         Difference {
             error: (self.dd / count - d * d).max(0.0).sqrt() as f32,
             peak: (self.highest - mean).max(mean - self.lowest).max(0.0) as f32,
-            slope: if variance > 0.0 { ((self.xd / count - x * d) / variance) as f32 } else { 0.0 },
+            slope: if variance > 0.0 {
+                ((self.xd / count - x * d) / variance) as f32
+            } else {
+                0.0
+            },
             kl: (log_ratio - expected).max(0.0),
             max_abs: self.highest.abs().max(self.lowest.abs()) as f32,
             unmasked_mass: (self.unmasked_weight / (self.row.p + gained)) as f32,

@@ -21,10 +21,20 @@ pub const LOWEST_EXPONENT: f32 = -50.0;
 pub fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     // Adding 1.5 * 2^23 leaves the nearest integer in the low bits of the mantissa.
     const ROUNDER: f32 = 12_582_912.0;
-    const POWERS_OF_TWO: [f32; 6] =
-        [1.330019e-03, 9.669811e-03, 5.550561e-02, 2.402228e-01, std::f32::consts::LN_2, 1.0];
+    const POWERS_OF_TWO: [f32; 6] = [
+        1.330019e-03,
+        9.669811e-03,
+        5.550561e-02,
+        2.402228e-01,
+        std::f32::consts::LN_2,
+        1.0,
+    ];
     let rounded = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
-    let series = polynomial(simd, x.mul_sub(std::f32::consts::LOG2_E, rounded - ROUNDER), POWERS_OF_TWO);
+    let series = polynomial(
+        simd,
+        x.mul_sub(std::f32::consts::LOG2_E, rounded - ROUNDER),
+        POWERS_OF_TWO,
+    );
     S::f32s::from_bits(series.to_bits() + (rounded.to_bits() << 23))
 }
 

@@ -19,8 +19,13 @@ pub struct Sketcher {
 
 impl Sketcher {
     pub fn new(vocabulary: usize) -> Self {
-        let signs = (0..vocabulary as u64).map(|id| if split_mix(id) >> 63 == 0 { 1.0 } else { -1.0 }).collect();
-        let mut sketcher = Self { signs, balances: Vec::new() };
+        let signs = (0..vocabulary as u64)
+            .map(|id| if split_mix(id) >> 63 == 0 { 1.0 } else { -1.0 })
+            .collect();
+        let mut sketcher = Self {
+            signs,
+            balances: Vec::new(),
+        };
         sketcher.balances = sketcher.ranges().map(|ids| sketcher.signs[ids].iter().sum()).collect();
         sketcher
     }

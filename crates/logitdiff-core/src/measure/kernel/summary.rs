@@ -75,7 +75,14 @@ impl<S: Simd> RowLanes<S> {
     #[inline(always)]
     pub fn new(simd: S) -> Self {
         let zero = S::f32s::splat(simd, 0.0);
-        Self { x: zero, xx: zero, p: zero, px: zero, pxx: zero, lowest: zero }
+        Self {
+            x: zero,
+            xx: zero,
+            p: zero,
+            px: zero,
+            pxx: zero,
+            lowest: zero,
+        }
     }
 
     /// Returns the weights.
@@ -103,7 +110,11 @@ impl<S: Simd> RowLanes<S> {
 
 impl RowSums {
     pub fn about(best: f32) -> Self {
-        Self { best, lowest: best, ..Self::default() }
+        Self {
+            best,
+            lowest: best,
+            ..Self::default()
+        }
     }
 
     #[inline(always)]
@@ -168,7 +179,11 @@ impl RowSums {
         summary.mean = (f64::from(self.best) + mean) as f32;
         summary.spread = (self.xx / self.count as f64 - mean * mean).max(0.0).sqrt() as f32;
         summary.largest_magnitude = summary.best().value.abs().max(self.lowest.abs());
-        let sample = row.iter().copied().step_by(row.len().div_ceil(SAMPLES)).filter(|&value| is_number(value));
+        let sample = row
+            .iter()
+            .copied()
+            .step_by(row.len().div_ceil(SAMPLES))
+            .filter(|&value| is_number(value));
         summary.binade = stats::rms(sample.map(binade)).unwrap_or(binade(summary.best().value));
     }
 }

@@ -18,14 +18,32 @@ fn levels() -> Vec<Level> {
 }
 
 fn summary_at(level: Level, row: &[f32]) -> Summary {
-    let mut summary = Summary { top: top_entries_at(level, row, 10), ..Summary::default() };
+    let mut summary = Summary {
+        top: top_entries_at(level, row, 10),
+        ..Summary::default()
+    };
     summarise_at(level, row, &mut summary);
     summary
 }
 
 fn compared(level: Level, rows: [&[f32]; 2], exact: Option<[&[f64]; 2]>) -> (Difference, [Summary; 2]) {
-    let mut summaries = rows.map(|row| Summary { top: top_entries_at(level, row, 10), ..Summary::default() });
-    (difference_at(level, rows, exact, summaries.each_mut(), super::Wanted { rtol: 0.0, extras: true }), summaries)
+    let mut summaries = rows.map(|row| Summary {
+        top: top_entries_at(level, row, 10),
+        ..Summary::default()
+    });
+    (
+        difference_at(
+            level,
+            rows,
+            exact,
+            summaries.each_mut(),
+            super::Wanted {
+                rtol: 0.0,
+                extras: true,
+            },
+        ),
+        summaries,
+    )
 }
 
 fn log_softmax(row: &[f64]) -> Vec<f64> {
@@ -36,13 +54,18 @@ fn log_softmax(row: &[f64]) -> Vec<f64> {
 
 /// Every term is positive in this form, so f64 keeps a tiny KL.
 fn plain_kl(reference: &[f64], other: &[f64]) -> f64 {
-    let pairs = log_softmax(reference).into_iter().zip(log_softmax(other)).filter(|(p, _)| p.is_finite());
+    let pairs = log_softmax(reference)
+        .into_iter()
+        .zip(log_softmax(other))
+        .filter(|(p, _)| p.is_finite());
     pairs
-        .map(
-            |(p, q)| {
-                if q - p < 1.0 { p.exp() * ((q - p).exp_m1() - (q - p)) } else { q.exp() - p.exp() * (1.0 + q - p) }
-            },
-        )
+        .map(|(p, q)| {
+            if q - p < 1.0 {
+                p.exp() * ((q - p).exp_m1() - (q - p))
+            } else {
+                q.exp() - p.exp() * (1.0 + q - p)
+            }
+        })
         .sum()
 }
 
@@ -53,7 +76,10 @@ fn wide(row: &[f32]) -> Vec<f64> {
 #[track_caller]
 fn assert_close(found: impl Into<f64>, expected: f64, relative: f64, absolute: f64) {
     let found = found.into();
-    assert!((found - expected).abs() <= relative * expected.abs() + absolute, "{found} is not {expected}");
+    assert!(
+        (found - expected).abs() <= relative * expected.abs() + absolute,
+        "{found} is not {expected}"
+    );
 }
 
 prop_compose! {
@@ -123,7 +149,10 @@ proptest! {
 #[test]
 fn kl_is_right_at_1e_minus_12() {
     let reference: Vec<f32> = (0..50_000).map(|id| 3.0 * (id as f32).sin()).collect();
-    let other: Vec<f32> = (0..).zip(&reference).map(|(id, value)| value + 2e-6 * (id as f32 * 1.7).cos()).collect();
+    let other: Vec<f32> = (0..)
+        .zip(&reference)
+        .map(|(id, value)| value + 2e-6 * (id as f32 * 1.7).cos())
+        .collect();
     let expected = plain_kl(&wide(&reference), &wide(&other));
     assert!((5e-13..2e-12).contains(&expected));
     let (found, _) = compared(Level::new(), [&reference, &other], None);
@@ -150,5 +179,8 @@ fn nan_and_masks_are_counted_wherever_they_lie() {
 fn the_sketchs_signs_are_fixed() {
     let row = [1.0, -1.0, 1.0, -1.0, 1.0, -1.0];
     // SplitMix64 from zero starts with 0xe220..., 0x6e78..., 0x06c4..., 0xf88b..., 0x1b39... and 0x53cb....
-    assert_eq!(Sketcher::new(6).sketch(&row, &summary_at(Level::new(), &row)), [-1.0, -1.0, 1.0, 1.0, 1.0, -1.0]);
+    assert_eq!(
+        Sketcher::new(6).sketch(&row, &summary_at(Level::new(), &row)),
+        [-1.0, -1.0, 1.0, 1.0, 1.0, -1.0]
+    );
 }

@@ -34,7 +34,11 @@ pub(super) struct Top {
 
 impl Top {
     pub fn new(count: usize) -> Self {
-        Self { count: count.max(1), entries: Vec::with_capacity(count), bar: MASK_CEILING }
+        Self {
+            count: count.max(1),
+            entries: Vec::with_capacity(count),
+            bar: MASK_CEILING,
+        }
     }
 
     #[inline(always)]

@@ -24,7 +24,9 @@ pub struct Screening {
 
 /// None for runs that hold more than the actual tokens' logprobs.
 pub fn screen(alignment: &Alignment, options: &Options) -> Result<Option<Screening>> {
-    let mut runs = [&alignment.reference, &alignment.candidate].into_iter().chain(&alignment.baselines);
+    let mut runs = [&alignment.reference, &alignment.candidate]
+        .into_iter()
+        .chain(&alignment.baselines);
     if alignment.basis != Basis::ActualToken || !runs.all(|run| is_partial(run)) {
         return Ok(None);
     }
@@ -33,8 +35,13 @@ pub fn screen(alignment: &Alignment, options: &Options) -> Result<Option<Screeni
         let starts = pair.positions.clone().step_by(PASSAGE_LENGTH);
         jobs.extend(starts.map(|start| (index, start..pair.positions.end.min(start + PASSAGE_LENGTH))));
     }
-    let passages = map_jobs(jobs, cores(), |(pair, positions)| Passage::read(alignment, pair, positions, options))?;
-    let mut totals = Totals { sequences: alignment.pairs.len(), ..Totals::default() };
+    let passages = map_jobs(jobs, cores(), |(pair, positions)| {
+        Passage::read(alignment, pair, positions, options)
+    })?;
+    let mut totals = Totals {
+        sequences: alignment.pairs.len(),
+        ..Totals::default()
+    };
     passages.iter().for_each(|passage| totals.merge(&passage.totals));
 
     let mut is_kept = even_sample(&passages);
@@ -48,15 +55,22 @@ pub fn screen(alignment: &Alignment, options: &Options) -> Result<Option<Screeni
     let has_parting_here = |passage: &Passage| {
         kept[passage.pair].is_some() && passage.positions.end == alignment.pairs[passage.pair].positions.end
     };
-    let chosen = passages.iter().zip(is_kept).filter(|(passage, is_kept)| *is_kept || has_parting_here(passage));
+    let chosen = passages
+        .iter()
+        .zip(is_kept)
+        .filter(|(passage, is_kept)| *is_kept || has_parting_here(passage));
     for (passage, _) in chosen.collect::<Vec<_>>() {
-        kept[passage.pair].get_or_insert_default().push(passage.positions.clone());
+        kept[passage.pair]
+            .get_or_insert_default()
+            .push(passage.positions.clone());
     }
     Ok(Some(Screening { totals, kept }))
 }
 
 fn is_partial(run: &Run) -> bool {
-    run.sequences.iter().all(|sequence| matches!(sequence.scores, Scores::Partial(_)))
+    run.sequences
+        .iter()
+        .all(|sequence| matches!(sequence.scores, Scores::Partial(_)))
 }
 
 /// All of a small run. The golden ratio spreads the choice evenly, and falls into step with no size of batch.
@@ -64,7 +78,9 @@ fn even_sample(passages: &[Passage]) -> Vec<bool> {
     const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
     let positions: usize = passages.iter().map(|passage| passage.positions.len()).sum();
     let share = SAMPLED_LOGPROBS as f64 / positions as f64;
-    (0..passages.len()).map(|index| (index as f64 * GOLDEN_RATIO).fract() < share).collect()
+    (0..passages.len())
+        .map(|index| (index as f64 * GOLDEN_RATIO).fract() < share)
+        .collect()
 }
 
 /// The first few by each sign of trouble.
@@ -83,7 +99,10 @@ fn loudest(passages: &[Passage]) -> Vec<usize> {
 /// Pairs whose tokens part or whose rows are missing, which no logprob shows. A few of each kind make the point.
 fn irregular_pairs(pairs: &[Pair], keeps_all: bool) -> Vec<usize> {
     let kinds: [fn(&Pair) -> bool; 5] = [
-        |pair| pair.parting.is_some_and(|parting| pair.generated_from.is_none_or(|from| parting.index < from)),
+        |pair| {
+            pair.parting
+                .is_some_and(|parting| pair.generated_from.is_none_or(|from| parting.index < from))
+        },
         |pair| pair.parting.is_some(),
         |pair| pair.baseline_parting().is_some(),
         |pair| pair.positions.is_empty(),

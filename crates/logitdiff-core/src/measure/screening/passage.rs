@@ -42,17 +42,31 @@ impl Passage {
         let candidate = logprobs(&alignment.candidate, pair.candidate, &positions)?;
         let mut baseline = Loudness::default();
         for (run, placed) in alignment.baselines.iter().zip(&pair.baselines) {
-            if let Some((placed, overlap)) = placed.as_ref().filter(|(_, own)| own.positions.start <= positions.start) {
+            if let Some((placed, overlap)) = placed
+                .as_ref()
+                .filter(|(_, own)| own.positions.start <= positions.start)
+            {
                 let shared = positions.start..overlap.positions.end.clamp(positions.start, positions.end);
                 let own = Loudness::of(&reference, &logprobs(run, *placed, &shared)?);
-                baseline = if own.broken > 0 || own.largest > baseline.largest { own } else { baseline };
+                baseline = if own.broken > 0 || own.largest > baseline.largest {
+                    own
+                } else {
+                    baseline
+                };
             }
         }
         let rtol = options.tolerance().map_or(0.0, |tolerance| tolerance.rtol as f32);
         let (mut totals, atol_needed) = add_up(&reference, &candidate, rtol);
         totals.longest_position = positions.end.saturating_sub(1) as u32;
         let candidate = Loudness::of(&reference, &candidate);
-        Ok(Self { pair: index, positions, totals, candidate, baseline, atol_needed })
+        Ok(Self {
+            pair: index,
+            positions,
+            totals,
+            candidate,
+            baseline,
+            atol_needed,
+        })
     }
 
     /// Each is larger where a kind of fault is likelier. The baseline's loudest passages count too, so that the
@@ -76,7 +90,9 @@ impl Passage {
 
 /// As [`ActualRows`] stores them.
 fn logprobs<'a>(run: &'a Run, placed: Placed, positions: &Range<usize>) -> Result<Cow<'a, [f32]>> {
-    let Scores::Partial(rows) = &run.sequences[placed.sequence].scores else { return Ok(Cow::default()) };
+    let Scores::Partial(rows) = &run.sequences[placed.sequence].scores else {
+        return Ok(Cow::default());
+    };
     if positions.is_empty() {
         return Ok(Cow::default());
     }
@@ -86,7 +102,9 @@ fn logprobs<'a>(run: &'a Run, placed: Placed, positions: &Range<usize>) -> Resul
     }
     let value = |row| {
         let actual = rows.read(row).map_err(|error| error.in_file(&run.name))?.actual;
-        Ok(ActualRows::stored(actual.map(|(Logprob::Exact(value) | Logprob::AtMost(value))| value)))
+        Ok(ActualRows::stored(
+            actual.map(|(Logprob::Exact(value) | Logprob::AtMost(value))| value),
+        ))
     };
     wanted.map(value).collect()
 }
@@ -121,7 +139,11 @@ fn add_up(reference: &[f32], candidate: &[f32], rtol: f32) -> (Totals, f32) {
         totals.difference += difference;
         totals.abs_difference += size;
         totals.k3 += growth - difference;
-        totals.exp_abs += if difference < 0.0 { 1.0 / (1.0 + growth) } else { 1.0 + growth };
+        totals.exp_abs += if difference < 0.0 {
+            1.0 / (1.0 + growth)
+        } else {
+            1.0 + growth
+        };
         totals.max_abs = totals.max_abs.max(size as f32);
         totals.max_rel = totals.max_rel.max(size as f32 / left.abs().max(SMALLEST_DIVISOR));
         atol_needed = atol_needed.max(size as f32 - rtol * left.abs());
@@ -144,11 +166,19 @@ fn is_broken(value: f32) -> bool {
 impl Loudness {
     fn of(reference: &[f32], other: &[f32]) -> Self {
         let (mut own, mut logarithms) = (Self::default(), Vec::with_capacity(reference.len()));
-        for (&left, &right) in reference.iter().zip(other).filter(|(left, _)| !ActualRows::is_unscored(**left)) {
+        for (&left, &right) in reference
+            .iter()
+            .zip(other)
+            .filter(|(left, _)| !ActualRows::is_unscored(**left))
+        {
             own.broken += usize::from(is_broken(left) || is_broken(right));
             own.unscored += f32::from(ActualRows::is_unscored(right));
             // A mask on one side gives a difference as large as it should.
-            let size = if (right - left).is_nan() { 0.0 } else { (right - left).abs().min(f32::MAX) };
+            let size = if (right - left).is_nan() {
+                0.0
+            } else {
+                (right - left).abs().min(f32::MAX)
+            };
             own.largest = own.largest.max(size);
             if left.min(right) < -LEAST_DOUBT && size > 0.0 {
                 logarithms.push(rough_log2(size));
@@ -156,9 +186,15 @@ impl Loudness {
         }
         own.unscored /= reference.len().max(1) as f32;
         let mean = |values: &[f32]| values.iter().sum::<f32>() / values.len() as f32;
-        let windows = logarithms.windows(SCREENED_WINDOW.min(logarithms.len()).max(1)).step_by(SCREENED_WINDOW / 2);
+        let windows = logarithms
+            .windows(SCREENED_WINDOW.min(logarithms.len()).max(1))
+            .step_by(SCREENED_WINDOW / 2);
         own.loudest_window = windows.map(mean).fold(f32::MIN_EXP as f32, f32::max);
-        own.level = if logarithms.is_empty() { own.loudest_window } else { mean(&logarithms) };
+        own.level = if logarithms.is_empty() {
+            own.loudest_window
+        } else {
+            mean(&logarithms)
+        };
         own
     }
 }

@@ -34,10 +34,18 @@ pub struct Columns<'a> {
 
 /// The sequence's part of an activation without its padding, or None if no axis counts the sequences.
 pub fn of_sequence(name: &str, tensor: &Tensor, grid: &Grid, columns: &Columns) -> Result<Option<Arc<dyn DenseRows>>> {
-    let Some(part) = without_batch_axis(tensor, grid, columns.sequence) else { return Ok(None) };
-    let axis_of = |length: usize| part.shape()[..part.shape().len() - 1].iter().position(|&size| size == length);
+    let Some(part) = without_batch_axis(tensor, grid, columns.sequence) else {
+        return Ok(None);
+    };
+    let axis_of = |length: usize| {
+        part.shape()[..part.shape().len() - 1]
+            .iter()
+            .position(|&size| size == length)
+    };
     let own_axis = axis_of(grid.length).filter(|_| grid.encoder.is_none() || !name.contains("encoder"));
-    let encoder_axis = grid.encoder.and_then(|encoder| Some((axis_of(encoder.length)?, encoder)));
+    let encoder_axis = grid
+        .encoder
+        .and_then(|encoder| Some((axis_of(encoder.length)?, encoder)));
     let rows = match (own_axis, encoder_axis) {
         (Some(axis), _) => along(&part, axis, columns.kept, columns.are_all_scored),
         (None, Some((axis, encoder))) => along(&part, axis, &encoder.kept(columns.sequence), false),
@@ -55,7 +63,11 @@ fn without_batch_axis(tensor: &Tensor, grid: &Grid, sequence: usize) -> Option<T
         _ if grid.batch == 1 => tensor.clone(),
         _ => return None,
     };
-    Some(if part.shape().len() == 1 { part.with_axis(0) } else { part })
+    Some(if part.shape().len() == 1 {
+        part.with_axis(0)
+    } else {
+        part
+    })
 }
 
 /// A row for each of the `picked` indices of `axis`, which holds the values of all other axes.
@@ -65,10 +77,19 @@ pub fn along(tensor: &Tensor, axis: usize, picked: &[usize], follows_positions: 
     let order: Vec<usize> = others.chain([axis, last]).collect();
     let mut matrices = vec![tensor.clone().permuted(&order).expect("every axis is named once")];
     while matrices[0].shape().len() > 2 {
-        matrices = matrices.iter().flat_map(|stack| (0..stack.shape()[0]).map(|index| stack.select(index))).collect();
+        matrices = matrices
+            .iter()
+            .flat_map(|stack| (0..stack.shape()[0]).map(|index| stack.select(index)))
+            .collect();
     }
-    let parts = matrices.into_iter().map(|matrix| matrix.rows(picked.iter().copied())).collect::<Result<_>>()?;
-    Ok(Arc::new(SideBySide { parts, follows_positions }))
+    let parts = matrices
+        .into_iter()
+        .map(|matrix| matrix.rows(picked.iter().copied()))
+        .collect::<Result<_>>()?;
+    Ok(Arc::new(SideBySide {
+        parts,
+        follows_positions,
+    }))
 }
 
 /// Matrices of one shape, whose rows are joined.

@@ -16,11 +16,17 @@ const MASS_TOLERANCE: f64 = 0.05;
 
 /// Such a tensor has the same name and as many axes as dense logprobs can have, but its rows are no distributions.
 pub fn matches(name: &str, scores: &Tensor, inputs: Option<&Inputs>) -> Result<bool> {
-    let Some([batch, length]) = grid(scores).filter(|_| names::is_logprobs(name)) else { return Ok(false) };
+    let Some([batch, length]) = grid(scores).filter(|_| names::is_logprobs(name)) else {
+        return Ok(false);
+    };
     if let Some(inputs) = inputs {
         return Ok(batch == inputs.batch && length <= inputs.length);
     }
-    let first_row = if scores.shape().len() == 1 { scores.values()? } else { scores.select(0).values()? };
+    let first_row = if scores.shape().len() == 1 {
+        scores.values()?
+    } else {
+        scores.select(0).values()?
+    };
     let mass: f64 = first_row.iter().map(|logprob| logprob.exp()).sum();
     Ok(first_row.iter().all(|&value| value <= 0.0 || value.is_nan())
         && (mass.is_nan() || (mass - 1.0).abs() > MASS_TOLERANCE))
@@ -44,14 +50,22 @@ pub fn push_sequences(scores: &Tensor, inputs: Option<&Inputs>, run: &mut Run) -
         if inputs.is_some() { " id" } else { "" }
     ));
     let sequence = |index| {
-        let values = if scores.shape().len() == 1 { scores.floats()? } else { scores.select(index).floats()? };
-        let unscored =
-            inputs.map_or(usize::from(values[0] != 0.0 && !values[0].is_nan()), |inputs| inputs.length - length);
+        let values = if scores.shape().len() == 1 {
+            scores.floats()?
+        } else {
+            scores.select(index).floats()?
+        };
+        let unscored = inputs.map_or(usize::from(values[0] != 0.0 && !values[0].is_nan()), |inputs| {
+            inputs.length - length
+        });
         let columns = inputs.map_or_else(|| (0..unscored + length).collect(), |inputs| inputs.kept(index));
         // The first token has no row, and neither has any before the values start.
         let first_scored = columns.partition_point(|&column| column < unscored).max(1);
         let scored = columns.get(first_scored..).unwrap_or_default();
-        let rows = scored.iter().map(|column| ActualRows::stored(Some(values[column - unscored]))).collect();
+        let rows = scored
+            .iter()
+            .map(|column| ActualRows::stored(Some(values[column - unscored])))
+            .collect();
         Ok(Sequence {
             tokens: inputs.and_then(|inputs| inputs.tokens(index, &columns)),
             start: Start::At(if scored.is_empty() { 0 } else { first_scored - 1 }),

@@ -24,7 +24,11 @@ pub fn read_inputs(views: &Views, scores: &str) -> Result<(Option<Inputs>, Optio
     if let Some(decoder_ids) = beside(names::DECODER_IDS) {
         return Ok((Inputs::read(Some(decoder_ids), beside(names::DECODER_MASK))?, first));
     }
-    Ok(if ids.is_none() && beside(names::SIGNALS).is_some() { (None, first) } else { (first, None) })
+    Ok(if ids.is_none() && beside(names::SIGNALS).is_some() {
+        (None, first)
+    } else {
+        (first, None)
+    })
 }
 
 /// Only the model can say which tensors are its arguments. No argument has a dot in its name.
@@ -45,12 +49,22 @@ fn possible_arguments(views: &Views, scores: &str) -> Views {
 
 /// Libraries that do not keep the order of saving sort the names, and safetensors does so within each type.
 pub fn execution_order(stored: &[String], views: &Views, run: &Run) -> Vec<String> {
-    let Some(first) = run.sequences.first() else { return Vec::new() };
+    let Some(first) = run.sequences.first() else {
+        return Vec::new();
+    };
     let is_list = run.batches.len() > 1 || first.states.keys().any(|name| !views.contains_key(name));
     let mut states: Vec<(&str, &Tensor)> = Vec::new();
     for name in stored {
-        let in_first_item = if is_list { name.strip_suffix(".0") } else { Some(name.as_str()) };
-        states.extend(in_first_item.filter(|name| first.states.contains_key(*name)).zip(views.get(name)));
+        let in_first_item = if is_list {
+            name.strip_suffix(".0")
+        } else {
+            Some(name.as_str())
+        };
+        states.extend(
+            in_first_item
+                .filter(|name| first.states.contains_key(*name))
+                .zip(views.get(name)),
+        );
     }
     let mut types = states.chunk_by(|left, right| left.1.element() == right.1.element());
     if types.all(|states| states.is_sorted_by_key(|(name, _)| name)) && !run.provenance.contains_key("mode") {

@@ -28,22 +28,39 @@ impl Inputs {
             }
             (Some((shape, _)), _) | (_, Some((shape, _))) => *shape,
         };
-        Ok(Some(Self { batch, length, ids: ids.map(|(_, ids)| ids), mask: mask.map(|(_, mask)| mask) }))
+        Ok(Some(Self {
+            batch,
+            length,
+            ids: ids.map(|(_, ids)| ids),
+            mask: mask.map(|(_, mask)| mask),
+        }))
     }
 
     /// The columns of a sequence that are not padding.
     pub fn kept(&self, sequence: usize) -> Vec<usize> {
-        let is_kept = |column: &usize| self.mask.as_ref().is_none_or(|mask| mask[sequence * self.length + column]);
+        let is_kept = |column: &usize| {
+            self.mask
+                .as_ref()
+                .is_none_or(|mask| mask[sequence * self.length + column])
+        };
         (0..self.length).filter(is_kept).collect()
     }
 
     pub fn is_padded_on_the_right(&self) -> bool {
-        self.mask.iter().flat_map(|mask| mask.chunks_exact(self.length)).any(|row| row.last() == Some(&false))
+        self.mask
+            .iter()
+            .flat_map(|mask| mask.chunks_exact(self.length))
+            .any(|row| row.last() == Some(&false))
     }
 
     pub fn tokens(&self, sequence: usize, columns: &[usize]) -> Option<Vec<u32>> {
         let ids = self.ids.as_ref()?;
-        Some(columns.iter().map(|column| ids[sequence * self.length + column]).collect())
+        Some(
+            columns
+                .iter()
+                .map(|column| ids[sequence * self.length + column])
+                .collect(),
+        )
     }
 }
 
@@ -51,7 +68,10 @@ fn grid<T>((name, tensor): (&str, &Tensor), convert: impl Fn(f64) -> Result<T> +
     let read = || match *tensor.shape() {
         [length] if length > 0 => Ok(([1, length], tensor.convert(convert)?)),
         [batch, length] | [1, batch, length] if tensor.count() > 0 => Ok(([batch, length], tensor.convert(convert)?)),
-        _ => Err(Error::new(format!("it is {tensor}"), "Save it as [batch, position] or [position].")),
+        _ => Err(Error::new(
+            format!("it is {tensor}"),
+            "Save it as [batch, position] or [position].",
+        )),
     };
     read().map_err(|error| error.at(format!("tensor {name:?}")))
 }
@@ -59,14 +79,20 @@ fn grid<T>((name, tensor): (&str, &Tensor), convert: impl Fn(f64) -> Result<T> +
 /// A negative id is a placeholder, for padding or an image.
 fn token_id(value: f64) -> Result<u32> {
     if value != (value as i64) as f64 || value >= f64::from(SPELLED_TOKEN_BIT) {
-        return Err(Error::new(format!("{value} is not a token id"), "Save token ids as whole numbers."));
+        return Err(Error::new(
+            format!("{value} is not a token id"),
+            "Save token ids as whole numbers.",
+        ));
     }
     Ok(if value < 0.0 { UNKNOWN_TOKEN } else { value as u32 })
 }
 
 fn is_kept(value: f64) -> Result<bool> {
     if value != 0.0 && value != 1.0 {
-        return Err(Error::new(format!("the mask holds {value}"), "Save a mask of 1 for tokens and 0 for padding."));
+        return Err(Error::new(
+            format!("the mask holds {value}"),
+            "Save a mask of 1 for tokens and 0 for padding.",
+        ));
     }
     Ok(value == 1.0)
 }
@@ -75,8 +101,13 @@ fn is_kept(value: f64) -> Result<bool> {
 pub fn counts(name: &str, tensor: &Tensor) -> Result<Vec<usize>> {
     let count = |value: f64| match value.fract() == 0.0 && value >= 0.0 {
         true => Ok(value as usize),
-        false => Err(Error::new(format!("{value} is not a length"), "Save one whole number for each sequence.")),
+        false => Err(Error::new(
+            format!("{value} is not a length"),
+            "Save one whole number for each sequence.",
+        )),
     };
-    let counts = tensor.values().and_then(|values| values.into_iter().map(count).collect());
+    let counts = tensor
+        .values()
+        .and_then(|values| values.into_iter().map(count).collect());
     counts.map_err(|error| error.at(format!("tensor {name:?}")))
 }

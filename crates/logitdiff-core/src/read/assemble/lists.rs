@@ -31,11 +31,18 @@ pub fn split<'a>(views: &Views, chosen: Option<&'a str>) -> Option<(Vec<Views>, 
     if views.contains_key(chosen.unwrap_or("logits")) {
         return None;
     }
-    let lists = chosen
-        .map_or([&["logits", "", "arr_", "logprobs", "log_probs"], &names::VECTORS[..]].concat(), |name| vec![name]);
-    let (list, items) = lists.into_iter().find_map(|list| Some((list, float_items(views, list)?)))?;
+    let lists = chosen.map_or(
+        [&["logits", "", "arr_", "logprobs", "log_probs"], &names::VECTORS[..]].concat(),
+        |name| vec![name],
+    );
+    let (list, items) = lists
+        .into_iter()
+        .find_map(|list| Some((list, float_items(views, list)?)))?;
     let scores = if matches!(list, "" | "arr_") { "logits" } else { list };
-    let mut records: Vec<Views> = items.iter().map(|&item| [(scores.to_owned(), item.clone())].into()).collect();
+    let mut records: Vec<Views> = items
+        .iter()
+        .map(|&item| [(scores.to_owned(), item.clone())].into())
+        .collect();
     let count = records.len();
     let has_item_for_each = |other: &str| {
         let is_as_long =
@@ -45,7 +52,9 @@ pub fn split<'a>(views: &Views, chosen: Option<&'a str>) -> Option<(Vec<Views>, 
             || (is_as_long && other != list && !names::is_state(&item_name(other, 0)))
     };
     for (name, view) in views {
-        let item = name.rsplit_once('.').and_then(|(list, index)| Some((list, index.parse::<usize>().ok()?)));
+        let item = name
+            .rsplit_once('.')
+            .and_then(|(list, index)| Some((list, index.parse::<usize>().ok()?)));
         match item {
             Some((list, index)) if index < records.len() && has_item_for_each(list) => {
                 records[index].insert(list.to_owned(), view.clone());
@@ -66,9 +75,15 @@ pub fn split<'a>(views: &Views, chosen: Option<&'a str>) -> Option<(Vec<Views>, 
 /// The output of transformers' `generate`: `sequences`, and a [batch, vocabulary] tensor for each generated token.
 pub fn generation(views: &Views, chosen: Option<&str>, notes: &mut Vec<String>) -> Result<Option<Vec<Sequence>>> {
     let lists = chosen.map_or(vec!["logits", "scores"], |name| vec![name]);
-    let found = lists.into_iter().find_map(|list| Some((list, float_items(views, list)?)));
-    let (Some(ids), Some((list, steps))) = (views.get("sequences"), found) else { return Ok(None) };
-    let Some(inputs) = Inputs::read(Some(("sequences", ids)), None)? else { return Ok(None) };
+    let found = lists
+        .into_iter()
+        .find_map(|list| Some((list, float_items(views, list)?)));
+    let (Some(ids), Some((list, steps))) = (views.get("sequences"), found) else {
+        return Ok(None);
+    };
+    let Some(inputs) = Inputs::read(Some(("sequences", ids)), None)? else {
+        return Ok(None);
+    };
     let step_shape = steps[0].shape();
     let fits = |step: &&Tensor| step.shape() == step_shape && step.element() == steps[0].element();
     if steps.len() >= inputs.length
@@ -76,7 +91,11 @@ pub fn generation(views: &Views, chosen: Option<&str>, notes: &mut Vec<String>) 
         || !steps.iter().all(fits)
     {
         return Err(Error::new(
-            format!("{} steps of {} do not fit `sequences`, which is {ids}", steps.len(), steps[0]),
+            format!(
+                "{} steps of {} do not fit `sequences`, which is {ids}",
+                steps.len(),
+                steps[0]
+            ),
             "Save the output of `generate` as it is, without beam search.",
         ));
     }
@@ -87,13 +106,18 @@ pub fn generation(views: &Views, chosen: Option<&str>, notes: &mut Vec<String>) 
         );
     }
     let generated_from = inputs.length - steps.len();
-    let steps =
-        steps.iter().map(|step| step.with_packed_rows()?.rows(0..inputs.batch)).collect::<Result<Arc<[_]>>>()?;
+    let steps = steps
+        .iter()
+        .map(|step| step.with_packed_rows()?.rows(0..inputs.batch))
+        .collect::<Result<Arc<[_]>>>()?;
     let sequence = |index| Sequence {
         tokens: inputs.tokens(index, &inputs.kept(index)),
         start: Start::At(generated_from - 1),
         generated_from: Some(generated_from),
-        scores: Scores::Dense(Arc::new(Steps { steps: steps.clone(), sequence: index })),
+        scores: Scores::Dense(Arc::new(Steps {
+            steps: steps.clone(),
+            sequence: index,
+        })),
         states: BTreeMap::new(),
     };
     Ok(Some((0..inputs.batch).map(sequence).collect()))

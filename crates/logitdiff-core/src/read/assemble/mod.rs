@@ -27,10 +27,24 @@ const NOTES_KEY: &str = "logitdiff_notes";
 /// Makes a run from `logits` and, where they are there, `input_ids`, `attention_mask`, `sequence_lengths`,
 /// `prompt_lengths` (without padding), a model's other inputs, and its activations.
 pub fn run_from_tensors(name: &str, tensors: Tensors, options: &ReadOptions) -> Result<Run> {
-    let Tensors { views, mut metadata, order } = tensors;
+    let Tensors {
+        views,
+        mut metadata,
+        order,
+    } = tensors;
     let stated_scores = metadata.remove(SCORES_KEY);
-    let notes = metadata.remove(NOTES_KEY).unwrap_or_default().lines().map(str::to_owned).collect();
-    let mut run = Run { name: name.to_owned(), provenance: metadata, notes, ..Run::default() };
+    let notes = metadata
+        .remove(NOTES_KEY)
+        .unwrap_or_default()
+        .lines()
+        .map(str::to_owned)
+        .collect();
+    let mut run = Run {
+        name: name.to_owned(),
+        provenance: metadata,
+        notes,
+        ..Run::default()
+    };
     let chosen = options.select.as_deref().or(stated_scores.as_deref());
     let assembled = take_format(&mut run.provenance).and_then(|()| assemble(&views, chosen, &mut run));
     assembled.map_err(|error| error.in_file(name))?;
@@ -45,16 +59,26 @@ fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
     }
     if let Some((items, scores)) = lists::split(views, chosen) {
         for (index, item) in items.iter().enumerate() {
-            append(run, batch(item, scores).map_err(|error| error.at(format!("item {index}")))?)?;
+            append(
+                run,
+                batch(item, scores).map_err(|error| error.at(format!("item {index}")))?,
+            )?;
         }
-        let is_used = |name: &str| name.rsplit_once('.').is_some_and(|(list, _)| items[0].contains_key(list));
-        let unused = views.iter().filter(|(name, _)| !is_used(name)).map(|(name, view)| (name.clone(), view.clone()));
+        let is_used = |name: &str| {
+            name.rsplit_once('.')
+                .is_some_and(|(list, _)| items[0].contains_key(list))
+        };
+        let unused = views
+            .iter()
+            .filter(|(name, _)| !is_used(name))
+            .map(|(name, view)| (name.clone(), view.clone()));
         run.notes.extend(names::note_on_ignored(&unused.collect(), &[scores]));
         run.notes.extend(names::note_on_ignored(&items[0], &[scores]));
         return Ok(());
     }
     if let Some(names) = top::find(views).filter(|_| chosen.is_none() && !names::has_whole_rows(views)) {
-        run.notes.extend(names::note_on_ignored(views, &[names.values, names.ids]));
+        run.notes
+            .extend(names::note_on_ignored(views, &[names.values, names.ids]));
         return append(run, top_batch(views, &names)?);
     }
     let scores = names::find_logits(views, &run.name, chosen, &mut run.notes)?;
@@ -70,8 +94,16 @@ fn top_batch(views: &Views, names: &top::Names) -> Result<Run> {
     };
     let ids = rows_of(top::ids_as_floats(views, names)?)?;
     let values = rows_of(views[names.values].clone())?;
-    let sequences = values.sequences.into_iter().zip(ids.sequences).map(|(values, ids)| top::join(values, ids));
-    Ok(Run { sequences: sequences.collect(), notes: values.notes, ..Run::default() })
+    let sequences = values
+        .sequences
+        .into_iter()
+        .zip(ids.sequences)
+        .map(|(values, ids)| top::join(values, ids));
+    Ok(Run {
+        sequences: sequences.collect(),
+        notes: values.notes,
+        ..Run::default()
+    })
 }
 
 /// The sequences of the tensor called `scores` and of those beside it.
@@ -79,11 +111,16 @@ fn batch(views: &Views, scores: &str) -> Result<Run> {
     let beside = |names| names::beside(views, scores, names);
     let floats = |name: &str| {
         let view = &views[name];
-        view.float_type().and_then(|_| view.with_packed_rows()).map_err(|error| error.at(format!("tensor {name:?}")))
+        view.float_type()
+            .and_then(|_| view.with_packed_rows())
+            .map_err(|error| error.at(format!("tensor {name:?}")))
     };
     let logits = floats(scores)?;
     if logits.count() == 0 {
-        return Err(Error::new(format!("the logits are empty: {logits}"), "Save at least one position."));
+        return Err(Error::new(
+            format!("the logits are empty: {logits}"),
+            "Save at least one position.",
+        ));
     }
     let mut states = States::default();
     for (name, view) in views.iter().filter(|(name, _)| *name != scores) {
@@ -97,12 +134,18 @@ fn batch(views: &Views, scores: &str) -> Result<Run> {
     let mut run = Run::default();
     if let Some((name, lengths)) = beside(&["sequence_lengths"]) {
         run.sequences = ragged::sequences(&logits, &states, inputs.as_ref(), &counts(name, lengths)?)?;
-        run.batches.push(Batch { scores: scores.to_owned(), ..Batch::default() });
+        run.batches.push(Batch {
+            scores: scores.to_owned(),
+            ..Batch::default()
+        });
     } else if actual::matches(scores, &logits, inputs.as_ref())? {
         actual::push_sequences(&logits, inputs.as_ref(), &mut run)?;
     } else {
-        let given =
-            padded::Given { inputs: inputs.as_ref(), encoder: encoder.as_ref(), is_pooled: names::is_vectors(scores) };
+        let given = padded::Given {
+            inputs: inputs.as_ref(),
+            encoder: encoder.as_ref(),
+            is_pooled: names::is_vectors(scores),
+        };
         run.sequences = padded::sequences(&logits, &states, &given, &mut run.notes)?;
         let has_one_row_each = run.sequences.iter().all(|sequence| sequence.scores.rows() == 1);
         let is_pooled = logits.shape().len() < 3 && (has_one_row_each || inputs.is_none());
@@ -121,7 +164,11 @@ fn batch(views: &Views, scores: &str) -> Result<Run> {
 fn mark_generated(sequences: &mut [Sequence], prompt_lengths: &[usize]) -> Result<()> {
     if prompt_lengths.len() != sequences.len() {
         return Err(Error::new(
-            format!("\"prompt_lengths\" has {} entries for {} sequences", prompt_lengths.len(), sequences.len()),
+            format!(
+                "\"prompt_lengths\" has {} entries for {} sequences",
+                prompt_lengths.len(),
+                sequences.len()
+            ),
             "Save one for each sequence: the number of its tokens that are neither generated nor padding.",
         ));
     }

@@ -32,8 +32,15 @@ pub fn is_input(name: &str) -> bool {
 
 /// Whether `name` is one that models commonly give to an argument.
 pub fn is_argument(name: &str) -> bool {
-    const OTHERS: [&str; 7] =
-        ["inputs_embeds", "position_ids", "token_type_ids", "pixel_", "grid_thw", "image_sizes", "labels"];
+    const OTHERS: [&str; 7] = [
+        "inputs_embeds",
+        "position_ids",
+        "token_type_ids",
+        "pixel_",
+        "grid_thw",
+        "image_sizes",
+        "labels",
+    ];
     let is_other = OTHERS.iter().any(|part| name.contains(part)) && !name.contains("logit") && !is_logprobs(name);
     is_other || [DECODER_IDS, DECODER_MASK, SIGNALS].concat().contains(&name)
 }
@@ -65,27 +72,42 @@ pub fn is_logprobs(name: &str) -> bool {
 
 /// Whether `name` is that of embeddings, which feed no softmax.
 pub fn is_vectors(name: &str) -> bool {
-    !name.contains("logit") && ["embed", "hidden", "pooler", "pooled"].iter().any(|part| name.contains(part))
+    !name.contains("logit")
+        && ["embed", "hidden", "pooler", "pooled"]
+            .iter()
+            .any(|part| name.contains(part))
 }
 
 /// Whether a tensor is named as logits, beside any that hold only the top ones.
 pub fn has_whole_rows(views: &Views) -> bool {
-    views.iter().any(|(name, view)| could_be_logits(name, view) && (name.contains("logit") || view.shape().len() > 2))
+    views
+        .iter()
+        .any(|(name, view)| could_be_logits(name, view) && (name.contains("logit") || view.shape().len() > 2))
 }
 
 /// A misspelt mask or layer would otherwise be left out in silence. `used` names the tensors or lists that were read.
 pub fn note_on_ignored(views: &Views, used: &[&str]) -> Option<String> {
     const SHOWN: usize = 3;
     let is_known = |name: &str| {
-        let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit()).trim_end_matches('.');
+        let stem = name
+            .trim_end_matches(|letter: char| letter.is_ascii_digit())
+            .trim_end_matches('.');
         let last = stem.rsplit(['.', '/']).next().unwrap_or(stem);
         // Other logits are a choice that `FILE#NAME` makes, and items of a list may have no name.
         let is_scores =
             used.contains(&name) || used.contains(&stem) || ["", "arr_"].contains(&stem) || last == "logits";
         is_scores || is_state(name) || is_input(last) || is_argument(last) || is_activation(name, &views[name])
     };
-    let ignored: Vec<String> = views.keys().filter(|name| !is_known(name)).map(|name| format!("{name:?}")).collect();
-    let more = if ignored.len() > SHOWN { format!(" and {} more", ignored.len() - SHOWN) } else { String::new() };
+    let ignored: Vec<String> = views
+        .keys()
+        .filter(|name| !is_known(name))
+        .map(|name| format!("{name:?}"))
+        .collect();
+    let more = if ignored.len() > SHOWN {
+        format!(" and {} more", ignored.len() - SHOWN)
+    } else {
+        String::new()
+    };
     let names = ignored[..ignored.len().min(SHOWN)].join(", ");
     (!ignored.is_empty()).then(|| {
         format!("Ignored {names}{more}. The names that are read are logits, input_ids, attention_mask, layers.N and routers.N.")
@@ -99,28 +121,45 @@ pub fn needs_choice(views: &Views) -> bool {
 }
 
 fn is_weight(name: &str) -> bool {
-    [".weight", "bias", ".kernel", ".embedding"].iter().any(|ending| name.ends_with(ending))
+    [".weight", "bias", ".kernel", ".embedding"]
+        .iter()
+        .any(|ending| name.ends_with(ending))
 }
 
 /// The first of `names` that lies beside the tensor `logits` (`hf.input_ids` for `hf.logits`), or else at the top.
 pub fn beside<'a>(views: &'a Views, logits: &str, names: &[&str]) -> Option<(&'a str, &'a Tensor)> {
     let parent = &logits[..logits.rfind(['.', '/']).map_or(0, |at| at + 1)];
-    let mut paths = [parent, ""].into_iter().flat_map(|parent| names.iter().map(move |name| format!("{parent}{name}")));
-    paths.find_map(|path| views.get_key_value(&path)).map(|(name, view)| (name.as_str(), view))
+    let mut paths = [parent, ""]
+        .into_iter()
+        .flat_map(|parent| names.iter().map(move |name| format!("{parent}{name}")));
+    paths
+        .find_map(|path| views.get_key_value(&path))
+        .map(|(name, view)| (name.as_str(), view))
 }
 
 /// The name of the tensor that holds the scores. `file` and `chosen` are the two halves of `FILE#NAME`.
 pub fn find_logits<'a>(views: &'a Views, file: &str, chosen: Option<&str>, notes: &mut Vec<String>) -> Result<&'a str> {
-    let file = chosen.and_then(|name| file.strip_suffix(name)?.strip_suffix('#')).unwrap_or(file);
+    let file = chosen
+        .and_then(|name| file.strip_suffix(name)?.strip_suffix('#'))
+        .unwrap_or(file);
     let wanted = chosen.unwrap_or("logits");
-    let exact = [wanted.to_owned(), format!("{wanted}.logits")].into_iter().find_map(|name| views.get_key_value(&name));
+    let exact = [wanted.to_owned(), format!("{wanted}.logits")]
+        .into_iter()
+        .find_map(|name| views.get_key_value(&name));
     if let Some((name, _)) = exact {
         return Ok(name);
     }
     let all: Vec<&str> = views.keys().map(String::as_str).collect();
-    let candidates: Vec<&str> = all.iter().copied().filter(|name| could_be_logits(name, &views[*name])).collect();
-    let named: Vec<&str> =
-        candidates.iter().copied().filter(|name| name.to_lowercase().contains("logit") && !is_weight(name)).collect();
+    let candidates: Vec<&str> = all
+        .iter()
+        .copied()
+        .filter(|name| could_be_logits(name, &views[*name]))
+        .collect();
+    let named: Vec<&str> = candidates
+        .iter()
+        .copied()
+        .filter(|name| name.to_lowercase().contains("logit") && !is_weight(name))
+        .collect();
     let vectors = VECTORS.into_iter().find(|name| candidates.contains(name));
     if let Some(name) = vectors.filter(|_| chosen.is_none() && named.is_empty()) {
         return Ok(name);
@@ -133,12 +172,17 @@ pub fn find_logits<'a>(views: &'a Views, file: &str, chosen: Option<&str>, notes
         (None, [], _) if is_checkpoint(views) => Err(checkpoint(views.len())),
         (None, [only], _) | (None, [], [only]) => {
             if candidates.len() > 1 || (named.is_empty() && !is_logprobs(only) && !is_vectors(only)) {
-                notes.push(format!("Took the tensor {only:?} as the logits; write {file}#NAME to choose another."));
+                notes.push(format!(
+                    "Took the tensor {only:?} as the logits; write {file}#NAME to choose another."
+                ));
             }
             Ok(only)
         }
         (None, _, []) => Err(Error::new(
-            format!("it has no tensor of floats to take as logits; it holds {}", list(views, &all)),
+            format!(
+                "it has no tensor of floats to take as logits; it holds {}",
+                list(views, &all)
+            ),
             "Save the scores as `logits`, in float32, float16, bfloat16 or float64.",
         )),
         (None, ..) => Err(Error::new(
@@ -172,19 +216,38 @@ pub fn checkpoint(tensors: usize) -> Error {
 
 fn choose(file: &str, candidates: &[&str]) -> String {
     let path = |name: &str| format!("'{file}#{}'", name.escape_debug());
-    let looks_trusted = |name: &str| ["hf", "ref", "golden", "expected"].iter().any(|start| name.starts_with(start));
+    let looks_trusted = |name: &str| {
+        ["hf", "ref", "golden", "expected"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
     match *candidates {
         [reference, other] | [other, reference] if looks_trusted(reference) => {
-            format!("To compare the two sides, run: logitdiff compare {} {}", path(reference), path(other))
+            format!(
+                "To compare the two sides, run: logitdiff compare {} {}",
+                path(reference),
+                path(other)
+            )
         }
-        _ => format!("Choose one by adding its name to the path: {}.", path(candidates.first().unwrap_or(&"NAME"))),
+        _ => format!(
+            "Choose one by adding its name to the path: {}.",
+            path(candidates.first().unwrap_or(&"NAME"))
+        ),
     }
 }
 
 fn list(views: &Views, names: &[&str]) -> String {
-    let mut shown: Vec<String> = names.iter().take(LISTED).map(|&name| format!("{name:?} ({})", views[name])).collect();
+    let mut shown: Vec<String> = names
+        .iter()
+        .take(LISTED)
+        .map(|&name| format!("{name:?} ({})", views[name]))
+        .collect();
     if names.len() > LISTED {
         shown.push(format!("and {} more", names.len() - LISTED));
     }
-    if shown.is_empty() { "nothing".to_owned() } else { shown.join(", ") }
+    if shown.is_empty() {
+        "nothing".to_owned()
+    } else {
+        shown.join(", ")
+    }
 }

@@ -54,7 +54,11 @@ pub fn sequences(logits: &Tensor, states: &States, given: &Given, notes: &mut Ve
             row_for_row.push((name, state_as_batch(name, state, batch, [rows, length])?));
         }
     }
-    let grid = Grid { batch, length, encoder: given.encoder.filter(|encoder| encoder.batch == batch) };
+    let grid = Grid {
+        batch,
+        length,
+        encoder: given.encoder.filter(|encoder| encoder.batch == batch),
+    };
 
     let mut sequences = Vec::new();
     for index in 0..batch {
@@ -65,13 +69,21 @@ pub fn sequences(logits: &Tensor, states: &States, given: &Given, notes: &mut Ve
         for (name, state) in &row_for_row {
             states.insert(name.to_string(), rows_of(state)?);
         }
-        let columns = Columns { sequence: index, kept: &kept, are_all_scored: rows == length };
+        let columns = Columns {
+            sequence: index,
+            kept: &kept,
+            are_all_scored: rows == length,
+        };
         for (name, state) in &any_shape {
             states.extend(activations::of_sequence(name, state, &grid, &columns)?.map(|rows| (name.to_string(), rows)));
         }
         sequences.push(Sequence {
             tokens: inputs.and_then(|inputs| inputs.tokens(index, &kept)),
-            start: if inputs.is_none() && rows == 1 { Start::FromEnd } else { Start::At(first) },
+            start: if inputs.is_none() && rows == 1 {
+                Start::FromEnd
+            } else {
+                Start::At(first)
+            },
             generated_from: None,
             scores: Scores::Dense(rows_of(&scores)?),
             states,
@@ -121,7 +133,10 @@ fn state_as_batch(name: &str, state: &Tensor, batch: usize, lengths: [usize; 2])
         [rows, _] if lengths.map(|length| batch * length).contains(&rows) => Ok(state.clone().split_first_axis(batch)),
         [_] if batch == 1 && lengths[0] == 1 => Ok(state.clone().with_axis(0).with_axis(0)),
         _ => Err(Error::new(
-            format!("{name:?} is {state}, but the logits have {batch} sequences of {} positions", lengths[0]),
+            format!(
+                "{name:?} is {state}, but the logits have {batch} sequences of {} positions",
+                lengths[0]
+            ),
             "Save it as [batch, position, width], row for row with the logits.",
         )),
     }
@@ -134,10 +149,14 @@ fn coverage(rows: usize, length: usize, notes: &mut Vec<String>) -> Coverage {
     } else if rows == 1 {
         Coverage::LastToken
     } else if rows + 1 == length {
-        notes.push(format!("There is one row fewer than tokens, so took the rows as logits[:, :-1]; {OVERRIDE}."));
+        notes.push(format!(
+            "There is one row fewer than tokens, so took the rows as logits[:, :-1]; {OVERRIDE}."
+        ));
         Coverage::From(0)
     } else {
-        notes.push(format!("There are fewer rows than tokens, so took them as the last ones; {OVERRIDE}."));
+        notes.push(format!(
+            "There are fewer rows than tokens, so took them as the last ones; {OVERRIDE}."
+        ));
         Coverage::From(length - rows)
     }
 }
@@ -160,7 +179,11 @@ fn pick(
     length: usize,
 ) -> Result<Arc<dyn DenseRows>> {
     // A state may have every column where the logits have only some.
-    let coverage = if tensor.shape()[1] == length { Coverage::From(0) } else { coverage };
+    let coverage = if tensor.shape()[1] == length {
+        Coverage::From(0)
+    } else {
+        coverage
+    };
     tensor.select(sequence).rows(scored.iter().map(|column| match coverage {
         Coverage::From(first) => column - first,
         Coverage::LastToken => 0,

@@ -16,15 +16,25 @@ pub fn sequences(
     lengths: &[usize],
 ) -> Result<Vec<Sequence>> {
     limits::check("sequences", lengths.len() as u64, limits::SEQUENCES)?;
-    let total = lengths.iter().fold(0_usize, |total, &length| total.saturating_add(length));
+    let total = lengths
+        .iter()
+        .fold(0_usize, |total, &length| total.saturating_add(length));
     limits::check("positions", total as u64, limits::POSITIONS)?;
-    for (name, tensor) in states.own.iter().map(|(name, state)| (*name, state)).chain([("logits", logits)]) {
+    for (name, tensor) in states
+        .own
+        .iter()
+        .map(|(name, state)| (*name, state))
+        .chain([("logits", logits)])
+    {
         if !matches!(*tensor.shape(), [rows, _] if rows == total) {
             return Err(misfit(total, &format!("{name:?} is {tensor}")));
         }
     }
     if let Some(inputs) = inputs.filter(|inputs| (inputs.batch, inputs.length) != (1, total)) {
-        return Err(misfit(total, &format!("the token ids have the shape [{}, {}]", inputs.batch, inputs.length)));
+        return Err(misfit(
+            total,
+            &format!("the token ids have the shape [{}, {}]", inputs.batch, inputs.length),
+        ));
     }
     let mut end = 0;
     let sequence = |&length: &usize| {

@@ -20,11 +20,15 @@ pub struct Names<'a> {
 
 pub fn find(views: &Views) -> Option<Names<'_>> {
     let first_of = |endings: &[&str]| {
-        let mut names =
-            PREFIXES.iter().flat_map(|prefix| endings.iter().map(move |ending| format!("{prefix}{ending}")));
+        let mut names = PREFIXES
+            .iter()
+            .flat_map(|prefix| endings.iter().map(move |ending| format!("{prefix}{ending}")));
         names.find_map(|name| Some(views.get_key_value(&name)?.0.as_str()))
     };
-    Some(Names { values: first_of(&VALUES)?, ids: first_of(&IDS)? })
+    Some(Names {
+        values: first_of(&VALUES)?,
+        ids: first_of(&IDS)?,
+    })
 }
 
 /// The ids as floats, so that they can be laid out in sequences just as the values are.
@@ -34,8 +38,13 @@ pub fn ids_as_floats(views: &Views, names: &Names) -> Result<Tensor> {
         let cause = format!("{:?} is {ids}, but {:?} is {values}", names.ids, names.values);
         return Err(Error::new(cause, "Save both as [batch, position, k]."));
     }
-    let numbers = ids.values().map_err(|error| error.at(format!("tensor {:?}", names.ids)))?;
-    if let Some(id) = numbers.iter().find(|id| id.fract() != 0.0 || **id >= f64::from(LARGEST_ID)) {
+    let numbers = ids
+        .values()
+        .map_err(|error| error.at(format!("tensor {:?}", names.ids)))?;
+    if let Some(id) = numbers
+        .iter()
+        .find(|id| id.fract() != 0.0 || **id >= f64::from(LARGEST_ID))
+    {
         return Err(Error::new(
             format!("{:?} holds {id}, which is not a token id", names.ids),
             "Save token ids as whole numbers.",
@@ -54,7 +63,14 @@ pub fn join(values: Sequence, ids: Sequence) -> Sequence {
         (Start::At(first), Some(tokens)) => tokens.iter().skip(first + 1).copied().collect(),
         _ => Vec::new(),
     };
-    Sequence { scores: Scores::Partial(Arc::new(TopRows { values: value_rows, ids: id_rows, next_tokens })), ..values }
+    Sequence {
+        scores: Scores::Partial(Arc::new(TopRows {
+            values: value_rows,
+            ids: id_rows,
+            next_tokens,
+        })),
+        ..values
+    }
 }
 
 struct TopRows {
@@ -70,7 +86,11 @@ impl PartialRows for TopRows {
 
     fn read(&self, row: usize) -> Result<Cow<'_, PartialRow>> {
         let (mut id_buffer, mut value_buffer) = (Vec::new(), Vec::new());
-        let entries = self.ids.read(row, &mut id_buffer)?.iter().zip(self.values.read(row, &mut value_buffer)?);
+        let entries = self
+            .ids
+            .read(row, &mut id_buffer)?
+            .iter()
+            .zip(self.values.read(row, &mut value_buffer)?);
         // A short list is padded with a negative id or a masked value.
         let entries = entries.filter(|(id, value)| **id >= 0.0 && !is_masked(**value));
         let mut top: Vec<(u32, f32)> = entries.map(|(&id, &value)| (id as u32, value)).collect();
@@ -78,6 +98,10 @@ impl PartialRows for TopRows {
         top.dedup_by_key(|&mut (id, _)| id);
         top.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         let actual = top.iter().find(|(id, _)| Some(id) == self.next_tokens.get(row));
-        Ok(Cow::Owned(PartialRow { actual: actual.map(|&(_, value)| Logprob::Exact(value)), top, step: 0.0 }))
+        Ok(Cow::Owned(PartialRow {
+            actual: actual.map(|&(_, value)| Logprob::Exact(value)),
+            top,
+            step: 0.0,
+        }))
     }
 }

@@ -16,7 +16,10 @@ pub struct Entry {
 
 impl Entry {
     pub fn unscored(token: Token) -> Self {
-        Self { token, ..Self::default() }
+        Self {
+            token,
+            ..Self::default()
+        }
     }
 
     pub fn is_scored(&self) -> bool {
@@ -51,6 +54,9 @@ impl Top {
             logprob: score.logprob.map_or(f32::NEG_INFINITY, |logprob| logprob as f32),
             rank: score.rank,
         };
-        Self { alternatives: scores.iter().map(alternative).collect(), listing }
+        Self {
+            alternatives: scores.iter().map(alternative).collect(),
+            listing,
+        }
     }
 }

@@ -14,10 +14,18 @@ pub fn push_sequence(run: &mut Run, entries: &[Entry], naming: Naming, generated
     let scored = entries.get(1..).unwrap_or_default();
     let start = scored.iter().position(Entry::is_scored).unwrap_or(0);
     let end = scored.iter().rposition(Entry::is_scored).map_or(0, |last| last + 1);
-    let longest = scored.iter().map(|entry| entry.top.alternatives.len()).max().unwrap_or(0);
+    let longest = scored
+        .iter()
+        .map(|entry| entry.top.alternatives.len())
+        .max()
+        .unwrap_or(0);
     let scored = scored[start..end].iter();
     let rows: Arc<dyn PartialRows> = if longest == 0 {
-        Arc::new(ActualRows(scored.map(|entry| ActualRows::stored(entry.logprob.map(|own| own as f32))).collect()))
+        Arc::new(ActualRows(
+            scored
+                .map(|entry| ActualRows::stored(entry.logprob.map(|own| own as f32)))
+                .collect(),
+        ))
     } else {
         Arc::new(scored.map(|entry| row(run, entry, naming, longest)).collect::<Vec<_>>())
     };
@@ -36,8 +44,10 @@ fn row(run: &mut Run, entry: &Entry, naming: Naming, longest: usize) -> PartialR
     if is_doubtful {
         add_note(run, top::LEFT_OUT);
     }
-    let top: Vec<(u32, f32)> =
-        usable.into_iter().map(|(token, logprob)| (token.number(naming, run), logprob)).collect();
+    let top: Vec<(u32, f32)> = usable
+        .into_iter()
+        .map(|(token, logprob)| (token.number(naming, run), logprob))
+        .collect();
     let actual = entry.logprob.map(|logprob| match (logprob as f32, top.last()) {
         // OpenAI sends the floor for any token outside its top 20, which says no more than that.
         (FLOOR, Some(&(_, lowest))) => Logprob::AtMost(lowest),

@@ -6,7 +6,9 @@ use crate::run::{Run, SPELLED_TOKEN_BIT, UNKNOWN_TOKEN};
 
 /// The id that stands for a token known only by its bytes. It is FNV-1a, and the same in every release.
 pub fn spelled_token(bytes: &[u8]) -> u32 {
-    let hash = bytes.iter().fold(0x811c_9dc5_u32, |hash, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    let hash = bytes.iter().fold(0x811c_9dc5_u32, |hash, &byte| {
+        (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+    });
     (hash | SPELLED_TOKEN_BIT).min(UNKNOWN_TOKEN - 1)
 }
 
@@ -27,7 +29,10 @@ pub enum Naming {
 
 impl Token {
     pub fn with_id(id: u32) -> Self {
-        Self { id: Some(id), bytes: None }
+        Self {
+            id: Some(id),
+            bytes: None,
+        }
     }
 
     pub fn of(score: &Score) -> Self {
@@ -74,7 +79,11 @@ impl Token {
 }
 
 fn spelled(text: &str) -> ShortBytes {
-    text.strip_prefix("bytes:").and_then(unescape).as_deref().unwrap_or(text.as_bytes()).into()
+    text.strip_prefix("bytes:")
+        .and_then(unescape)
+        .as_deref()
+        .unwrap_or(text.as_bytes())
+        .into()
 }
 
 /// The bytes of ` \xe2\x80`, as OpenAI spells a part of a character. `None` where nothing is escaped.

@@ -15,9 +15,15 @@ pub const LEFT_OUT: &str = "Left out alternatives that cannot be told apart by t
 /// `longest` is the length of the longest list in the sequence.
 pub fn usable(entry: &Entry, naming: Naming, longest: usize) -> (Vec<(&Token, f32)>, bool) {
     let given = &entry.top.alternatives;
-    let mut sorted: Vec<&Alternative> = given.iter().filter(|alternative| !is_floor(alternative.logprob)).collect();
+    let mut sorted: Vec<&Alternative> = given
+        .iter()
+        .filter(|alternative| !is_floor(alternative.logprob))
+        .collect();
     sorted.sort_by(|a, b| b.logprob.total_cmp(&a.logprob));
-    if sorted.last().is_some_and(|lowest| may_be_appended(entry, lowest, longest)) {
+    if sorted
+        .last()
+        .is_some_and(|lowest| may_be_appended(entry, lowest, longest))
+    {
         sorted.pop();
     }
     let is_keyed_by_text = entry.top.listing == Listing::Keyed && given.iter().any(|given| given.token.id.is_none());
@@ -26,13 +32,20 @@ pub fn usable(entry: &Entry, naming: Naming, longest: usize) -> (Vec<(&Token, f3
         _ if is_keyed_by_text && has_collision(entry, longest) => 0,
         first => first.unwrap_or(sorted.len()),
     };
-    (sorted[..sure].iter().map(|kept| (&kept.token, kept.logprob)).collect(), sure < sorted.len())
+    (
+        sorted[..sure].iter().map(|kept| (&kept.token, kept.logprob)).collect(),
+        sure < sorted.len(),
+    )
 }
 
 /// Whether the least likely alternative is the actual token, and could have come from further down.
 fn may_be_appended(entry: &Entry, lowest: &Alternative, longest: usize) -> bool {
     let given = &entry.top.alternatives;
-    let unlisted = 1.0 - given.iter().map(|alternative| f64::from(alternative.logprob).exp()).sum::<f64>();
+    let unlisted = 1.0
+        - given
+            .iter()
+            .map(|alternative| f64::from(alternative.logprob).exp())
+            .sum::<f64>();
     let is_on_merit = match (entry.top.listing, lowest.rank()) {
         (_, Some(rank)) => rank <= given.len(),
         (Listing::Exact, _) => true,
@@ -53,7 +66,9 @@ fn first_in_doubt(sorted: &[&Alternative], naming: Naming) -> Option<usize> {
     for alternative in sorted {
         *uses.entry(name(&alternative.token, naming)).or_insert(0) += 1;
     }
-    sorted.iter().position(|Alternative { token, .. }| token.is_ambiguous(naming) || uses[&name(token, naming)] > 1)
+    sorted
+        .iter()
+        .position(|Alternative { token, .. }| token.is_ambiguous(naming) || uses[&name(token, naming)] > 1)
 }
 
 /// Maps hold K or K + 1 keys, so a shorter one lost some.
@@ -61,7 +76,12 @@ fn has_collision(entry: &Entry, longest: usize) -> bool {
     let given = &entry.top.alternatives;
     let is_overwritten = |alternative: &Alternative| {
         alternative.token.is_same(&entry.token)
-            && entry.logprob.is_some_and(|own| (own as f32 - alternative.logprob).abs() > 1e-4)
+            && entry
+                .logprob
+                .is_some_and(|own| (own as f32 - alternative.logprob).abs() > 1e-4)
     };
-    given.len() + 1 < longest || given.iter().any(|one| one.token.is_ambiguous(Naming::Either) || is_overwritten(one))
+    given.len() + 1 < longest
+        || given
+            .iter()
+            .any(|one| one.token.is_ambiguous(Naming::Either) || is_overwritten(one))
 }

@@ -38,7 +38,11 @@ impl Completion {
         Ok(Self {
             prompt,
             is_echo: choice.output.as_ref().is_some_and(List::starts_unscored),
-            has_drafted_tokens: choice.output.iter().flat_map(|list| &list.rows).any(|row| row.is_drafted),
+            has_drafted_tokens: choice
+                .output
+                .iter()
+                .flat_map(|list| &list.rows)
+                .any(|row| row.is_drafted),
             entries: entries(choice.output)?,
             prompt_ids: choice.prompt_ids.unwrap_or_default(),
             generated_ids: choice.output_ids,
@@ -60,7 +64,11 @@ impl Completion {
         self.split_echo();
         self.name_prompt()?;
         self.name_generated(run);
-        let has_ids = |entries: &[Entry]| entries.iter().all(|entry| entry.token.id.is_some() || !entry.is_scored());
+        let has_ids = |entries: &[Entry]| {
+            entries
+                .iter()
+                .all(|entry| entry.token.id.is_some() || !entry.is_scored())
+        };
         if self.entries.len() == 1 && !has_ids(&self.entries) && has_ids(&self.prompt) && self.scores_prompt() {
             add_note(
                 run,
@@ -68,9 +76,18 @@ impl Completion {
             );
             self.entries.clear();
         }
-        let naming = if has_ids(&self.prompt) && has_ids(&self.entries) { Naming::Ids } else { Naming::Spellings };
-        let is_named =
-            |entry: &Entry| if naming == Naming::Ids { entry.token.id.is_some() } else { entry.token.bytes.is_some() };
+        let naming = if has_ids(&self.prompt) && has_ids(&self.entries) {
+            Naming::Ids
+        } else {
+            Naming::Spellings
+        };
+        let is_named = |entry: &Entry| {
+            if naming == Naming::Ids {
+                entry.token.id.is_some()
+            } else {
+                entry.token.bytes.is_some()
+            }
+        };
         if !self.scores_prompt() && (self.prompt.is_empty() || !self.prompt.iter().all(is_named)) {
             self.prompt = vec![Entry::default()];
         }
@@ -88,8 +105,13 @@ impl Completion {
         if !self.is_echo {
             return;
         }
-        let known = [self.prompt.len(), self.prompt_ids.len()].into_iter().find(|&length| length > 0);
-        let length = known.or(self.prompt_count).unwrap_or(usize::MAX).clamp(1, self.entries.len());
+        let known = [self.prompt.len(), self.prompt_ids.len()]
+            .into_iter()
+            .find(|&length| length > 0);
+        let length = known
+            .or(self.prompt_count)
+            .unwrap_or(usize::MAX)
+            .clamp(1, self.entries.len());
         let generated = self.entries.split_off(length);
         let echoed = std::mem::replace(&mut self.entries, generated);
         if self.prompt.is_empty() {
@@ -118,7 +140,8 @@ impl Completion {
                 (counted - self.prompt.len()) as u64,
                 given as u64 + limits::UNLISTED_TOKENS,
             )?;
-            self.prompt.splice(..0, vec![Entry::default(); counted - self.prompt.len()]);
+            self.prompt
+                .splice(..0, vec![Entry::default(); counted - self.prompt.len()]);
         }
         for (index, (entry, &id)) in self.prompt.iter_mut().zip(&self.prompt_ids).enumerate() {
             rename(entry, id).map_err(|error| error.at(format!("prompt token {index}")))?;
@@ -131,11 +154,17 @@ impl Completion {
         let count = self.generated_count.unwrap_or(self.generated_ids.len());
         let has_own_ids = self.entries.first().is_some_and(|entry| entry.token.id.is_some());
         if !has_own_ids && self.generated_ids.len() == self.entries.len() {
-            self.entries.iter_mut().zip(&self.generated_ids).for_each(|(entry, &id)| entry.token.id = Some(id));
+            self.entries
+                .iter_mut()
+                .zip(&self.generated_ids)
+                .for_each(|(entry, &id)| entry.token.id = Some(id));
         }
         let may_be_merged = |entry: &Entry| entry.token.bytes.as_ref().is_some_and(|bytes| !bytes.is_ascii());
-        let first_merged =
-            self.entries.iter().position(may_be_merged).filter(|_| has_own_ids && self.entries.len() < count);
+        let first_merged = self
+            .entries
+            .iter()
+            .position(may_be_merged)
+            .filter(|_| has_own_ids && self.entries.len() < count);
         let Some(first_merged) = first_merged else { return };
         if self.generated_ids.len() == count {
             self.entries = spread(std::mem::take(&mut self.entries), &self.generated_ids);
@@ -166,8 +195,12 @@ fn joined(mut prompt: Vec<Entry>, mut generated: Vec<Entry>) -> Vec<Entry> {
 /// Makes `id` the entry's token. An entry that had guessed another takes that token's score from its own list.
 fn rename(entry: &mut Entry, id: u32) -> Result<()> {
     if entry.token.id.is_some_and(|own| own != id) {
-        let listed =
-            entry.top.alternatives.iter().find(|alternative| alternative.token.id == Some(id)).ok_or_else(|| {
+        let listed = entry
+            .top
+            .alternatives
+            .iter()
+            .find(|alternative| alternative.token.id == Some(id))
+            .ok_or_else(|| {
                 Error::new(
                     format!("the reply does not score token {id} here"),
                     "Check that the request belongs to this reply.",
@@ -184,7 +217,9 @@ fn spread(entries: Vec<Entry>, ids: &[u32]) -> Vec<Entry> {
     let mut spread: Vec<Entry> = ids.iter().map(|&id| Entry::unscored(Token::with_id(id))).collect();
     let mut next = 0;
     for entry in entries {
-        let Some(at) = (next..ids.len()).find(|&at| Some(ids[at]) == entry.token.id) else { break };
+        let Some(at) = (next..ids.len()).find(|&at| Some(ids[at]) == entry.token.id) else {
+            break;
+        };
         let length = entry.token.bytes.as_ref().map_or(0, |bytes| bytes.len());
         if at > next && ids[at + 1..ids.len().min(next + length).max(at + 1)].contains(&ids[at]) {
             break;

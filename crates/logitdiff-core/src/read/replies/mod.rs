@@ -18,7 +18,13 @@ use crate::files::limits;
 use crate::run::Run;
 
 pub fn matches(record: &Json) -> bool {
-    const MARKS: [&str; 5] = ["choices", "meta_info", "completion_probabilities", "tokens_evaluated", "done"];
+    const MARKS: [&str; 5] = [
+        "choices",
+        "meta_info",
+        "completion_probabilities",
+        "tokens_evaluated",
+        "done",
+    ];
     let reply = frame_body(record);
     let first_logprob = reply["logprobs"].each().next();
     let is_our_own_line = first_logprob.is_some_and(|first| first.is_null() || first.number().is_some());
@@ -36,7 +42,11 @@ pub struct Replies<'a> {
 
 impl<'a> Replies<'a> {
     pub fn new(prompts: &'a Prompts) -> Self {
-        Self { prompts, run: None, answer: Answer::default() }
+        Self {
+            prompts,
+            run: None,
+            answer: Answer::default(),
+        }
     }
 
     /// Adds a reply or a part of one. `is_event` says that it came in a stream.
@@ -52,7 +62,11 @@ impl<'a> Replies<'a> {
             self.close()?;
         }
         if let Some(model) = &next.model {
-            self.run.get_or_insert_default().provenance.entry("model".to_owned()).or_insert_with(|| model.clone());
+            self.run
+                .get_or_insert_default()
+                .provenance
+                .entry("model".to_owned())
+                .or_insert_with(|| model.clone());
         }
         add_event(&mut self.answer, next);
         Ok(())
@@ -62,7 +76,10 @@ impl<'a> Replies<'a> {
     fn is_another_reply(&self, next: &Answer) -> bool {
         let earlier = &self.answer.choices;
         let has_finished = |index| earlier.iter().any(|choice| choice.index == index && !choice.goes_on);
-        let restarts = next.choices.iter().any(|choice| has_finished(choice.index) && has_scores(choice));
+        let restarts = next
+            .choices
+            .iter()
+            .any(|choice| has_finished(choice.index) && has_scores(choice));
         let all_finished = earlier.iter().all(|choice| !choice.goes_on);
         restarts || (next.id != self.answer.id && all_finished && !next.choices.is_empty())
     }
@@ -81,8 +98,9 @@ impl<'a> Replies<'a> {
         let Answer { choices, usage, .. } = std::mem::take(&mut self.answer);
         let first_prompt = choices.first().and_then(|choice| choice.prompt.as_ref());
         let total = choices.len();
-        let shared_prompt =
-            first_prompt.filter(|list| total > 1 && list.rows.iter().all(|row| row.origin.slot.is_none())).cloned();
+        let shared_prompt = first_prompt
+            .filter(|list| total > 1 && list.rows.iter().all(|row| row.origin.slot.is_none()))
+            .cloned();
         for (order, choice) in choices.into_iter().enumerate() {
             if choice.goes_on {
                 return Err(cut_off());

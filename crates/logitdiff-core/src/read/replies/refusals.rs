@@ -9,7 +9,10 @@ pub fn bad_layout(cause: String) -> Error {
 
 pub fn server_error(message: &str) -> Error {
     let message: String = message.chars().take(500).collect();
-    Error::new(format!("this is a server's error reply: {message:?}"), "Mend the request and ask again.")
+    Error::new(
+        format!("this is a server's error reply: {message:?}"),
+        "Mend the request and ask again.",
+    )
 }
 
 pub fn cut_off() -> Error {

@@ -33,7 +33,10 @@ impl Chart {
             .map(|bin| bin.noise)
             .reduce(f32::min)
             .map_or(-2.0, |noise| (noise / 2.0).log10().floor().max(-12.0));
-        let high = filled().map(|bin| bin.error.max(bin.noise).log10().ceil()).fold(low + 2.0, f32::max).min(12.0);
+        let high = filled()
+            .map(|bin| bin.error.max(bin.noise).log10().ceil())
+            .fold(low + 2.0, f32::max)
+            .min(12.0);
         let y = |value: f32| HEIGHT * (1.0 - ((value.log10() - low) / (high - low)).clamp(0.0, 1.0));
         let x = |bin: usize| WIDTH * bin as f32 / bins.len() as f32;
         let steps = |bins: &[Bin], figure: fn(&Bin) -> f32| {
@@ -52,7 +55,10 @@ impl Chart {
             noise: if noise.is_empty() {
                 noise
             } else {
-                format!("{noise}V{HEIGHT}H{:.1}Z", x(bins.iter().take_while(|bin| !bin.filled).count()))
+                format!(
+                    "{noise}V{HEIGHT}H{:.1}Z",
+                    x(bins.iter().take_while(|bin| !bin.filled).count())
+                )
             },
             error: steps(&bins, |bin| bin.error),
             replayed: replayed.map_or_else(String::new, |trace| steps(&trace.bins(MOST_BINS).2, |bin| bin.error)),
@@ -70,7 +76,11 @@ impl Chart {
                 .map(|power| {
                     (
                         y(10_f32.powi(power)),
-                        if power.abs() < 3 { 10_f64.powi(power).to_string() } else { format!("1e{power}") },
+                        if power.abs() < 3 {
+                            10_f64.powi(power).to_string()
+                        } else {
+                            format!("1e{power}")
+                        },
                     )
                 })
                 .collect(),
@@ -93,7 +103,11 @@ impl LayerChart {
     pub fn new(map: &LayerMap) -> Option<Self> {
         let columns = map.rows.first()?.ratios.len();
         let cells = map.rows.iter().enumerate().flat_map(|(row, layer)| {
-            layer.ratios.iter().enumerate().filter_map(move |(column, ratio)| Some((column, row, heat((*ratio)?))))
+            layer
+                .ratios
+                .iter()
+                .enumerate()
+                .filter_map(move |(column, ratio)| Some((column, row, heat((*ratio)?))))
         });
         Some(Self {
             columns,

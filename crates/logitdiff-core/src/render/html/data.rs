@@ -43,7 +43,11 @@ impl Dictionary<'_> {
     fn number(&mut self, id: Option<u32>) -> [u8; 3] {
         let number = id.map_or(0, |id| {
             *self.numbers.entry(id).or_insert_with(|| {
-                self.words.push(self.trace.bytes(id).map_or_else(|| id.into(), |bytes| token_text(bytes).into()));
+                self.words.push(
+                    self.trace
+                        .bytes(id)
+                        .map_or_else(|| id.into(), |bytes| token_text(bytes).into()),
+                );
                 self.words.len() as u32
             })
         });
@@ -53,9 +57,19 @@ impl Dictionary<'_> {
 
     /// Each token with its logprob in thousandths. A side without top tokens has the actual one.
     fn side(&mut self, side: &Side, next: Option<u32>, depth: usize, out: &mut Vec<u8>) {
-        let listed = side.top().iter().map(|entry| (Some(entry.id), entry.value - side.log_sum));
-        let actual = side.actual.filter(|_| side.top().is_empty()).map(|logprob| (next, logprob));
-        for (id, logprob) in listed.chain(actual).chain(std::iter::repeat((None, f32::NEG_INFINITY))).take(depth) {
+        let listed = side
+            .top()
+            .iter()
+            .map(|entry| (Some(entry.id), entry.value - side.log_sum));
+        let actual = side
+            .actual
+            .filter(|_| side.top().is_empty())
+            .map(|logprob| (next, logprob));
+        for (id, logprob) in listed
+            .chain(actual)
+            .chain(std::iter::repeat((None, f32::NEG_INFINITY)))
+            .take(depth)
+        {
             out.extend(self.number(id));
             out.extend(((-1000.0 * logprob).round() as u16).to_le_bytes());
         }
@@ -63,19 +77,33 @@ impl Dictionary<'_> {
 }
 
 fn packed(trace: &Trace, depth: usize, positions: usize) -> String {
-    let mut dictionary = Dictionary { trace, numbers: HashMap::new(), words: Vec::new() };
+    let mut dictionary = Dictionary {
+        trace,
+        numbers: HashMap::new(),
+        words: Vec::new(),
+    };
     // Each stretch is a sequence, its first position and how many follow without a gap.
     let (mut bytes, mut stretches) = (Vec::new(), Vec::<[usize; 3]>::new());
     for (sequence, position, level) in trace.rows().take(positions) {
         let index = position.index as usize;
-        match stretches.last_mut().filter(|[number, first, count]| *number == sequence.index && first + count == index)
+        match stretches
+            .last_mut()
+            .filter(|[number, first, count]| *number == sequence.index && first + count == index)
         {
             Some([.., count]) => *count += 1,
             None => stretches.push([sequence.index, index, 1]),
         }
-        let ratio = if position.fault.is_some() { f32::INFINITY } else { level.map_or(f32::NAN, |level| level.ratio) };
+        let ratio = if position.fault.is_some() {
+            f32::INFINITY
+        } else {
+            level.map_or(f32::NAN, |level| level.ratio)
+        };
         bytes.extend(dictionary.number(sequence.token(index)));
-        bytes.extend([ratio, position.gap.error].into_iter().flat_map(|figure| bf16::from_f32(figure).to_le_bytes()));
+        bytes.extend(
+            [ratio, position.gap.error]
+                .into_iter()
+                .flat_map(|figure| bf16::from_f32(figure).to_le_bytes()),
+        );
         for side in [&position.reference, &position.candidate] {
             dictionary.side(side, sequence.token(index + 1), depth, &mut bytes);
         }

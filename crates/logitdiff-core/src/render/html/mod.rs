@@ -40,7 +40,11 @@ pub fn render(report: &Contents) -> String {
         notes: body.notes.iter().map(|note| printable(note)).collect(),
         paragraphs: comparison::explanation(report),
         figures: comparison::figures(body),
-        worst: body.worst.iter().map(|position| comparison::worst(position, 3)).collect(),
+        worst: body
+            .worst
+            .iter()
+            .map(|position| comparison::worst(position, 3))
+            .collect(),
         chart: Chart::new(&report.trace, report.replayed.as_ref()),
         layers: report.layer_map.as_ref().and_then(LayerChart::new),
         data: data::json(&report.trace),

@@ -13,7 +13,11 @@ pub struct Figure {
 
 impl Figure {
     pub fn new(title: &'static str, caption: &'static str, drawing: &impl Template) -> Self {
-        Self { title, caption, markup: drawing.render().expect("writing to memory cannot fail") }
+        Self {
+            title,
+            caption,
+            markup: drawing.render().expect("writing to memory cannot fail"),
+        }
     }
 }
 
@@ -32,6 +36,16 @@ impl Page<'_> {
 }
 
 pub fn outline_page(outline: &Outline, figures: Vec<Figure>) -> String {
-    let tables = outline.figures.iter().chain(outline.details.iter().map(|details| &details.table)).collect();
-    Page { outline, figures, tables }.render().expect("writing to memory cannot fail")
+    let tables = outline
+        .figures
+        .iter()
+        .chain(outline.details.iter().map(|details| &details.table))
+        .collect();
+    Page {
+        outline,
+        figures,
+        tables,
+    }
+    .render()
+    .expect("writing to memory cannot fail")
 }

@@ -48,12 +48,20 @@ impl Axis {
             Scale::Linear => (low, high),
             Scale::Logarithmic => (low.log10().floor(), high.log10().ceil()),
         };
-        Self { scale, low, high: if high > low { high } else { low + 1.0 } }
+        Self {
+            scale,
+            low,
+            high: if high > low { high } else { low + 1.0 },
+        }
     }
 
     /// From 0 to 1.
     fn share(&self, value: f32) -> f32 {
-        let value = if self.scale == Scale::Linear { value } else { value.log10() };
+        let value = if self.scale == Scale::Linear {
+            value
+        } else {
+            value.log10()
+        };
         (value - self.low) / (self.high - self.low)
     }
 
@@ -61,14 +69,28 @@ impl Axis {
     fn ticks(&self) -> impl Iterator<Item = (f32, String)> {
         let rough = ((self.high - self.low) / TICKS).max(if self.scale == Scale::Linear { 0.0 } else { 1.0 });
         let power = 10_f32.powf(rough.log10().floor());
-        let step = [1.0, 2.0, 5.0].into_iter().find(|digit| digit * power >= rough).unwrap_or(10.0) * power;
+        let step = [1.0, 2.0, 5.0]
+            .into_iter()
+            .find(|digit| digit * power >= rough)
+            .unwrap_or(10.0)
+            * power;
         let multiples = (self.low / step).ceil() as i64..=(self.high / step).floor() as i64;
         multiples.take(2 * TICKS as usize).map(move |multiple| {
             let at = multiple as f32 * step;
-            let (value, last_digit) =
-                if self.scale == Scale::Linear { (at, step) } else { (10_f32.powf(at), 10_f32.powf(at)) };
+            let (value, last_digit) = if self.scale == Scale::Linear {
+                (at, step)
+            } else {
+                (10_f32.powf(at), 10_f32.powf(at))
+            };
             let decimals = (-last_digit.log10() - 0.01).ceil().max(0.0) as usize;
-            (value, if decimals > 4 { format!("{value:.0e}") } else { format!("{value:.decimals$}") })
+            (
+                value,
+                if decimals > 4 {
+                    format!("{value:.0e}")
+                } else {
+                    format!("{value:.decimals$}")
+                },
+            )
         })
     }
 }
@@ -84,7 +106,13 @@ impl Plot {
         let path = |points: &mut dyn Iterator<Item = (f32, f32)>| {
             let mut path = String::new();
             for (across, up) in points {
-                let _ = write!(path, "{}{:.1} {:.1}", if path.is_empty() { 'M' } else { 'L' }, x(across), y(up));
+                let _ = write!(
+                    path,
+                    "{}{:.1} {:.1}",
+                    if path.is_empty() { 'M' } else { 'L' },
+                    x(across),
+                    y(up)
+                );
             }
             path
         };

@@ -59,7 +59,10 @@ pub fn error_of(logprobs: Logprobs) -> Option<f32> {
 
 impl<'a> Errors<'a> {
     pub fn new(batch: &'a Batch) -> Result<Self> {
-        let some: Vec<f32> = batch.some_tokens(SAMPLED_TOKENS).filter_map(|token| error_of(token.logprobs)).collect();
+        let some: Vec<f32> = batch
+            .some_tokens(SAMPLED_TOKENS)
+            .filter_map(|token| error_of(token.logprobs))
+            .collect();
         let quantile = |share| stats::quantile(some.iter().copied(), share).unwrap_or(0.0);
         // One difference may be near zero by chance, which must not make a wild logarithm.
         let softening = quantile(limits::SOFTENING_QUANTILE);
@@ -68,25 +71,45 @@ impl<'a> Errors<'a> {
             Ok(response.logprobs().map(log).collect::<Vec<f32>>())
         };
         let logs = map_jobs(batch.responses.iter().collect(), cores(), logs_of)?;
-        let levels = logs.iter().map(|logs| logs.iter().copied().filter(|log| !log.is_nan()).collect()).collect();
-        Ok(Self { batch, logs, levels, tail: quantile(limits::TAIL_QUANTILE) })
+        let levels = logs
+            .iter()
+            .map(|logs| logs.iter().copied().filter(|log| !log.is_nan()).collect())
+            .collect();
+        Ok(Self {
+            batch,
+            logs,
+            levels,
+            tail: quantile(limits::TAIL_QUANTILE),
+        })
     }
 
     /// None where too few tokens have an error.
     pub fn noise(&self, bounded_k3: f32) -> Option<Noise> {
         let all = Tally::of(&self.levels);
-        let noise = Noise { level: all.mean().exp(), tail: self.tail, tokens: all.count, bounded_k3 };
+        let noise = Noise {
+            level: all.mean().exp(),
+            tail: self.tail,
+            tokens: all.count,
+            bounded_k3,
+        };
         (all.count >= limits::FEWEST_SAMPLED_TOKENS).then_some(noise)
     }
 
     /// The logarithms of one response's errors, each with its token's entry of `places`.
     pub fn along(&self, response: usize, places: impl Iterator<Item = u32>) -> impl Iterator<Item = (u32, f32)> {
-        places.zip(self.logs[response].iter().copied()).filter(|(_, log)| !log.is_nan())
+        places
+            .zip(self.logs[response].iter().copied())
+            .filter(|(_, log)| !log.is_nan())
     }
 
     /// The mean logarithm of these responses' errors.
     pub fn level_of(&self, responses: &[usize]) -> Tally {
-        Tally::of(&responses.iter().map(|&response| self.levels[response]).collect::<Vec<_>>())
+        Tally::of(
+            &responses
+                .iter()
+                .map(|&response| self.levels[response])
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// The points of these responses, beside a noise of `level`. Their sequences are indices of responses.

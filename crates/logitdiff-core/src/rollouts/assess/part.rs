@@ -20,11 +20,15 @@ pub enum Axis {
 impl Axis {
     /// Where each of the response's tokens lies.
     pub fn along(self, response: &Response) -> impl Iterator<Item = u32> + Clone {
-        response.tokens.iter().zip(response.turns()).map(move |(token, turn)| match self {
-            Self::Turn => turn,
-            Self::Response => token.position,
-            Self::Sequence => response.prompt_length + token.position,
-        })
+        response
+            .tokens
+            .iter()
+            .zip(response.turns())
+            .map(move |(token, turn)| match self {
+                Self::Turn => turn,
+                Self::Response => token.position,
+                Self::Sequence => response.prompt_length + token.position,
+            })
     }
 }
 
@@ -37,17 +41,27 @@ pub struct Part {
 
 impl Part {
     pub fn whole(responses: Vec<usize>) -> Self {
-        Self { responses, axis: Axis::Response, from: 0 }
+        Self {
+            responses,
+            axis: Axis::Response,
+            from: 0,
+        }
     }
 
     pub fn logprobs<'a>(&'a self, batch: &'a Batch) -> impl Iterator<Item = Logprobs> + Clone {
-        self.responses.iter().map(|&index| &batch.responses[index]).flat_map(|response| {
-            let before = self.axis.along(response).take_while(|&place| place < self.from).count();
-            response.logprobs().skip(before)
-        })
+        self.responses
+            .iter()
+            .map(|&index| &batch.responses[index])
+            .flat_map(|response| {
+                let before = self.axis.along(response).take_while(|&place| place < self.from).count();
+                response.logprobs().skip(before)
+            })
     }
 
     pub fn sequences(&self, batch: &Batch) -> Vec<usize> {
-        self.responses.iter().map(|&index| batch.responses[index].number).collect()
+        self.responses
+            .iter()
+            .map(|&index| batch.responses[index].number)
+            .collect()
     }
 }

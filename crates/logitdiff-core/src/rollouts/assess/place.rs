@@ -15,21 +15,39 @@ const CLEARLY_BETTER: f64 = 1.01;
 /// A clean part is taken to be no quieter than `least_level`.
 pub fn loud_part(errors: &Errors, least_level: f32) -> Option<(Fault, Part)> {
     let all: Vec<usize> = (0..errors.levels.len()).collect();
-    let allowance = Allowance { judges_size: false, ..size::allowance(room_for_sequences(errors)) };
-    let judgement = judge(&Sample { points: errors.points(&all, least_level), allowance });
+    let allowance = Allowance {
+        judges_size: false,
+        ..size::allowance(room_for_sequences(errors))
+    };
+    let judgement = judge(&Sample {
+        points: errors.points(&all, least_level),
+        allowance,
+    });
     if !judgement.fails() {
         return None;
     }
-    let search = Search { errors, clean: least_level.ln() + judgement.rms().level, judgement: &judgement };
+    let search = Search {
+        errors,
+        clean: least_level.ln() + judgement.rms().level,
+        judgement: &judgement,
+    };
     let (loud, others): (Vec<usize>, Vec<usize>) = all.iter().partition(|&&response| search.is_loud(response));
     let found = search.some_sequences(&loud, &others);
-    Some(found.or_else(|| search.onset(&all)).or_else(|| search.onset(&loud)).unwrap_or_else(|| search.rest(all)))
+    Some(
+        found
+            .or_else(|| search.onset(&all))
+            .or_else(|| search.onset(&loud))
+            .unwrap_or_else(|| search.rest(all)),
+    )
 }
 
 /// Texts differ in their noise, and the loudest of many lies far out. The quiet ones show how far, as a fault cannot
 /// have put them there.
 fn room_for_sequences(errors: &Errors) -> f32 {
-    let long_enough = errors.levels.iter().filter(|level| level.count >= limits::SHORTEST_STRETCH);
+    let long_enough = errors
+        .levels
+        .iter()
+        .filter(|level| level.count >= limits::SHORTEST_STRETCH);
     let levels: Vec<f32> = long_enough.map(|level| level.mean()).collect();
     if levels.len() < limits::FEW_POSITIONS {
         return 1.0;
@@ -70,7 +88,13 @@ impl Search<'_> {
 
     fn sequences(&self, responses: Vec<usize>, ratio: f32) -> (Fault, Part) {
         let part = Part::whole(responses);
-        (Fault::Sequences { sequences: part.sequences(self.errors.batch), ratio }, part)
+        (
+            Fault::Sequences {
+                sequences: part.sequences(self.errors.batch),
+                ratio,
+            },
+            part,
+        )
     }
 
     /// A sharp step that these responses share, along whichever axis shows it best.
@@ -78,7 +102,10 @@ impl Search<'_> {
         let mut best: Option<(Axis, Vec<Tally>, Split)> = None;
         for axis in AXES {
             let columns = self.columns(responses, axis);
-            let is_better = |split: &Split| best.as_ref().is_none_or(|best| split.gain > CLEARLY_BETTER * best.2.gain);
+            let is_better = |split: &Split| {
+                best.as_ref()
+                    .is_none_or(|best| split.gain > CLEARLY_BETTER * best.2.gain)
+            };
             if let Some(split) = stats::best_split(&columns).filter(is_better) {
                 best = Some((axis, columns, split));
             }
@@ -94,14 +121,29 @@ impl Search<'_> {
         }
         let from = split.index as u32;
         let reaches = |&response: &usize| axis.along(&self.errors.batch.responses[response]).last() >= Some(from);
-        let part = Part { responses: responses.iter().copied().filter(reaches).collect(), axis, from };
-        Some((Fault::Onset { axis, from, sequences: part.sequences(self.errors.batch), ratio: rise.exp() }, part))
+        let part = Part {
+            responses: responses.iter().copied().filter(reaches).collect(),
+            axis,
+            from,
+        };
+        Some((
+            Fault::Onset {
+                axis,
+                from,
+                sequences: part.sequences(self.errors.batch),
+                ratio: rise.exp(),
+            },
+            part,
+        ))
     }
 
     fn columns(&self, responses: &[usize], axis: Axis) -> Vec<Tally> {
         let mut columns: Vec<Tally> = Vec::new();
         for &response in responses {
-            for (place, log) in self.errors.along(response, axis.along(&self.errors.batch.responses[response])) {
+            for (place, log) in self
+                .errors
+                .along(response, axis.along(&self.errors.batch.responses[response]))
+            {
                 columns.resize(columns.len().max(place as usize + 1), Tally::default());
                 columns[place as usize].add(log);
             }
@@ -116,8 +158,11 @@ impl Search<'_> {
             Place::Column { .. } => 1,
             _ => 0,
         };
-        let evidence =
-            self.judgement.failures().min_by_key(|evidence| rank(evidence.place)).expect("the judge failed it");
+        let evidence = self
+            .judgement
+            .failures()
+            .min_by_key(|evidence| rank(evidence.place))
+            .expect("the judge failed it");
         let ratio = evidence.size / self.judgement.rms().level.exp();
         match evidence.place {
             Place::Stretch { sequence, .. } => {

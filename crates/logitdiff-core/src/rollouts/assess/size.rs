@@ -30,8 +30,14 @@ pub fn weigh(errors: &Errors, responses: &[usize], level: f32, tokens: usize, ro
     // The logarithm of one token's error deviates by less than 1.
     let doubt_in_level = (limits::MARGINS.doubt * (limits::CORRELATED_POSITIONS / tokens as f32).sqrt()).exp();
     let allowance = allowance(room * limits::OTHER_PROMPTS_ROOM.max(doubt_in_level));
-    let judgement = judge(&Sample { points: errors.points(responses, level), allowance });
-    judgement.failures().find(|evidence| evidence.test == Test::Size).copied()
+    let judgement = judge(&Sample {
+        points: errors.points(responses, level),
+        allowance,
+    });
+    judgement
+        .failures()
+        .find(|evidence| evidence.test == Test::Size)
+        .copied()
 }
 
 pub fn louder(errors: &Errors, baseline: &Noise, is_drift: bool) -> Option<Fault> {
@@ -42,18 +48,29 @@ pub fn louder(errors: &Errors, baseline: &Noise, is_drift: bool) -> Option<Fault
         return None;
     }
     let evidence = weigh(errors, &all, baseline.level, baseline.tokens, room)?;
-    Some(Fault::Louder { ratio: evidence.size, limit: evidence.limit, is_drift })
+    Some(Fault::Louder {
+        ratio: evidence.size,
+        limit: evidence.limit,
+        is_drift,
+    })
 }
 
 /// The level is a geometric mean, which hardly moves when only the tail grows, as when experts are routed otherwise.
 pub fn heavier_tail(errors: &Errors, own: &Noise, baseline: &Noise) -> Option<Fault> {
     let loud = limits::OTHER_PROMPTS_ROOM * baseline.tail;
-    let count = errors.batch.logprobs().filter_map(error_of).filter(|&error| error > loud).count() as f32;
+    let count = errors
+        .batch
+        .logprobs()
+        .filter_map(error_of)
+        .filter(|&error| error > loud)
+        .count() as f32;
     // A short baseline does not show its own tail well.
     let usual_share = 1.0 - limits::TAIL_QUANTILE + limits::MARGINS.fail / baseline.tokens as f32;
     let allowed = limits::TAIL_SHARE_ROOM * usual_share * own.tokens as f32;
     let by_chance = limits::MARGINS.fail * (limits::CORRELATED_POSITIONS * allowed).sqrt();
-    (count > allowed + by_chance).then(|| Fault::HeavierTail { share: count / own.tokens as f32 })
+    (count > allowed + by_chance).then(|| Fault::HeavierTail {
+        share: count / own.tokens as f32,
+    })
 }
 
 /// The quieter half of the ranks is the baseline of the others.
@@ -72,14 +89,22 @@ pub fn loud_ranks(errors: &Errors) -> Option<(Fault, Part)> {
     });
     let part = Part::whole(ranks.values().flatten().copied().collect());
     let ratio = errors.level_of(&part.responses).mean().exp() / level;
-    let fault = Fault::Ranks { ranks: ranks.keys().copied().collect(), sequences: part.sequences(errors.batch), ratio };
+    let fault = Fault::Ranks {
+        ranks: ranks.keys().copied().collect(),
+        sequences: part.sequences(errors.batch),
+        ratio,
+    };
     (!ranks.is_empty()).then_some((fault, part))
 }
 
 /// The largest bounded k3 of a healthy job in this precision. Only a baseline can show that a quantised sampler's
 /// noise is more than has been published.
 pub fn loudest_healthy_k3(precision: Precision, has_baseline: bool) -> f32 {
-    let room = if precision == Precision::Fp32 { limits::FP32_ROOM } else { 1.0 };
+    let room = if precision == Precision::Fp32 {
+        limits::FP32_ROOM
+    } else {
+        1.0
+    };
     let over_bf16 = (room * typical_error(precision) / typical_error(Precision::Bf16)).powi(2);
     limits::LOUDEST_HEALTHY_K3 * if has_baseline { over_bf16 } else { over_bf16.min(1.0) }
 }

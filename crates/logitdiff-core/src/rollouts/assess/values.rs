@@ -20,14 +20,20 @@ fn value_of(side: Side, logprobs: Logprobs) -> f32 {
 
 fn spots(batch: &Batch) -> impl Iterator<Item = (Spot, Logprobs)> {
     batch.responses.iter().enumerate().flat_map(|(response, own)| {
-        own.logprobs().enumerate().map(move |(token, logprobs)| (Spot { response, token }, logprobs))
+        own.logprobs()
+            .enumerate()
+            .map(move |(token, logprobs)| (Spot { response, token }, logprobs))
     })
 }
 
 /// The side that holds nothing but placeholders.
 pub fn unfilled_side(batch: &Batch) -> Option<Side> {
     let is_placeholder = |value: f32| value == 0.0 || value.is_nan();
-    SIDES.into_iter().find(|&side| batch.logprobs().all(|logprobs| is_placeholder(value_of(side, logprobs))))
+    SIDES.into_iter().find(|&side| {
+        batch
+            .logprobs()
+            .all(|logprobs| is_placeholder(value_of(side, logprobs)))
+    })
 }
 
 /// Sequences in which one side is all zeros, though the other is far from certain of them.
@@ -37,8 +43,12 @@ pub fn unfilled_sequences(batch: &Batch) -> Option<Fault> {
             response.logprobs().all(|logprobs| value_of(side, logprobs) == 0.0)
                 && response.logprobs().filter(|logprobs| logprobs.is_telling()).count() >= limits::SHORTEST_STRETCH
         };
-        let sequences: Vec<usize> =
-            batch.responses.iter().filter(is_unfilled).map(|response| response.number).collect();
+        let sequences: Vec<usize> = batch
+            .responses
+            .iter()
+            .filter(is_unfilled)
+            .map(|response| response.number)
+            .collect();
         (!sequences.is_empty()).then_some(Fault::Unfilled { side, sequences })
     })
 }
@@ -46,8 +56,16 @@ pub fn unfilled_sequences(batch: &Batch) -> Option<Fault> {
 pub fn non_finite(batch: &Batch) -> Option<Fault> {
     let mut broken = spots(batch).filter(|(_, logprobs)| !logprobs.difference().is_finite());
     let (first, logprobs) = broken.next()?;
-    let side = if logprobs.scorer.is_finite() { Side::Sampler } else { Side::Trainer };
-    Some(Fault::NonFinite { side, tokens: 1 + broken.count(), first })
+    let side = if logprobs.scorer.is_finite() {
+        Side::Sampler
+    } else {
+        Side::Trainer
+    };
+    Some(Fault::NonFinite {
+        side,
+        tokens: 1 + broken.count(),
+        first,
+    })
 }
 
 /// The mean distance of the trainer's value for a token from the sampler's for the token `shift` places on.
@@ -55,10 +73,15 @@ fn distance(batch: &Batch, responses: &[usize], shift: i64) -> Tally {
     let mut distances = Tally::default();
     for tokens in responses.iter().map(|&index| &batch.responses[index].tokens) {
         for (index, token) in tokens.iter().enumerate().take(ENOUGH_TOKENS) {
-            let other = index.checked_add_signed(shift as isize).and_then(|index| tokens.get(index));
+            let other = index
+                .checked_add_signed(shift as isize)
+                .and_then(|index| tokens.get(index));
             let other = other.filter(|other| i64::from(other.position) == i64::from(token.position) + shift);
             let gap = other.map(|other| (token.logprobs.scorer - other.logprobs.sampler).abs());
-            distances.extend(gap.filter(|gap| gap.is_finite()).map(|gap| gap.min(limits::UNRELATED_NATS)));
+            distances.extend(
+                gap.filter(|gap| gap.is_finite())
+                    .map(|gap| gap.min(limits::UNRELATED_NATS)),
+            );
         }
     }
     distances
@@ -69,7 +92,11 @@ pub fn shifted(batch: &Batch, responses: &[usize]) -> Option<Fault> {
     SHIFTS.into_iter().find_map(|shift| {
         let after = distance(batch, responses, shift);
         let matches = after.count >= limits::FEWEST_MATCHED_LOGPROBS && after.mean() < limits::ROW_MATCH * before;
-        matches.then(|| Fault::Shifted { shift, before, after: after.mean() })
+        matches.then(|| Fault::Shifted {
+            shift,
+            before,
+            after: after.mean(),
+        })
     })
 }
 

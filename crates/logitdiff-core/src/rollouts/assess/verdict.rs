@@ -37,8 +37,15 @@ pub struct Assessment {
 pub fn assess(batch: &Batch, floor: &Floor) -> Result<Assessment> {
     let metrics = Metrics::of(batch)?;
     let (faults, doubts) = (Vec::new(), Vec::new());
-    let mut found =
-        Assessment { verdict: Verdict::Inconclusive, faults, doubts, metrics, noise: None, ratio: None, skew: None };
+    let mut found = Assessment {
+        verdict: Verdict::Inconclusive,
+        faults,
+        doubts,
+        metrics,
+        noise: None,
+        ratio: None,
+        skew: None,
+    };
     let is_empty = batch.responses.is_empty().then_some(Doubt::AllMasked);
     if let Some(doubt) = is_empty.or_else(|| values::unfilled_side(batch).map(Doubt::Unfilled)) {
         found.doubts.push(doubt);
@@ -47,7 +54,10 @@ pub fn assess(batch: &Batch, floor: &Floor) -> Result<Assessment> {
 
     let errors = Errors::new(batch)?;
     found.noise = errors.noise(found.metrics.bounded_k3 as f32);
-    found.ratio = found.noise.zip(floor.baseline).map(|(own, baseline)| own.level / baseline.level);
+    found.ratio = found
+        .noise
+        .zip(floor.baseline)
+        .map(|(own, baseline)| own.level / baseline.level);
     found.skew = test_sampled(batch.logprobs());
     found.faults = find_faults(&errors, &found, floor);
     if found.faults.is_empty() {
@@ -86,9 +96,22 @@ fn find_faults(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Fault>
         spread.extend(cause_in(batch, &part));
         spread.push(place);
     } else {
-        spread.extend(found.skew.and_then(|skew| Some(Fault::Skewed { cause: skew.fault?, skew })));
+        spread.extend(found.skew.and_then(|skew| {
+            Some(Fault::Skewed {
+                cause: skew.fault?,
+                skew,
+            })
+        }));
     }
-    let is_unnamed = |fault: &Fault| matches!(fault, Fault::Skewed { cause: SkewCause::Unknown, .. });
+    let is_unnamed = |fault: &Fault| {
+        matches!(
+            fault,
+            Fault::Skewed {
+                cause: SkewCause::Unknown,
+                ..
+            }
+        )
+    };
     let is_too_loud = found.metrics.bounded_k3 as f32 > limits::LOUDEST_HEALTHY_K3;
     if spread.iter().all(is_unnamed) && is_too_loud && found.noise.is_some() && values::are_unrelated(batch, &all) {
         spread = vec![Fault::Unrelated];
@@ -108,7 +131,10 @@ fn find_faults(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Fault>
 fn cause_in(batch: &Batch, part: &Part) -> Option<Fault> {
     values::shifted(batch, &part.responses).or_else(|| {
         let skew = test_sampled(part.logprobs(batch))?;
-        Some(Fault::Skewed { cause: skew.fault.filter(|&cause| cause != SkewCause::Unknown)?, skew })
+        Some(Fault::Skewed {
+            cause: skew.fault.filter(|&cause| cause != SkewCause::Unknown)?,
+            skew,
+        })
     })
 }
 
@@ -120,11 +146,18 @@ fn against_baseline(errors: &Errors, found: &Assessment, floor: &Floor) -> Optio
 }
 
 fn find_doubts(batch: &Batch, metrics: &Metrics, floor: &Floor) -> Vec<Doubt> {
-    let telling = batch.logprobs().filter(|logprobs| logprobs.is_telling()).take(limits::FEWEST_SAMPLED_TOKENS).count();
+    let telling = batch
+        .logprobs()
+        .filter(|logprobs| logprobs.is_telling())
+        .take(limits::FEWEST_SAMPLED_TOKENS)
+        .count();
     let has_baseline = floor.baseline.is_some();
     let limit = size::loudest_healthy_k3(floor.precision, has_baseline);
     // A batch that is no louder than a healthy baseline is healthy.
-    let judged_k3 = floor.baseline.map_or(f32::INFINITY, |baseline| baseline.bounded_k3).min(metrics.bounded_k3 as f32);
+    let judged_k3 = floor
+        .baseline
+        .map_or(f32::INFINITY, |baseline| baseline.bounded_k3)
+        .min(metrics.bounded_k3 as f32);
     let doubts = [
         (telling < limits::FEWEST_SAMPLED_TOKENS).then_some(Doubt::TooFewTokens(telling)),
         floor.is_unsound.then_some(Doubt::UnsoundBaseline),

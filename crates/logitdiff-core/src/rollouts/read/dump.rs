@@ -29,7 +29,10 @@ fn parts(path: &Path, keys: &Keys) -> Result<Vec<Batch>> {
     const WHAT_TO_GIVE: &str = "Give a trainer's dump: JSON Lines, a torch file, a pickle, npz or safetensors.";
     let file = Unwrapped::new(&files::open(path, true)?)?;
     if let Some((_, records)) = formats::records(&file, Lists::AsOneRecord)? {
-        records.iter().map(|record| batch_of(&record.views, keys, cores())).collect()
+        records
+            .iter()
+            .map(|record| batch_of(&record.views, keys, cores()))
+            .collect()
     } else if json::matches(&file.head) {
         json_records(&file.source, keys)
     } else {
@@ -52,7 +55,13 @@ fn json_records(source: &Source, keys: &Keys) -> Result<Vec<Batch>> {
     map_jobs(spans, cores(), |span| {
         let is_first = Some(span.start) == first_start;
         // A file whose first record is a dump's is a dump, so a later one that is not is a fault.
-        let as_fault = |error: Error| if is_first { error } else { error.of_kind(ErrorKind::Format) };
+        let as_fault = |error: Error| {
+            if is_first {
+                error
+            } else {
+                error.of_kind(ErrorKind::Format)
+            }
+        };
         json_record(source, span, keys).map_err(as_fault)
     })
 }

@@ -11,7 +11,18 @@ use crate::files::names::natural_key;
 use crate::files::storage::read_failure;
 use crate::rollouts::batch::Batch;
 
-const EXTENSIONS: [&str; 10] = ["jsonl", "ndjson", "json", "pt", "pth", "pkl", "pickle", "npz", "safetensors", "gz"];
+const EXTENSIONS: [&str; 10] = [
+    "jsonl",
+    "ndjson",
+    "json",
+    "pt",
+    "pth",
+    "pkl",
+    "pickle",
+    "npz",
+    "safetensors",
+    "gz",
+];
 /// prime-rl's files lie four folders under a job's. The limit also ends a circle of links.
 const DEEPEST: usize = 6;
 
@@ -42,10 +53,18 @@ impl Job {
                 steps.entry(step).or_default().push(file);
             }
         } else {
-            let file = File { path: path.to_owned(), rank: None, kind: String::new(), job: PathBuf::new() };
+            let file = File {
+                path: path.to_owned(),
+                rank: None,
+                kind: String::new(),
+                job: PathBuf::new(),
+            };
             steps.insert(None, vec![file]);
         }
-        Ok(Self { path: path.to_owned(), steps })
+        Ok(Self {
+            path: path.to_owned(),
+            steps,
+        })
     }
 
     pub fn step_count(&self) -> usize {
@@ -66,7 +85,10 @@ impl Job {
                 match dump::read(&file.path, keys) {
                     Ok(mut batch) => {
                         self.refuse_second_job(dumps.first().copied(), file)?;
-                        batch.responses.iter_mut().for_each(|response| response.rank = file.rank);
+                        batch
+                            .responses
+                            .iter_mut()
+                            .for_each(|response| response.rank = file.rank);
                         whole.get_or_insert_default().append(batch);
                         dumps.push(file);
                     }
@@ -100,13 +122,21 @@ impl Job {
     }
 
     fn refuse_second_job(&self, first: Option<&File>, file: &File) -> Result<()> {
-        let Some(first) = first.filter(|first| first.job != file.job) else { return Ok(()) };
-        let cause = format!("it holds the dumps of several jobs, such as {:?} and {:?}", first.job, file.job);
+        let Some(first) = first.filter(|first| first.job != file.job) else {
+            return Ok(());
+        };
+        let cause = format!(
+            "it holds the dumps of several jobs, such as {:?} and {:?}",
+            first.job, file.job
+        );
         Err(Error::usage(cause, "Give the folder of one of them.").in_file(self.path.display()))
     }
 
     fn no_dumps(&self) -> Error {
-        let next_step = format!("Give a folder with files that end in one of: {}.", EXTENSIONS.join(", "));
+        let next_step = format!(
+            "Give a folder with files that end in one of: {}.",
+            EXTENSIONS.join(", ")
+        );
         Error::new("the folder holds no dumps", next_step).in_file(self.path.display())
     }
 }
@@ -120,7 +150,11 @@ fn list(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
     for path in paths {
         if path.is_dir() && depth < DEEPEST {
             list(&path, depth + 1, files)?;
-        } else if path.is_file() && name(&path).rsplit_once('.').is_some_and(|(_, end)| EXTENSIONS.contains(&end)) {
+        } else if path.is_file()
+            && name(&path)
+                .rsplit_once('.')
+                .is_some_and(|(_, end)| EXTENSIONS.contains(&end))
+        {
             files.push(path);
         }
     }
@@ -132,8 +166,16 @@ impl File {
     /// The rank follows "rank", or else is the second number of a name like `12_3.pt`.
     fn named(path: PathBuf, root: &Path) -> (Option<u64>, Self) {
         let relative = path.strip_prefix(root).unwrap_or(&path);
-        let names: Vec<String> = relative.iter().map(|name| name.to_string_lossy().to_lowercase()).collect();
-        let numbers: Vec<Number> = names.iter().enumerate().rev().flat_map(|(at, name)| numbers_in(at, name)).collect();
+        let names: Vec<String> = relative
+            .iter()
+            .map(|name| name.to_string_lossy().to_lowercase())
+            .collect();
+        let numbers: Vec<Number> = names
+            .iter()
+            .enumerate()
+            .rev()
+            .flat_map(|(at, name)| numbers_in(at, name))
+            .collect();
         let after = |word: &str| numbers.iter().find(|number| number.word.ends_with(word));
         let unnamed = || numbers.iter().filter(|number| !number.word.ends_with("rank"));
         let step = after("step").or_else(|| unnamed().next());
@@ -144,7 +186,10 @@ impl File {
 
         let is_numbered = |at: usize| [step, rank].into_iter().flatten().any(|number| number.name == at);
         let folders = names[..names.len() - 1].iter().enumerate();
-        let job = folders.filter(|&(at, _)| !is_numbered(at)).map(|(_, name)| name).collect();
+        let job = folders
+            .filter(|&(at, _)| !is_numbered(at))
+            .map(|(_, name)| name)
+            .collect();
         let kind = names.join("/").replace(|letter: char| letter.is_ascii_digit(), "");
         let rank = rank.and_then(|rank| u32::try_from(rank.value).ok());
         (step.map(|step| step.value), Self { path, rank, kind, job })
@@ -162,10 +207,18 @@ struct Number {
 
 fn numbers_in(name: usize, text: &str) -> Vec<Number> {
     let (mut numbers, mut start, mut word) = (Vec::new(), 0, "");
-    for part in text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+    for part in text
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+    {
         let part = &text[start..start + part.len()];
         match part.parse() {
-            Ok(value) => numbers.push(Number { value, word: word.to_owned(), name, start }),
+            Ok(value) => numbers.push(Number {
+                value,
+                word: word.to_owned(),
+                name,
+                start,
+            }),
             Err(_) => word = part.trim_matches(|letter: char| !letter.is_alphabetic()),
         }
         start += part.len();
@@ -181,9 +234,19 @@ mod tests {
     fn steps_and_ranks_are_read_off_the_trainers_names() {
         let cases = [
             ("train_data_step120.jsonl", Some(120), None, ""),
-            ("run_7/token_exports/step_4/rank_13.jsonl", Some(4), Some(13), "run_7/token_exports"),
+            (
+                "run_7/token_exports/step_4/rank_13.jsonl",
+                Some(4),
+                Some(13),
+                "run_7/token_exports",
+            ),
             ("train_data/12_3.pt", Some(12), Some(3), "train_data"),
-            ("dumped_data/global_step_9_training_input.pkl", Some(9), None, "dumped_data"),
+            (
+                "dumped_data/global_step_9_training_input.pkl",
+                Some(9),
+                None,
+                "dumped_data",
+            ),
             ("qwen3/5/batch.pt", Some(5), None, "qwen3"),
             ("rank0/40.pt", Some(40), Some(0), ""),
             ("rank_1.jsonl", None, Some(1), ""),

@@ -23,7 +23,11 @@ pub fn views_of(mut text: Vec<u8>, keys: &Keys) -> JiterResult<Views> {
     for at in memchr::memmem::find_iter(&text, br"\ud").collect::<Vec<_>>() {
         text[at + 2] = b'0';
     }
-    let mut collector = Collector { parser: Jiter::new(&text).with_allow_inf_nan(), keys, views: Views::new() };
+    let mut collector = Collector {
+        parser: Jiter::new(&text).with_allow_inf_nan(),
+        keys,
+        views: Views::new(),
+    };
     collector.value("", false, 0)?;
     collector.parser.finish()?;
     Ok(collector.views)
@@ -47,8 +51,16 @@ impl Collector<'_> {
     fn object(&mut self, name: &str, depth: usize) -> JiterResult<()> {
         let mut next = self.parser.known_object()?.map(str::to_owned);
         while let Some(key) = next {
-            let path = if name.is_empty() { key.clone() } else { format!("{name}.{key}") };
-            self.value(&path, self.keys.is_wanted(&key) || self.keys.is_wanted(&path), depth + 1)?;
+            let path = if name.is_empty() {
+                key.clone()
+            } else {
+                format!("{name}.{key}")
+            };
+            self.value(
+                &path,
+                self.keys.is_wanted(&key) || self.keys.is_wanted(&path),
+                depth + 1,
+            )?;
             next = self.parser.next_key()?.map(str::to_owned);
         }
         Ok(())
@@ -88,6 +100,7 @@ impl Collector<'_> {
     fn add(&mut self, name: &str, values: Vec<f32>) {
         let shape = [values.len()];
         let tensor = Tensor::from_native(name, Arc::new(values), Element::Float(Dtype::F32), &shape);
-        self.views.insert(name.to_owned(), tensor.expect("the shape is that of the values"));
+        self.views
+            .insert(name.to_owned(), tensor.expect("the shape is that of the values"));
     }
 }

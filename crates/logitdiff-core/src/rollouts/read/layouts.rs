@@ -110,7 +110,12 @@ impl Keys {
         };
         let layout = self.layouts().max_by_key(fit).expect("there are layouts");
         if self.trainer.is_some() && self.sampler.is_some() {
-            return Layout { name: "plain", trainer_setting: ANY_TRAINER, sampler_setting: ANY_SAMPLER, ..layout };
+            return Layout {
+                name: "plain",
+                trainer_setting: ANY_TRAINER,
+                sampler_setting: ANY_SAMPLER,
+                ..layout
+            };
         }
         layout
     }

@@ -47,7 +47,10 @@ pub fn batch_of(views: &Views, keys: &Keys, threads: usize) -> Result<Batch> {
         response => response,
     };
     Ok(Batch {
-        responses: map_jobs((0..sequences).collect(), threads, read)?.into_iter().flatten().collect(),
+        responses: map_jobs((0..sequences).collect(), threads, read)?
+            .into_iter()
+            .flatten()
+            .collect(),
         sequences,
         layout: layout.name,
         trainer_setting: layout.trainer_setting,
@@ -76,9 +79,18 @@ impl<'a> Column<'a> {
                 [_] => (*tensor).clone().with_axis(0),
                 [_, _] => (*tensor).clone(),
                 [_, _, 1] => (*tensor).clone().swap_axes(0, 2).select(0).swap_axes(0, 1),
-                _ => return Err(Error::new(format!("{name:?} is {tensor}"), "Save it as [sequence, token].")),
+                _ => {
+                    return Err(Error::new(
+                        format!("{name:?} is {tensor}"),
+                        "Save it as [sequence, token].",
+                    ));
+                }
             };
-            limits::check("sequences", (rows.len() + sequences.shape()[0]) as u64, limits::SEQUENCES)?;
+            limits::check(
+                "sequences",
+                (rows.len() + sequences.shape()[0]) as u64,
+                limits::SEQUENCES,
+            )?;
             rows.extend((0..sequences.shape()[0]).map(|row| sequences.select(row)));
         }
         Ok((!tensors.is_empty()).then_some(Self { key, rows }))
@@ -88,7 +100,11 @@ impl<'a> Column<'a> {
     fn row(&self, number: usize, length: usize, trainer: &str) -> Result<Vec<f32>> {
         let values = self.rows[number].floats()?;
         if values.len() != length {
-            let cause = format!("{:?} has {}, but {trainer:?} has {length}", self.key, count(values.len(), "value"));
+            let cause = format!(
+                "{:?} has {}, but {trainer:?} has {length}",
+                self.key,
+                count(values.len(), "value")
+            );
             return Err(Error::new(cause, SAME_TOKENS));
         }
         Ok(values)
@@ -110,7 +126,10 @@ impl<'a> Columns<'a> {
         };
         let mut given = [&keys.mask, &keys.tokens].into_iter().flatten();
         if let Some(key) = given.find(|key| named(views, key).next().is_none()) {
-            return Err(Error::new(format!("it has no {key:?}; it holds {}", listing(views)), "Give one of those."));
+            return Err(Error::new(
+                format!("it has no {key:?}; it holds {}", listing(views)),
+                "Give one of those.",
+            ));
         }
         let mut is_kept = Vec::new();
         for row in find(SEQUENCE_MASK)?.iter().flat_map(|column| &column.rows) {
@@ -138,8 +157,11 @@ impl<'a> Columns<'a> {
         let sequences = self.trainer.rows.len();
         match counts.find(|&(_, own)| own != sequences) {
             Some((key, own)) => {
-                let cause =
-                    format!("{key:?} has {}, but {:?} has {sequences}", count(own, "sequence"), self.trainer.key);
+                let cause = format!(
+                    "{key:?} has {}, but {:?} has {sequences}",
+                    count(own, "sequence"),
+                    self.trainer.key
+                );
                 Err(Error::new(cause, SAME_TOKENS))
             }
             None => Ok(()),
@@ -161,7 +183,10 @@ impl<'a> Columns<'a> {
         if masks.is_empty() {
             // Without any mask, the sampler's placeholder of 0 shows where it sampled nothing.
             masks.push(
-                attention.as_ref().map_or(&sampler[..], |attention| &attention[attention.len() - length..]).to_vec(),
+                attention
+                    .as_ref()
+                    .map_or(&sampler[..], |attention| &attention[attention.len() - length..])
+                    .to_vec(),
             );
         }
 
@@ -169,11 +194,19 @@ impl<'a> Columns<'a> {
         let Some(first) = kept().next() else { return Ok(None) };
         let mut tokens = Vec::with_capacity(kept().count());
         for column in kept() {
-            let logprobs = Logprobs { sampler: sampler[column], scorer: trainer[column] };
-            tokens.push(Token { position: (column - first) as u32, logprobs });
+            let logprobs = Logprobs {
+                sampler: sampler[column],
+                scorer: trainer[column],
+            };
+            tokens.push(Token {
+                position: (column - first) as u32,
+                logprobs,
+            });
         }
 
-        let ids = row_of(&self.tokens)?.filter(|ids| ids.len() >= length).unwrap_or_default();
+        let ids = row_of(&self.tokens)?
+            .filter(|ids| ids.len() >= length)
+            .unwrap_or_default();
         let first_id = ids.len().saturating_sub(length) + first;
         let attended = |mask: &[f32]| mask.iter().filter(|&&value| value != 0.0).count();
         let prompt_length = match (attention, row_of(&self.prompt)?) {
@@ -181,8 +214,19 @@ impl<'a> Columns<'a> {
             (_, Some(prompt)) => attended(&prompt) + first,
             _ => first_id,
         };
-        let ids = if ids.iter().any(|id| id.is_nan()) { Vec::new() } else { ids.iter().map(|&id| id as u32).collect() };
-        Ok(Some(Response { number, rank: None, tokens, prompt_length: prompt_length as u32, ids, first_id }))
+        let ids = if ids.iter().any(|id| id.is_nan()) {
+            Vec::new()
+        } else {
+            ids.iter().map(|&id| id as u32).collect()
+        };
+        Ok(Some(Response {
+            number,
+            rank: None,
+            tokens,
+            prompt_length: prompt_length as u32,
+            ids,
+            first_id,
+        }))
     }
 }
 
@@ -206,10 +250,17 @@ fn no_dump(views: &Views, keys: &Keys) -> Error {
 fn listing(views: &Views) -> String {
     const LISTED: usize = 16;
     let mut names: Vec<&str> = Vec::new();
-    for name in views.keys().filter_map(|name| name.rsplit('.').find(|part| part.parse::<usize>().is_err())) {
+    for name in views
+        .keys()
+        .filter_map(|name| name.rsplit('.').find(|part| part.parse::<usize>().is_err()))
+    {
         if !names.contains(&name) && names.len() < LISTED {
             names.push(name);
         }
     }
-    if names.is_empty() { "no named list of numbers".to_owned() } else { format!("{names:?}") }
+    if names.is_empty() {
+        "no named list of numbers".to_owned()
+    } else {
+        format!("{names:?}")
+    }
 }

@@ -33,7 +33,12 @@ fn weight(verdict: Verdict) -> u8 {
 
 impl<'a> Draft<'a> {
     pub fn new(dump: String, vocabulary: Option<&'a [Vec<u8>]>) -> Self {
-        Self { dump, vocabulary, steps: Vec::new(), told: None }
+        Self {
+            dump,
+            vocabulary,
+            steps: Vec::new(),
+            told: None,
+        }
     }
 
     pub fn add(&mut self, step: Option<u64>, batch: &Batch, assessment: &Assessment, floor: &Floor) {
@@ -45,7 +50,10 @@ impl<'a> Draft<'a> {
         self.steps.push(Step {
             step,
             verdict,
-            pattern: assessment.faults.first().map(|fault| words::finding(fault, batch).pattern),
+            pattern: assessment
+                .faults
+                .first()
+                .map(|fault| words::finding(fault, batch).pattern),
             level: assessment.noise.map(|noise| noise.level),
             ratio: assessment.ratio,
             metrics: assessment.metrics.clone(),
@@ -53,12 +61,24 @@ impl<'a> Draft<'a> {
     }
 
     fn body(&self, step: Option<u64>, batch: &Batch, assessment: &Assessment, floor: &Floor) -> Body {
-        let mut findings: Vec<_> = assessment.faults.iter().map(|fault| words::finding(fault, batch)).collect();
+        let mut findings: Vec<_> = assessment
+            .faults
+            .iter()
+            .map(|fault| words::finding(fault, batch))
+            .collect();
         for (finding, fault) in findings.iter_mut().zip(&assessment.faults) {
             let is_drift = matches!(fault, Fault::Louder { is_drift: true, .. });
-            finding.first_step = floor.start.filter(|_| is_drift).and_then(|start| self.left(start.level)).or(step);
+            finding.first_step = floor
+                .start
+                .filter(|_| is_drift)
+                .and_then(|start| self.left(start.level))
+                .or(step);
         }
-        let doubts: Vec<_> = assessment.doubts.iter().map(|doubt| words::doubt(doubt, assessment, batch)).collect();
+        let doubts: Vec<_> = assessment
+            .doubts
+            .iter()
+            .map(|doubt| words::doubt(doubt, assessment, batch))
+            .collect();
         let summary = match (findings.first(), doubts.first()) {
             (Some(finding), _) => finding.summary.clone(),
             (_, Some((reason, _))) => reason.clone(),
@@ -77,7 +97,10 @@ impl<'a> Draft<'a> {
             step,
             metrics: assessment.metrics.clone(),
             findings,
-            doubts: doubts.iter().map(|(reason, next_step)| format!("{}. {next_step}", capitalised(reason))).collect(),
+            doubts: doubts
+                .iter()
+                .map(|(reason, next_step)| format!("{}. {next_step}", capitalised(reason)))
+                .collect(),
             power: words::power(assessment, floor).filter(|_| assessment.verdict.passes()),
             noise: assessment.noise,
             baseline: floor.baseline,
@@ -100,7 +123,10 @@ impl<'a> Draft<'a> {
         }
         if let Some(first) = passed_over.first() {
             let files = count(passed_over.len(), "file");
-            body.notes.push(format!("Passed over {files} without both sides' logprobs, such as {}.", first.display()));
+            body.notes.push(format!(
+                "Passed over {files} without both sides' logprobs, such as {}.",
+                first.display()
+            ));
         }
         body.steps = self.steps;
         RolloutReport::new(body, profiles)
@@ -110,8 +136,15 @@ impl<'a> Draft<'a> {
 fn which_steps(body: &Body, steps: &[Step]) -> String {
     let is_alike = |step: &&Step| step.verdict == body.verdict;
     let alike: Vec<u64> = steps.iter().filter(is_alike).filter_map(|step| step.step).collect();
-    let first = body.findings.first().and_then(|finding| finding.first_step).or(body.step);
-    let stays = steps.iter().skip_while(|step| !is_alike(step)).all(|step| is_alike(&step));
+    let first = body
+        .findings
+        .first()
+        .and_then(|finding| finding.first_step)
+        .or(body.step);
+    let stays = steps
+        .iter()
+        .skip_while(|step| !is_alike(step))
+        .all(|step| is_alike(&step));
     match first {
         _ if body.verdict.passes() => format!("in all {} steps", steps.len()),
         None => "in the files without a step's number".to_owned(),

@@ -38,7 +38,10 @@ impl RolloutReport {
 
     /// For Python, whose users give keywords where the command's give flags.
     pub fn with_keywords(mut self) -> Self {
-        self.body.doubts.iter_mut().for_each(|doubt| *doubt = flags_as_keywords(doubt));
+        self.body
+            .doubts
+            .iter_mut()
+            .for_each(|doubt| *doubt = flags_as_keywords(doubt));
         self
     }
 
@@ -65,8 +68,10 @@ impl Forms for RolloutReport {
             picture: sparkline(&body.steps),
             paragraphs: paragraphs(body),
             figures: has_figures.then(|| figures(&body.metrics, &step)),
-            details: (has_figures && !body.worst.is_empty())
-                .then(|| Details { title: "Worst tokens", table: worst(&body.worst[..shown.min(body.worst.len())]) }),
+            details: (has_figures && !body.worst.is_empty()).then(|| Details {
+                title: "Worst tokens",
+                table: worst(&body.worst[..shown.min(body.worst.len())]),
+            }),
             notes: body.notes.clone(),
         }
     }
@@ -90,7 +95,11 @@ fn paragraphs(body: &Body) -> Vec<Paragraph> {
         });
     }
     let headline = format!("{}. ", capitalised(&body.summary));
-    paragraphs.extend(body.doubts.iter().map(|doubt| vec![doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned()]));
+    paragraphs.extend(
+        body.doubts
+            .iter()
+            .map(|doubt| vec![doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned()]),
+    );
     paragraphs.extend(body.power.iter().map(|power| vec![power.clone()]));
     paragraphs
 }
@@ -98,24 +107,57 @@ fn paragraphs(body: &Body) -> Vec<Paragraph> {
 fn figures(metrics: &Metrics, step: &str) -> Table {
     let row = |name: &str, value: String, known_as: &str| [name.to_owned(), value, known_as.to_owned()];
     let clipping = format!("a weight over {CLIP} or under 1/{CLIP}");
-    let header = format!("{step}{} in {}", count(metrics.positions, "token"), count(metrics.sequences, "sequence"));
+    let header = format!(
+        "{step}{} in {}",
+        count(metrics.positions, "token"),
+        count(metrics.sequences, "sequence")
+    );
     table([
         row(&header, String::new(), "d = trainer - sampler"),
         row("k3", number(metrics.k3), "k3_kl, gen_kl_error, mismatch_kl"),
-        row("mean exp|d|", format!("{:.4}", metrics.token_mult_prob_error.min(1e9)), "token_mult_prob_error"),
-        row("mean |d|", number(metrics.mean_abs_diff), "train_rollout_logprob_abs_diff"),
-        row("mean difference of probabilities", number(metrics.rollout_probs_diff_mean), "rollout_probs_diff_mean"),
+        row(
+            "mean exp|d|",
+            format!("{:.4}", metrics.token_mult_prob_error.min(1e9)),
+            "token_mult_prob_error",
+        ),
+        row(
+            "mean |d|",
+            number(metrics.mean_abs_diff),
+            "train_rollout_logprob_abs_diff",
+        ),
+        row(
+            "mean difference of probabilities",
+            number(metrics.rollout_probs_diff_mean),
+            "rollout_probs_diff_mean",
+        ),
         row("effective sample size", percent(metrics.effective_sample_size), ""),
-        row("tokens that clipping touches", percent(metrics.clipped_tokens), &clipping),
-        row("sequences that clipping touches", percent(metrics.clipped_sequences), "the same, of their product"),
+        row(
+            "tokens that clipping touches",
+            percent(metrics.clipped_tokens),
+            &clipping,
+        ),
+        row(
+            "sequences that clipping touches",
+            percent(metrics.clipped_sequences),
+            "the same, of their product",
+        ),
     ])
 }
 
 fn worst(tokens: &[WorstToken]) -> Table {
     let logprob = |value: Option<f32>| value.map_or_else(|| "not finite".to_owned(), |value| format!("{value:.3}"));
     let row = |token: &WorstToken| {
-        let context = if token.id.is_some() { format!("{} [{}]", token.context, token.token) } else { String::new() };
-        [format!("{}:{}", token.sequence, token.position), logprob(token.trainer), logprob(token.sampler), context]
+        let context = if token.id.is_some() {
+            format!("{} [{}]", token.context, token.token)
+        } else {
+            String::new()
+        };
+        [
+            format!("{}:{}", token.sequence, token.position),
+            logprob(token.trainer),
+            logprob(token.sampler),
+            context,
+        ]
     };
     let header = ["sequence:position", "trainer", "sampler", "context [token]"].map(str::to_owned);
     table([header].into_iter().chain(tokens.iter().map(row)))
@@ -129,5 +171,8 @@ fn sparkline(steps: &[Step]) -> Option<String> {
     let loudest = loudest_of(steps);
     let bins = steps.chunks(steps.len().div_ceil(SPARKLINE_BINS));
     let bars: String = bins.map(|bin| bar(loudest_of(bin), loudest)).collect();
-    Some(format!("step {first} {bars} {last}, up to {} the first", times(loudest)))
+    Some(format!(
+        "step {first} {bars} {last}, up to {} the first",
+        times(loudest)
+    ))
 }

@@ -33,7 +33,11 @@ impl Profiles {
                 |token| (decades(token) * BINS_TO_A_DECADE).round() as i64,
                 |bin| 10_f32.powf(bin as f32 / BINS_TO_A_DECADE),
             ),
-            by_position: columns(&tokens, |token| i64::from(token.position / width), |bin| bin as f32 * width as f32),
+            by_position: columns(
+                &tokens,
+                |token| i64::from(token.position / width),
+                |bin| bin as f32 * width as f32,
+            ),
         }
     }
 }
@@ -46,7 +50,13 @@ fn columns(tokens: &[&Token], bin_of: impl Fn(&Token) -> i64, place_of: impl Fn(
     }
     let column = |(bin, differences): (i64, Vec<f32>)| {
         let quantile = |share| stats::quantile(differences.iter().copied(), share).unwrap_or(0.0);
-        Column { x: place_of(bin), low: quantile(0.05), middle: quantile(0.5), high: quantile(0.95), is_marked: false }
+        Column {
+            x: place_of(bin),
+            low: quantile(0.05),
+            middle: quantile(0.5),
+            high: quantile(0.95),
+            is_marked: false,
+        }
     };
     bins.into_iter().map(column).collect()
 }
@@ -56,7 +66,13 @@ pub fn render(outline: &Outline, profiles: &Profiles, steps: &[Step]) -> String 
     let step_column = |step: &Step| {
         let size = Some(step.metrics.mean_abs_diff as f32).filter(|&size| size > 0.0)?;
         let is_marked = step.verdict == Verdict::Diverged;
-        Some(Column { x: step.step? as f32, low: size, middle: size, high: size, is_marked })
+        Some(Column {
+            x: step.step? as f32,
+            low: size,
+            middle: size,
+            high: size,
+            is_marked,
+        })
     };
     let by_step: Vec<Column> = steps.iter().filter_map(step_column).collect();
     let plots = [
@@ -70,8 +86,14 @@ pub fn render(outline: &Outline, profiles: &Profiles, steps: &[Step]) -> String 
             SPREAD,
             Plot::new(&profiles.by_probability, Scale::Logarithmic, Scale::Linear),
         ),
-        ("Difference against position", SPREAD, Plot::new(&profiles.by_position, Scale::Linear, Scale::Linear)),
+        (
+            "Difference against position",
+            SPREAD,
+            Plot::new(&profiles.by_position, Scale::Linear, Scale::Linear),
+        ),
     ];
-    let figures = plots.into_iter().filter_map(|(title, caption, plot)| Some(Figure::new(title, caption, &plot?)));
+    let figures = plots
+        .into_iter()
+        .filter_map(|(title, caption, plot)| Some(Figure::new(title, caption, &plot?)));
     outline_page(outline, figures.collect())
 }

@@ -27,20 +27,40 @@ pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
         &Fault::Shifted { shift, before, after } => shifted(shift, before, after),
         Fault::Skewed { cause, skew } => skewed(*cause, skew),
         Fault::Sequences { sequences, ratio } => some_sequences(sequences, *ratio, batch),
-        Fault::Ranks { ranks, sequences, ratio } => Finding {
+        Fault::Ranks {
+            ranks,
+            sequences,
+            ratio,
+        } => Finding {
             ranks: ranks.clone(),
             sequences: sequences.clone(),
             ..Finding::new(
                 Pattern::SomeSequences,
-                format!("the error on {} is {} that of the other ranks", listed("rank", ranks), times(*ratio)),
-                format!("That is {} of the step's {}.", sequences.len(), count(batch.responses.len(), "sequence")),
+                format!(
+                    "the error on {} is {} that of the other ranks",
+                    listed("rank", ranks),
+                    times(*ratio)
+                ),
+                format!(
+                    "That is {} of the step's {}.",
+                    sequences.len(),
+                    count(batch.responses.len(), "sequence")
+                ),
                 "that rank's weights and device, and the engine that serves it",
             )
         },
-        Fault::Onset { axis, from, sequences, ratio } => onset(*axis, *from, sequences, *ratio),
+        Fault::Onset {
+            axis,
+            from,
+            sequences,
+            ratio,
+        } => onset(*axis, *from, sequences, *ratio),
         &Fault::Growth { ratio } => Finding::new(
             Pattern::PositionDependent,
-            format!("the error grows along the responses, to {} that of their quiet part", times(ratio)),
+            format!(
+                "the error grows along the responses, to {} that of their quiet part",
+                times(ratio)
+            ),
             "It rises with the position, and has no single step.".to_owned(),
             "the precision of the cache, RoPE's settings on each side, and kernels for long contexts",
         ),
@@ -55,11 +75,18 @@ pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
         },
         Fault::Tokens { spots, limit } => tokens(spots, *limit, batch),
         &Fault::Louder { ratio, limit, is_drift } => {
-            let other = if is_drift { "that of the job's first steps" } else { "the baseline's" };
+            let other = if is_drift {
+                "that of the job's first steps"
+            } else {
+                "the baseline's"
+            };
             Finding::new(
                 Pattern::Uniform,
                 format!("the error is {} {other}", times(ratio)),
-                format!("It is louder throughout, with no telling shape, and {} would fail.", times(limit)),
+                format!(
+                    "It is louder throughout, with no telling shape, and {} would fail.",
+                    times(limit)
+                ),
                 STALE_WEIGHTS,
             )
         }
@@ -93,7 +120,11 @@ fn non_finite(side: Side, tokens: usize, first: Spot, batch: &Batch) -> Finding 
         sequences: vec![sequence],
         ..Finding::new(
             Pattern::NonFinite,
-            format!("the {}'s logprob is NaN or infinite for {}", name_of(side), count(tokens, "token")),
+            format!(
+                "the {}'s logprob is NaN or infinite for {}",
+                name_of(side),
+                count(tokens, "token")
+            ),
             format!("The first is at position {position} of sequence {sequence}, which the mask keeps."),
             "an overflow on that side, a token that it masks out of the vocabulary, or the loss mask",
         )
@@ -106,8 +137,15 @@ fn unfilled(side: Side, sequences: &[usize]) -> Finding {
         sequences: sequences.to_vec(),
         ..Finding::new(
             Pattern::SomeSequences,
-            format!("the {}'s logprobs were never filled in for {}", name_of(side), count(sequences.len(), "sequence")),
-            format!("They are all 0 in {}, though the mask keeps those tokens.", listed("sequence", sequences)),
+            format!(
+                "the {}'s logprobs were never filled in for {}",
+                name_of(side),
+                count(sequences.len(), "sequence")
+            ),
+            format!(
+                "They are all 0 in {}, though the mask keeps those tokens.",
+                listed("sequence", sequences)
+            ),
             "requests that were aborted or resumed, and micro-batches that were skipped",
         )
     }
@@ -119,18 +157,36 @@ fn shifted(shift: i64, before: f32, after: f32) -> Finding {
         shift: Some(shift),
         ..Finding::new(
             Pattern::Shifted,
-            format!("the trainer's logprobs come {} {direction}", count(shift.unsigned_abs() as usize, "token")),
-            format!("Moved by that, the mean difference falls from {} nats to {}.", number(before), number(after)),
+            format!(
+                "the trainer's logprobs come {} {direction}",
+                count(shift.unsigned_abs() as usize, "token")
+            ),
+            format!(
+                "Moved by that, the mean difference falls from {} nats to {}.",
+                number(before),
+                number(after)
+            ),
             "where logits are paired with their tokens, and where the response is cut from the sequence",
         )
     }
 }
 
 fn skewed(cause: SkewCause, skew: &Skew) -> Finding {
-    let name = |side| name_of(if side == Skewed::Sampler { Side::Sampler } else { Side::Trainer });
+    let name = |side| {
+        name_of(if side == Skewed::Sampler {
+            Side::Sampler
+        } else {
+            Side::Trainer
+        })
+    };
     let words = skew_in_words(cause, skew, name);
     let finding = Finding::new(words.pattern, words.summary, words.evidence, words.look_at);
-    Finding { side: words.side, temperature: words.temperature, mass: words.mass, ..finding }
+    Finding {
+        side: words.side,
+        temperature: words.temperature,
+        mass: words.mass,
+        ..finding
+    }
 }
 
 fn some_sequences(sequences: &[usize], ratio: f32, batch: &Batch) -> Finding {
@@ -173,21 +229,34 @@ fn onset(axis: Axis, from: u32, sequences: &[usize], ratio: f32) -> Finding {
         ..Finding::new(
             Pattern::Onset,
             format!("the error is {} as large from {place}", times(ratio)),
-            format!("It steps up there in {}, and stays.", count(sequences.len(), "sequence")),
+            format!(
+                "It steps up there in {}, and stays.",
+                count(sequences.len(), "sequence")
+            ),
             look_at,
         )
     }
 }
 
 fn tokens(spots: &[Spot], limit: f32, batch: &Batch) -> Finding {
-    let (sequences, positions) = spots.iter().take(LISTED_SEQUENCES).map(|&spot| place_of(spot, batch)).unzip();
+    let (sequences, positions) = spots
+        .iter()
+        .take(LISTED_SEQUENCES)
+        .map(|&spot| place_of(spot, batch))
+        .unzip();
     Finding {
         sequences,
         positions,
         ..Finding::new(
             Pattern::Isolated,
-            format!("the sides disagree on {}, and agree around them", count(spots.len(), "token")),
-            format!("The tail of the other tokens would not reach beyond {} nats.", number(limit)),
+            format!(
+                "the sides disagree on {}, and agree around them",
+                count(spots.len(), "token")
+            ),
+            format!(
+                "The tail of the other tokens would not reach beyond {} nats.",
+                number(limit)
+            ),
             "those tokens: forced, inserted or re-tokenised ones that the mask should hide, or a failing kernel",
         )
     }
@@ -196,15 +265,26 @@ fn tokens(spots: &[Spot], limit: f32, batch: &Batch) -> Finding {
 /// A clause, and a sentence with the next step.
 pub fn doubt(doubt: &Doubt, assessment: &Assessment, batch: &Batch) -> (String, &'static str) {
     match *doubt {
-        Doubt::AllMasked => {
-            ("the mask keeps no token".to_owned(), "Give a batch that was trained on, or check which mask it is.")
-        }
+        Doubt::AllMasked => (
+            "the mask keeps no token".to_owned(),
+            "Give a batch that was trained on, or check which mask it is.",
+        ),
         Doubt::Unfilled(side) => (
-            format!("the {}'s logprobs were never filled in: all are 0 or NaN", name_of(side)),
-            if side == Side::Trainer { batch.trainer_setting } else { batch.sampler_setting },
+            format!(
+                "the {}'s logprobs were never filled in: all are 0 or NaN",
+                name_of(side)
+            ),
+            if side == Side::Trainer {
+                batch.trainer_setting
+            } else {
+                batch.sampler_setting
+            },
         ),
         Doubt::TooFewTokens(tokens) => (
-            format!("only {} are not near-certain, which cannot tell noise from a bug", count(tokens, "token")),
+            format!(
+                "only {} are not near-certain, which cannot tell noise from a bug",
+                count(tokens, "token")
+            ),
             "Give a larger batch.",
         ),
         Doubt::Loud { limit, has_baseline } => (
@@ -232,7 +312,10 @@ pub fn pass(assessment: &Assessment) -> String {
     match (assessment.verdict, assessment.ratio) {
         (Verdict::Identical, _) => "both sides hold the same logprobs".to_owned(),
         (_, Some(ratio)) => {
-            format!("the trainer's policy is the sampler's: k3 is {k3}, and the error {} the baseline's", times(ratio))
+            format!(
+                "the trainer's policy is the sampler's: k3 is {k3}, and the error {} the baseline's",
+                times(ratio)
+            )
         }
         _ => format!("the trainer's policy is the sampler's: k3 is {k3}, with no telling shape"),
     }
@@ -249,5 +332,7 @@ pub fn power(assessment: &Assessment, floor: &Floor) -> Option<String> {
         None => " Without a baseline, so could weights that are a little stale.",
     };
     let nats = limits::UNRELATED_NATS;
-    Some(format!("A truncation that takes under {loss} could pass, and single tokens under {nats} nats apart.{size}"))
+    Some(format!(
+        "A truncation that takes under {loss} could pass, and single tokens under {nats} nats apart.{size}"
+    ))
 }

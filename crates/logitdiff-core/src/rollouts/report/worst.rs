@@ -13,15 +13,23 @@ pub fn worst_tokens(batch: &Batch, vocabulary: Option<&[Vec<u8>]>) -> Vec<WorstT
     let mut least = 0.0;
     for (response, own) in batch.responses.iter().enumerate() {
         for (token, logprobs) in own.logprobs().enumerate() {
-            let size = Some(logprobs.difference().abs()).filter(|size| !size.is_nan()).unwrap_or(f32::INFINITY);
+            let size = Some(logprobs.difference().abs())
+                .filter(|size| !size.is_nan())
+                .unwrap_or(f32::INFINITY);
             if size > least {
-                worst.insert(worst.partition_point(|&(other, _)| other >= size), (size, Spot { response, token }));
+                worst.insert(
+                    worst.partition_point(|&(other, _)| other >= size),
+                    (size, Spot { response, token }),
+                );
                 worst.truncate(LISTED);
                 least = worst.get(LISTED - 1).map_or(0.0, |&(size, _)| size);
             }
         }
     }
-    worst.into_iter().map(|(_, spot)| describe(batch, spot, vocabulary)).collect()
+    worst
+        .into_iter()
+        .map(|(_, spot)| describe(batch, spot, vocabulary))
+        .collect()
 }
 
 fn describe(batch: &Batch, spot: Spot, vocabulary: Option<&[Vec<u8>]>) -> WorstToken {
@@ -44,7 +52,10 @@ fn describe(batch: &Batch, spot: Spot, vocabulary: Option<&[Vec<u8>]>) -> WorstT
 }
 
 fn spell(ids: &[u32], vocabulary: Option<&[Vec<u8>]>) -> String {
-    let pieces: Option<Vec<&[u8]>> = ids.iter().map(|&id| Some(vocabulary?.get(id as usize)?.as_slice())).collect();
+    let pieces: Option<Vec<&[u8]>> = ids
+        .iter()
+        .map(|&id| Some(vocabulary?.get(id as usize)?.as_slice()))
+        .collect();
     match pieces {
         Some(pieces) => token_text(&pieces.concat()),
         None => ids.iter().map(u32::to_string).collect::<Vec<_>>().join(" "),

@@ -30,7 +30,11 @@ pub enum Flaw {
 impl Sums {
     /// The error as a share of the values.
     pub fn relative_error(&self) -> f64 {
-        if self.dd > 0.0 { (self.dd / self.rr.max(f64::MIN_POSITIVE)).sqrt().min(1e9) } else { 0.0 }
+        if self.dd > 0.0 {
+            (self.dd / self.rr.max(f64::MIN_POSITIVE)).sqrt().min(1e9)
+        } else {
+            0.0
+        }
     }
 
     pub fn expected_relative_error(&self) -> f64 {
@@ -39,12 +43,20 @@ impl Sums {
 
     /// The error over that which the formats should give.
     pub fn ratio(&self) -> f64 {
-        if self.dd > 0.0 { (self.dd / self.expected.max(f64::MIN_POSITIVE)).sqrt().min(1e9) } else { 0.0 }
+        if self.dd > 0.0 {
+            (self.dd / self.expected.max(f64::MIN_POSITIVE)).sqrt().min(1e9)
+        } else {
+            0.0
+        }
     }
 
     pub fn cosine(&self) -> f64 {
         let candidate = self.rr + 2.0 * self.dr + self.dd;
-        if self.dd > 0.0 { (self.rr + self.dr) / (self.rr * candidate).sqrt().max(f64::MIN_POSITIVE) } else { 1.0 }
+        if self.dd > 0.0 {
+            (self.rr + self.dr) / (self.rr * candidate).sqrt().max(f64::MIN_POSITIVE)
+        } else {
+            1.0
+        }
     }
 
     /// The factor on the reference that fits best, less 1.
@@ -55,7 +67,14 @@ impl Sums {
 
 pub fn may_be_calibrated(link: &Link, sides: &Sides) -> bool {
     let (ours, theirs) = link.sheets(sides);
-    [ours, theirs].iter().any(|sheet| matches!(sheet.matrix.rounding(), Rounding::Steps { may_be_calibrated: true }))
+    [ours, theirs].iter().any(|sheet| {
+        matches!(
+            sheet.matrix.rounding(),
+            Rounding::Steps {
+                may_be_calibrated: true
+            }
+        )
+    })
 }
 
 /// By its sums alone.
@@ -64,7 +83,11 @@ pub fn flaw_of(link: &Link, sums: &Sums, sides: &Sides) -> Option<Flaw> {
         return Some(Flaw::NonFinite);
     }
     let is_calibrated = may_be_calibrated(link, sides);
-    let room = if is_calibrated { limits::CALIBRATED_ROOM } else { limits::FORMAT_ROOM };
+    let room = if is_calibrated {
+        limits::CALIBRATED_ROOM
+    } else {
+        limits::FORMAT_ROOM
+    };
     // Few values may all be rounded badly by chance, and outliers leave few that count.
     let by_chance = f64::from(limits::MARGINS.fail) / (sums.count as f64).sqrt();
     let allowed = (room + by_chance).powi(2) * sums.expected;

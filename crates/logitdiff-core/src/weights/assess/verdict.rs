@@ -44,10 +44,7 @@ pub enum Doubt {
     /// So many are further off than GPTQ usually leaves them.
     Moved(usize),
     /// All tensors of this role are nowhere, and as many of their size are left over.
-    Transformed {
-        role: String,
-        other: String,
-    },
+    Transformed { role: String, other: String },
 }
 
 pub fn assess(
@@ -62,14 +59,22 @@ pub fn assess(
     let (left_out, mut missing) = left_out_and_missing(pairing);
     let unreadable: Vec<_> = candidate.unreadable.iter().chain(&reference.unreadable).collect();
     if let Some((tensor, format)) = unreadable.first().copied().cloned() {
-        doubts.push(Doubt::Unreadable { tensor, format, count: unreadable.len() });
+        doubts.push(Doubt::Unreadable {
+            tensor,
+            format,
+            count: unreadable.len(),
+        });
     }
     if !candidate.unreadable.is_empty() {
         missing.retain(|&sheet| sides.reference[sheet].is_vector());
     }
     doubts.extend(excuse_rescaled(&mut judged, sides));
     doubts.extend(excuse_moved(&mut judged, sides));
-    let kinship = if doubts.is_empty() { kinship(&judged, &missing, sides) } else { None };
+    let kinship = if doubts.is_empty() {
+        kinship(&judged, &missing, sides)
+    } else {
+        None
+    };
     doubts.extend(excuse_transformed(&mut missing, pairing));
 
     let settings = reference.settings.shared_with(&candidate.settings);
@@ -83,20 +88,40 @@ pub fn assess(
     } else {
         Verdict::Noise
     };
-    Ok(Assessment { verdict, judged, missing, left_out, settings, kinship, doubts })
+    Ok(Assessment {
+        verdict,
+        judged,
+        missing,
+        left_out,
+        settings,
+        kinship,
+        doubts,
+    })
 }
 
 fn judge_pairs(pairing: &Pairing, control: Control) -> Result<Vec<Judged>> {
     let sides = &pairing.sides;
     let links: Vec<Link> = pairing.pairs.iter().map(|pair| pair.expected).collect();
     let measured = links.iter().zip(measure(sides, &links, control)?);
-    let mut judged: Vec<Judged> =
-        measured.map(|(&link, sums)| Judged { link, sums, flaw: flaw_of(&link, &sums, sides) }).collect();
+    let mut judged: Vec<Judged> = measured
+        .map(|(&link, sums)| Judged {
+            link,
+            sums,
+            flaw: flaw_of(&link, &sums, sides),
+        })
+        .collect();
 
-    let flawed = judged.iter_mut().zip(&pairing.pairs).filter(|(judged, _)| judged.flaw.is_some());
+    let flawed = judged
+        .iter_mut()
+        .zip(&pairing.pairs)
+        .filter(|(judged, _)| judged.flaw.is_some());
     let (suspects, found): (Vec<&mut Judged>, Vec<Link>) =
         flawed.filter_map(|(judged, pair)| Some((judged, pair.found?))).unzip();
-    for ((suspect, found), sums) in suspects.into_iter().zip(&found).zip(measure(sides, &found, Control::default())?) {
+    for ((suspect, found), sums) in suspects
+        .into_iter()
+        .zip(&found)
+        .zip(measure(sides, &found, Control::default())?)
+    {
         if flaw_of(found, &sums, sides).is_none() {
             suspect.flaw = Some(mix_up(&suspect.link, found, sides));
         }
@@ -108,10 +133,16 @@ fn judge_pairs(pairing: &Pairing, control: Control) -> Result<Vec<Judged>> {
 /// A vocabulary may lose its padding. Any other sheet must be there whole.
 fn flag_cut_sheets(judged: &mut [Judged], sides: &Sides) {
     let mut covered = vec![0; sides.reference.len()];
-    judged.iter().for_each(|pair| covered[pair.link.reference.sheet] += pair.link.count * pair.link.width(sides));
+    judged
+        .iter()
+        .for_each(|pair| covered[pair.link.reference.sheet] += pair.link.count * pair.link.width(sides));
     for pair in judged.iter_mut().filter(|pair| pair.flaw.is_none()) {
         let (sheet, covered) = (pair.link.sheets(sides).0, covered[pair.link.reference.sheet]);
-        let may_be_padding = if sheet.name.indices.is_empty() { limits::LARGEST_PADDING_SHARE } else { 0.0 };
+        let may_be_padding = if sheet.name.indices.is_empty() {
+            limits::LARGEST_PADDING_SHARE
+        } else {
+            0.0
+        };
         if sheet.size().saturating_sub(covered) as f32 > may_be_padding * sheet.size() as f32 {
             pair.flaw = Some(Flaw::Cut(covered / pair.link.width(sides)));
         }
@@ -120,9 +151,21 @@ fn flag_cut_sheets(judged: &mut [Judged], sides: &Sides) {
 
 fn left_out_and_missing(pairing: &Pairing) -> (Vec<usize>, Vec<usize>) {
     let sides = &pairing.sides;
-    let is_absent = |word: &&str| pairing.pairs.iter().all(|pair| !pair.expected.sheets(sides).0.tensor.contains(word));
-    let absent: Vec<&str> = OTHER_MODELS.into_iter().filter(is_absent).filter(|_| !pairing.pairs.is_empty()).collect();
-    pairing.missing.iter().partition(|&&sheet| absent.iter().any(|word| sides.reference[sheet].tensor.contains(word)))
+    let is_absent = |word: &&str| {
+        pairing
+            .pairs
+            .iter()
+            .all(|pair| !pair.expected.sheets(sides).0.tensor.contains(word))
+    };
+    let absent: Vec<&str> = OTHER_MODELS
+        .into_iter()
+        .filter(is_absent)
+        .filter(|_| !pairing.pairs.is_empty())
+        .collect();
+    pairing
+        .missing
+        .iter()
+        .partition(|&&sheet| absent.iter().any(|word| sides.reference[sheet].tensor.contains(word)))
 }
 
 /// AWQ and SmoothQuant scale a matrix's inputs and divide the norm before it, so no tensor keeps its values. Only what
@@ -132,12 +175,18 @@ fn excuse_rescaled(judged: &mut [Judged], sides: &Sides) -> Option<Doubt> {
         matches!(pair.flaw, Some(Flaw::Different | Flaw::Scaled(_) | Flaw::WrongRows))
             && pair.sums.cosine() > limits::LIKE_RESCALED
     };
-    let norms = || judged.iter().filter(|pair| pair.link.sheets(sides).0.name.is_norm_weight());
+    let norms = || {
+        judged
+            .iter()
+            .filter(|pair| pair.link.sheets(sides).0.name.is_norm_weight())
+    };
     let moves_norms = 3 * norms().filter(|pair| is_moved(pair)).count() > norms().count();
     if !moves_norms || !judged.iter().any(|pair| may_be_calibrated(&pair.link, sides)) {
         return None;
     }
-    let moved = judged.iter_mut().filter(|pair| is_moved(pair) && pair.link.sheets(sides).0.name.layer().is_some());
+    let moved = judged
+        .iter_mut()
+        .filter(|pair| is_moved(pair) && pair.link.sheets(sides).0.name.layer().is_some());
     Some(Doubt::Rescaled(moved.map(|pair| pair.flaw = None).count()))
 }
 
@@ -147,7 +196,9 @@ fn excuse_moved(judged: &mut [Judged], sides: &Sides) -> Option<Doubt> {
             && may_be_calibrated(&pair.link, sides)
             && pair.sums.cosine() > limits::LIKE_CALIBRATED
     });
-    Some(moved.map(|pair| pair.flaw = None).count()).filter(|&count| count > 0).map(Doubt::Moved)
+    Some(moved.map(|pair| pair.flaw = None).count())
+        .filter(|&count| count > 0)
+        .map(Doubt::Moved)
 }
 
 /// A converter may store a function of a tensor, as llama.cpp stores minus the exponential of Mamba's A.
@@ -159,7 +210,10 @@ fn excuse_transformed(missing: &mut Vec<usize>, pairing: &Pairing) -> Vec<Doubt>
         if let Some((&other, _)) = others.iter().find(|&(_, &other_size)| other_size == size) {
             others.remove(other);
             missing.retain(|&sheet| sides.reference[sheet].name.role != role);
-            doubts.push(Doubt::Transformed { role: role.to_owned(), other: other.to_owned() });
+            doubts.push(Doubt::Transformed {
+                role: role.to_owned(),
+                other: other.to_owned(),
+            });
         }
     }
     doubts
@@ -172,7 +226,10 @@ fn whole_roles<'a>(sheets: &'a [Sheet], chosen: &[usize]) -> BTreeMap<&'a str, u
         sheets.for_each(|sheet| *sizes.entry(&sheet.name.role).or_default() += sheet.size());
         sizes
     };
-    let (all, mut whole) = (sizes(&mut sheets.iter()), sizes(&mut chosen.iter().map(|&sheet| &sheets[sheet])));
+    let (all, mut whole) = (
+        sizes(&mut sheets.iter()),
+        sizes(&mut chosen.iter().map(|&sheet| &sheets[sheet])),
+    );
     whole.retain(|role, size| all[role] == *size);
     whole
 }
@@ -181,15 +238,25 @@ fn kinship(judged: &[Judged], missing: &[usize], sides: &Sides) -> Option<Kinshi
     let matrices = || judged.iter().filter(|pair| !pair.link.sheets(sides).0.is_vector());
     let is_changed = |pair: &&Judged| matches!(pair.flaw, Some(Flaw::Different | Flaw::WrongRows));
     let (changed, paired) = (matrices().filter(is_changed).count(), matrices().count());
-    let all = paired + missing.iter().filter(|&&sheet| !sides.reference[sheet].is_vector()).count();
-    let alike = matrices().filter(|pair| !is_changed(pair) || pair.sums.cosine() > limits::LIKE_TENSORS).count();
+    let all = paired
+        + missing
+            .iter()
+            .filter(|&&sheet| !sides.reference[sheet].is_vector())
+            .count();
+    let alike = matrices()
+        .filter(|pair| !is_changed(pair) || pair.sums.cosine() > limits::LIKE_TENSORS)
+        .count();
     if all < limits::FEWEST_KINSHIP_MATRICES {
         None
     } else if alike == 0 || (2 * changed > paired && 2 * alike < paired) {
         Some(Kinship::Unrelated)
     } else if 2 * changed > paired {
-        stats::median(matrices().filter(is_changed).map(|pair| pair.sums.relative_error() as f32))
-            .map(Kinship::Retrained)
+        stats::median(
+            matrices()
+                .filter(is_changed)
+                .map(|pair| pair.sums.relative_error() as f32),
+        )
+        .map(Kinship::Retrained)
     } else {
         None
     }

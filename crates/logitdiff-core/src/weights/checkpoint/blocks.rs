@@ -77,10 +77,13 @@ impl BlockFormat {
     }
 
     pub(super) fn bytes_of(self, shape: &[usize]) -> Result<u64> {
-        let count = shape.iter().try_fold(1_u64, |count, &length| count.checked_mul(length as u64));
+        let count = shape
+            .iter()
+            .try_fold(1_u64, |count, &length| count.checked_mul(length as u64));
         let fits = shape.last().is_some_and(|width| width % self.values() == 0);
-        let bytes =
-            count.filter(|_| fits).and_then(|count| (count / self.values() as u64).checked_mul(self.bytes() as u64));
+        let bytes = count
+            .filter(|_| fits)
+            .and_then(|count| (count / self.values() as u64).checked_mul(self.bytes() as u64));
         bytes.ok_or_else(|| damaged("GGUF header", format!("{shape:?} is no shape for {}", self.name())))
     }
 
@@ -91,13 +94,22 @@ impl BlockFormat {
             values.extend(block.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)));
             Ok(())
         });
-        decoded.map_err(|error| Error::new(format!("{} cannot be decoded: {error}", self.name()), "Convert it again."))
+        decoded.map_err(|error| {
+            Error::new(
+                format!("{} cannot be decoded: {error}", self.name()),
+                "Convert it again.",
+            )
+        })
     }
 
     /// The sum of the squared errors to expect from rounding these neighbouring values.
     #[inline(always)]
     pub fn expected_error(self, values: &[f32]) -> f32 {
-        let underflow = if self.values() > SMALL_BLOCK { UNDERFLOW.powi(2) * values.len() as f32 } else { 0.0 };
+        let underflow = if self.values() > SMALL_BLOCK {
+            UNDERFLOW.powi(2) * values.len() as f32
+        } else {
+            0.0
+        };
         underflow
             + match self.grid {
                 Grid::Symmetric { group, steps } => uniform_error(values, group, |low, high| high.max(-low) / steps),

@@ -15,7 +15,14 @@ use crate::files::tensor::Tensor;
 /// A folder may hold a model in several forms, of which the first here is read.
 const FORMS: [&[&str]; 4] = [&["safetensors"], &["gguf"], &["bin", "pt", "pth", "ckpt"], &["npz"]];
 /// What trainers save beside the weights.
-const NOT_WEIGHTS: [&str; 6] = ["training_args", "optimizer", "scheduler", "rng_state", "adapter_model", "mmproj"];
+const NOT_WEIGHTS: [&str; 6] = [
+    "training_args",
+    "optimizer",
+    "scheduler",
+    "rng_state",
+    "adapter_model",
+    "mmproj",
+];
 const MOST_OPEN_FILES: usize = 200;
 const WHAT_TO_GIVE: &str = "Give a model's folder, safetensors, GGUF, a torch file or npz.";
 
@@ -33,18 +40,29 @@ pub fn read(path: &Path) -> Result<Contents> {
         false if name_of(path).ends_with(".index.json") => in_index(path)?,
         false => with_other_parts(path),
     };
-    let mut contents = Contents { config: config_for(path, &paths)?, ..Contents::default() };
+    let mut contents = Contents {
+        config: config_for(path, &paths)?,
+        ..Contents::default()
+    };
     for file in &paths {
         if paths.len() > 1 && !file.exists() {
             let cause = format!("the shard {:?} is missing", name_of(file));
             return Err(Error::io(cause, "Download or copy it to the others."));
         }
-        contents.add(file, paths.len() <= MOST_OPEN_FILES).map_err(|error| error.in_file(file.display()))?;
+        contents
+            .add(file, paths.len() <= MOST_OPEN_FILES)
+            .map_err(|error| error.in_file(file.display()))?;
     }
-    let parts = contents.ggufs.first().and_then(|gguf| gguf.metadata.get("split.count")?.parse::<usize>().ok());
+    let parts = contents
+        .ggufs
+        .first()
+        .and_then(|gguf| gguf.metadata.get("split.count")?.parse::<usize>().ok());
     if let Some(parts) = parts.filter(|&parts| parts > contents.ggufs.len()) {
         let next_step = "Keep the parts in one folder, named as in model-00001-of-00003.gguf.";
-        return Err(Error::io(format!("it is one of {parts} parts, and the others are missing"), next_step));
+        return Err(Error::io(
+            format!("it is one of {parts} parts, and the others are missing"),
+            next_step,
+        ));
     }
     Ok(contents)
 }
@@ -61,7 +79,10 @@ impl Contents {
         for (name, tensor) in records.into_iter().flat_map(|record| record.views) {
             if self.tensors.insert(name.clone(), tensor).is_some() {
                 let next_step = "Give one file. Shards that each hold a slice of every tensor must be merged first.";
-                return Err(Error::new(format!("{name:?} is in another of the folder's files too"), next_step));
+                return Err(Error::new(
+                    format!("{name:?} is in another of the folder's files too"),
+                    next_step,
+                ));
             }
         }
         Ok(())
@@ -80,13 +101,19 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     });
     paths.sort();
     for extensions in FORMS {
-        let ends_in =
-            |path: &Path, after: &str| extensions.iter().any(|end| name_of(path).ends_with(&format!(".{end}{after}")));
+        let ends_in = |path: &Path, after: &str| {
+            extensions
+                .iter()
+                .any(|end| name_of(path).ends_with(&format!(".{end}{after}")))
+        };
         if let Some(index) = paths.iter().find(|path| ends_in(path, ".index.json")) {
             return in_index(index);
         }
-        let found: BTreeSet<Vec<PathBuf>> =
-            paths.iter().filter(|path| ends_in(path, "")).map(|path| with_other_parts(path)).collect();
+        let found: BTreeSet<Vec<PathBuf>> = paths
+            .iter()
+            .filter(|path| ends_in(path, ""))
+            .map(|path| with_other_parts(path))
+            .collect();
         if extensions == ["gguf"] && found.len() > 1 {
             return Err(Error::usage("the folder holds several GGUF files", "Give one of them."));
         }
@@ -99,7 +126,11 @@ fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
 
 fn in_index(index: &Path) -> Result<Vec<PathBuf>> {
     let contents = read_json(index)?;
-    let shards = contents["weight_map"].as_object().into_iter().flatten().filter_map(|(_, shard)| shard.as_str());
+    let shards = contents["weight_map"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(_, shard)| shard.as_str());
     let shards: BTreeSet<&str> = shards.collect();
     if shards.is_empty() {
         return Err(Error::new("it has no weight_map", "Give the model's folder.").in_file(index.display()));
@@ -118,8 +149,16 @@ fn with_other_parts(path: &Path) -> Vec<PathBuf> {
         let first = usize::from(own.parse::<usize>().ok()? > 0);
         let part = |number| format!("{stem}-{number:0width$}-of-{total}.{extension}", width = own.len());
         // Some number their parts from 0, up to the total.
-        let first = if path.with_file_name(part(0)).exists() { 0 } else { first };
-        let last = if first == 0 && !path.with_file_name(part(count)).exists() { count - 1 } else { count };
+        let first = if path.with_file_name(part(0)).exists() {
+            0
+        } else {
+            first
+        };
+        let last = if first == 0 && !path.with_file_name(part(count)).exists() {
+            count - 1
+        } else {
+            count
+        };
         Some((first..=last).map(|number| path.with_file_name(part(number))).collect())
     };
     parts().unwrap_or_else(|| vec![path.to_owned()])
@@ -127,7 +166,9 @@ fn with_other_parts(path: &Path) -> Vec<PathBuf> {
 
 /// A lone file has the config.json beside it only if it is named as transformers names its own.
 fn config_for(path: &Path, files: &[PathBuf]) -> Result<Value> {
-    let is_named_so = ["model", "pytorch_model"].iter().any(|start| name_of(path).starts_with(start));
+    let is_named_so = ["model", "pytorch_model"]
+        .iter()
+        .any(|start| name_of(path).starts_with(start));
     let config = files[0].with_file_name("config.json");
     if !config.is_file() || !(path.is_dir() || is_named_so) {
         return Ok(Value::Null);
@@ -150,8 +191,9 @@ fn read_json(path: &Path) -> Result<Value> {
         scanner.skip_while(files::json::is_between_records)?;
         let span = scanner.skip_value()?;
         // Python writes Infinity, as in Mamba's settings, which strict JSON lacks.
-        let text =
-            String::from_utf8_lossy(&scanner.bytes(span)?).replace("-Infinity", "null").replace("Infinity", "null");
+        let text = String::from_utf8_lossy(&scanner.bytes(span)?)
+            .replace("-Infinity", "null")
+            .replace("Infinity", "null");
         serde_json::from_str(&text).map_err(|error| Error::new(format!("the JSON is not valid: {error}"), "Mend it."))
     };
     parse().map_err(|error| error.in_file(path.display()))

@@ -40,7 +40,12 @@ impl Codes {
     fn read(&self, rows: Range<usize>, columns: Range<usize>) -> Result<Vec<f32>> {
         let (words, bits, axis, is_awq) = match *self {
             Self::Plain(ref tensor) => return tensor.block(rows, columns),
-            Self::Packed { ref words, bits, axis, is_awq } => (words, bits, axis, is_awq),
+            Self::Packed {
+                ref words,
+                bits,
+                axis,
+                is_awq,
+            } => (words, bits, axis, is_awq),
         };
         let packed = [&rows, &columns][axis];
         let span = packed.start * bits / 32..(packed.end * bits).div_ceil(32);
@@ -50,9 +55,20 @@ impl Codes {
             _ => (words.block_of_words(rows.clone(), span.clone())?, span.len()),
         };
         let code = |along: usize, across: usize| {
-            let bit = bits * if is_awq { along / 8 * 8 + AWQ_PLACES[along % 8] } else { along };
+            let bit = bits
+                * if is_awq {
+                    along / 8 * 8 + AWQ_PLACES[along % 8]
+                } else {
+                    along
+                };
             let word = |index: usize| {
-                u64::from(words[if axis == 0 { index * width + across } else { across * width + index }])
+                u64::from(
+                    words[if axis == 0 {
+                        index * width + across
+                    } else {
+                        across * width + index
+                    }],
+                )
             };
             let (index, shift) = (bit / 32 - first_word, bit % 32);
             // A code of 3 bits may straddle two words.
@@ -71,7 +87,11 @@ impl Codes {
 
     /// The gap between a code and its neighbours.
     fn step(&self, code: f32) -> f32 {
-        if let Self::Plain(tensor) = self { tensor.element().fp8_step(code).unwrap_or(1.0) } else { 1.0 }
+        if let Self::Plain(tensor) = self {
+            tensor.element().fp8_step(code).unwrap_or(1.0)
+        } else {
+            1.0
+        }
     }
 }
 
@@ -92,18 +112,27 @@ impl Grouped {
         let width = self.scales.shape()[1];
         let row_groups = rows.start / self.group_rows..rows.end.div_ceil(self.group_rows);
         let scales = self.scales.block(row_groups.clone(), 0..width)?;
-        let zeros = self.zeros.as_ref().map(|zeros| zeros.read(row_groups.clone(), 0..width)).transpose()?;
+        let zeros = self
+            .zeros
+            .as_ref()
+            .map(|zeros| zeros.read(row_groups.clone(), 0..width))
+            .transpose()?;
         let groups: Vec<usize> = match &self.column_groups {
-            Some(groups) => {
-                groups.block(0..1, columns.clone())?.iter().map(|&group| (group as usize).min(width - 1)).collect()
-            }
+            Some(groups) => groups
+                .block(0..1, columns.clone())?
+                .iter()
+                .map(|&group| (group as usize).min(width - 1))
+                .collect(),
             None => columns.clone().map(|column| column / self.group_columns).collect(),
         };
         let codes = self.codes.read(rows.clone(), columns.clone())?;
         for (row, codes) in rows.zip(codes.chunks(columns.len())) {
             let start = (row / self.group_rows - row_groups.start) * width;
             for (&code, group) in codes.iter().zip(&groups) {
-                let (scale, zero) = (scales[start + group], zeros.as_ref().map_or(0.0, |zeros| zeros[start + group]));
+                let (scale, zero) = (
+                    scales[start + group],
+                    zeros.as_ref().map_or(0.0, |zeros| zeros[start + group]),
+                );
                 values.push((code - zero - self.bias) * scale);
                 steps.push(self.codes.step(code) * scale);
             }

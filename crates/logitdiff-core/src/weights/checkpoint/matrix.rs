@@ -74,12 +74,14 @@ impl Matrix {
 
     pub fn rounding(&self) -> Rounding {
         match &self.stored {
-            Stored::Plain(tensor) if matches!(tensor.element(), Element::Fp8 { .. }) => {
-                Rounding::Steps { may_be_calibrated: false }
-            }
+            Stored::Plain(tensor) if matches!(tensor.element(), Element::Fp8 { .. }) => Rounding::Steps {
+                may_be_calibrated: false,
+            },
             Stored::Plain(_) => Rounding::Float,
             Stored::Blocks(format, _) => Rounding::Blocks(*format),
-            Stored::Grouped(grouped) => Rounding::Steps { may_be_calibrated: grouped.may_be_calibrated() },
+            Stored::Grouped(grouped) => Rounding::Steps {
+                may_be_calibrated: grouped.may_be_calibrated(),
+            },
         }
     }
 
@@ -90,14 +92,18 @@ impl Matrix {
                 tensor.append_block(rows, columns, &mut tile.values, &mut tile.bytes)?;
                 if let element @ Element::Fp8 { .. } = tensor.element() {
                     let new = &tile.values[tile.steps.len()..];
-                    tile.steps.extend(new.iter().filter_map(|&value| element.fp8_step(value)));
+                    tile.steps
+                        .extend(new.iter().filter_map(|&value| element.fp8_step(value)));
                 }
                 Ok(())
             }
             Stored::Grouped(grouped) => grouped.read(rows, columns, &mut tile.values, &mut tile.steps),
-            Stored::Blocks(format, source) if columns.len() == self.columns => {
-                read_blocks(*format, source, rows.start * self.columns..rows.end * self.columns, tile)
-            }
+            Stored::Blocks(format, source) if columns.len() == self.columns => read_blocks(
+                *format,
+                source,
+                rows.start * self.columns..rows.end * self.columns,
+                tile,
+            ),
             Stored::Blocks(format, source) => rows
                 .map(|row| row * self.columns)
                 .try_for_each(|start| read_blocks(*format, source, start + columns.start..start + columns.end, tile)),

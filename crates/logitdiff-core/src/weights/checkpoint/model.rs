@@ -50,23 +50,33 @@ impl Checkpoint {
             Some(gguf) => Settings::of_gguf(&gguf.metadata),
             None => Settings::of_config(&config),
         };
-        let architecture =
-            ggufs.first().map(|gguf| gguf.metadata.get("general.architecture").cloned().unwrap_or_default());
-        let mut checkpoint =
-            Self { name: name.to_owned(), weights: Vec::new(), unreadable: Vec::new(), settings, config, architecture };
+        let architecture = ggufs
+            .first()
+            .map(|gguf| gguf.metadata.get("general.architecture").cloned().unwrap_or_default());
+        let mut checkpoint = Self {
+            name: name.to_owned(),
+            weights: Vec::new(),
+            unreadable: Vec::new(),
+            settings,
+            config,
+            architecture,
+        };
         for gguf in ggufs {
             checkpoint.add_gguf(gguf)?;
         }
         let mut rest = tensors;
         for (name, decoded) in quantised::take(&mut rest, &checkpoint.config["quantization_config"]) {
             match decoded {
-                Ok(grouped) => {
-                    checkpoint.add(name, vec![grouped.rows, grouped.columns], Stored::Grouped(grouped.into()))
-                }
+                Ok(grouped) => checkpoint.add(
+                    name,
+                    vec![grouped.rows, grouped.columns],
+                    Stored::Grouped(grouped.into()),
+                ),
                 Err(format) => checkpoint.unreadable.push((name, format)),
             }
         }
-        rest.into_iter().for_each(|(name, tensor)| checkpoint.add_plain(name, tensor));
+        rest.into_iter()
+            .for_each(|(name, tensor)| checkpoint.add_plain(name, tensor));
         if checkpoint.weights.is_empty() && checkpoint.unreadable.is_empty() {
             return Err(Error::new("it holds no weights", "Give a model's checkpoint.").in_file(path.display()));
         }
@@ -77,10 +87,17 @@ impl Checkpoint {
         for entry in gguf.entries {
             let locate = |error: Error| error.at(format!("tensor {:?}", entry.name)).in_file(&gguf.source.name);
             if let Some(format) = BlockFormat::of(entry.kind) {
-                let bytes = format.bytes_of(&entry.shape).and_then(|length| gguf.source.window(entry.offset, length));
-                self.add(entry.name.clone(), entry.shape.clone(), Stored::Blocks(format, bytes.map_err(locate)?));
+                let bytes = format
+                    .bytes_of(&entry.shape)
+                    .and_then(|length| gguf.source.window(entry.offset, length));
+                self.add(
+                    entry.name.clone(),
+                    entry.shape.clone(),
+                    Stored::Blocks(format, bytes.map_err(locate)?),
+                );
             } else if let Element::Unreadable(_) = entry.element() {
-                self.unreadable.push((entry.name, format!("ggml's type {}", entry.kind)));
+                self.unreadable
+                    .push((entry.name, format!("ggml's type {}", entry.kind)));
             } else {
                 let tensor =
                     Tensor::packed(&gguf.source, entry.element(), entry.offset, &entry.shape).map_err(locate)?;
@@ -97,7 +114,9 @@ impl Checkpoint {
             // Masks and counters are no weights, but a matrix of bytes holds weights in some packing.
             Element::Bool => {}
             Element::Int(2..) | Element::Uint(2..) if tensor.shape().len() < 2 => {}
-            other => self.unreadable.push((name, format!("{other} without scales that are known"))),
+            other => self
+                .unreadable
+                .push((name, format!("{other} without scales that are known"))),
         }
     }
 

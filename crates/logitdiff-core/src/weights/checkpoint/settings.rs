@@ -26,11 +26,24 @@ const KNOWN: [Names; 22] = [
     names(&["num_key_value_heads"], &["attention.head_count_kv"]),
     names(&["head_dim"], &["attention.key_length"]),
     names(&["rms_norm_eps"], &["attention.layer_norm_rms_epsilon"]),
-    names(&["layer_norm_eps", "layer_norm_epsilon"], &["attention.layer_norm_epsilon"]),
-    names(&[ROPE_BASE, "rope_parameters.rope_theta", "rotary_emb_base"], &["rope.freq_base"]),
+    names(
+        &["layer_norm_eps", "layer_norm_epsilon"],
+        &["attention.layer_norm_epsilon"],
+    ),
+    names(
+        &[ROPE_BASE, "rope_parameters.rope_theta", "rotary_emb_base"],
+        &["rope.freq_base"],
+    ),
     names(&[ROPE_FACTOR, "rope_parameters.factor"], &["rope.scaling.factor"]),
     names(&[ROPE_TYPE, "rope_scaling.type", "rope_parameters.rope_type"], &[]),
-    names(&["partial_rotary_factor", "rope_parameters.partial_rotary_factor", "rotary_pct"], &[]),
+    names(
+        &[
+            "partial_rotary_factor",
+            "rope_parameters.partial_rotary_factor",
+            "rotary_pct",
+        ],
+        &[],
+    ),
     names(&["sliding_window"], &["attention.sliding_window"]),
     names(&["num_experts_per_tok"], &["expert_used_count"]),
     names(&["norm_topk_prob"], &["expert_weights_norm"]),
@@ -93,8 +106,10 @@ impl Settings {
     pub fn of_gguf(metadata: &BTreeMap<String, String>) -> Self {
         let architecture = metadata.get("general.architecture").map_or("", String::as_str);
         let find = |name: &&str| serde_json::from_str(metadata.get(&format!("{architecture}.{name}"))?).ok();
-        let mut values: BTreeMap<_, Value> =
-            KNOWN.iter().filter_map(|names| Some((names.in_config[0], names.in_gguf.iter().find_map(find)?))).collect();
+        let mut values: BTreeMap<_, Value> = KNOWN
+            .iter()
+            .filter_map(|names| Some((names.in_config[0], names.in_gguf.iter().find_map(find)?)))
+            .collect();
         // These are what llama.cpp takes where a converter has forgotten them.
         values.entry(ROPE_BASE).or_insert(10_000.into());
         values.entry(ROPE_FACTOR).or_insert(1.into());
@@ -118,10 +133,17 @@ impl Settings {
                 .is_none_or(|kind| ["default", "linear", "yarn"].iter().any(|own| kind == own))
         };
         let skips_factor = self.is_gguf != candidate.is_gguf && !(has_factor(self) && has_factor(candidate));
-        let shared = self.values.iter().filter(|&(&name, _)| !(skips_factor && name == ROPE_FACTOR));
+        let shared = self
+            .values
+            .iter()
+            .filter(|&(&name, _)| !(skips_factor && name == ROPE_FACTOR));
         shared
             .filter_map(|(&name, own)| {
-                Some(Setting { name, reference: own.clone(), candidate: candidate.values.get(name)?.clone() })
+                Some(Setting {
+                    name,
+                    reference: own.clone(),
+                    candidate: candidate.values.get(name)?.clone(),
+                })
             })
             .collect()
     }
@@ -138,6 +160,10 @@ impl Settings {
     }
 
     fn count(&self, name: &str) -> Option<usize> {
-        self.values.get(name)?.as_u64().filter(|count| (1..1 << 24).contains(count)).map(|count| count as usize)
+        self.values
+            .get(name)?
+            .as_u64()
+            .filter(|count| (1..1 << 24).contains(count))
+            .map(|count| count as usize)
     }
 }

@@ -6,8 +6,16 @@ use super::sheets::Sides;
 use crate::weights::checkpoint::Checkpoint;
 
 /// llama.cpp's RoPE pairs neighbours in these architectures, where transformers' pairs halves. So Q and K are permuted.
-const PAIRS_NEIGHBOURS: [&str; 8] =
-    ["llama", "granite", "granitemoe", "minicpm", "olmo", "deci", "smollm3", "deepseek"];
+const PAIRS_NEIGHBOURS: [&str; 8] = [
+    "llama",
+    "granite",
+    "granitemoe",
+    "minicpm",
+    "olmo",
+    "deci",
+    "smollm3",
+    "deepseek",
+];
 /// In these it pairs halves too.
 const PAIRS_HALVES: [&str; 12] = [
     "qwen2",
@@ -35,12 +43,21 @@ pub struct Formats {
 
 impl Formats {
     pub fn new(reference: &Checkpoint, candidate: &Checkpoint, shares_names: bool) -> Self {
-        let is_of_transformers =
-            reference.weights.iter().any(|weight| weight.name.ends_with("self_attn.q_proj.weight"));
+        let is_of_transformers = reference
+            .weights
+            .iter()
+            .any(|weight| weight.name.ends_with("self_attn.q_proj.weight"));
         let is_known =
             |name: &String| PAIRS_NEIGHBOURS.contains(&name.as_str()) || PAIRS_HALVES.contains(&name.as_str());
-        let architecture = candidate.architecture.clone().filter(|name| is_of_transformers && is_known(name));
-        Self { architecture, shares_names, is_gguf: candidate.architecture.is_some() }
+        let architecture = candidate
+            .architecture
+            .clone()
+            .filter(|name| is_of_transformers && is_known(name));
+        Self {
+            architecture,
+            shares_names,
+            is_gguf: candidate.architecture.is_some(),
+        }
     }
 }
 
@@ -72,14 +89,28 @@ pub fn demand(links: &mut [Link], sides: &Sides, formats: &Formats) {
         } else {
             link.order
         };
-        let demanded = Link { order, added: if is_norm(link) { added } else { 0 }, ..*link };
-        *link = if demanded.fits(sides) { demanded } else { Link { order: link.order, ..demanded } };
+        let demanded = Link {
+            order,
+            added: if is_norm(link) { added } else { 0 },
+            ..*link
+        };
+        *link = if demanded.fits(sides) {
+            demanded
+        } else {
+            Link {
+                order: link.order,
+                ..demanded
+            }
+        };
     }
 }
 
 fn majority<T: Copy + PartialEq>(items: impl Iterator<Item = T>) -> Option<T> {
     let items: Vec<T> = items.collect();
-    items.iter().copied().find(|&item| 2 * items.iter().filter(|&&other| other == item).count() > items.len())
+    items
+        .iter()
+        .copied()
+        .find(|&item| 2 * items.iter().filter(|&&other| other == item).count() > items.len())
 }
 
 /// No shape shows that a square matrix is transposed, so it must be stored as its neighbours are. With `is_uniform`,
@@ -96,8 +127,16 @@ fn orient_squares(links: &mut [Link], sides: &Sides, is_uniform: bool) {
     let mut seen: Vec<Seen> = Vec::new();
     for link in links.iter().filter(|link| is_in_a_layer(link)) {
         let (name, is_transposed) = (&link.sheets(sides).0.name, link.is_transposed());
-        if !seen.iter().any(|seen| seen.role == name.role && seen.is_transposed == is_transposed) {
-            seen.push(Seen { role: &name.role, parent: name.parent(), is_square: is_square(link), is_transposed });
+        if !seen
+            .iter()
+            .any(|seen| seen.role == name.role && seen.is_transposed == is_transposed)
+        {
+            seen.push(Seen {
+                role: &name.role,
+                parent: name.parent(),
+                is_square: is_square(link),
+                is_transposed,
+            });
         }
     }
     let unanimous = |asked: &dyn Fn(&Seen) -> bool| {

@@ -44,13 +44,20 @@ pub fn pair(reference: &Checkpoint, candidate: &Checkpoint) -> Result<Pairing> {
     let shares_names = by_names(&sides, &mut expected);
     by_shape(&sides, &mut expected);
     let mut expected = expected.concat();
-    conventions::demand(&mut expected, &sides, &conventions::Formats::new(reference, candidate, shares_names));
+    conventions::demand(
+        &mut expected,
+        &sides,
+        &conventions::Formats::new(reference, candidate, shares_names),
+    );
     expected.extend(second_copy(&sides, &expected));
 
     let pair_of = |&expected: &Link| {
         let is_same_piece = |link: &&Link| link.reference.first == expected.reference.first;
         let found = found[expected.reference.sheet].iter().find(is_same_piece).copied();
-        Pair { expected, found: found.filter(|&found| found != expected) }
+        Pair {
+            expected,
+            found: found.filter(|&found| found != expected),
+        }
     };
     Ok(Pairing {
         pairs: expected.iter().map(pair_of).collect(),
@@ -70,12 +77,26 @@ impl<'a> Rule<'a> {
         let (ours, theirs) = link.sheets(sides);
         let (our_indices, their_indices) = (&ours.name.indices, &theirs.name.indices);
         let link = Link {
-            reference: Lines { sheet: 0, ..link.reference },
-            candidate: Lines { sheet: 0, ..link.candidate },
+            reference: Lines {
+                sheet: 0,
+                ..link.reference
+            },
+            candidate: Lines {
+                sheet: 0,
+                ..link.candidate
+            },
             ..*link
         };
-        let shifts = their_indices.iter().zip(our_indices).map(|(theirs, ours)| theirs - ours).collect();
-        (our_indices.len() == their_indices.len()).then_some(Self { link, role: &theirs.name.role, shifts })
+        let shifts = their_indices
+            .iter()
+            .zip(our_indices)
+            .map(|(theirs, ours)| theirs - ours)
+            .collect();
+        (our_indices.len() == their_indices.len()).then_some(Self {
+            link,
+            role: &theirs.name.role,
+            shifts,
+        })
     }
 
     fn link_of(&self, sheet: usize, sides: &Sides, by_role: &HashMap<(&str, &[i64]), usize>) -> Option<Link> {
@@ -101,17 +122,26 @@ fn by_siblings(sides: &Sides, found: &[Vec<Link>]) -> Vec<Vec<Link>> {
         .collect();
     let mut families: BTreeMap<(&str, [usize; 2]), Vec<usize>> = BTreeMap::new();
     for (index, sheet) in sides.reference.iter().enumerate() {
-        families.entry((&sheet.name.role, [sheet.matrix.rows, sheet.matrix.columns])).or_default().push(index);
+        families
+            .entry((&sheet.name.role, [sheet.matrix.rows, sheet.matrix.columns]))
+            .or_default()
+            .push(index);
     }
     // A role of several shapes is only a counter, as in `arr_17`, and its numbers agree by chance.
     let mut sizes: HashMap<&str, HashSet<usize>> = HashMap::new();
-    sides.candidate.iter().for_each(|sheet| _ = sizes.entry(&sheet.name.role).or_default().insert(sheet.size()));
+    sides
+        .candidate
+        .iter()
+        .for_each(|sheet| _ = sizes.entry(&sheet.name.role).or_default().insert(sheet.size()));
     let is_meant = |rule: &Rule| sizes[rule.role].len() == 1 || rule.shifts.iter().all(|&shift| shift == 0);
     let mut expected = found.to_vec();
     for siblings in families.values() {
         let mut votes: HashMap<Rule, usize> = HashMap::new();
-        for rule in
-            siblings.iter().flat_map(|&sheet| &found[sheet]).filter_map(|link| Rule::of(link, sides)).filter(is_meant)
+        for rule in siblings
+            .iter()
+            .flat_map(|&sheet| &found[sheet])
+            .filter_map(|link| Rule::of(link, sides))
+            .filter(is_meant)
         {
             *votes.entry(rule).or_default() += 1;
         }
@@ -151,7 +181,9 @@ fn by_names(sides: &Sides, expected: &mut [Vec<Link>]) -> bool {
         let own = expected[sheet].first().copied();
         let namesake = by_name.get(&(&*ours.tensor, ours.place_in_stack)).copied();
         shared += usize::from(namesake.is_some());
-        let Some(named) = namesake.or_else(|| of_its_kind(sides, ours, own)) else { continue };
+        let Some(named) = namesake.or_else(|| of_its_kind(sides, ours, own)) else {
+            continue;
+        };
         if own.is_none_or(|own| own.candidate.sheet != named) {
             let is_transposed = own.is_some_and(|own| own.is_transposed());
             let orientations = [is_transposed, !is_transposed].into_iter();
@@ -183,11 +215,19 @@ fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
 
 /// Outside the layers a tensor has no siblings. It goes with the one sheet of its size that is left there.
 fn by_shape(sides: &Sides, expected: &mut [Vec<Link>]) {
-    for (sheet, ours) in sides.reference.iter().enumerate().filter(|(_, ours)| ours.name.indices.is_empty()) {
+    for (sheet, ours) in sides
+        .reference
+        .iter()
+        .enumerate()
+        .filter(|(_, ours)| ours.name.indices.is_empty())
+    {
         if !expected[sheet].is_empty() {
             continue;
         }
-        let mut free = unlinked(sides.candidate.len(), expected.iter().flatten().map(|link| link.candidate.sheet));
+        let mut free = unlinked(
+            sides.candidate.len(),
+            expected.iter().flatten().map(|link| link.candidate.sheet),
+        );
         free.retain(|&free| {
             let theirs = &sides.candidate[free];
             theirs.name.indices.is_empty()
@@ -204,7 +244,9 @@ fn second_copy(sides: &Sides, expected: &[Link]) -> Option<Link> {
     if sides.reference.iter().any(|sheet| sheet.name.is_head()) {
         return None;
     }
-    let outer = expected.iter().filter(|link| link.sheets(sides).0.name.indices.is_empty());
+    let outer = expected
+        .iter()
+        .filter(|link| link.sheets(sides).0.name.indices.is_empty());
     let embedding = outer.max_by_key(|link| link.sheets(sides).0.size())?;
     let size = embedding.sheets(sides).1.size();
     let mut free = unlinked(sides.candidate.len(), expected.iter().map(|link| link.candidate.sheet)).into_iter();

@@ -62,24 +62,39 @@ impl Order {
 
 impl Lines {
     pub fn new(sheet: usize, are_columns: bool, first: usize) -> Self {
-        Self { sheet, are_columns, first, spacing: None }
+        Self {
+            sheet,
+            are_columns,
+            first,
+            spacing: None,
+        }
     }
 
     fn place_of(&self, line: usize) -> usize {
-        self.first + self.spacing.map_or(line, |(group, stride)| line / group * stride + line % group)
+        self.first
+            + self
+                .spacing
+                .map_or(line, |(group, stride)| line / group * stride + line % group)
     }
 }
 
 impl Link {
     pub fn new(reference: Lines, candidate: Lines, count: usize) -> Self {
-        Self { reference, candidate, count, order: Order::Same, added: 0 }
+        Self {
+            reference,
+            candidate,
+            count,
+            order: Order::Same,
+            added: 0,
+        }
     }
 
     /// Two whole sheets, of which one may have more lines than the other. None where their shapes do not allow it.
     pub fn whole(sides: &Sides, reference: usize, candidate: usize, is_transposed: bool) -> Option<Self> {
         let (ours, theirs) = (&sides.reference[reference], &sides.candidate[candidate]);
-        let are_columns =
-            [false, true].into_iter().find(|&columns| ours.width(columns) == theirs.width(columns != is_transposed))?;
+        let are_columns = [false, true]
+            .into_iter()
+            .find(|&columns| ours.width(columns) == theirs.width(columns != is_transposed))?;
         let count = ours.lines(are_columns).min(theirs.lines(are_columns != is_transposed));
         Some(Self::new(
             Lines::new(reference, are_columns, 0),
@@ -93,7 +108,10 @@ impl Link {
     }
 
     pub fn sheets<'a>(&self, sides: &'a Sides) -> (&'a Sheet, &'a Sheet) {
-        (&sides.reference[self.reference.sheet], &sides.candidate[self.candidate.sheet])
+        (
+            &sides.reference[self.reference.sheet],
+            &sides.candidate[self.candidate.sheet],
+        )
     }
 
     pub fn width(&self, sides: &Sides) -> usize {
@@ -113,7 +131,12 @@ impl Link {
     /// Where these of its lines lie in the reference's sheet, and in the candidate's.
     pub fn places(&self, lines: impl Iterator<Item = usize>) -> (Vec<usize>, Vec<usize>) {
         lines
-            .map(|line| (self.reference.place_of(line), self.candidate.place_of(self.order.place_of(line, self.count))))
+            .map(|line| {
+                (
+                    self.reference.place_of(line),
+                    self.candidate.place_of(self.order.place_of(line, self.count)),
+                )
+            })
             .unzip()
     }
 
@@ -130,14 +153,26 @@ impl Link {
         let mut links = Vec::new();
         for &head in &heads {
             links.extend(
-                [Order::ToNeighbours(head), Order::ToHalves(head), Order::ToParts(head), Order::ToHeads(head)]
-                    .map(|order| Self { order, ..self }),
+                [
+                    Order::ToNeighbours(head),
+                    Order::ToHalves(head),
+                    Order::ToParts(head),
+                    Order::ToHeads(head),
+                ]
+                .map(|order| Self { order, ..self }),
             );
         }
-        let groups = heads.iter().flat_map(|&head| [head, head * sides.heads_in_a_group]).chain([1]);
+        let groups = heads
+            .iter()
+            .flat_map(|&head| [head, head * sides.heads_in_a_group])
+            .chain([1]);
         for group in groups.filter(|&group| group > 0 && total > self.count && self.count.is_multiple_of(group)) {
             let mut link = self;
-            let lines = if in_reference { &mut link.reference } else { &mut link.candidate };
+            let lines = if in_reference {
+                &mut link.reference
+            } else {
+                &mut link.candidate
+            };
             lines.spacing = Some((group, total / (self.count / group)));
             links.push(link);
         }

@@ -21,9 +21,14 @@ struct Anchor {
 
 /// Weights have outliers, in the same channels of every layer, so values are cut off before they are compared.
 fn direction(mut values: Vec<f32>) -> Vec<f32> {
-    values.iter_mut().filter(|value| !value.is_finite()).for_each(|value| *value = 0.0);
+    values
+        .iter_mut()
+        .filter(|value| !value.is_finite())
+        .for_each(|value| *value = 0.0);
     let most = 2.0 * values.iter().map(|value| value.abs()).sum::<f32>() / values.len() as f32;
-    values.iter_mut().for_each(|value| *value = (*value / most.max(f32::MIN_POSITIVE)).clamp(-1.0, 1.0));
+    values
+        .iter_mut()
+        .for_each(|value| *value = (*value / most.max(f32::MIN_POSITIVE)).clamp(-1.0, 1.0));
     let length = dot(&values, &values).sqrt().max(f32::MIN_POSITIVE);
     values.iter_mut().for_each(|value| *value /= length);
     values
@@ -35,18 +40,28 @@ fn dot(ours: &[f32], theirs: &[f32]) -> f32 {
 
 /// Of a few values of each line, from `start` on.
 fn directions(sheet: &Sheet, are_columns: bool, places: &[usize], start: usize) -> Result<Vec<Vec<f32>>> {
-    let lines = sheet.read_lines(are_columns, places, start..sheet.width(are_columns).min(start + ANCHOR_VALUES))?;
+    let lines = sheet.read_lines(
+        are_columns,
+        places,
+        start..sheet.width(are_columns).min(start + ANCHOR_VALUES),
+    )?;
     Ok(lines.into_iter().map(direction).collect())
 }
 
 /// Those of the chosen sheets, at each line that `starts` gives for so many lines.
 fn anchors(sheets: &[Sheet], chosen: &[usize], starts: impl Fn(usize) -> Vec<usize> + Sync) -> Result<Vec<Anchor>> {
-    let jobs = chosen.iter().flat_map(|&sheet| [(sheet, false), (sheet, true)]).collect();
+    let jobs = chosen
+        .iter()
+        .flat_map(|&sheet| [(sheet, false), (sheet, true)])
+        .collect();
     let of_sheet = |(sheet, are_columns): (usize, bool)| {
         let starts = starts(sheets[sheet].lines(are_columns));
         let found = starts.iter().zip(directions(&sheets[sheet], are_columns, &starts, 0)?);
         Ok(found
-            .map(|(&first, direction)| Anchor { lines: Lines::new(sheet, are_columns, first), direction })
+            .map(|(&first, direction)| Anchor {
+                lines: Lines::new(sheet, are_columns, first),
+                direction,
+            })
             .collect::<Vec<_>>())
     };
     Ok(map_jobs(jobs, cores(), of_sheet)?.into_iter().flatten().collect())
@@ -60,7 +75,16 @@ struct Search<'a> {
 }
 
 pub fn find(sides: &Sides) -> Result<Vec<Link>> {
-    let (forward, backward) = (Search { sides, in_reference: false }, Search { sides, in_reference: true });
+    let (forward, backward) = (
+        Search {
+            sides,
+            in_reference: false,
+        },
+        Search {
+            sides,
+            in_reference: true,
+        },
+    );
     let (ours, theirs) = (left_over(&sides.reference, []), left_over(&sides.candidate, []));
     let mut links = forward.run(&ours, &theirs, false)?;
 
@@ -71,11 +95,19 @@ pub fn find(sides: &Sides) -> Result<Vec<Link>> {
     links.extend(backward.run(&theirs_left(&links), &ours_left(&links), true)?);
     // Tied embeddings stand for a head too.
     let is_outer = |link: &Link| link.sheets(sides).0.name.indices.is_empty();
-    let heads = ours_left(&links).into_iter().filter(|&sheet| sides.reference[sheet].name.is_head());
+    let heads = ours_left(&links)
+        .into_iter()
+        .filter(|&sheet| sides.reference[sheet].name.is_head());
     let outer = links.iter().filter(|link| is_outer(link));
     let embedding = outer.max_by_key(|link| link.sheets(sides).0.size()).copied();
     for (head, embedding) in heads.zip(embedding) {
-        let link = Link { reference: Lines { sheet: head, ..embedding.reference }, ..embedding };
+        let link = Link {
+            reference: Lines {
+                sheet: head,
+                ..embedding.reference
+            },
+            ..embedding
+        };
         if link.fits(sides) && forward.score(&link)? > limits::LIKE_LINES {
             links.push(link);
         }
@@ -91,8 +123,14 @@ fn left_over(sheets: &[Sheet], linked: impl IntoIterator<Item = usize>) -> Vec<u
 
 impl Search<'_> {
     fn parts_and_wholes(&self) -> (&[Sheet], &[Sheet]) {
-        let Sides { reference, candidate, .. } = self.sides;
-        if self.in_reference { (candidate, reference) } else { (reference, candidate) }
+        let Sides {
+            reference, candidate, ..
+        } = self.sides;
+        if self.in_reference {
+            (candidate, reference)
+        } else {
+            (reference, candidate)
+        }
     }
 
     /// With `inside`, each part is looked for in larger sheets, and otherwise in those of its own size.
@@ -101,13 +139,19 @@ impl Search<'_> {
             return Ok(Vec::new());
         }
         let (part_sheets, whole_sheets) = self.parts_and_wholes();
-        let mut sizes: Vec<usize> =
-            parts.iter().flat_map(|&part| [false, true].map(|columns| part_sheets[part].lines(columns))).collect();
+        let mut sizes: Vec<usize> = parts
+            .iter()
+            .flat_map(|&part| [false, true].map(|columns| part_sheets[part].lines(columns)))
+            .collect();
         sizes.sort_unstable();
         sizes.dedup();
-        let places = anchors(whole_sheets, wholes, |lines| if inside { self.starts(lines, &sizes) } else { vec![0] })?;
+        let places = anchors(whole_sheets, wholes, |lines| {
+            if inside { self.starts(lines, &sizes) } else { vec![0] }
+        })?;
         let own = anchors(part_sheets, parts, |_| vec![0])?;
-        let found = map_jobs(own.chunks(2).collect(), cores(), |own| self.best_link(own, &places, inside))?;
+        let found = map_jobs(own.chunks(2).collect(), cores(), |own| {
+            self.best_link(own, &places, inside)
+        })?;
         Ok(found.into_iter().flatten().collect())
     }
 
@@ -119,8 +163,15 @@ impl Search<'_> {
             .into_iter()
             .flat_map(|head| (0..lines).step_by(head).take(2 + self.sides.heads_in_a_group));
         let mut starts: Vec<usize> = [0, 1].into_iter().chain(head).collect();
-        for &size in sizes.iter().filter(|&&size| size < lines && lines / size <= MOST_STARTS) {
-            starts.extend((0..lines).step_by(size).flat_map(|start| [start, lines.saturating_sub(start + size)]));
+        for &size in sizes
+            .iter()
+            .filter(|&&size| size < lines && lines / size <= MOST_STARTS)
+        {
+            starts.extend(
+                (0..lines)
+                    .step_by(size)
+                    .flat_map(|start| [start, lines.saturating_sub(start + size)]),
+            );
         }
         starts.retain(|&start| start < lines);
         starts.sort_unstable();
@@ -133,15 +184,26 @@ impl Search<'_> {
         let mut matches: Vec<(f32, Link)> = Vec::new();
         for anchor in own {
             let part = &parts[anchor.lines.sheet];
-            let (count, width) = (part.lines(anchor.lines.are_columns), part.width(anchor.lines.are_columns));
+            let (count, width) = (
+                part.lines(anchor.lines.are_columns),
+                part.width(anchor.lines.are_columns),
+            );
             for place in places {
                 let whole = &wholes[place.lines.sheet];
                 let lines = whole.lines(place.lines.are_columns);
                 let fits = whole.width(place.lines.are_columns) == width
                     && if inside { lines > count } else { lines == count };
-                let likeness = if fits { dot(&anchor.direction, &place.direction) } else { 0.0 };
+                let likeness = if fits {
+                    dot(&anchor.direction, &place.direction)
+                } else {
+                    0.0
+                };
                 if likeness > limits::LIKE_LINES {
-                    let (ours, theirs) = if self.in_reference { (place, anchor) } else { (anchor, place) };
+                    let (ours, theirs) = if self.in_reference {
+                        (place, anchor)
+                    } else {
+                        (anchor, place)
+                    };
                     matches.push((likeness, Link::new(ours.lines, theirs.lines, count)));
                 }
             }
@@ -169,7 +231,15 @@ impl Search<'_> {
     /// The mean likeness of a few lines that every order moves differently.
     fn score(&self, link: &Link) -> Result<f32> {
         let count = link.count;
-        let lines = [1, 2, 5, count / 3, count / 2 + 1, count * 2 / 3, count.saturating_sub(2)];
+        let lines = [
+            1,
+            2,
+            5,
+            count / 3,
+            count / 2 + 1,
+            count * 2 / 3,
+            count.saturating_sub(2),
+        ];
         let (ours, theirs) = link.places(lines.into_iter().map(|line| line.min(count - 1)));
         let (our_sheet, their_sheet) = link.sheets(self.sides);
         // Away from the anchor, since an order that moves the other axis leaves its start alone.
@@ -190,5 +260,7 @@ fn by_rows(link: Link, sides: &Sides) -> Link {
     let (ours, theirs) = link.sheets(sides);
     let plain = Link::new(link.reference, link.candidate, link.count);
     let whole = Link::whole(sides, link.reference.sheet, link.candidate.sheet, link.is_transposed());
-    whole.filter(|_| link == plain && ours.size() == theirs.size()).unwrap_or(link)
+    whole
+        .filter(|_| link == plain && ours.size() == theirs.size())
+        .unwrap_or(link)
 }

@@ -16,7 +16,10 @@ const KINDS: [(Kind, &[&str]); 6] = [
     (Kind::Key, &["k_proj", "attn_k", "wk", "key"]),
     (Kind::Value, &["v_proj", "attn_v", "wv", "value"]),
     (Kind::Output, &["o_proj", "attn_output"]),
-    (Kind::Gate, &["gate_proj", "ffn_gate", "ffn_gate_exps", "ffn_gate_shexp"]),
+    (
+        Kind::Gate,
+        &["gate_proj", "ffn_gate", "ffn_gate_exps", "ffn_gate_shexp"],
+    ),
     (Kind::Up, &["up_proj", "ffn_up", "ffn_up_exps", "ffn_up_shexp"]),
 ];
 
@@ -32,7 +35,10 @@ impl Name {
     /// The first number is taken for the layer. Others, as in `ln_2`, belong to the role unless they count experts.
     pub fn of(name: &str, place_in_stack: Option<usize>) -> Self {
         let (mut role, mut indices, mut start) = (String::new(), Vec::new(), 0);
-        for part in name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        for part in name
+            .as_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+        {
             let part = &name[start..start + part.len()];
             start += part.len();
             let counts_experts = role.trim_end_matches(['.', '/', '_', 's']).ends_with("expert");
@@ -45,12 +51,24 @@ impl Name {
             }
         }
         indices.extend(place_in_stack.map(|place| place as i64));
-        let kind_of = |word: &str| KINDS.iter().find(|(_, words)| words.contains(&word)).map(|&(kind, _)| kind);
-        Self { role, indices, kind: name.rsplit(['.', '/']).find_map(kind_of) }
+        let kind_of = |word: &str| {
+            KINDS
+                .iter()
+                .find(|(_, words)| words.contains(&word))
+                .map(|&(kind, _)| kind)
+        };
+        Self {
+            role,
+            indices,
+            kind: name.rsplit(['.', '/']).find_map(kind_of),
+        }
     }
 
     pub fn layer(&self) -> Option<usize> {
-        self.indices.first().filter(|_| self.role.contains('#')).map(|&layer| layer as usize)
+        self.indices
+            .first()
+            .filter(|_| self.role.contains('#'))
+            .map(|&layer| layer as usize)
     }
 
     /// The module that holds its own, such as the attention.
@@ -64,6 +82,9 @@ impl Name {
     }
 
     pub fn is_head(&self) -> bool {
-        ["lm_head", "embed_out", "unembed"].iter().any(|word| self.role.contains(word)) || self.role == "output.weight"
+        ["lm_head", "embed_out", "unembed"]
+            .iter()
+            .any(|word| self.role.contains(word))
+            || self.role == "output.weight"
     }
 }

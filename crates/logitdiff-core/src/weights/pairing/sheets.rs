@@ -41,7 +41,11 @@ impl Sheet {
 
     /// How many rows or columns it has.
     pub fn lines(&self, are_columns: bool) -> usize {
-        if are_columns { self.matrix.columns } else { self.matrix.rows }
+        if are_columns {
+            self.matrix.columns
+        } else {
+            self.matrix.rows
+        }
     }
 
     /// How long each is.
@@ -57,7 +61,10 @@ impl Sides {
             reference: sheets(reference, candidate)?,
             candidate: sheets(candidate, reference)?,
             head_size: settings.iter().find_map(|settings| settings.head_size()),
-            heads_in_a_group: settings.iter().find_map(|settings| settings.heads_in_a_group()).unwrap_or(1),
+            heads_in_a_group: settings
+                .iter()
+                .find_map(|settings| settings.heads_in_a_group())
+                .unwrap_or(1),
         })
     }
 }
@@ -74,9 +81,10 @@ fn sheets(own: &Checkpoint, other: &Checkpoint) -> Result<Vec<Sheet>> {
         let count: usize = weight.shape.iter().product();
         let (rows, columns) = match squeezed(weight)[..] {
             // A quantised row cannot be stood on end.
-            [] | [_] if weight.is_quantised() => {
-                (count / weight.shape.last().unwrap_or(&1), *weight.shape.last().unwrap_or(&1))
-            }
+            [] | [_] if weight.is_quantised() => (
+                count / weight.shape.last().unwrap_or(&1),
+                *weight.shape.last().unwrap_or(&1),
+            ),
             [] | [_] => (count, 1),
             [_, rows, columns] if other_has(rows, columns) => (rows, columns),
             // Flax keeps the heads on an axis of their own.
@@ -90,7 +98,13 @@ fn sheets(own: &Checkpoint, other: &Checkpoint) -> Result<Vec<Sheet>> {
             let place_in_stack = (stacked > 1).then_some(place);
             let name = Name::of(&weight.name, place_in_stack);
             let matrix = weight.matrix(place, rows, columns)?;
-            sheets.push(Sheet { weight: index, tensor: weight.name.clone(), place_in_stack, name, matrix });
+            sheets.push(Sheet {
+                weight: index,
+                tensor: weight.name.clone(),
+                place_in_stack,
+                name,
+                matrix,
+            });
         }
     }
     sheets.sort_by_cached_key(|sheet| natural_key(&sheet.tensor));

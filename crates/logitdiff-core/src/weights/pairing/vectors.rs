@@ -17,7 +17,10 @@ struct Vector {
 fn vectors(sheets: &[Sheet]) -> Result<Vec<Vector>> {
     let chosen = sheets.iter().enumerate().filter(|(_, sheet)| sheet.is_vector());
     let read = |(index, sheet): (usize, &Sheet)| {
-        Ok(Vector { sheet: index, values: sheet.read_lines(true, &[0], 0..sheet.size())?.remove(0) })
+        Ok(Vector {
+            sheet: index,
+            values: sheet.read_lines(true, &[0], 0..sheet.size())?.remove(0),
+        })
     };
     chosen.map(read).collect()
 }
@@ -26,14 +29,23 @@ pub fn find(sides: &Sides) -> Result<Vec<Link>> {
     let (ours, theirs) = (vectors(&sides.reference)?, vectors(&sides.candidate)?);
     let ranked = |ours: &[&Vector], theirs: &[&Vector], in_reference: bool| {
         let (parts, wholes) = if in_reference { (theirs, ours) } else { (ours, theirs) };
-        map_jobs(parts.to_vec(), cores(), |part| Ok(best_links(sides, part, wholes, in_reference)))
+        map_jobs(parts.to_vec(), cores(), |part| {
+            Ok(best_links(sides, part, wholes, in_reference))
+        })
     };
     let mut links = Vec::new();
-    take_free(&mut links, ranked(&Vec::from_iter(&ours), &Vec::from_iter(&theirs), false)?);
-    let ours_left: Vec<&Vector> =
-        ours.iter().filter(|own| links.iter().all(|link| link.reference.sheet != own.sheet)).collect();
-    let theirs_left: Vec<&Vector> =
-        theirs.iter().filter(|own| links.iter().all(|link| link.candidate.sheet != own.sheet)).collect();
+    take_free(
+        &mut links,
+        ranked(&Vec::from_iter(&ours), &Vec::from_iter(&theirs), false)?,
+    );
+    let ours_left: Vec<&Vector> = ours
+        .iter()
+        .filter(|own| links.iter().all(|link| link.reference.sheet != own.sheet))
+        .collect();
+    let theirs_left: Vec<&Vector> = theirs
+        .iter()
+        .filter(|own| links.iter().all(|link| link.candidate.sheet != own.sheet))
+        .collect();
     take_free(&mut links, ranked(&ours_left, &theirs_left, true)?);
     Ok(links)
 }
@@ -42,7 +54,9 @@ pub fn find(sides: &Sides) -> Result<Vec<Link>> {
 fn take_free(links: &mut Vec<Link>, choices: Vec<Vec<Link>>) {
     for choices in choices {
         let is_free = |link: &Link| {
-            links.iter().all(|taken| taken.candidate != link.candidate && taken.reference != link.reference)
+            links
+                .iter()
+                .all(|taken| taken.candidate != link.candidate && taken.reference != link.reference)
         };
         links.extend(choices.into_iter().find(is_free));
     }
@@ -60,17 +74,34 @@ fn best_links(sides: &Sides, part: &Vector, wholes: &[&Vector], in_reference: bo
             let (our_value, their_value) = (ours.values[our_first], theirs.values[their_first]);
             // The first value is in its place in every order.
             let is_near = |added: &i8| is_near(our_value + f32::from(*added), their_value, our_value);
-            let Some(added) = [0, 1, -1].into_iter().find(is_near) else { continue };
-            let lines = (Lines::new(ours.sheet, false, our_first), Lines::new(theirs.sheet, false, their_first));
-            let link = Link { added, ..Link::new(lines.0, lines.1, count) };
-            let links = [link].into_iter().filter(|link| link.fits(sides)).chain(link.reorderings(sides, in_reference));
-            found.extend(links.filter_map(|link| Some((distance(&link, ours, theirs)?, link))).take(1));
+            let Some(added) = [0, 1, -1].into_iter().find(is_near) else {
+                continue;
+            };
+            let lines = (
+                Lines::new(ours.sheet, false, our_first),
+                Lines::new(theirs.sheet, false, their_first),
+            );
+            let link = Link {
+                added,
+                ..Link::new(lines.0, lines.1, count)
+            };
+            let links = [link]
+                .into_iter()
+                .filter(|link| link.fits(sides))
+                .chain(link.reorderings(sides, in_reference));
+            found.extend(
+                links
+                    .filter_map(|link| Some((distance(&link, ours, theirs)?, link)))
+                    .take(1),
+            );
         }
     }
     let rank = |&(distance, link): &(f32, Link)| {
         let (ours, theirs) = link.sheets(sides);
-        let (is_other_layer, is_other_kind) =
-            (ours.name.layer() != theirs.name.layer(), ours.name.kind != theirs.name.kind);
+        let (is_other_layer, is_other_kind) = (
+            ours.name.layer() != theirs.name.layer(),
+            ours.name.kind != theirs.name.kind,
+        );
         (
             distance.to_bits(),
             link.added != 0,
@@ -85,11 +116,18 @@ fn best_links(sides: &Sides, part: &Vector, wholes: &[&Vector], in_reference: bo
 }
 
 fn starts(sides: &Sides, count: usize, length: usize) -> Vec<usize> {
-    let after_parts = (0..=length - count).step_by(count).flat_map(|start| [start, length - count - start]);
-    let after_heads =
-        sides.head_size.into_iter().flat_map(|head| (0..length).step_by(head).take(2 + sides.heads_in_a_group));
-    let mut starts: Vec<usize> =
-        if length == count { vec![0] } else { after_parts.chain(after_heads).chain([1]).collect() };
+    let after_parts = (0..=length - count)
+        .step_by(count)
+        .flat_map(|start| [start, length - count - start]);
+    let after_heads = sides
+        .head_size
+        .into_iter()
+        .flat_map(|head| (0..length).step_by(head).take(2 + sides.heads_in_a_group));
+    let mut starts: Vec<usize> = if length == count {
+        vec![0]
+    } else {
+        after_parts.chain(after_heads).chain([1]).collect()
+    };
     starts.sort_unstable();
     starts.dedup();
     starts

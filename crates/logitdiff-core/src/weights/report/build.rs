@@ -17,10 +17,19 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
     let (sides, judged) = (&pairing.sides, &assessment.judged);
     let total = |figure: fn(&Sums) -> f64| judged.iter().map(|pair| figure(&pair.sums)).sum();
     let metrics = Metrics {
-        tensors: judged.iter().map(|pair| pair.link.sheets(sides).0.weight).collect::<BTreeSet<_>>().len(),
+        tensors: judged
+            .iter()
+            .map(|pair| pair.link.sheets(sides).0.weight)
+            .collect::<BTreeSet<_>>()
+            .len(),
         values: judged.iter().map(|pair| pair.sums.count).sum(),
         settings: assessment.settings.len(),
-        error: Sums { dd: total(|sums| sums.dd), rr: total(|sums| sums.rr), ..Sums::default() }.relative_error(),
+        error: Sums {
+            dd: total(|sums| sums.dd),
+            rr: total(|sums| sums.rr),
+            ..Sums::default()
+        }
+        .relative_error(),
     };
     let findings = findings(assessment, sides);
     let is_kin = assessment.kinship.is_none();
@@ -33,10 +42,10 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
         _ => format!("all {tensors} are within their formats' rounding"),
     };
     let paired = judged.iter().map(|pair| entry_of(pair, sides));
-    let missing = assessment
-        .missing
-        .iter()
-        .map(|&sheet| Entry { pattern: Some(Pattern::Missing), ..entry(&sides.reference[sheet]) });
+    let missing = assessment.missing.iter().map(|&sheet| Entry {
+        pattern: Some(Pattern::Missing),
+        ..entry(&sides.reference[sheet])
+    });
     Body {
         schema_version: SCHEMA_VERSION,
         verdict: assessment.verdict,
@@ -45,7 +54,10 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
         candidate: candidate.name.clone(),
         metrics,
         findings,
-        doubts: doubts.iter().map(|(reason, next_step)| format!("{}. {next_step}", capitalised(reason))).collect(),
+        doubts: doubts
+            .iter()
+            .map(|(reason, next_step)| format!("{}. {next_step}", capitalised(reason)))
+            .collect(),
         conventions: if is_kin { conventions(judged, sides) } else { Vec::new() },
         formats: if is_kin { formats(judged, sides) } else { Vec::new() },
         tensors: paired.chain(missing).collect(),
@@ -55,7 +67,16 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
 
 fn entry(sheet: &Sheet) -> Entry {
     let (tensor, kind, layer) = (sheet.tensor.clone(), sheet.name.role.clone(), sheet.name.layer());
-    Entry { tensor, kind, layer, candidate: None, format: None, error: None, ratio: None, pattern: None }
+    Entry {
+        tensor,
+        kind,
+        layer,
+        candidate: None,
+        format: None,
+        error: None,
+        ratio: None,
+        pattern: None,
+    }
 }
 
 fn entry_of(pair: &Judged, sides: &Sides) -> Entry {
@@ -73,7 +94,10 @@ fn entry_of(pair: &Judged, sides: &Sides) -> Entry {
 fn formats(judged: &[Judged], sides: &Sides) -> Vec<Format> {
     let mut by_format: BTreeMap<String, Vec<&Sums>> = BTreeMap::new();
     for pair in judged.iter().filter(|pair| !pair.link.sheets(sides).0.is_vector()) {
-        by_format.entry(pair.link.sheets(sides).1.matrix.format()).or_default().push(&pair.sums);
+        by_format
+            .entry(pair.link.sheets(sides).1.matrix.format())
+            .or_default()
+            .push(&pair.sums);
     }
     let format_of = |(format, all): (String, Vec<&Sums>)| {
         let each = |figure: fn(&Sums) -> f64| all.iter().map(move |sums| figure(sums) as f32);
@@ -91,7 +115,11 @@ fn formats(judged: &[Judged], sides: &Sides) -> Vec<Format> {
 fn notes(assessment: &Assessment, pairing: &Pairing) -> Vec<String> {
     let such_as = |sheets: &[Sheet], chosen: &[usize]| {
         let tensors: BTreeSet<usize> = chosen.iter().map(|&sheet| sheets[sheet].weight).collect();
-        Some(format!("{}, such as {}", count(tensors.len(), "tensor"), sheets[*chosen.first()?].tensor))
+        Some(format!(
+            "{}, such as {}",
+            count(tensors.len(), "tensor"),
+            sheets[*chosen.first()?].tensor
+        ))
     };
     let notes = [
         such_as(&pairing.sides.reference, &assessment.left_out)

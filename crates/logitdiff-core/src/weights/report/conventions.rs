@@ -23,13 +23,31 @@ pub fn conventions(judged: &[Judged], sides: &Sides) -> Vec<String> {
             (link.is_transposed(), "matrices stored transposed"),
             (is_fused, "tensors fused"),
             (is_split, "tensors split"),
-            (ours.place_in_stack.is_none() && theirs.place_in_stack.is_some(), "experts or layers stacked"),
-            (ours.place_in_stack.is_some() && theirs.place_in_stack.is_none(), "stacks taken apart"),
-            (matches!(link.order, Order::ToNeighbours(_)), "Q and K in llama.cpp's order"),
-            (matches!(link.order, Order::ToHalves(_)), "Q and K in transformers' order"),
-            (matches!(link.order, Order::ToParts(_) | Order::ToHeads(_)), "a fused QKV in another order"),
+            (
+                ours.place_in_stack.is_none() && theirs.place_in_stack.is_some(),
+                "experts or layers stacked",
+            ),
+            (
+                ours.place_in_stack.is_some() && theirs.place_in_stack.is_none(),
+                "stacks taken apart",
+            ),
+            (
+                matches!(link.order, Order::ToNeighbours(_)),
+                "Q and K in llama.cpp's order",
+            ),
+            (
+                matches!(link.order, Order::ToHalves(_)),
+                "Q and K in transformers' order",
+            ),
+            (
+                matches!(link.order, Order::ToParts(_) | Order::ToHeads(_)),
+                "a fused QKV in another order",
+            ),
             (is_outer && is_shared, "tied embeddings on one side"),
-            (is_outer && ours.size() != theirs.size(), "a padded vocabulary on one side"),
+            (
+                is_outer && ours.size() != theirs.size(),
+                "a padded vocabulary on one side",
+            ),
             (link.added > 0, "norms stored plus one"),
             (link.added < 0, "norms stored less one"),
         ]

@@ -41,7 +41,10 @@ pub fn findings(assessment: &Assessment, sides: &Sides) -> Vec<Finding> {
     let mut flawed: BTreeMap<(Pattern, &str), Vec<&Judged>> = BTreeMap::new();
     for pair in &assessment.judged {
         if let Some(flaw) = pair.flaw {
-            flawed.entry((pattern_of(flaw), &pair.link.sheets(sides).0.name.role)).or_default().push(pair);
+            flawed
+                .entry((pattern_of(flaw), &pair.link.sheets(sides).0.name.role))
+                .or_default()
+                .push(pair);
         }
     }
     let mut missing: BTreeMap<&str, Vec<&Sheet>> = BTreeMap::new();
@@ -50,24 +53,43 @@ pub fn findings(assessment: &Assessment, sides: &Sides) -> Vec<Finding> {
     }
     let mut findings: Vec<Finding> = flawed.values().filter_map(|pairs| of_flaws(pairs, sides)).collect();
     findings.extend(missing.values().map(|sheets| of_missing(sheets)));
-    findings.extend(assessment.settings.iter().filter(|setting| !setting.agrees()).map(of_setting));
+    findings.extend(
+        assessment
+            .settings
+            .iter()
+            .filter(|setting| !setting.agrees())
+            .map(of_setting),
+    );
     findings.sort_by_key(|finding| finding.pattern);
     findings
 }
 
 fn of_kinship(kinship: &Kinship) -> Finding {
     let (summary, evidence) = match kinship {
-        Kinship::Unrelated => ("these are two unrelated models".to_owned(), "Their matrices have no values in common."),
+        Kinship::Unrelated => (
+            "these are two unrelated models".to_owned(),
+            "Their matrices have no values in common.",
+        ),
         Kinship::Retrained(error) => (
-            format!("these are two versions of one model, whose weights differ by about {}", percent(*error)),
+            format!(
+                "these are two versions of one model, whose weights differ by about {}",
+                percent(*error)
+            ),
             "That is more than their formats explain, as with a fine-tune, or quantised weights that were saved as floats.",
         ),
     };
-    finding(Pattern::Different, summary, evidence.to_owned(), "which model and revision the candidate was made from")
+    finding(
+        Pattern::Different,
+        summary,
+        evidence.to_owned(),
+        "which model and revision the candidate was made from",
+    )
 }
 
 fn label(sheet: &Sheet) -> String {
-    sheet.place_in_stack.map_or_else(|| sheet.tensor.clone(), |place| format!("{}[{place}]", sheet.tensor))
+    sheet
+        .place_in_stack
+        .map_or_else(|| sheet.tensor.clone(), |place| format!("{}[{place}]", sheet.tensor))
 }
 
 /// Adds the tensors' names to a finding about the first of them.
@@ -154,7 +176,10 @@ fn of_flaws(pairs: &[&Judged], sides: &Sides) -> Option<Finding> {
             "whether norms are stored as their weights, or as those less one",
         ),
         Flaw::WrongRows => (
-            format!("is wrong from row {} on, in a few rows", sums.first_wrong_row.unwrap_or(0)),
+            format!(
+                "is wrong from row {} on, in a few rows",
+                sums.first_wrong_row.unwrap_or(0)
+            ),
             format!(
                 "Those rows of {} are far beyond what {} should give, and the others are sound.",
                 label(theirs),
@@ -173,18 +198,33 @@ fn of_flaws(pairs: &[&Judged], sides: &Sides) -> Option<Finding> {
         ),
         Flaw::Cut(lines) => (
             "is there only in part".to_owned(),
-            format!("The candidate has {lines} of its {} lines.", ours.lines(link.reference.are_columns)),
+            format!(
+                "The candidate has {lines} of its {} lines.",
+                ours.lines(link.reference.are_columns)
+            ),
             "whether every shard of it was gathered",
         ),
     };
-    let value = if let Flaw::Scaled(value) | Flaw::Offset(value) = flaw { Some(value.into()) } else { None };
+    let value = if let Flaw::Scaled(value) | Flaw::Offset(value) = flaw {
+        Some(value.into())
+    } else {
+        None
+    };
     let sheets: Vec<&Sheet> = pairs.iter().map(|pair| pair.link.sheets(sides).0).collect();
-    Some(of_sheets(Finding { value, ..finding(pattern_of(flaw), summary, evidence, look_at) }, &sheets))
+    Some(of_sheets(
+        Finding {
+            value,
+            ..finding(pattern_of(flaw), summary, evidence, look_at)
+        },
+        &sheets,
+    ))
 }
 
 fn of_setting(setting: &Setting) -> Finding {
     let shown = |value: &serde_json::Value| {
-        value.as_f64().map_or_else(|| value.to_string(), |number| (number as f32).to_string())
+        value
+            .as_f64()
+            .map_or_else(|| value.to_string(), |number| (number as f32).to_string())
     };
     Finding {
         setting: Some(setting.name),
@@ -206,8 +246,15 @@ fn of_setting(setting: &Setting) -> Finding {
 /// A clause, and a sentence with the next step.
 pub fn doubt(doubt: &Doubt) -> (String, &'static str) {
     match doubt {
-        Doubt::Unreadable { tensor, format, count: tensors } => (
-            format!("{} cannot be read, such as {tensor} in {format}", count(*tensors, "tensor")),
+        Doubt::Unreadable {
+            tensor,
+            format,
+            count: tensors,
+        } => (
+            format!(
+                "{} cannot be read, such as {tensor} in {format}",
+                count(*tensors, "tensor")
+            ),
             "Dequantise it with its own library, and compare the models' logits.",
         ),
         Doubt::Rescaled(tensors) => (

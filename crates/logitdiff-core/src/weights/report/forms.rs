@@ -38,9 +38,21 @@ impl WeightsReport {
 
     /// For a comparison's report to hold.
     pub fn in_brief(&self) -> CheckpointReport {
-        let Body { candidate, verdict, summary, findings, .. } = &self.0;
+        let Body {
+            candidate,
+            verdict,
+            summary,
+            findings,
+            ..
+        } = &self.0;
         let findings = findings.iter().map(|finding| serde_json::json!(finding)).collect();
-        CheckpointReport { name: candidate.clone(), verdict: *verdict, summary: summary.clone(), findings, cost: None }
+        CheckpointReport {
+            name: candidate.clone(),
+            verdict: *verdict,
+            summary: summary.clone(),
+            findings,
+            cost: None,
+        }
     }
 
     #[cfg(test)]
@@ -57,7 +69,14 @@ impl Forms for WeightsReport {
             summary: body.summary.clone(),
             subject: format!("{} against {}", body.candidate, body.reference),
             picture: None,
-            paragraphs: paragraphs(body, if depth == Depth::Whole { usize::MAX } else { SHOWN_FINDINGS }),
+            paragraphs: paragraphs(
+                body,
+                if depth == Depth::Whole {
+                    usize::MAX
+                } else {
+                    SHOWN_FINDINGS
+                },
+            ),
             figures: (!body.formats.is_empty() && body.verdict != Verdict::Identical).then(|| formats(body)),
             details: None,
             notes: body.notes.clone(),
@@ -71,7 +90,11 @@ impl Forms for WeightsReport {
     fn html(&self) -> String {
         let caption = "Each cell is a tensor, or its worst expert. Red ones have a fault, and the others darken with their \
             error's ratio to what their format should give. Point at one for its figures.";
-        let map = Figure::new("Layer against kind of tensor", caption, &TensorMap::new(&self.0.tensors));
+        let map = Figure::new(
+            "Layer against kind of tensor",
+            caption,
+            &TensorMap::new(&self.0.tensors),
+        );
         outline_page(&self.outline(Depth::Whole), vec![map])
     }
 }
@@ -85,11 +108,17 @@ fn paragraphs(body: &Body, shown: usize) -> Vec<Paragraph> {
         });
     }
     if body.findings.len() > shown {
-        paragraphs
-            .push(vec![format!("The JSON report lists {}.", count(body.findings.len() - shown, "further finding"))]);
+        paragraphs.push(vec![format!(
+            "The JSON report lists {}.",
+            count(body.findings.len() - shown, "further finding")
+        )]);
     }
     let headline = format!("{}. ", capitalised(&body.summary));
-    paragraphs.extend(body.doubts.iter().map(|doubt| vec![doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned()]));
+    paragraphs.extend(
+        body.doubts
+            .iter()
+            .map(|doubt| vec![doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned()]),
+    );
     if !body.conventions.is_empty() {
         paragraphs.push(vec![format!("Conventions: {}.", body.conventions.join("; "))]);
     }
@@ -97,7 +126,14 @@ fn paragraphs(body: &Body, shown: usize) -> Vec<Paragraph> {
 }
 
 fn formats(body: &Body) -> Table {
-    let header = ["format", "matrices", "median error", "expected", "worst against expected"].map(str::to_owned);
+    let header = [
+        "format",
+        "matrices",
+        "median error",
+        "expected",
+        "worst against expected",
+    ]
+    .map(str::to_owned);
     let rows = body.formats.iter().map(|own| {
         [
             own.format.clone(),
@@ -128,7 +164,11 @@ impl TensorMap {
     fn new(entries: &[Entry]) -> Self {
         let mut worst: BTreeMap<&str, BTreeMap<Option<usize>, &Entry>> = BTreeMap::new();
         for entry in entries {
-            let kept = worst.entry(&entry.kind).or_default().entry(entry.layer).or_insert(entry);
+            let kept = worst
+                .entry(&entry.kind)
+                .or_default()
+                .entry(entry.layer)
+                .or_insert(entry);
             if (entry.pattern.is_some(), entry.ratio) > (kept.pattern.is_some(), kept.ratio) {
                 *kept = entry;
             }
@@ -141,7 +181,10 @@ impl TensorMap {
         };
         Self {
             rows: worst.iter().map(|(kind, own)| (printable(kind), cells(own))).collect(),
-            layers: layers.iter().map(|layer| layer.map_or_else(String::new, |layer| layer.to_string())).collect(),
+            layers: layers
+                .iter()
+                .map(|layer| layer.map_or_else(String::new, |layer| layer.to_string()))
+                .collect(),
         }
     }
 }
@@ -150,11 +193,23 @@ impl Cell {
     fn new(entry: &Entry) -> Self {
         let figures = match (&entry.format, entry.error, entry.ratio) {
             (Some(format), Some(error), Some(ratio)) => {
-                format!("{format}, an error of {}, {} the expected", percent(error), times(ratio))
+                format!(
+                    "{format}, an error of {}, {} the expected",
+                    percent(error),
+                    times(ratio)
+                )
             }
             _ => "missing".to_owned(),
         };
-        let shade = if entry.pattern.is_some() { 1.0 } else { (0.25 + entry.ratio.unwrap_or(0.0) / 2.0).min(1.0) };
-        Self { is_faulty: entry.pattern.is_some(), shade, title: printable(&format!("{}: {figures}", entry.tensor)) }
+        let shade = if entry.pattern.is_some() {
+            1.0
+        } else {
+            (0.25 + entry.ratio.unwrap_or(0.0) / 2.0).min(1.0)
+        };
+        Self {
+            is_faulty: entry.pattern.is_some(),
+            shade,
+            title: printable(&format!("{}: {figures}", entry.tensor)),
+        }
     }
 }

@@ -32,7 +32,10 @@ fn sequences_in_another_order_pair_by_their_tokens() {
     let mut candidate = trial.correct.clone();
     candidate.tokens.reverse();
     candidate.rows.reverse();
-    assert_eq!(json(&trial.judge(&candidate))["metrics"], json(&trial.judge(&trial.correct))["metrics"]);
+    assert_eq!(
+        json(&trial.judge(&candidate))["metrics"],
+        json(&trial.judge(&trial.correct))["metrics"]
+    );
 }
 
 #[test]
@@ -49,9 +52,15 @@ fn a_missing_sequence_is_not_a_pass() {
 #[test]
 fn logprobs_padding_and_shared_masks_are_noise() {
     let trial = Trial::bf16();
-    assert_verdict(&trial.judge(&trial.correct.with(|_, _, row| *row = log_softmax(row))), "noise");
+    assert_verdict(
+        &trial.judge(&trial.correct.with(|_, _, row| *row = log_softmax(row))),
+        "noise",
+    );
     for padding in [0.0, f32::NEG_INFINITY] {
-        assert_verdict(&trial.judge(&trial.correct.with(|_, _, row| row.extend([padding; 16]))), "noise");
+        assert_verdict(
+            &trial.judge(&trial.correct.with(|_, _, row| row.extend([padding; 16]))),
+            "noise",
+        );
     }
     let masked = |run: &Logits, mask| run.with(|_, position, row| row[position..position + 9].fill(mask));
     let trial = Trial {
@@ -66,12 +75,17 @@ fn logprobs_padding_and_shared_masks_are_noise() {
 #[test]
 fn a_vocabulary_cut_short_is_not_a_pass() {
     let trial = Trial::bf16();
-    assert_verdict(&trial.judge(&trial.correct.with(|_, _, row| row.truncate(256))), "inconclusive");
+    assert_verdict(
+        &trial.judge(&trial.correct.with(|_, _, row| row.truncate(256))),
+        "inconclusive",
+    );
 }
 
 #[test]
 fn nan_on_both_sides_is_not_a_pass() {
-    let run = Logits::usual(1).with(|_, position, row| row[0] = if position == 9 { f32::NAN } else { row[0] }).run();
+    let run = Logits::usual(1)
+        .with(|_, position, row| row[0] = if position == 9 { f32::NAN } else { row[0] })
+        .run();
     assert_verdict(&compare(&run, &run, &[], &Options::default()).unwrap(), "inconclusive");
 }
 
@@ -91,8 +105,14 @@ fn last_tokens_compare_with_whole_sequences() {
 #[test]
 fn a_few_class_logits_work_and_their_offset_counts() {
     let classes = |change: fn(f32) -> f32| {
-        let sequence =
-            |index: u32| (vec![index, 1], [1.3, -2.1, 0.4].map(|logit| change(logit + 0.37 * index as f32)).to_vec());
+        let sequence = |index: u32| {
+            (
+                vec![index, 1],
+                [1.3, -2.1, 0.4]
+                    .map(|logit| change(logit + 0.37 * index as f32))
+                    .to_vec(),
+            )
+        };
         Run::from_logits("encoder", 3, (0..6).map(sequence)).unwrap()
     };
     let judge = |change| compare(&classes(|logit| logit), &classes(change), &[], &Options::default()).unwrap();
@@ -103,24 +123,43 @@ fn a_few_class_logits_work_and_their_offset_counts() {
 #[test]
 fn shards_merge_into_the_report_of_the_whole() {
     let trial = Trial::bf16();
-    let (candidate, options) = (trial.correct.with(|_, _, row| row[128..256].fill(0.0)), at(trial.precision));
+    let (candidate, options) = (
+        trial.correct.with(|_, _, row| row[128..256].fill(0.0)),
+        at(trial.precision),
+    );
     let shard = |sequences: std::ops::Range<usize>| {
         let part = |run: &Logits| {
-            Logits { tokens: run.tokens[sequences.clone()].to_vec(), rows: run.rows[sequences.clone()].to_vec() }.run()
+            Logits {
+                tokens: run.tokens[sequences.clone()].to_vec(),
+                rows: run.rows[sequences.clone()].to_vec(),
+            }
+            .run()
         };
-        let measured =
-            measure(&part(&trial.reference), &part(&candidate), &[part(&trial.baseline)], &options, Control::default());
+        let measured = measure(
+            &part(&trial.reference),
+            &part(&candidate),
+            &[part(&trial.baseline)],
+            &options,
+            Control::default(),
+        );
         Measurements::from_bytes(&measured.unwrap().to_bytes().unwrap()).unwrap()
     };
     let mut merged = shard(0..1);
     merged.merge(shard(1..4)).unwrap();
-    assert_eq!(conclude(merged, &options, Control::default()).unwrap().to_json(), trial.judge(&candidate).to_json());
+    assert_eq!(
+        conclude(merged, &options, Control::default()).unwrap().to_json(),
+        trial.judge(&candidate).to_json()
+    );
 }
 
 #[test]
 fn masked_last_ids_are_padding_only_where_they_look_untrained() {
     let trial = Trial::bf16();
-    let masked = |count: usize| trial.correct.with(|_, _, row| row[512 - count..].fill(f32::NEG_INFINITY));
+    let masked = |count: usize| {
+        trial
+            .correct
+            .with(|_, _, row| row[512 - count..].fill(f32::NEG_INFINITY))
+    };
     assert_eq!(patterns(&trial.judge(&masked(4))), ["non-finite"]);
 
     let untrained = |run: &Logits| run.with(|_, _, row| row[492..].fill(-1.0));
@@ -131,7 +170,10 @@ fn masked_last_ids_are_padding_only_where_they_look_untrained() {
         precision: trial.precision,
     };
     assert_verdict(&trial.judge(&trial.correct), "noise");
-    assert_verdict(&trial.judge_with(&trial.correct, &options(serde_json::json!({ "atol": 10.0 }))), "diverged");
+    assert_verdict(
+        &trial.judge_with(&trial.correct, &options(serde_json::json!({ "atol": 10.0 }))),
+        "diverged",
+    );
 }
 
 #[test]
@@ -145,5 +187,8 @@ fn a_candidate_that_is_mostly_missing_is_not_a_pass() {
     };
     assert_verdict(&trial.judge(&start(90)), "noise");
     assert_verdict(&trial.judge(&start(4)), "inconclusive");
-    assert_verdict(&trial.judge_with(&start(4), &options(serde_json::json!({ "token_size": 4 }))), "noise");
+    assert_verdict(
+        &trial.judge_with(&start(4), &options(serde_json::json!({ "token_size": 4 }))),
+        "noise",
+    );
 }

@@ -16,7 +16,10 @@ fn assert_found(fault: impl Fn(&Logits) -> Logits, expected: Value) -> Report {
             for (key, value) in expected.as_object().unwrap() {
                 match value.as_f64().filter(|_| value.is_f64()) {
                     Some(value) => {
-                        assert!((finding[key].as_f64().unwrap() / value - 1.0).abs() < 0.01, "{key}\n{report}")
+                        assert!(
+                            (finding[key].as_f64().unwrap() / value - 1.0).abs() < 0.01,
+                            "{key}\n{report}"
+                        )
                     }
                     None => assert_eq!(&finding[key], value, "{key}\n{report}"),
                 }
@@ -28,16 +31,30 @@ fn assert_found(fault: impl Fn(&Logits) -> Logits, expected: Value) -> Report {
 }
 
 fn only_where(wrong: impl Fn(usize, usize) -> bool, size: f32) -> impl Fn(&Logits) -> Logits {
-    move |run| run.plus(8, |sequence, position, _| if wrong(sequence, position) { size } else { 0.0 })
+    move |run| {
+        run.plus(
+            8,
+            |sequence, position, _| if wrong(sequence, position) { size } else { 0.0 },
+        )
+    }
 }
 
 #[test]
 fn non_finite() {
     for value in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
         let fault = |run: &Logits| {
-            run.with(|sequence, position, row| row[77] = if (sequence, position) == (2, 40) { value } else { row[77] })
+            run.with(|sequence, position, row| {
+                row[77] = if (sequence, position) == (2, 40) {
+                    value
+                } else {
+                    row[77]
+                }
+            })
         };
-        assert_found(fault, json!({ "pattern": "non-finite", "first_position": 40, "ids": [77, 77] }));
+        assert_found(
+            fault,
+            json!({ "pattern": "non-finite", "first_position": 40, "ids": [77, 77] }),
+        );
     }
 }
 
@@ -84,8 +101,17 @@ fn softcapped_on_either_side_and_as_logprobs() {
     );
 
     let trial = Trial::bf16();
-    let trial = Trial { reference: capped(&trial.reference), baseline: capped(&trial.baseline), ..trial };
-    assert!(trial.judge(&trial.correct).summary().starts_with("only the reference caps its logits"));
+    let trial = Trial {
+        reference: capped(&trial.reference),
+        baseline: capped(&trial.baseline),
+        ..trial
+    };
+    assert!(
+        trial
+            .judge(&trial.correct)
+            .summary()
+            .starts_with("only the reference caps its logits")
+    );
 }
 
 #[test]
@@ -123,10 +149,18 @@ fn onset_where_generation_starts() {
     let starts = [30, 70, 50, 20];
     let mut candidate =
         only_where(|sequence, position| sequence < 2 && position >= starts[sequence], 1.0)(&trial.correct).run();
-    candidate.sequences.iter_mut().zip(starts).for_each(|(sequence, start)| sequence.generated_from = Some(start));
-    let report =
-        logitdiff_core::compare(&trial.reference.run(), &candidate, &[trial.baseline.run()], &at(trial.precision))
-            .unwrap();
+    candidate
+        .sequences
+        .iter_mut()
+        .zip(starts)
+        .for_each(|(sequence, start)| sequence.generated_from = Some(start));
+    let report = logitdiff_core::compare(
+        &trial.reference.run(),
+        &candidate,
+        &[trial.baseline.run()],
+        &at(trial.precision),
+    )
+    .unwrap();
     assert_eq!(json(&report)["findings"][0]["first_position"], 30);
     assert!(text(&report).contains("the decode path"), "{report}");
 }
@@ -151,7 +185,11 @@ fn position_dependent() {
 #[test]
 fn a_faint_rise_is_caught_by_its_shape() {
     let trial = Trial::bf16();
-    let report = trial.judge(&trial.correct.plus(8, |_, position, _| 1.2 * BF16_NOISE * position as f32 / 128.0));
+    let report = trial.judge(
+        &trial
+            .correct
+            .plus(8, |_, position, _| 1.2 * BF16_NOISE * position as f32 / 128.0),
+    );
     assert!(json(&report)["opinion"]["ratio"].as_f64() < Some(1.25));
     assert_eq!(patterns(&report), ["position-dependent"], "{report}");
 }
@@ -165,7 +203,10 @@ fn uniform() {
 fn two_faults_are_both_named() {
     let trial = Trial::bf16();
     let onset = only_where(|_, position| position >= 100, 1.0)(&trial.correct);
-    assert_eq!(patterns(&trial.judge(&onset.map(|value| value / 0.8))), ["scaled", "onset"]);
+    assert_eq!(
+        patterns(&trial.judge(&onset.map(|value| value / 0.8))),
+        ["scaled", "onset"]
+    );
     let with_nan = onset.with(|_, position, row| row[3] = if position == 5 { f32::NAN } else { row[3] });
     assert_eq!(patterns(&trial.judge(&with_nan)), ["non-finite", "onset"]);
 }
@@ -178,7 +219,10 @@ fn logits_of_zero_are_not_called_scaled() {
 
 #[test]
 fn an_onset_near_the_end() {
-    assert_found(only_where(|_, position| position >= 120, 1.5), json!({ "pattern": "onset", "first_position": 120 }));
+    assert_found(
+        only_where(|_, position| position >= 120, 1.5),
+        json!({ "pattern": "onset", "first_position": 120 }),
+    );
 }
 
 /// Rows that match exactly are as clean as fp32, so no coarser precision is inferred to excuse the others.
@@ -186,8 +230,14 @@ fn an_onset_near_the_end() {
 fn a_fault_in_an_exact_copy_is_named_in_fp32_and_never_passes() {
     let reference = Logits::usual(3);
     let faults = [
-        (reference.with(|sequence, position, row| row[9] += f32::from((sequence, position) == (1, 7))), "isolated"),
-        (only_where(|sequence, _| sequence == 1, 0.1)(&reference), "some-sequences"),
+        (
+            reference.with(|sequence, position, row| row[9] += f32::from((sequence, position) == (1, 7))),
+            "isolated",
+        ),
+        (
+            only_where(|sequence, _| sequence == 1, 0.1)(&reference),
+            "some-sequences",
+        ),
         (reference.map(|value| 50.0 * (value / 50.0).tanh()), "softcapped"),
         (reference.map(|value| 1.01 * value), "scaled"),
     ];
@@ -202,23 +252,38 @@ fn a_fault_in_an_exact_copy_is_named_in_fp32_and_never_passes() {
 fn a_few_loud_rows_never_pass_without_a_baseline() {
     let trial = Trial::bf16();
     for rows in 1..6 {
-        let fault = only_where(|sequence, position| sequence == 0 && (40..40 + rows).contains(&position), 1.4);
-        assert!(!trial.judge_alone(&fault(&trial.correct)).verdict().passes(), "{rows} rows");
+        let fault = only_where(
+            |sequence, position| sequence == 0 && (40..40 + rows).contains(&position),
+            1.4,
+        );
+        assert!(
+            !trial.judge_alone(&fault(&trial.correct)).verdict().passes(),
+            "{rows} rows"
+        );
     }
 }
 
 #[test]
 fn a_hard_clip_is_not_called_a_cap() {
     let trial = Trial::bf16();
-    assert_eq!(patterns(&trial.judge(&trial.correct.map(|value| value.clamp(-5.0, 5.0)))), ["uniform"]);
+    assert_eq!(
+        patterns(&trial.judge(&trial.correct.map(|value| value.clamp(-5.0, 5.0)))),
+        ["uniform"]
+    );
 }
 
 #[test]
 fn finite_masks_do_not_raise_the_floor() {
     let masked = |run: &Logits| run.with(|_, _, row| row[..10].fill(-1000.0));
     let trial = Trial::bf16();
-    let trial = Trial { reference: masked(&trial.reference), ..trial };
-    assert_verdict(&trial.judge_alone(&masked(&only_where(|_, _| true, 1.0)(&trial.correct))), "diverged");
+    let trial = Trial {
+        reference: masked(&trial.reference),
+        ..trial
+    };
+    assert_verdict(
+        &trial.judge_alone(&masked(&only_where(|_, _| true, 1.0)(&trial.correct))),
+        "diverged",
+    );
 }
 
 #[test]

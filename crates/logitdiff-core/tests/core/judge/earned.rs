@@ -15,7 +15,11 @@ fn a_constant_counts_in_listed_logprobs() {
     let trial = Trial::bf16();
     for offset in [-5.0, -0.04, 0.04, 5.0] {
         let candidate = with_rows(trial.correct.top(20), |_, _, row| add_to_logprobs(row, offset));
-        assert_eq!(patterns(&trial.judge_runs(&candidate, &trial.baseline)), ["offset"], "{offset}");
+        assert_eq!(
+            patterns(&trial.judge_runs(&candidate, &trial.baseline)),
+            ["offset"],
+            "{offset}"
+        );
         let alone = compare(&trial.reference.top(20), &candidate, &[], &at(Precision::Bf16)).unwrap();
         assert_verdict(&alone, "diverged");
     }
@@ -59,7 +63,13 @@ fn a_constant_counts_in_vectors_of_length_one() {
         let length = row.iter().map(|value| value * value).sum::<f32>().sqrt();
         row.iter_mut().for_each(|value| *value /= length);
     });
-    let report = compare(&vectors.run(), &vectors.map(|value| value + 0.05).run(), &[], &at(Precision::Bf16)).unwrap();
+    let report = compare(
+        &vectors.run(),
+        &vectors.map(|value| value + 0.05).run(),
+        &[],
+        &at(Precision::Bf16),
+    )
+    .unwrap();
     assert_verdict(&report, "diverged");
 }
 
@@ -69,19 +79,39 @@ fn an_unsound_baseline_excuses_nothing() {
     let judge = |baseline: &Logits| trial.judge_runs(&trial.correct.run(), baseline);
     let mut other_tokens = trial.baseline.clone();
     other_tokens.tokens[1][70] += 1;
-    let with_nan = trial.baseline.with(|_, position, row| row[3] = if position == 9 { f32::NAN } else { row[3] });
-    assert_in_doubt(&judge(&other_tokens), "the baseline was given other tokens: in sequence 1");
+    let with_nan = trial
+        .baseline
+        .with(|_, position, row| row[3] = if position == 9 { f32::NAN } else { row[3] });
+    assert_in_doubt(
+        &judge(&other_tokens),
+        "the baseline was given other tokens: in sequence 1",
+    );
     assert_in_doubt(&judge(&with_nan), "the baseline holds NaN");
-    assert_in_doubt(&judge(&trial.reference.noisy(3, 20.0 * BF16_NOISE)), "which is no noise");
+    assert_in_doubt(
+        &judge(&trial.reference.noisy(3, 20.0 * BF16_NOISE)),
+        "which is no noise",
+    );
     let shared_bug = trial.judge_runs(&wrong_from_64(&trial.correct).run(), &wrong_from_64(&trial.baseline));
     assert_in_doubt(&shared_bug, "the baseline's error has a shape of its own");
     let everywhere = |run: &Logits| run.plus(77, |_, _, _| 0.35);
-    assert_in_doubt(&trial.judge_runs(&everywhere(&trial.correct).run(), &everywhere(&trial.baseline)), "shares");
+    assert_in_doubt(
+        &trial.judge_runs(&everywhere(&trial.correct).run(), &everywhere(&trial.baseline)),
+        "shares",
+    );
 
     let folder = tempfile::tempdir().unwrap();
     for baseline in [other_tokens, with_nan] {
-        let error = pack(&trial.reference.run(), &[baseline.run()], None, folder.path().join("golden")).unwrap_err();
-        assert!(error.to_string().contains("A baseline must be a correct run"), "{error}");
+        let error = pack(
+            &trial.reference.run(),
+            &[baseline.run()],
+            None,
+            folder.path().join("golden"),
+        )
+        .unwrap_err();
+        assert!(
+            error.to_string().contains("A baseline must be a correct run"),
+            "{error}"
+        );
     }
 }
 
@@ -89,25 +119,43 @@ fn an_unsound_baseline_excuses_nothing() {
 fn a_baseline_is_held_to_the_candidates_tokens_where_the_reference_names_none() {
     let trial = Trial::bf16();
     let mut reference = trial.reference.run();
-    reference.sequences.iter_mut().for_each(|sequence| sequence.tokens = None);
+    reference
+        .sequences
+        .iter_mut()
+        .for_each(|sequence| sequence.tokens = None);
     let mut baseline = trial.baseline.clone();
     baseline.tokens[0][5] += 1;
-    let report = compare(&reference, &trial.correct.run(), &[baseline.run()], &at(Precision::Bf16)).unwrap();
+    let report = compare(
+        &reference,
+        &trial.correct.run(),
+        &[baseline.run()],
+        &at(Precision::Bf16),
+    )
+    .unwrap();
     assert_in_doubt(&report, "other tokens");
 }
 
 #[test]
 fn a_baseline_may_not_be_coarser_than_the_precision() {
     let mut trial = Trial::bf16();
-    assert_in_doubt(&trial.judge_with(&trial.correct, &at(Precision::Fp32)), "what fp32 usually gives");
+    assert_in_doubt(
+        &trial.judge_with(&trial.correct, &at(Precision::Fp32)),
+        "what fp32 usually gives",
+    );
     trial.baseline = trial.baseline.in_bf16();
-    assert_in_doubt(&trial.judge_with(&trial.correct, &at(Precision::Fp16)), "the baseline is coarser than fp16");
+    assert_in_doubt(
+        &trial.judge_with(&trial.correct, &at(Precision::Fp16)),
+        "the baseline is coarser than fp16",
+    );
 }
 
 #[test]
 fn every_sequence_must_be_covered() {
     let trial = Trial::bf16();
-    assert_in_doubt(&trial.judge(&trial.correct.cut(3, 2)), "only 2 of about 47 positions of sequence 3");
+    assert_in_doubt(
+        &trial.judge(&trial.correct.cut(3, 2)),
+        "only 2 of about 47 positions of sequence 3",
+    );
     assert_verdict(&trial.judge(&trial.correct.cut(3, 40)), "noise");
     let first_rows = (0..4).fold(trial.correct.clone(), |run, sequence| run.cut(sequence, 1));
     assert_in_doubt(&trial.judge(&first_rows), "only 1 of about 127");
@@ -116,8 +164,15 @@ fn every_sequence_must_be_covered() {
 
     let mut generation = trial.reference.run();
     generation.sequences[0].generated_from = Some(20);
-    let stopped_at =
-        |length| compare(&generation, &trial.correct.cut(0, length).run(), &[], &at(Precision::Bf16)).unwrap();
+    let stopped_at = |length| {
+        compare(
+            &generation,
+            &trial.correct.cut(0, length).run(),
+            &[],
+            &at(Precision::Bf16),
+        )
+        .unwrap()
+    };
     assert_verdict(&stopped_at(22), "noise");
     assert_in_doubt(&stopped_at(2), "only 2 of about 19");
 }
@@ -126,7 +181,11 @@ fn every_sequence_must_be_covered() {
 fn blank_rows_earn_nothing() {
     let zeros = Logits::usual(1).map(|_| 0.0);
     let certain = with_rows(zeros.top(1), |_, _, row| {
-        *row = PartialRow { actual: Some(Logprob::Exact(0.0)), top: vec![(7, 0.0)], step: 0.0 };
+        *row = PartialRow {
+            actual: Some(Logprob::Exact(0.0)),
+            top: vec![(7, 0.0)],
+            step: 0.0,
+        };
     });
     for run in [zeros.run(), certain] {
         for flags in [json!({}), json!({ "atol": 1.0 })] {
@@ -155,8 +214,13 @@ fn top_n_checks_every_position_of_given_tokens() {
 #[test]
 fn no_tolerance_is_met_without_a_shared_token() {
     let reference = with_rows(Logits::usual(1).top(5), |_, _, row| row.actual = None);
-    let other_ids = with_rows(reference.clone(), |_, _, row| row.top.iter_mut().for_each(|(id, _)| *id += 1000));
-    assert_verdict(&compare(&reference, &other_ids, &[], &options(json!({ "atol": 100.0 }))).unwrap(), "diverged");
+    let other_ids = with_rows(reference.clone(), |_, _, row| {
+        row.top.iter_mut().for_each(|(id, _)| *id += 1000)
+    });
+    assert_verdict(
+        &compare(&reference, &other_ids, &[], &options(json!({ "atol": 100.0 }))).unwrap(),
+        "diverged",
+    );
 }
 
 #[test]

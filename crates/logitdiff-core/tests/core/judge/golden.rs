@@ -28,9 +28,18 @@ fn a_golden_stands_for_the_reference_and_its_floor() {
         assert_eq!(json(&report)["floor"]["measured"], true);
         assert_verdict(&judge(&kind(&faulty)), "diverged");
     }
-    assert_eq!(patterns(&judge(&trial.correct.with(|_, _, row| row[448..].fill(0.0)).run())), ["vocabulary-range"]);
-    assert_eq!(patterns(&judge(&trial.correct.with(|_, _, row| row[100] = f32::NAN).run())), ["non-finite"]);
-    assert_verdict(&judge(&trial.correct.with(|_, _, row| row.extend([0.0; 8])).run()), "noise");
+    assert_eq!(
+        patterns(&judge(&trial.correct.with(|_, _, row| row[448..].fill(0.0)).run())),
+        ["vocabulary-range"]
+    );
+    assert_eq!(
+        patterns(&judge(&trial.correct.with(|_, _, row| row[100] = f32::NAN).run())),
+        ["non-finite"]
+    );
+    assert_verdict(
+        &judge(&trial.correct.with(|_, _, row| row.extend([0.0; 8])).run()),
+        "noise",
+    );
 }
 
 #[test]
@@ -44,7 +53,11 @@ fn estimates_are_marked_and_exact_rules_refused() {
         let [estimated, exact] = [&estimated, &exact].map(|report| report["metrics"][key]["mean"].as_f64().unwrap());
         assert!((estimated / exact - 1.0).abs() < 0.05, "{key}: {estimated} and {exact}");
     }
-    for rule in [json!({ "atol": 0.5 }), json!({ "max_kl": 0.1 }), json!({ "two_tier": true })] {
+    for rule in [
+        json!({ "atol": 0.5 }),
+        json!({ "max_kl": 0.1 }),
+        json!({ "two_tier": true }),
+    ] {
         let error = compare(&golden, &trial.correct.run(), &[], &options(rule)).unwrap_err();
         assert!(error.to_string().contains("a golden keeps only a summary"));
     }
@@ -66,8 +79,15 @@ fn a_failed_pack_keeps_the_old_golden() {
     let (trial, folder) = (Trial::bf16(), tempfile::tempdir().unwrap());
     let (path, _) = packed(&trial.reference.run(), &trial.baseline.run(), &folder);
     let before = std::fs::read(&path).unwrap();
-    let broken = trial.reference.with(|sequence, _, row| row[0] = if sequence == 3 { f32::NAN } else { row[0] });
-    assert!(pack(&broken.run(), &[], None, &path).unwrap_err().to_string().contains("sequence 3, position 0"));
+    let broken = trial
+        .reference
+        .with(|sequence, _, row| row[0] = if sequence == 3 { f32::NAN } else { row[0] });
+    assert!(
+        pack(&broken.run(), &[], None, &path)
+            .unwrap_err()
+            .to_string()
+            .contains("sequence 3, position 0")
+    );
     assert_eq!(std::fs::read(&path).unwrap(), before);
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
@@ -106,10 +126,16 @@ fn a_golden_of_version_2_opens_unless_any_bit_is_flipped() {
 #[test]
 fn a_golden_is_not_written_over_its_input_or_into_its_folder() {
     let folder = tempfile::tempdir().unwrap();
-    let (input, line) = (folder.path().join("0.jsonl"), r#"{"tokens": [1, 2], "logprobs": [null, -1]}"#);
+    let (input, line) = (
+        folder.path().join("0.jsonl"),
+        r#"{"tokens": [1, 2], "logprobs": [null, -1]}"#,
+    );
     std::fs::write(&input, line).unwrap();
-    let refusal =
-        |given: &Path, output: &Path| pack(&Run::open(given).unwrap(), &[], None, output).unwrap_err().to_string();
+    let refusal = |given: &Path, output: &Path| {
+        pack(&Run::open(given).unwrap(), &[], None, output)
+            .unwrap_err()
+            .to_string()
+    };
     assert!(refusal(&input, &input).contains("would destroy it"));
     assert!(refusal(folder.path(), &input).contains("would destroy it"));
     assert!(refusal(folder.path(), &folder.path().join("golden.safetensors")).contains("is read as a run"));
@@ -125,6 +151,8 @@ fn a_golden_whose_rows_start_beyond_any_run_is_refused() {
     let width = if header["sequences"]["dtype"] == "I64" { 8 } else { 4 };
     let start = header_end + header["sequences"]["data_offsets"][0].as_u64().unwrap() as usize + width;
     bytes[start..start + 4].copy_from_slice(&i32::MAX.to_le_bytes());
-    let refusal = open_storage("golden", Arc::new(bytes), &ReadOptions::default()).err().unwrap();
+    let refusal = open_storage("golden", Arc::new(bytes), &ReadOptions::default())
+        .err()
+        .unwrap();
     assert!(refusal.to_string().contains("damaged in its sequences"), "{refusal}");
 }

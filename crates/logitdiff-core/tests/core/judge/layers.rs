@@ -8,7 +8,9 @@ const DEPTH: usize = 6;
 
 fn attach(run: &mut Run, name: String, values: &Logits) {
     for (sequence, source) in run.sequences.iter_mut().zip(values.run().sequences) {
-        let Scores::Dense(rows) = source.scores else { unreachable!() };
+        let Scores::Dense(rows) = source.scores else {
+            unreachable!()
+        };
         sequence.states.insert(name.clone(), rows);
     }
 }
@@ -21,7 +23,9 @@ fn with_layers(logits: &Logits, seed: Option<u64>, first_wrong: usize, first_num
         if let Some(seed) = seed {
             let size = 0.01 * (layer + 1) as f32 * if layer >= first_wrong { 3.0 } else { 1.0 };
             let mut random = Random(seed);
-            states = states.noisy(10 * seed + layer as u64, size).with(|_, _, row| row[5] += 60.0 * random.normal());
+            states = states
+                .noisy(10 * seed + layer as u64, size)
+                .with(|_, _, row| row[5] += 60.0 * random.normal());
         }
         attach(&mut run, format!("layers.{}", layer + first_number), &states);
     }
@@ -30,8 +34,10 @@ fn with_layers(logits: &Logits, seed: Option<u64>, first_wrong: usize, first_num
 
 fn judge_layers(candidate: &Run, extra: serde_json::Value) -> Report {
     let trial = Trial::bf16();
-    let (reference, baseline) =
-        (with_layers(&trial.reference, None, DEPTH, 0), with_layers(&trial.baseline, Some(1), DEPTH, 0));
+    let (reference, baseline) = (
+        with_layers(&trial.reference, None, DEPTH, 0),
+        with_layers(&trial.baseline, Some(1), DEPTH, 0),
+    );
     compare(&reference, candidate, &[baseline], &options(extra)).unwrap()
 }
 
@@ -44,7 +50,10 @@ fn the_first_bad_layer_is_named_despite_huge_activations() {
     assert!(report.to_html().contains("Layer against position"));
 
     let renumbered = json!({ "layer_map": (0..DEPTH).map(|layer| (layer.to_string(), json!((layer + 1).to_string()))).collect::<serde_json::Map<_, _>>() });
-    assert_eq!(json(&judge_layers(&with_layers(&wrong, Some(2), 4, 1), renumbered))["layers"]["first_divergent"], 4);
+    assert_eq!(
+        json(&judge_layers(&with_layers(&wrong, Some(2), 4, 1), renumbered))["layers"]["first_divergent"],
+        4
+    );
 }
 
 #[test]
@@ -74,7 +83,8 @@ fn flipped_then(margin: f32, experts: [usize; 2], late_error: f32) -> Report {
     let run = |logits: &Logits, routers: Logits, experts: usize| {
         let mut run = logits.run();
         attach(&mut run, "routers.7".to_owned(), &routers);
-        run.provenance.extend((experts > 0).then(|| ("experts_per_token".to_owned(), experts.to_string())));
+        run.provenance
+            .extend((experts > 0).then(|| ("experts_per_token".to_owned(), experts.to_string())));
         run
     };
     let echo = |sequence, position, _: &mut Random| match (sequence, position) {
@@ -85,7 +95,11 @@ fn flipped_then(margin: f32, experts: [usize; 2], late_error: f32) -> Report {
     };
     let reference = run(&trial.reference, at_flip(&routers, margin), experts[0]);
     let baseline = run(&trial.baseline, at_flip(&routers.noisy(1, 1e-6), margin), experts[0]);
-    let candidate = run(&trial.correct.plus(1, echo), at_flip(&routers.noisy(2, 1e-6), -1e-6), experts[1]);
+    let candidate = run(
+        &trial.correct.plus(1, echo),
+        at_flip(&routers.noisy(2, 1e-6), -1e-6),
+        experts[1],
+    );
     compare(&reference, &candidate, &[baseline], &at(Precision::Fp32)).unwrap()
 }
 
@@ -98,7 +112,10 @@ fn a_flip_at_a_near_tie_is_noise_and_explains_its_position() {
 
 #[test]
 fn a_flip_does_not_excuse_the_rest_of_its_sequence() {
-    assert_in_doubt(&flipped_then(2e-6, [2, 2], 0.02), "from position 70 on is more than the near tie at 30 leaves");
+    assert_in_doubt(
+        &flipped_then(2e-6, [2, 2], 0.02),
+        "from position 70 on is more than the near tie at 30 leaves",
+    );
     assert_verdict(&flipped_then(2e-6, [2, 2], 1.0), "diverged");
 }
 
@@ -121,7 +138,10 @@ fn the_layer_where_nan_starts_is_named() {
         "layers.3".to_owned(),
         &with_nan(&Logits::new(53, &[128, 128, 96, 48], 64).with(|_, _, row| row[5] = 20_000.0)),
     );
-    assert_eq!(json(&judge_layers(&candidate, json!({})))["layers"]["first_divergent"], 3);
+    assert_eq!(
+        json(&judge_layers(&candidate, json!({})))["layers"]["first_divergent"],
+        3
+    );
 }
 
 #[test]

@@ -10,7 +10,9 @@ use super::simulation::*;
 fn any_kind_compares_with_any_other() {
     let trial = Trial::bf16();
     let kinds: [fn(&Logits) -> Run; 4] = [Logits::run, |run| run.top(20), |run| run.top(5), |run| run.top(0)];
-    let faulty = trial.correct.plus(4, |_, position, _| if position >= 64 { 1.5 } else { 0.0 });
+    let faulty = trial
+        .correct
+        .plus(4, |_, position, _| if position >= 64 { 1.5 } else { 0.0 });
     for (index, reference) in kinds.iter().enumerate() {
         for (other, candidate) in kinds.iter().enumerate() {
             let baseline = kinds[(index + other) % kinds.len()](&trial.baseline);
@@ -39,8 +41,12 @@ fn a_stand_in_for_minus_infinity_is_a_bound() {
     });
     let floored = |run: &Logits| {
         let mut run = run.top(0);
-        let Scores::Partial(rows) = &run.sequences[0].scores else { unreachable!() };
-        let mut rows: Vec<_> = (0..rows.rows()).map(|row| rows.read(row).unwrap().into_owned()).collect();
+        let Scores::Partial(rows) = &run.sequences[0].scores else {
+            unreachable!()
+        };
+        let mut rows: Vec<_> = (0..rows.rows())
+            .map(|row| rows.read(row).unwrap().into_owned())
+            .collect();
         rows[20].actual = Some(Logprob::AtMost(-9999.0));
         run.sequences[0].scores = Scores::Partial(Arc::new(rows));
         run
@@ -58,10 +64,14 @@ fn k3_and_mean_exp_abs_follow_their_formulas() {
         f64::from(log_softmax(&run.rows[sequence][t])[run.tokens[sequence][t + 1] as usize])
     };
     let places = (0..4).flat_map(|sequence| (0..trial.reference.rows[sequence].len() - 1).map(move |t| (sequence, t)));
-    let ratios: Vec<f64> =
-        places.map(|(s, t)| logprob(&trial.correct, s, t) - logprob(&trial.reference, s, t)).collect();
+    let ratios: Vec<f64> = places
+        .map(|(s, t)| logprob(&trial.correct, s, t) - logprob(&trial.reference, s, t))
+        .collect();
     let figures = &json(&trial.judge(&trial.correct))["metrics"]["actual_token"];
-    for (key, formula) in [("k3", (|r| r.exp() - 1.0 - r) as fn(f64) -> f64), ("mean_exp_abs", |r| r.abs().exp())] {
+    for (key, formula) in [
+        ("k3", (|r| r.exp() - 1.0 - r) as fn(f64) -> f64),
+        ("mean_exp_abs", |r| r.abs().exp()),
+    ] {
         let expected = ratios.iter().map(|&r| formula(r)).sum::<f64>() / ratios.len() as f64;
         assert!((figures[key].as_f64().unwrap() / expected - 1.0).abs() < 1e-4, "{key}");
     }
@@ -79,9 +89,16 @@ fn generations(lead: f32, extra: serde_json::Value) -> Report {
         side.tokens[0][41..].fill(own as u32);
         side.top(20)
     };
-    let later_contexts_differ =
-        reference.noisy(1, BF16_NOISE).plus(2, |_, position, _| if position > 40 { 3.0 } else { 0.0 });
-    compare(&side(&reference, 7, 8), &side(&later_contexts_differ, 8, 7), &[], &options(extra)).unwrap()
+    let later_contexts_differ = reference
+        .noisy(1, BF16_NOISE)
+        .plus(2, |_, position, _| if position > 40 { 3.0 } else { 0.0 });
+    compare(
+        &side(&reference, 7, 8),
+        &side(&later_contexts_differ, 8, 7),
+        &[],
+        &options(extra),
+    )
+    .unwrap()
 }
 
 #[test]

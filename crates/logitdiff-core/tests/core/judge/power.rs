@@ -8,15 +8,24 @@ fn assert_limits_hold(correct: &Logits, judge: impl Fn(&Logits) -> Report) {
     assert_verdict(&report, "noise");
     let planted = |key: &str, size: f32| match key {
         "extra_error" => correct.plus(11, |_, _, _| size),
-        "one_position" => {
-            correct.plus(11, |sequence, position, _| if (sequence, position) == (1, 50) { size } else { 0.0 })
-        }
+        "one_position" => correct.plus(
+            11,
+            |sequence, position, _| if (sequence, position) == (1, 50) { size } else { 0.0 },
+        ),
         _ => correct.map(|value| value * (1.0 + size)),
     };
     for key in ["extra_error", "one_position", "temperature"] {
         let limit = json(&report)["power"][key].as_f64().unwrap() as f32;
-        assert_ne!(judge(&planted(key, limit / 2.0)).verdict(), Verdict::Diverged, "half of {key} {limit}");
-        assert_eq!(judge(&planted(key, limit * 2.0)).verdict(), Verdict::Diverged, "twice {key} {limit}");
+        assert_ne!(
+            judge(&planted(key, limit / 2.0)).verdict(),
+            Verdict::Diverged,
+            "half of {key} {limit}"
+        );
+        assert_eq!(
+            judge(&planted(key, limit * 2.0)).verdict(),
+            Verdict::Diverged,
+            "twice {key} {limit}"
+        );
     }
 }
 

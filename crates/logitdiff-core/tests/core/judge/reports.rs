@@ -5,10 +5,18 @@ use super::simulation::*;
 #[test]
 fn the_terminal_report_fits_a_screen_and_leads_with_the_answer() {
     let trial = Trial::bf16();
-    let report =
-        trial.judge_alone(&trial.correct.plus(1, |_, position, _| if position >= 100 { 2.0 } else { 0.0 })).to_string();
+    let report = trial
+        .judge_alone(
+            &trial
+                .correct
+                .plus(1, |_, position, _| if position >= 100 { 2.0 } else { 0.0 }),
+        )
+        .to_string();
     assert!(report.starts_with("DIVERGED  clean up to position 99, then "));
-    assert!(report.lines().count() <= 24 && report.lines().all(|line| line.chars().count() <= 100), "{report}");
+    assert!(
+        report.lines().count() <= 24 && report.lines().all(|line| line.chars().count() <= 100),
+        "{report}"
+    );
     assert!(!report.contains('\x1b'));
 }
 
@@ -19,11 +27,20 @@ fn users_text_stays_text_in_every_form() {
     let mut candidate = trial.correct.map(|value| value / 0.8).run();
     candidate.name = "<img src=x>]]>\x07@all".to_owned();
     candidate.notes.push("a note".to_owned());
-    let control = Control { vocabulary: Some(&vocabulary), ..Control::default() };
+    let control = Control {
+        vocabulary: Some(&vocabulary),
+        ..Control::default()
+    };
     let report = compare_with(&trial.reference.run(), &candidate, &[], &at(trial.precision), control).unwrap();
 
     assert!(report.to_string().contains("\"</script><b>|…\""));
-    for form in [report.to_string(), report.to_html(), report.to_markdown(), report.to_junit(), report.to_json()] {
+    for form in [
+        report.to_string(),
+        report.to_html(),
+        report.to_markdown(),
+        report.to_junit(),
+        report.to_json(),
+    ] {
         assert!(!form.contains(['\x1b', '\x07']));
     }
     for form in [report.to_html(), report.to_markdown(), report.to_junit()] {
@@ -46,8 +63,16 @@ fn measurements_of_16_bit_values_survive_the_trip_between_processes() {
     use logitdiff_core::internal::{Control, Measurements, conclude, measure};
     let (trial, options) = (Trial::bf16(), at(logitdiff_core::Precision::Bf16));
     let candidate = trial.correct.in_bf16();
-    let measured =
-        measure(&trial.reference.run(), &candidate.run(), &[trial.baseline.run()], &options, Control::default());
+    let measured = measure(
+        &trial.reference.run(),
+        &candidate.run(),
+        &[trial.baseline.run()],
+        &options,
+        Control::default(),
+    );
     let received = Measurements::from_bytes(&measured.unwrap().to_bytes().unwrap()).unwrap();
-    assert_eq!(conclude(received, &options, Control::default()).unwrap().to_json(), trial.judge(&candidate).to_json());
+    assert_eq!(
+        conclude(received, &options, Control::default()).unwrap().to_json(),
+        trial.judge(&candidate).to_json()
+    );
 }

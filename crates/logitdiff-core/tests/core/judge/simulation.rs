@@ -11,7 +11,10 @@ pub struct Random(pub u64);
 
 impl Random {
     pub fn uniform(&mut self) -> f32 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        self.0 = self
+            .0
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         ((self.0 >> 41) as f32 + 0.5) / (1 << 23) as f32
     }
 
@@ -58,7 +61,9 @@ impl Logits {
     pub fn with(&self, mut change: impl FnMut(usize, usize, &mut Vec<f32>)) -> Self {
         let mut changed = self.clone();
         for (sequence, rows) in changed.rows.iter_mut().enumerate() {
-            rows.iter_mut().enumerate().for_each(|(position, row)| change(sequence, position, row));
+            rows.iter_mut()
+                .enumerate()
+                .for_each(|(position, row)| change(sequence, position, row));
         }
         changed
     }
@@ -105,7 +110,11 @@ impl Logits {
     }
 
     pub fn run(&self) -> Run {
-        let sequences = self.tokens.iter().zip(&self.rows).map(|(tokens, rows)| (tokens.clone(), rows.concat()));
+        let sequences = self
+            .tokens
+            .iter()
+            .zip(&self.rows)
+            .map(|(tokens, rows)| (tokens.clone(), rows.concat()));
         Run::from_logits("simulated", self.rows[0][0].len(), sequences).unwrap()
     }
 
@@ -118,7 +127,11 @@ impl Logits {
                 let mut top: Vec<(u32, f32)> = (0..).zip(row.iter().copied()).collect();
                 top.sort_by(|a, b| b.1.total_cmp(&a.1));
                 top.truncate(k);
-                PartialRow { actual: Some(Logprob::Exact(row[next as usize])), top, step: 0.0 }
+                PartialRow {
+                    actual: Some(Logprob::Exact(row[next as usize])),
+                    top,
+                    step: 0.0,
+                }
             };
             sequence.scores = Scores::Partial(Arc::new(rows.iter().zip(&tokens[1..]).map(partial).collect::<Vec<_>>()));
         }
@@ -129,9 +142,15 @@ impl Logits {
 /// Changes every row of a run of top logprobs. `change` gets the sequence, the position and the row.
 pub fn with_rows(mut run: Run, mut change: impl FnMut(usize, usize, &mut PartialRow)) -> Run {
     for (index, sequence) in run.sequences.iter_mut().enumerate() {
-        let Scores::Partial(rows) = &sequence.scores else { panic!("not partial") };
-        let mut rows: Vec<PartialRow> = (0..rows.rows()).map(|row| rows.read(row).unwrap().into_owned()).collect();
-        rows.iter_mut().enumerate().for_each(|(position, row)| change(index, position, row));
+        let Scores::Partial(rows) = &sequence.scores else {
+            panic!("not partial")
+        };
+        let mut rows: Vec<PartialRow> = (0..rows.rows())
+            .map(|row| rows.read(row).unwrap().into_owned())
+            .collect();
+        rows.iter_mut()
+            .enumerate()
+            .for_each(|(position, row)| change(index, position, row));
         sequence.scores = Scores::Partial(Arc::new(rows));
     }
     run
@@ -139,7 +158,10 @@ pub fn with_rows(mut run: Run, mut change: impl FnMut(usize, usize, &mut Partial
 
 pub fn add_to_logprobs(row: &mut PartialRow, offset: f32) {
     row.top.iter_mut().for_each(|(_, logprob)| *logprob += offset);
-    row.actual = row.actual.and_then(Logprob::exact).map(|logprob| Logprob::Exact(logprob + offset));
+    row.actual = row
+        .actual
+        .and_then(Logprob::exact)
+        .map(|logprob| Logprob::Exact(logprob + offset));
 }
 
 pub fn renormalise(row: &mut PartialRow) {
@@ -169,7 +191,11 @@ pub struct Trial {
 
 impl Trial {
     pub fn new(seed: u64, precision: Precision) -> Self {
-        let size = if precision == Precision::Fp32 { FP32_NOISE } else { BF16_NOISE };
+        let size = if precision == Precision::Fp32 {
+            FP32_NOISE
+        } else {
+            BF16_NOISE
+        };
         let reference = Logits::usual(seed);
         Self {
             baseline: reference.noisy(2 * seed + 100, size),

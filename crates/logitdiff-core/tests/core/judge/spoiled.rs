@@ -77,8 +77,17 @@ fn spoil(run: &Logits, fault: Fault, region: Region, top: Option<usize>) -> Run 
 #[test]
 fn a_spoiled_run_never_passes() {
     use Fault::*;
-    const FAULTS: [Fault; 9] =
-        [Unrelated, NotANumber, Zeros, Temperature, LoudPadding, CutShort, OtherTokens, Offset, Unscored];
+    const FAULTS: [Fault; 9] = [
+        Unrelated,
+        NotANumber,
+        Zeros,
+        Temperature,
+        LoudPadding,
+        CutShort,
+        OtherTokens,
+        Offset,
+        Unscored,
+    ];
     for seed in 0..TRIALS {
         let random = &mut Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let (precision, noise) = pick(random, &[(Precision::Bf16, BF16_NOISE), (Precision::Fp32, FP32_NOISE)]);
@@ -90,14 +99,22 @@ fn a_spoiled_run_never_passes() {
             length: pick(random, &[1, 3, 10, 100]),
         };
         let (fault, top) = (pick(random, &FAULTS), pick(random, &[None, None, Some(10)]));
-        let baseline_fault = pick(random, &[None, None, Some(fault), Some(fault), Some(Unrelated), Some(NotANumber)]);
+        let baseline_fault = pick(
+            random,
+            &[None, None, Some(fault), Some(fault), Some(Unrelated), Some(NotANumber)],
+        );
         let mut baselines =
             vec![baseline_fault.map_or_else(|| baseline.run(), |fault| spoil(&baseline, fault, region, None))];
         baselines.truncate(pick(random, &[0, 1, 1, 1]));
         let mut options = Options::default();
         options.precision = pick(random, &[None, Some(precision), Some(Precision::Bf16)]);
 
-        let outcome = compare(&reference.run(), &spoil(&correct, fault, region, top), &baselines, &options);
+        let outcome = compare(
+            &reference.run(),
+            &spoil(&correct, fault, region, top),
+            &baselines,
+            &options,
+        );
         let trial = format!("seed {seed}: {fault:?} in {region:?}, top {top:?}, baseline {baseline_fault:?}");
         // A refusal is no pass either.
         if let Ok(report) = outcome {

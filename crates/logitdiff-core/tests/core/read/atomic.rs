@@ -15,13 +15,19 @@ fn an_unfinished_write_leaves_the_old_file_and_nothing_else() {
     file.append(&[1; 100_000]).unwrap();
     assert_eq!(fs::read(&path).unwrap(), b"old");
     drop(file);
-    assert_eq!((fs::read(&path).unwrap(), files_in(folder.path())), (b"old".to_vec(), vec![path]));
+    assert_eq!(
+        (fs::read(&path).unwrap(), files_in(folder.path())),
+        (b"old".to_vec(), vec![path])
+    );
 }
 
 #[test]
 fn a_bad_target_fails_before_any_work() {
     let folder = tempfile::tempdir().unwrap();
-    assert_refused(AtomicFile::create(folder.path().join("missing/out")), "Create its folder");
+    assert_refused(
+        AtomicFile::create(folder.path().join("missing/out")),
+        "Create its folder",
+    );
     assert_refused(AtomicFile::create(folder.path()), "not of a folder");
 }
 
@@ -40,7 +46,10 @@ fn links_and_permissions_are_as_with_a_plain_write() {
     fs::set_permissions(&plain, fs::Permissions::from_mode(0o640)).unwrap();
     symlink(&plain, &link).unwrap();
     write_file(&link, b"through").unwrap();
-    assert_eq!((link.is_symlink(), fs::read(&plain).unwrap(), mode(&plain)), (true, b"through".to_vec(), 0o640));
+    assert_eq!(
+        (link.is_symlink(), fs::read(&plain).unwrap(), mode(&plain)),
+        (true, b"through".to_vec(), 0o640)
+    );
 }
 
 #[cfg(target_os = "linux")]

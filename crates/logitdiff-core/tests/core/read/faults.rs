@@ -15,7 +15,10 @@ fn what_is_not_a_run_is_named() {
         (b"\xef\xbb\xbf\r\n", "empty"),
         (b"[]", "no sequences"),
         (&[0; 100], "unfinished download"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n", "git lfs pull"),
+        (
+            b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
+            "git lfs pull",
+        ),
         (b"<!DOCTYPE html><title>403</title>", "HTML"),
         (b"\x28\xb5\x2f\xfd and so on", "compressed"),
         (br#"{"prompt": "a", "tokens": [1]}"#, "no scores"),
@@ -50,7 +53,11 @@ fn a_file_cut_anywhere_is_called_truncated() {
         let bytes = fs::read(&path).unwrap();
         for length in (17..bytes.len() - 4).step_by(53) {
             let message = read_all(&bytes[..length]).map_or_else(|error| error.to_string(), |_| "it was read".into());
-            assert!(message.contains("truncated"), "{} cut to {length}: {message}", path.display());
+            assert!(
+                message.contains("truncated"),
+                "{} cut to {length}: {message}",
+                path.display()
+            );
         }
     }
 }
@@ -62,7 +69,10 @@ fn a_file_that_shrinks_gives_an_error() {
         fs::copy(fixture(name), &file).unwrap();
         let run = open(file.path());
         file.as_file().set_len(10).unwrap();
-        assert_refused(try_dense(&run.sequences[1]), &format!("{}: the file shrank", file.path().display()));
+        assert_refused(
+            try_dense(&run.sequences[1]),
+            &format!("{}: the file shrank", file.path().display()),
+        );
     }
 }
 
@@ -78,11 +88,26 @@ fn a_wrong_checksum_is_noticed() {
 fn errors_in_json_say_where() {
     for (second_line, cause) in [
         (r#"{"logits": [[1, 2], [3, x]]}"#, "line 2, column 25"),
-        (r#"{"logits": [[1, 2], [3, 4, 5]]}"#, "line 2: the lists are of uneven length"),
-        (r#"{"logits": [[1, 2]], "tokens": [1.5]}"#, "line 2, tensor \"tokens\": 1.5 is not a token id"),
-        (r#"{"logits": [[1, 2], [3, 4]], "tokens": [1]}"#, "line 2: logits of the shape [2, 2] do not fit"),
-        (r#"{"logits": [[1, 2]], "attention_mask": [-1e9]}"#, "1 for tokens and 0 for padding"),
-        (r#"{"logprobs": [null, true]}"#, "line 2, logprobs[1]: expected a number"),
+        (
+            r#"{"logits": [[1, 2], [3, 4, 5]]}"#,
+            "line 2: the lists are of uneven length",
+        ),
+        (
+            r#"{"logits": [[1, 2]], "tokens": [1.5]}"#,
+            "line 2, tensor \"tokens\": 1.5 is not a token id",
+        ),
+        (
+            r#"{"logits": [[1, 2], [3, 4]], "tokens": [1]}"#,
+            "line 2: logits of the shape [2, 2] do not fit",
+        ),
+        (
+            r#"{"logits": [[1, 2]], "attention_mask": [-1e9]}"#,
+            "1 for tokens and 0 for padding",
+        ),
+        (
+            r#"{"logprobs": [null, true]}"#,
+            "line 2, logprobs[1]: expected a number",
+        ),
     ] {
         assert_refused(read_all(format!("[[1, 2]]\n{second_line}\n")), cause);
     }
@@ -92,8 +117,17 @@ fn errors_in_json_say_where() {
 fn limits_stop_small_files_that_claim_much() {
     assert_refused(from_bytes(b"\0\0\0\x40\0\0\0\0{}"), "limit");
     assert_refused(from_bytes("[".repeat(100_000)), "limit");
-    assert_refused(from_bytes(format!(r#"{{"logprobs": {}"#, r#"{"a":"#.repeat(100_000))), "limit");
-    assert_refused(from_bytes(npy("<f4", "False", "4294967296, 4294967296", &[])), "no array can have");
+    assert_refused(
+        from_bytes(format!(r#"{{"logprobs": {}"#, r#"{"a":"#.repeat(100_000))),
+        "limit",
+    );
+    assert_refused(
+        from_bytes(npy("<f4", "False", "4294967296, 4294967296", &[])),
+        "no array can have",
+    );
     // Each level is a pair of the level below, so there are 2^50 leaves.
-    assert_refused(from_bytes([&b"\x80\x02K\x01"[..], &b"2\x86".repeat(50), b"."].concat()), "limit");
+    assert_refused(
+        from_bytes([&b"\x80\x02K\x01"[..], &b"2\x86".repeat(50), b"."].concat()),
+        "limit",
+    );
 }

@@ -8,16 +8,35 @@ use super::*;
 #[test]
 fn version_1_reads_and_writes_as_it_was_released() {
     let run = open("own/lines-v1.jsonl");
-    let [ids, spelled] = &run.sequences[..] else { panic!("not two sequences") };
+    let [ids, spelled] = &run.sequences[..] else {
+        panic!("not two sequences")
+    };
     assert_eq!(
         (ids.tokens.as_deref(), ids.start, ids.generated_from),
         (Some(&[5, 9, 2, 7][..]), Start::At(1), Some(3))
     );
     let rows: Vec<_> = partial(ids).into_iter().map(|row| (row.actual, row.top)).collect();
-    assert_eq!(rows, [(Some(Exact(-0.25)), vec![(2, -0.25), (4, -2.0)]), (Some(AtMost(-9999.0)), vec![])]);
-    assert_eq!(spelled.tokens, Some(vec![UNKNOWN_TOKEN, spelled_token("é".as_bytes()), spelled_token(b"\xe2\x80")]));
+    assert_eq!(
+        rows,
+        [
+            (Some(Exact(-0.25)), vec![(2, -0.25), (4, -2.0)]),
+            (Some(AtMost(-9999.0)), vec![])
+        ]
+    );
+    assert_eq!(
+        spelled.tokens,
+        Some(vec![
+            UNKNOWN_TOKEN,
+            spelled_token("é".as_bytes()),
+            spelled_token(b"\xe2\x80")
+        ])
+    );
 
-    let written: String = run.sequences.iter().map(|sequence| json_line(&run, sequence).unwrap()).collect();
+    let written: String = run
+        .sequences
+        .iter()
+        .map(|sequence| json_line(&run, sequence).unwrap())
+        .collect();
     assert_eq!(written, std::fs::read_to_string(fixture("own/lines-v1.jsonl")).unwrap());
 }
 
@@ -32,11 +51,36 @@ fn logprobs_are_lined_up_with_tokens_and_guesses_are_noted() {
             0,
             false,
         ),
-        (r#""input_ids": [5, 9, 2], "logprobs": [-1, -2]"#, Some(vec![5, 9, 2]), 0, false),
-        (r#""tokens": [5, 9], "logprobs": [null, -1, -2]"#, Some(vec![5, 9]), 0, false),
-        (r#""tokens": [5, 9, 2], "logprobs": [0.0, -1, -2]"#, Some(vec![5, 9, 2]), 0, true),
-        (r#""tokens": [9, 2], "logprobs": [-1, -2]"#, Some(vec![UNKNOWN_TOKEN, 9, 2]), 0, true),
-        (r#""tokens": [4, 5, 9, 2], "logprobs": [-1, -2]"#, Some(vec![4, 5, 9, 2]), 1, true),
+        (
+            r#""input_ids": [5, 9, 2], "logprobs": [-1, -2]"#,
+            Some(vec![5, 9, 2]),
+            0,
+            false,
+        ),
+        (
+            r#""tokens": [5, 9], "logprobs": [null, -1, -2]"#,
+            Some(vec![5, 9]),
+            0,
+            false,
+        ),
+        (
+            r#""tokens": [5, 9, 2], "logprobs": [0.0, -1, -2]"#,
+            Some(vec![5, 9, 2]),
+            0,
+            true,
+        ),
+        (
+            r#""tokens": [9, 2], "logprobs": [-1, -2]"#,
+            Some(vec![UNKNOWN_TOKEN, 9, 2]),
+            0,
+            true,
+        ),
+        (
+            r#""tokens": [4, 5, 9, 2], "logprobs": [-1, -2]"#,
+            Some(vec![4, 5, 9, 2]),
+            1,
+            true,
+        ),
     ] {
         let run = from_bytes(format!("{{{line}}}")).unwrap();
         let sequence = &run.sequences[0];
@@ -45,9 +89,18 @@ fn logprobs_are_lined_up_with_tokens_and_guesses_are_noted() {
             (&tokens, Start::At(start), is_guess),
             "{line}"
         );
-        assert!(partial(sequence).iter().map(|row| row.actual).eq([Some(Exact(-1.0)), Some(Exact(-2.0))]), "{line}");
+        assert!(
+            partial(sequence)
+                .iter()
+                .map(|row| row.actual)
+                .eq([Some(Exact(-1.0)), Some(Exact(-2.0))]),
+            "{line}"
+        );
     }
-    assert_refused(from_bytes(r#"{"tokens": [1, 2, 3, 4], "logprobs": [null, -1]}"#), "4 tokens and 2 logprobs");
+    assert_refused(
+        from_bytes(r#"{"tokens": [1, 2, 3, 4], "logprobs": [null, -1]}"#),
+        "4 tokens and 2 logprobs",
+    );
 }
 
 #[test]

@@ -21,7 +21,9 @@ fn logits(sequence: usize) -> Vec<Vec<f32>> {
     let value = |position, token| {
         (((sequence * 37 + position * 11 + token * token * 5 + position * token) % 97) as f32 - 48.0) / 8.0
     };
-    (0..TOKENS[sequence].len()).map(|position| (0..16).map(|token| value(position, token)).collect()).collect()
+    (0..TOKENS[sequence].len())
+        .map(|position| (0..16).map(|token| value(position, token)).collect())
+        .collect()
 }
 
 fn log_softmax(row: &[f32]) -> Vec<f32> {
@@ -49,9 +51,13 @@ fn from_bytes(bytes: impl AsRef<[u8]>) -> Result<Run> {
 }
 
 fn try_dense(sequence: &Sequence) -> Result<Vec<Vec<f32>>> {
-    let Scores::Dense(rows) = &sequence.scores else { panic!("not dense") };
+    let Scores::Dense(rows) = &sequence.scores else {
+        panic!("not dense")
+    };
     let mut buffer = Vec::new();
-    (0..rows.rows()).map(|row| Ok(rows.read(row, &mut buffer)?.to_vec())).collect()
+    (0..rows.rows())
+        .map(|row| Ok(rows.read(row, &mut buffer)?.to_vec()))
+        .collect()
 }
 
 fn dense(sequence: &Sequence) -> Vec<Vec<f32>> {
@@ -59,8 +65,12 @@ fn dense(sequence: &Sequence) -> Vec<Vec<f32>> {
 }
 
 fn partial(sequence: &Sequence) -> Vec<PartialRow> {
-    let Scores::Partial(rows) = &sequence.scores else { panic!("not partial") };
-    (0..rows.rows()).map(|row| rows.read(row).unwrap().into_owned()).collect()
+    let Scores::Partial(rows) = &sequence.scores else {
+        panic!("not partial")
+    };
+    (0..rows.rows())
+        .map(|row| rows.read(row).unwrap().into_owned())
+        .collect()
 }
 
 #[track_caller]
@@ -71,11 +81,19 @@ fn assert_refused<T>(result: Result<T>, cause: &str) {
 
 /// A folder of recordings from other projects, which is not part of the repository.
 pub fn field(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/field").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../../shared/field")
+        .join(name)
 }
 
 /// An npy file, whose header need not be true.
 fn npy(descr: &str, order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({shape}), }}\n");
-    [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+    [
+        b"\x93NUMPY\x01\0",
+        &(header.len() as u16).to_le_bytes()[..],
+        header.as_bytes(),
+        data,
+    ]
+    .concat()
 }

@@ -48,18 +48,38 @@ fn a_fortran_file_larger_than_a_block_keeps_every_value_in_place() {
     let (batch, rows, width) = (2, 35, 31_000);
     let data: Vec<f64> = (0..batch * rows * width).map(|index| index as f64).collect();
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, npy("<f8", "True", &format!("{batch}, {rows}, {width}"), bytemuck::cast_slice(&data)))
-        .unwrap();
+    std::fs::write(
+        &file,
+        npy(
+            "<f8",
+            "True",
+            &format!("{batch}, {rows}, {width}"),
+            bytemuck::cast_slice(&data),
+        ),
+    )
+    .unwrap();
     for (b, sequence) in open(file.path()).sequences.iter().enumerate() {
         for (t, row) in dense(sequence).into_iter().enumerate() {
-            assert!(row.into_iter().eq((0..width).map(|v| (b + batch * (t + rows * v)) as f32)), "{b}, {t}");
+            assert!(
+                row.into_iter()
+                    .eq((0..width).map(|v| (b + batch * (t + rows * v)) as f32)),
+                "{b}, {t}"
+            );
         }
     }
 }
 
 #[test]
 fn float64_is_given_without_loss() {
-    let run = from_bytes(npy(">f8", "False", "2,", &[0.1_f64, 0.2].map(f64::to_be_bytes).concat())).unwrap();
-    let Scores::Dense(rows) = &run.sequences[0].scores else { panic!("not dense") };
+    let run = from_bytes(npy(
+        ">f8",
+        "False",
+        "2,",
+        &[0.1_f64, 0.2].map(f64::to_be_bytes).concat(),
+    ))
+    .unwrap();
+    let Scores::Dense(rows) = &run.sequences[0].scores else {
+        panic!("not dense")
+    };
     assert_eq!(rows.read_f64(0).unwrap(), [0.1, 0.2]);
 }

@@ -11,9 +11,12 @@ pub fn is_bare(run: &Run) -> bool {
 /// A side that was given the same prompts has scored the prompts, and not what was generated after them.
 pub fn refuse_bare_beside_scored(runs: &[Run]) -> Result<()> {
     let scores_prompts = |run: &Run| {
-        run.sequences
-            .iter()
-            .any(|sequence| sequence.tokens.as_ref().is_some_and(|tokens| tokens.first() != Some(&UNKNOWN_TOKEN)))
+        run.sequences.iter().any(|sequence| {
+            sequence
+                .tokens
+                .as_ref()
+                .is_some_and(|tokens| tokens.first() != Some(&UNKNOWN_TOKEN))
+        })
     };
     match runs.iter().find(|run| is_bare(run)) {
         Some(bare) if runs.iter().any(scores_prompts) => Err(Error::usage(

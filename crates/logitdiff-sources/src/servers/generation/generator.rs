@@ -55,7 +55,14 @@ impl<'a> Generator<'a> {
             names: Names::new(vocabulary, server.engine == Engine::TensorRt),
             vocabulary: vocabulary.clone(),
         });
-        let mut generator = Self { server, way: Way::Ids, top_k: 0, count, prompts: Vec::new(), model: tokens };
+        let mut generator = Self {
+            server,
+            way: Way::Ids,
+            top_k: 0,
+            count,
+            prompts: Vec::new(),
+            model: tokens,
+        };
         let mut failures = Failures::default();
         for way in Way::all_of(server.engine) {
             let posed = match &tokenized {
@@ -128,20 +135,27 @@ impl<'a> Generator<'a> {
         })?;
         let generated = self.read(&generation, index)?;
         if generated.rows.iter().any(|row| row.actual.is_none()) {
-            self.server.note("Some generated tokens came without a logprob, as under speculative decoding.");
+            self.server
+                .note("Some generated tokens came without a logprob, as under speculative decoding.");
         }
         let prompt = self.prompts[index].ids.clone().unwrap_or_else(|| vec![UNKNOWN_TOKEN]);
         let generated_from = (!generated.tokens.is_empty()).then_some(prompt.len());
         let mut rows = vec![PartialRow::default(); prompt.len().saturating_sub(1)];
         rows.extend(generated.rows);
         Ok((
-            Scored { tokens: [prompt, generated.tokens].concat(), rows, spellings: generated.spellings },
+            Scored {
+                tokens: [prompt, generated.tokens].concat(),
+                rows,
+                spellings: generated.spellings,
+            },
             generated_from,
         ))
     }
 
     fn ask(&self, index: usize, count: usize) -> Result<Response> {
-        let request = self.way.request(self.server, &self.prompts[index].sent, count, self.top_k);
+        let request = self
+            .way
+            .request(self.server, &self.prompts[index].sent, count, self.top_k);
         self.server.client.post(self.way.path(self.server.engine), &request)
     }
 

@@ -14,9 +14,15 @@ impl Names {
         let fallbacks = byte_fallbacks(vocabulary);
         let mut ids = HashMap::new();
         for id in (0..vocabulary.size() as u32).filter(|id| !fallbacks.contains(id)) {
-            let spelling = if decodes_alone { alone(vocabulary, id) } else { vocabulary.bytes(id) };
+            let spelling = if decodes_alone {
+                alone(vocabulary, id)
+            } else {
+                vocabulary.bytes(id)
+            };
             if let Some(spelling) = spelling {
-                ids.entry(spelling.to_vec()).and_modify(|shared| *shared = None).or_insert(Some(id));
+                ids.entry(spelling.to_vec())
+                    .and_modify(|shared| *shared = None)
+                    .or_insert(Some(id));
             }
         }
         // A model is only trained to write the fallback of a byte that has no token of its own.
@@ -33,7 +39,10 @@ impl Names {
 
 /// Servers spell any fragment of a character as nothing, or as U+FFFD.
 pub fn is_unclear(spelling: &[u8]) -> bool {
-    spelling.is_empty() || spelling.utf8_chunks().any(|chunk| chunk.valid().contains(char::REPLACEMENT_CHARACTER))
+    spelling.is_empty()
+        || spelling
+            .utf8_chunks()
+            .any(|chunk| chunk.valid().contains(char::REPLACEMENT_CHARACTER))
 }
 
 fn alone(vocabulary: &Vocabulary, id: u32) -> Option<&[u8]> {
@@ -44,7 +53,9 @@ fn alone(vocabulary: &Vocabulary, id: u32) -> Option<&[u8]> {
 /// The ids of SentencePiece's `<0x00>` to `<0xFF>`, which lie in a row.
 fn byte_fallbacks(vocabulary: &Vocabulary) -> Range<u32> {
     let starts_at = |first: u32| (0..=u8::MAX).all(|byte| vocabulary.bytes(first + u32::from(byte)) == Some(&[byte]));
-    (0..vocabulary.size() as u32).find(|&first| starts_at(first)).map_or(0..0, |first| first..first + 256)
+    (0..vocabulary.size() as u32)
+        .find(|&first| starts_at(first))
+        .map_or(0..0, |first| first..first + 256)
 }
 
 #[cfg(test)]
@@ -55,7 +66,9 @@ mod tests {
 
     fn sentencepiece() -> Vocabulary {
         let words = ["▁the", "the", "▁cat", ",", "\u{fffd}"].map(String::from);
-        let spellings = words.into_iter().chain((0..=u8::MAX).map(|byte| format!("<0x{byte:02X}>")));
+        let spellings = words
+            .into_iter()
+            .chain((0..=u8::MAX).map(|byte| format!("<0x{byte:02X}>")));
         let table: serde_json::Map<_, _> = spellings.zip(0..).map(|(text, id)| (text, json!(id))).collect();
         let steps = json!([
             {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},

@@ -30,7 +30,10 @@ pub struct Tokenized<'a> {
 /// Without a model, prompts can only be sent as they were given. None if `way` does not take them so.
 pub fn pose_as_given(tasks: &[Task], way: Way) -> Option<Vec<Posed>> {
     let fits = |task: &Task| task.prompt.ids().is_some() == (way == Way::Ids);
-    let posed = tasks.iter().map(|task| Posed { sent: task.prompt.clone(), ids: None });
+    let posed = tasks.iter().map(|task| Posed {
+        sent: task.prompt.clone(),
+        ids: None,
+    });
     (way != Way::Text { spells_marker: true } && tasks.iter().all(fits)).then(|| posed.collect())
 }
 
@@ -41,21 +44,31 @@ impl<'a> Tokenized<'a> {
             Some(ids) => ids,
             None => tokenize(model, tasks.iter().map(|task| &task.prompt), false, observer)?,
         };
-        Ok(Self { model, vocabulary: tokenizer::load(&model.tokenizer())?, prompts })
+        Ok(Self {
+            model,
+            vocabulary: tokenizer::load(&model.tokenizer())?,
+            prompts,
+        })
     }
 
     /// The text of the marker with which every prompt opens, as it does where the tokenizer adds a BOS.
     pub fn marker(&self) -> Option<String> {
         let first = *self.prompts.first()?.first()?;
         let is_shared = self.prompts.iter().all(|ids| ids.len() > 1 && ids[0] == first);
-        let bytes = self.vocabulary.bytes(first).filter(|_| is_shared && self.vocabulary.is_special(first))?;
+        let bytes = self
+            .vocabulary
+            .bytes(first)
+            .filter(|_| is_shared && self.vocabulary.is_special(first))?;
         Some(String::from_utf8_lossy(bytes).into_owned())
     }
 
     /// None if `way` would only repeat another.
     pub fn pose(&self, way: Way, observer: &dyn Observer) -> Result<Option<Vec<Posed>>> {
         let (sent, ids) = match way {
-            Way::Ids => (self.prompts.iter().cloned().map(Prompt::Ids).collect(), self.prompts.clone()),
+            Way::Ids => (
+                self.prompts.iter().cloned().map(Prompt::Ids).collect(),
+                self.prompts.clone(),
+            ),
             Way::Text { spells_marker: false } => (self.texts("")?, self.prompts.clone()),
             Way::Text { spells_marker: true } => match self.marker() {
                 Some(marker) => (self.texts(&marker)?, self.prompts.clone()),
@@ -67,7 +80,12 @@ impl<'a> Tokenized<'a> {
                 (texts, ids)
             }
         };
-        Ok(Some(sent.into_iter().zip(ids).map(|(sent, ids)| Posed { sent, ids: Some(ids) }).collect()))
+        Ok(Some(
+            sent.into_iter()
+                .zip(ids)
+                .map(|(sent, ids)| Posed { sent, ids: Some(ids) })
+                .collect(),
+        ))
     }
 
     /// Each prompt's text, with `opening` in place of the marker.
@@ -98,6 +116,13 @@ fn tokenize<'a>(
     fs::write(&path, json!(prompts.collect::<Vec<_>>()).to_string()).map_err(|error| {
         Error::io(error.to_string(), "Make room there, or set TMPDIR to another folder.").in_file(path.display())
     })?;
-    let tasks = if as_chats { model.tokenize_chats(&path, observer) } else { model.tokenize(Some(&path), observer) }?;
-    Ok(tasks.iter().map(|task| task.prompt.ids().unwrap_or_default().to_vec()).collect())
+    let tasks = if as_chats {
+        model.tokenize_chats(&path, observer)
+    } else {
+        model.tokenize(Some(&path), observer)
+    }?;
+    Ok(tasks
+        .iter()
+        .map(|task| task.prompt.ids().unwrap_or_default().to_vec())
+        .collect())
 }

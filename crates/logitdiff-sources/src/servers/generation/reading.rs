@@ -27,9 +27,18 @@ pub struct Generation {
 impl Generation {
     /// None for a refusal, and for a reply without logprobs.
     pub fn find(response: &Response) -> Option<Self> {
-        let mut reply =
-            Json::parse(&String::from_utf8_lossy(&response.body)).ok().filter(|_| response.status == 200)?;
-        let Answer { choices, usage, error: None, .. } = read_frame(&reply, 0, false).ok()? else { return None };
+        let mut reply = Json::parse(&String::from_utf8_lossy(&response.body))
+            .ok()
+            .filter(|_| response.status == 200)?;
+        let Answer {
+            choices,
+            usage,
+            error: None,
+            ..
+        } = read_frame(&reply, 0, false).ok()?
+        else {
+            return None;
+        };
         let [choice] = <[Choice; 1]>::try_from(choices).ok()?;
         let wrote_nothing = choice.text.as_deref().is_none_or(str::is_empty) && choice.output_ids.is_empty();
         let ended_at_once = wrote_nothing && choice.stopped() && usage.completion <= Some(1);
@@ -41,20 +50,31 @@ impl Generation {
         {
             *ids = Json::Null;
         }
-        Some(Self { choice, prompt_tokens: usage.prompt, generated_tokens: usage.completion, body: reply.to_string() })
+        Some(Self {
+            choice,
+            prompt_tokens: usage.prompt,
+            generated_tokens: usage.completion,
+            body: reply.to_string(),
+        })
     }
 
     /// The server's count is all that shows which tokens it read. A reference that read others would diverge.
     pub fn check_prompt(&self, ids: &[u32], way: Way) -> Result<()> {
         let Some(counted) = self.prompt_tokens else {
             let cause = "the server does not count the prompt's tokens, so nothing shows that it reads the model's";
-            return Err(Error::of_source(cause, "Compare it with another server, which needs no tokenizer."));
+            return Err(Error::of_source(
+                cause,
+                "Compare it with another server, which needs no tokenizer.",
+            ));
         };
         if counted == ids.len() {
             return Ok(());
         }
         let (maker, next_step) = match way {
-            Way::Ids => ("it was sent", "Check that it adds no token, such as a BOS, to a prompt of ids."),
+            Way::Ids => (
+                "it was sent",
+                "Check that it adds no token, such as a BOS, to a prompt of ids.",
+            ),
             Way::Text { .. } => (
                 "the model's tokenizer makes",
                 "The server's tokenizer differs or adds a BOS, which is a fault of its model file, or its context is too \
@@ -67,7 +87,10 @@ impl Generation {
             ),
         };
         Err(Error::of_source(
-            format!("the server reads a prompt as {counted} tokens, where {maker} {}", ids.len()),
+            format!(
+                "the server reads a prompt as {counted} tokens, where {maker} {}",
+                ids.len()
+            ),
             next_step,
         ))
     }
@@ -80,7 +103,10 @@ impl Generation {
         self.check_entries(list, top_k)?;
         let mut scored = server.parse(self.body.as_bytes(), None)?.scored;
         if list.starts_unscored() || scored.tokens.first() != Some(&UNKNOWN_TOKEN) {
-            return Err(Error::of_source("the server gives entries for the prompt unasked", AUDIT_IT));
+            return Err(Error::of_source(
+                "the server gives entries for the prompt unasked",
+                AUDIT_IT,
+            ));
         }
         scored.tokens.remove(0);
         scored.rows.resize(scored.tokens.len(), PartialRow::default());
@@ -102,15 +128,27 @@ impl Generation {
             None => !self.choice.diverted,
         };
         if !is_whole {
-            let tokens = self.generated_tokens.map_or_else(|| "more".into(), |tokens| tokens.to_string());
-            let next_step =
-                if self.choice.diverted { "Switch off its parser of reasoning and tools." } else { AUDIT_IT };
-            return Err(Error::of_source(format!("the server gives {entries} entries for {tokens} tokens"), next_step));
+            let tokens = self
+                .generated_tokens
+                .map_or_else(|| "more".into(), |tokens| tokens.to_string());
+            let next_step = if self.choice.diverted {
+                "Switch off its parser of reasoning and tools."
+            } else {
+                AUDIT_IT
+            };
+            return Err(Error::of_source(
+                format!("the server gives {entries} entries for {tokens} tokens"),
+                next_step,
+            ));
         }
         let scores = list.rows.iter().flat_map(|row| row.top.iter().chain([&row.own]));
         refuse_positive(scores.filter_map(|score| Some(score.logprob? as f32)))?;
         let most = list.rows.iter().map(|row| row.top.len()).max().unwrap_or(0);
-        if top_k > 1 && most + 1 < top_k { Err(too_few_alternatives(most, top_k)) } else { Ok(()) }
+        if top_k > 1 && most + 1 < top_k {
+            Err(too_few_alternatives(most, top_k))
+        } else {
+            Ok(())
+        }
     }
 
     /// Gives the tokens of `spelled` their ids. The tokens end at the first that has none, and so does each list of
@@ -129,21 +167,37 @@ impl Generation {
         };
         let mut rows = Vec::new();
         for row in spelled.rows.iter().take(tokens.len()) {
-            let top = row.top.iter().map_while(|&(token, logprob)| Some((id_of(token)?, logprob))).collect();
+            let top = row
+                .top
+                .iter()
+                .map_while(|&(token, logprob)| Some((id_of(token)?, logprob)))
+                .collect();
             rows.push(PartialRow { top, ..*row });
         }
-        Ok(Scored { tokens, rows, ..Scored::default() })
+        Ok(Scored {
+            tokens,
+            rows,
+            ..Scored::default()
+        })
     }
 
     /// A token that is misspelled, as by the loss of its space, would pass for another one.
     fn check_text(&self, spelled: &Scored, id_of: &dyn Fn(u32) -> Option<u32>, vocabulary: &Vocabulary) -> Result<()> {
-        let Some(text) = self.choice.text.as_ref().filter(|_| !self.choice.diverted) else { return Ok(()) };
+        let Some(text) = self.choice.text.as_ref().filter(|_| !self.choice.diverted) else {
+            return Ok(());
+        };
         let mut rest = text.as_bytes().trim_ascii_start();
         let mut is_opening = true;
         for (index, token) in spelled.tokens.iter().enumerate() {
-            let Some(spelling) = spelled.spellings.get(token).filter(|spelling| !is_unclear(spelling)) else { break };
+            let Some(spelling) = spelled.spellings.get(token).filter(|spelling| !is_unclear(spelling)) else {
+                break;
+            };
             // Servers leave the first space and the markers out of the text, and may end it early.
-            let piece = if is_opening { spelling.trim_ascii_start() } else { spelling };
+            let piece = if is_opening {
+                spelling.trim_ascii_start()
+            } else {
+                spelling
+            };
             if let Some(after) = rest.strip_prefix(piece) {
                 rest = after;
                 is_opening &= piece.is_empty();
@@ -162,7 +216,12 @@ impl Generation {
 
 /// Two runs may have written different tokens under one unclear spelling, and go on from different contexts.
 pub fn until_unclear(mut spelled: Scored) -> Scored {
-    let is_clear = |token: &&u32| spelled.spellings.get(token).is_none_or(|spelling| !is_unclear(spelling));
+    let is_clear = |token: &&u32| {
+        spelled
+            .spellings
+            .get(token)
+            .is_none_or(|spelling| !is_unclear(spelling))
+    };
     let length = spelled.tokens.iter().take_while(is_clear).count();
     spelled.tokens.truncate(length);
     spelled.rows.truncate(length);

@@ -21,7 +21,12 @@ impl Way {
     /// Those that `engine` may have, the surest first.
     pub fn all_of(engine: Engine) -> Vec<Self> {
         let texts = [Self::Text { spells_marker: false }, Self::Text { spells_marker: true }];
-        let chats = [Self::Chat { limit: "max_tokens" }, Self::Chat { limit: "max_completion_tokens" }];
+        let chats = [
+            Self::Chat { limit: "max_tokens" },
+            Self::Chat {
+                limit: "max_completion_tokens",
+            },
+        ];
         match engine {
             // Its OpenAI routes apply a template even to a completion, and give that no logprobs.
             Engine::Ollama => texts.into(),

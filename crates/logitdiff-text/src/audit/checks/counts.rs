@@ -10,7 +10,9 @@ use crate::reply::{Answer, Choice, Part, Prompt, Shape};
 const TOKENS_OF_A_CUT_CHARACTER: usize = 3;
 
 pub fn missing_lists(answer: &Answer, choice: &Choice, request: Option<&Request>) -> Vec<Finding> {
-    let Some(request) = request.filter(|_| answer.error.is_none()) else { return Vec::new() };
+    let Some(request) = request.filter(|_| answer.error.is_none()) else {
+        return Vec::new();
+    };
     let generated = choice.text.as_ref().is_some_and(|text| !text.is_empty());
     let lacks_output =
         request.wants_output && generated && choice.output.as_ref().is_none_or(|list| list.rows.is_empty());
@@ -18,9 +20,13 @@ pub fn missing_lists(answer: &Answer, choice: &Choice, request: Option<&Request>
     let nothing_to_mislead = choice.lists().all(|(_, list)| list.rows.is_empty());
     let missing = [(lacks_output, "the generated tokens"), (lacks_prompt, "the prompt")];
     let findings = missing.into_iter().filter(|(lacks, _)| *lacks).map(|(_, part)| {
-        Finding::error("ignored-parameter", 0, format!("asked for logprobs of {part}, the server gave none"))
-            .excused_if(nothing_to_mislead)
-            .showing("an entry for each token", "no entries")
+        Finding::error(
+            "ignored-parameter",
+            0,
+            format!("asked for logprobs of {part}, the server gave none"),
+        )
+        .excused_if(nothing_to_mislead)
+        .showing("an entry for each token", "no entries")
     });
     findings.collect()
 }
@@ -35,16 +41,29 @@ pub fn against_request(subject: &Subject, findings: &mut Vec<Finding>) {
     }
     if ignores_echo(subject) {
         let expected = prompt_length(subject).map_or_else(|| "the prompt's".into(), |length| length.to_string());
-        let first = subject.list.rows.first().and_then(|row| row.own.token.as_deref()).unwrap_or_default();
+        let first = subject
+            .list
+            .rows
+            .first()
+            .and_then(|row| row.own.token.as_deref())
+            .unwrap_or_default();
         findings.push(
-            Finding::error("ignored-parameter", 0, "asked to echo, the server gave no entries for the prompt").showing(
+            Finding::error(
+                "ignored-parameter",
+                0,
+                "asked to echo, the server gave no entries for the prompt",
+            )
+            .showing(
                 format!("{expected} entries before the generated ones"),
                 format!("{rows} in all, from {}", quoted(first)),
             ),
         );
     }
     // llama.cpp generates one token even when it is asked for none.
-    let limit = subject.request.and_then(|request| request.max_tokens).map(|limit| limit.max(1));
+    let limit = subject
+        .request
+        .and_then(|request| request.max_tokens)
+        .map(|limit| limit.max(1));
     if let Some(limit) = limit.filter(|&limit| !subject.starts_at_prompt() && rows > limit) {
         findings.push(
             Finding::error("count", limit, "there are more entries than the request allows").showing(limit, rows),
@@ -61,7 +80,11 @@ pub fn ignores_echo(subject: &Subject) -> bool {
     {
         return false;
     }
-    let generated = subject.answer.usage.completion.or(subject.request.and_then(|request| request.max_tokens));
+    let generated = subject
+        .answer
+        .usage
+        .completion
+        .or(subject.request.and_then(|request| request.max_tokens));
     match (subject.sent_prompt(), &subject.choice.text) {
         (Some(Prompt::Text(prompt)), Some(text)) if !text.contains(prompt.trim()) && generated.is_none() => true,
         _ => generated.is_some_and(|generated| rows.len() <= generated),
@@ -73,7 +96,11 @@ fn prompt_length(subject: &Subject) -> Option<usize> {
         Some(Prompt::Ids(ids)) => Some(ids.len()),
         _ => None,
     };
-    let counted = subject.answer.usage.prompt.filter(|_| subject.answer.choices.len() == 1);
+    let counted = subject
+        .answer
+        .usage
+        .prompt
+        .filter(|_| subject.answer.choices.len() == 1);
     sent.or(counted).or(subject.choice.prompt_ids.as_ref().map(Vec::len))
 }
 
@@ -81,7 +108,9 @@ pub fn against_usage(subject: &Subject, findings: &mut Vec<Finding>) {
     if ignores_echo(subject) || subject.answer.cut || subject.answer.error.is_some() {
         return;
     }
-    let Some((expected, rows)) = expected_and_actual(subject) else { return };
+    let Some((expected, rows)) = expected_and_actual(subject) else {
+        return;
+    };
     let (conventional, doubtful) = allowed_shortfall(subject);
     if rows > expected {
         findings.push(Finding::error("count", expected, "there are more entries than tokens").showing(expected, rows));
@@ -104,21 +133,36 @@ fn expected_and_actual(subject: &Subject) -> Option<(usize, usize)> {
     if subject.part == Part::Prompt {
         // SGLang can be asked to score only the end of the prompt.
         let whole = subject.list.shape != Shape::Triples || subject.request.is_some_and(|request| request.wants_prompt);
-        return prompt_length(subject).filter(|&length| whole || rows > length).map(|length| (length, rows));
+        return prompt_length(subject)
+            .filter(|&length| whole || rows > length)
+            .map(|length| (length, rows));
     }
     let ids = Some(subject.choice.output_ids.len()).filter(|&ids| ids > 0);
     let generated = match answer.choices.len() {
         1 => answer.usage.completion.or(ids),
-        _ => ids.or(subject.request.and_then(|request| request.max_tokens).filter(|_| !subject.choice.stopped())),
+        _ => ids.or(subject
+            .request
+            .and_then(|request| request.max_tokens)
+            .filter(|_| !subject.choice.stopped())),
     };
     if !subject.choice.echoed {
         return Some((generated?, rows));
     }
     let prompt = prompt_length(subject)?;
     // Asked for no new token, vLLM counts one all the same.
-    let asked_for_none =
-        subject.request.map_or(rows <= prompt && generated <= Some(1), |request| request.max_tokens == Some(0));
-    Some((prompt.saturating_add(if asked_for_none && rows <= prompt { 0 } else { generated? }), rows))
+    let asked_for_none = subject
+        .request
+        .map_or(rows <= prompt && generated <= Some(1), |request| {
+            request.max_tokens == Some(0)
+        });
+    Some((
+        prompt.saturating_add(if asked_for_none && rows <= prompt {
+            0
+        } else {
+            generated?
+        }),
+        rows,
+    ))
 }
 
 /// How many tokens may lack an entry by some dialect's convention, and how many more for a reason that cannot be seen.
@@ -132,16 +176,28 @@ fn allowed_shortfall(subject: &Subject) -> (usize, usize) {
     }
     // llama.cpp gives the tokens of one character a single entry.
     let continuation_bytes = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte & 0xc0 == 0x80).count();
-    let merged: usize =
-        subject.list.rows.iter().filter_map(|row| row.own.bytes.as_deref()).map(continuation_bytes).sum();
+    let merged: usize = subject
+        .list
+        .rows
+        .iter()
+        .filter_map(|row| row.own.bytes.as_deref())
+        .map(continuation_bytes)
+        .sum();
     let end_token = usize::from(choice.stopped());
     let text = choice.text.as_deref().unwrap_or_default();
-    let cut_character = if text.ends_with(REPLACEMENT) { TOKENS_OF_A_CUT_CHARACTER } else { 0 };
+    let cut_character = if text.ends_with(REPLACEMENT) {
+        TOKENS_OF_A_CUT_CHARACTER
+    } else {
+        0
+    };
     let stop_string = choice.stopped() && subject.request.is_none_or(|request| request.has_stop_strings);
     let doubtful = match subject.list.shape {
         _ if stop_string || choice.diverted => usize::MAX,
         Shape::Records => TOKENS_OF_A_CUT_CHARACTER,
         _ => usize::from(may_hide_bos(subject)),
     };
-    ((merged + end_token + cut_character).saturating_add(subject.answer.usage.reasoning.unwrap_or(0)), doubtful)
+    (
+        (merged + end_token + cut_character).saturating_add(subject.answer.usage.reasoning.unwrap_or(0)),
+        doubtful,
+    )
 }

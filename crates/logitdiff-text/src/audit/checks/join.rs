@@ -14,13 +14,18 @@ const LOOKAHEAD: usize = 512;
 const MISMATCH: &str = "an entry does not match the text at its place";
 
 pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
-    let (Part::Output, Some(text), Some(pieces)) = (subject.part, &subject.choice.text, &subject.texts) else { return };
+    let (Part::Output, Some(text), Some(pieces)) = (subject.part, &subject.choice.text, &subject.texts) else {
+        return;
+    };
     if subject.choice.diverted || pieces.is_empty() || (counts::ignores_echo(subject) && echoes_in_text(subject, text))
     {
         return;
     }
     let (text, first) = with_dropped_echo(subject, text, pieces);
-    let mut cursor = Cursor { rest: without_prefill(subject, &text, pieces), loose: false };
+    let mut cursor = Cursor {
+        rest: without_prefill(subject, &text, pieces),
+        loose: false,
+    };
     let mut opening = true;
     for (index, piece) in pieces.iter().enumerate().skip(first) {
         let special = is_special(subject, index, piece);
@@ -36,11 +41,27 @@ pub fn against_text(subject: &Subject, findings: &mut Vec<Finding>) {
         if piece.starts_with(cursor.rest) {
             return findings.extend(past_the_end(subject, pieces, index, cursor.rest));
         }
-        let next = pieces[index + 1..].iter().take(LOOKAHEAD).map(|next| &**next).find(|next| !next.is_empty());
+        let next = pieces[index + 1..]
+            .iter()
+            .take(LOOKAHEAD)
+            .map(|next| &**next)
+            .find(|next| !next.is_empty());
         let Some(length) = length_in_text(cursor.rest, piece, next) else {
-            return findings.push(misspelled("text", index, MISMATCH, start_of(cursor.rest, 40).as_bytes(), piece));
+            return findings.push(misspelled(
+                "text",
+                index,
+                MISMATCH,
+                start_of(cursor.rest, 40).as_bytes(),
+                piece,
+            ));
         };
-        findings.push(misspelled("text", index, MISMATCH, &cursor.rest.as_bytes()[..length], piece));
+        findings.push(misspelled(
+            "text",
+            index,
+            MISMATCH,
+            &cursor.rest.as_bytes()[..length],
+            piece,
+        ));
         cursor.rest = &cursor.rest[length..];
     }
     findings.extend(uncovered(subject, &cursor));
@@ -54,9 +75,15 @@ fn with_dropped_echo<'a>(subject: &Subject, text: &'a str, pieces: &[ShortText])
         _ => return (text.into(), 0),
     };
     let size_in_text = |range: Range<usize>| -> usize {
-        range.filter(|&index| !is_special(subject, index, &pieces[index])).map(|index| pieces[index].len()).sum()
+        range
+            .filter(|&index| !is_special(subject, index, &pieces[index]))
+            .map(|index| pieces[index].len())
+            .sum()
     };
-    let (prompt, generated) = (size_in_text(0..prompt_length), size_in_text(prompt_length..pieces.len()));
+    let (prompt, generated) = (
+        size_in_text(0..prompt_length),
+        size_in_text(prompt_length..pieces.len()),
+    );
     // Sizes decide, since a wrong entry must not make one reading look like the other. A stop string shortens the text.
     let opening = start_of(text, prompt);
     let is_dropped = text.len().abs_diff(generated) < text.len().abs_diff(prompt + generated)
@@ -71,7 +98,9 @@ fn with_dropped_echo<'a>(subject: &Subject, text: &'a str, pieces: &[ShortText])
 fn without_prefill<'a>(subject: &Subject, text: &'a str, pieces: &[ShortText]) -> &'a str {
     let prefill = subject.request.map_or("", |request| &request.prefill);
     // The model may also have said the same words again.
-    text.strip_prefix(prefill).filter(|_| !joined(pieces).starts_with(text)).unwrap_or(text)
+    text.strip_prefix(prefill)
+        .filter(|_| !joined(pieces).starts_with(text))
+        .unwrap_or(text)
 }
 
 fn joined(pieces: &[ShortText]) -> String {
@@ -84,7 +113,11 @@ fn echoes_in_text(subject: &Subject, text: &str) -> bool {
 
 fn is_special(subject: &Subject, index: usize, piece: &str) -> bool {
     let id = subject.list.rows[index].own.id;
-    looks_special(piece) || subject.vocabulary.zip(id).is_some_and(|(vocabulary, id)| vocabulary.is_special(id))
+    looks_special(piece)
+        || subject
+            .vocabulary
+            .zip(id)
+            .is_some_and(|(vocabulary, id)| vocabulary.is_special(id))
 }
 
 struct Cursor<'a> {
@@ -102,9 +135,13 @@ impl Cursor<'_> {
                 loose = true;
                 continue;
             }
-            let skipped =
-                rest.chars().take(LOOKAHEAD).take_while(|&other| loose && other != letter && !other.is_ascii());
-            let Some(after) = rest[skipped.map(char::len_utf8).sum()..].strip_prefix(letter) else { return false };
+            let skipped = rest
+                .chars()
+                .take(LOOKAHEAD)
+                .take_while(|&other| loose && other != letter && !other.is_ascii());
+            let Some(after) = rest[skipped.map(char::len_utf8).sum()..].strip_prefix(letter) else {
+                return false;
+            };
             (rest, loose) = (after, loose && !letter.is_ascii());
         }
         (self.rest, self.loose) = (rest, loose);
@@ -113,7 +150,9 @@ impl Cursor<'_> {
 }
 
 fn start_of(text: &str, bytes: usize) -> &str {
-    let end = (0..=bytes.min(text.len())).rev().find(|&end| text.is_char_boundary(end));
+    let end = (0..=bytes.min(text.len()))
+        .rev()
+        .find(|&end| text.is_char_boundary(end));
     &text[..end.unwrap_or(0)]
 }
 
@@ -126,12 +165,29 @@ fn length_in_text(rest: &str, piece: &str, next: Option<&str>) -> Option<usize> 
         return Some(text.len());
     }
     let followed = |length: &usize| next.is_none_or(|next| ahead[*length..].starts_with(next));
-    let endings = || piece.char_indices().rev().take(LOOKAHEAD).map(|(start, _)| &piece[start..]);
-    let with_extra = endings().filter(|ending| ahead.starts_with(ending)).last().map(str::len);
+    let endings = || {
+        piece
+            .char_indices()
+            .rev()
+            .take(LOOKAHEAD)
+            .map(|(start, _)| &piece[start..])
+    };
+    let with_extra = endings()
+        .filter(|ending| ahead.starts_with(ending))
+        .last()
+        .map(str::len);
     let after_gap = ahead.find(piece).map(|start| start + piece.len());
     let replaced = next.and_then(|next| ahead.find(next));
-    let spaced = ahead.strip_prefix(' ').filter(|text| text.starts_with(piece)).map(|_| piece.len() + 1);
-    spaced.or(with_extra.filter(followed)).or(after_gap.filter(followed)).or(with_extra).or(replaced).or(after_gap)
+    let spaced = ahead
+        .strip_prefix(' ')
+        .filter(|text| text.starts_with(piece))
+        .map(|_| piece.len() + 1);
+    spaced
+        .or(with_extra.filter(followed))
+        .or(after_gap.filter(followed))
+        .or(with_extra)
+        .or(replaced)
+        .or(after_gap)
 }
 
 fn past_the_end(subject: &Subject, pieces: &[ShortText], index: usize, covered: &str) -> Option<Finding> {
@@ -141,15 +197,18 @@ fn past_the_end(subject: &Subject, pieces: &[ShortText], index: usize, covered: 
     let only_end_token = index + 1 == pieces.len() && covered.is_empty();
     let cut_at_stop =
         subject.choice.stopped() && (only_end_token || subject.request.is_none_or(|request| request.has_stop_strings));
-    let blank = extra.chars().all(|letter| letter.is_whitespace() || letter == REPLACEMENT);
+    let blank = extra
+        .chars()
+        .all(|letter| letter.is_whitespace() || letter == REPLACEMENT);
     (!cut_at_stop && !blank).then(|| {
         Finding::error("text", index, "the entries go on after the text has ended").showing("the end", quoted(extra))
     })
 }
 
 fn uncovered(subject: &Subject, cursor: &Cursor) -> Option<Finding> {
-    let rest =
-        cursor.rest.trim_start_matches(|letter: char| letter == REPLACEMENT || (cursor.loose && !letter.is_ascii()));
+    let rest = cursor
+        .rest
+        .trim_start_matches(|letter: char| letter == REPLACEMENT || (cursor.loose && !letter.is_ascii()));
     // llama.cpp drops the whole token in which a stop string starts, or in which the length limit cuts a character.
     let cut_character = subject.list.shape == Shape::Records && rest.trim_end_matches(REPLACEMENT).trim().is_empty();
     (!rest.is_empty()).then(|| {

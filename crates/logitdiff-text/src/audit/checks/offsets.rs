@@ -13,7 +13,9 @@ pub fn check(subject: &Subject, findings: &mut Vec<Finding>) {
     let mut opening = true;
     for (index, pair) in rows.windows(2).enumerate() {
         let text = subject.texts.as_ref().map(|texts| &*texts[index]);
-        let (Some(start), Some(next)) = (pair[0].offset, pair[1].offset) else { continue };
+        let (Some(start), Some(next)) = (pair[0].offset, pair[1].offset) else {
+            continue;
+        };
         let step = usize::try_from(next.saturating_sub(start)).ok();
         let is_cut_by_stop = Some(next) == stop && step.is_some_and(|step| step <= text.map_or(usize::MAX, str::len));
         if !is_cut_by_stop && !step.is_some_and(|step| fits(step, &pair[0], text, opening)) {
@@ -24,7 +26,11 @@ pub fn check(subject: &Subject, findings: &mut Vec<Finding>) {
                 "an offset does not follow from the token before it"
             };
             let expected = start.saturating_add(text.unwrap_or_default().chars().count() as i64);
-            findings.push(Finding::error("offset", index + 1, message).excused_if(in_bytes).showing(expected, next));
+            findings.push(
+                Finding::error("offset", index + 1, message)
+                    .excused_if(in_bytes)
+                    .showing(expected, next),
+            );
         }
         opening &= text.is_some_and(looks_special);
     }
@@ -33,7 +39,14 @@ pub fn check(subject: &Subject, findings: &mut Vec<Finding>) {
 /// Where a stop string ended the text, its end. The tokens after it may be kept, with offsets that stand still.
 fn stop_offset(subject: &Subject) -> Option<i64> {
     let text = subject.choice.text.as_ref().filter(|_| subject.choice.stopped())?;
-    Some(subject.list.rows.first()?.offset?.saturating_add(text.chars().count() as i64))
+    Some(
+        subject
+            .list
+            .rows
+            .first()?
+            .offset?
+            .saturating_add(text.chars().count() as i64),
+    )
 }
 
 /// An echo starts at 0. Otherwise, servers count from the start of either the prompt or the completion.
@@ -45,8 +58,11 @@ fn first_offset(subject: &Subject) -> Option<Finding> {
         Some(Prompt::Text(prompt)) => {
             let length = prompt.chars().count();
             // A server may have counted a BOS token's text, or bytes.
-            (first != length as i64)
-                .then(|| finding.excused_if(first > length as i64).showing(format!("0 or {length}"), first))
+            (first != length as i64).then(|| {
+                finding
+                    .excused_if(first > length as i64)
+                    .showing(format!("0 or {length}"), first)
+            })
         }
         _ => None,
     }
@@ -54,7 +70,9 @@ fn first_offset(subject: &Subject) -> Option<Finding> {
 
 /// Servers step by the length of the token's string, or by that of its share of the text.
 fn fits(step: usize, row: &Row, text: Option<&str>, opening: bool) -> bool {
-    let Some(text) = text.filter(|text| !text.contains(REPLACEMENT)) else { return true };
+    let Some(text) = text.filter(|text| !text.contains(REPLACEMENT)) else {
+        return true;
+    };
     let spelled = row
         .own
         .token

@@ -21,7 +21,10 @@ pub fn against_bytes(subject: &Subject, findings: &mut Vec<Finding>) {
                 )
                 // A character that the length limit cuts has no true text to be compared with.
                 .excused_if(last && !subject.choice.stopped())
-                .showing("the token's own bytes", format!("{:?}", row.own.bytes.as_deref().unwrap_or_default())),
+                .showing(
+                    "the token's own bytes",
+                    format!("{:?}", row.own.bytes.as_deref().unwrap_or_default()),
+                ),
             );
         }
         let mut scores = [&row.own].into_iter().chain(&row.top);
@@ -55,8 +58,12 @@ pub fn spells_fragment(token: &str, bytes: &[u8]) -> bool {
     let whole_characters: String = bytes.utf8_chunks().map(|chunk| chunk.valid()).collect();
     let kept = token.replace(REPLACEMENT, "");
     let ending: Vec<u8> = bytes.iter().copied().take_while(|&byte| byte & 0xc0 == 0x80).collect();
-    let completes =
-        !ending.is_empty() && token.as_bytes().windows(ending.len()).take(MAX_GROUP).any(|window| window == ending);
+    let completes = !ending.is_empty()
+        && token
+            .as_bytes()
+            .windows(ending.len())
+            .take(MAX_GROUP)
+            .any(|window| window == ending);
     token.is_empty() || kept == whole_characters || completes
 }
 

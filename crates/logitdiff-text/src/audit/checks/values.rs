@@ -25,8 +25,11 @@ pub fn nulls(subject: &Subject, findings: &mut Vec<Finding>) {
             findings.push(Finding::error("missing-value", index, message).showing("the token's logprob", 0));
         } else if index < unscored && !is_null(row) && !counts::may_hide_bos(subject) {
             let actual = row.own.logprob.or_else(|| row.top.first()?.logprob);
-            let finding =
-                Finding::error("first-entry", 0, "the first token has a score, though nothing comes before it");
+            let finding = Finding::error(
+                "first-entry",
+                0,
+                "the first token has a score, though nothing comes before it",
+            );
             findings.push(finding.showing("null", value(actual)));
         } else if index >= unscored && is_null(row) {
             findings.push(Finding::error("missing-value", index, "a token has no logprob").showing("a number", "null"));
@@ -49,12 +52,15 @@ pub fn ranges(subject: &Subject, findings: &mut Vec<Finding>) {
         let null = row.top.iter().any(|score| score.logprob.is_none()).then_some(None);
         let stand_in = all().find(|logprob| STAND_INS.contains(logprob) || *logprob < STAND_INS[2]);
         if let Some(actual) = stand_in.map(Some).or(null) {
-            let finding =
-                Finding::warning("stand-in", index, "a value stands for minus infinity or for an unknown one");
-            findings.push(
-                finding
-                    .showing("a measured logprob", actual.map_or_else(|| "null".into(), |value| format!("{value:?}"))),
+            let finding = Finding::warning(
+                "stand-in",
+                index,
+                "a value stands for minus infinity or for an unknown one",
             );
+            findings.push(finding.showing(
+                "a measured logprob",
+                actual.map_or_else(|| "null".into(), |value| format!("{value:?}")),
+            ));
         }
     }
 }
@@ -63,5 +69,12 @@ fn mass(row: &Row) -> f64 {
     let listed = row.top.iter().filter_map(|score| score.logprob);
     let lowest = listed.clone().fold(f64::INFINITY, f64::min);
     // A token below all the alternatives is not among them.
-    listed.chain(row.own.logprob.filter(|&own| own < lowest - super::alternatives::TOLERANCE)).map(f64::exp).sum()
+    listed
+        .chain(
+            row.own
+                .logprob
+                .filter(|&own| own < lowest - super::alternatives::TOLERANCE),
+        )
+        .map(f64::exp)
+        .sum()
 }

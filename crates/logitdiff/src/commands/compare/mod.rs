@@ -53,14 +53,22 @@ impl Arguments {
     pub fn run(self) -> Result<i32> {
         let options = self.options();
         let tokenizer_file = self.tokenizer.as_deref().map(tokenizer::local_file);
-        let others = [&tokenizer_file, &self.sources.prompts, &self.waiver.waivers, &self.checkpoint];
+        let others = [
+            &tokenizer_file,
+            &self.sources.prompts,
+            &self.waiver.waivers,
+            &self.checkpoint,
+        ];
         let outputs = self.outputs.open(self.sides().chain(others.into_iter().flatten()))?;
         let exit_code = self.waiver.open()?;
         let given = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
         let runs = self.open_runs()?;
         let vocabulary = tokenizer::token_bytes(given, runs.model.as_deref());
         let report = output::with_progress("comparing", |progress| {
-            let control = Control { progress: Some(progress), vocabulary: vocabulary.as_deref() };
+            let control = Control {
+                progress: Some(progress),
+                vocabulary: vocabulary.as_deref(),
+            };
             compare_with(&runs.reference, &runs.candidate, &runs.baselines, &options, control)
         })?;
         let report = report.with_checkpoint(runs.checkpoint);
@@ -69,7 +77,8 @@ impl Arguments {
         let has_cause = exit_code != 0 && !report.findings().is_empty();
         let is_decoder = !runs.reference.provenance.contains_key("inputs");
         if let Some(command) = self.diagnose_command().filter(|_| has_cause && is_decoder) {
-            self.outputs.print_after_report(&format!("To name the cause, run:\n  {command}"))?;
+            self.outputs
+                .print_after_report(&format!("To name the cause, run:\n  {command}"))?;
         }
         Ok(exit_code)
     }
@@ -80,12 +89,26 @@ impl Arguments {
 
     /// Where the reference is a model, in which mistakes can be replayed.
     fn diagnose_command(&self) -> Option<String> {
-        let reference = self.reference.to_str().filter(|reference| reference.starts_with("hf:"))?;
+        let reference = self
+            .reference
+            .to_str()
+            .filter(|reference| reference.starts_with("hf:"))?;
         let mut words = vec!["logitdiff", "diagnose", reference, self.candidate.to_str()?];
         let precision = self.precision.map(|precision| precision.to_string());
         words.extend(precision.iter().flat_map(|precision| ["--precision", precision]));
-        words.extend(self.sources.prompts.iter().filter_map(|path| path.to_str()).flat_map(|path| ["--prompts", path]));
-        words.extend(self.checkpoint.iter().filter_map(|path| path.to_str()).flat_map(|path| ["--checkpoint", path]));
+        words.extend(
+            self.sources
+                .prompts
+                .iter()
+                .filter_map(|path| path.to_str())
+                .flat_map(|path| ["--prompts", path]),
+        );
+        words.extend(
+            self.checkpoint
+                .iter()
+                .filter_map(|path| path.to_str())
+                .flat_map(|path| ["--checkpoint", path]),
+        );
         words.extend(self.sources.trust_remote_code.then_some("--trust-remote-code"));
         Some(printable(&shlex::try_join(words).ok()?))
     }
@@ -112,5 +135,7 @@ impl Arguments {
 }
 
 fn parse_pair(pair: &str) -> Result<(String, String), &'static str> {
-    pair.split_once('=').map(|(from, to)| (from.trim().to_owned(), to.trim().to_owned())).ok_or("write it as FROM=TO")
+    pair.split_once('=')
+        .map(|(from, to)| (from.trim().to_owned(), to.trim().to_owned()))
+        .ok_or("write it as FROM=TO")
 }

@@ -25,11 +25,22 @@ pub struct Arguments {
 impl Arguments {
     /// Reads the file before the work, and returns what turns the report into the exit code.
     pub fn open(&self) -> Result<impl Fn(&Report) -> i32> {
-        let waivers = self.waivers.as_deref().map(|path| Waivers::load(path, self.platform.as_deref())).transpose()?;
+        let waivers = self
+            .waivers
+            .as_deref()
+            .map(|path| Waivers::load(path, self.platform.as_deref()))
+            .transpose()?;
         Ok(move |report: &Report| {
-            let review = waivers.as_ref().zip(self.test.as_ref()).and_then(|(all, test)| all.review(test, report));
+            let review = waivers
+                .as_ref()
+                .zip(self.test.as_ref())
+                .and_then(|(all, test)| all.review(test, report));
             review.iter().for_each(|review| output::print_note(&review.message));
-            if review.is_some_and(|review| review.excused) { 0 } else { report.verdict().exit_code() }
+            if review.is_some_and(|review| review.excused) {
+                0
+            } else {
+                report.verdict().exit_code()
+            }
         })
     }
 }

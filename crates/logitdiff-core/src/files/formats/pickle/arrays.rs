@@ -33,12 +33,20 @@ pub struct Arrays<'a> {
 
 impl<'a> Arrays<'a> {
     pub fn new(graph: &'a Graph, storages: &'a Storages) -> Self {
-        Self { graph, storages, spent: 0 }
+        Self {
+            graph,
+            storages,
+            spent: 0,
+        }
     }
 
     pub fn spend(&mut self, work: u64) -> Result<()> {
         self.spent = self.spent.saturating_add(work);
-        limits::check("repeated values in a pickle", self.spent, limits::pickle_work(self.graph.end - self.graph.start))
+        limits::check(
+            "repeated values in a pickle",
+            self.spent,
+            limits::pickle_work(self.graph.end - self.graph.start),
+        )
     }
 
     pub fn array(&mut self, value: Value) -> Result<Found> {
@@ -46,7 +54,9 @@ impl<'a> Arrays<'a> {
         if let Some(tensor) = packed::described_bytes(graph, value) {
             return tensor.map(Found::Tensor);
         }
-        let Some((function, call)) = graph.call(value) else { return Ok(Found::Other) };
+        let Some((function, call)) = graph.call(value) else {
+            return Ok(Found::Other);
+        };
         match (function, graph.items(call.arguments)) {
             ("_rebuild_tensor" | "_rebuild_tensor_v2", arguments) => self.torch_tensor(arguments, None),
             ("_rebuild_tensor_v3", arguments) => self.torch_tensor(arguments, arguments.get(6).copied()),
@@ -60,7 +70,9 @@ impl<'a> Arrays<'a> {
                 Ok(Found::Inner(inner))
             }
             ("_rebuild_tensordict_files_consolidated", &[metadata, storage]) => {
-                let Some((_, storage)) = graph.call(storage) else { return Ok(Found::Other) };
+                let Some((_, storage)) = graph.call(storage) else {
+                    return Ok(Found::Other);
+                };
                 match self.torch_tensor(graph.items(storage.arguments), None)? {
                     Found::Tensor(storage) => packed::consolidated(graph, metadata, &storage).map(Found::Named),
                     _ => Ok(Found::Other),
@@ -83,12 +95,16 @@ impl<'a> Arrays<'a> {
     }
 
     fn numpy_state(&mut self, state: Value) -> Result<Found> {
-        let &[.., shape, dtype, is_fortran, data] = self.graph.items(state) else { return Ok(Found::Other) };
+        let &[.., shape, dtype, is_fortran, data] = self.graph.items(state) else {
+            return Ok(Found::Other);
+        };
         let shape = self.counts(shape)?;
         match (self.graph.node(data), self.graph.items(data)) {
             (_, &[only]) if shape.is_empty() => Ok(Found::Inner(only)),
             (Some(Node::List(_)), _) => Ok(Found::Inner(data)),
-            _ => self.numpy_array(data, dtype, &shape, is_fortran == Value::Int(1)).map(Found::Tensor),
+            _ => self
+                .numpy_array(data, dtype, &shape, is_fortran == Value::Int(1))
+                .map(Found::Tensor),
         }
     }
 
@@ -105,14 +121,21 @@ impl<'a> Arrays<'a> {
     }
 
     fn torch_tensor(&mut self, arguments: &[Value], dtype: Option<Value>) -> Result<Found> {
-        let &[storage, Value::Int(offset @ 0..), shape, strides, ..] = arguments else { return Ok(Found::Other) };
+        let &[storage, Value::Int(offset @ 0..), shape, strides, ..] = arguments else {
+            return Ok(Found::Other);
+        };
         let (source, stored) = self.storage(storage)?;
         let named = dtype.and_then(|dtype| self.graph.global(dtype)?.strip_prefix("torch."));
         let element = named.map_or(stored, Element::from_name);
         let in_bytes = |count: usize| (count as i64).saturating_mul(element.size() as i64);
         let strides = self.counts(strides)?.into_iter().map(in_bytes).collect();
-        let tensor =
-            Tensor::strided(&source, element, in_bytes(offset as usize) as u64, &self.counts(shape)?, strides)?;
+        let tensor = Tensor::strided(
+            &source,
+            element,
+            in_bytes(offset as usize) as u64,
+            &self.counts(shape)?,
+            strides,
+        )?;
         // `expand` lets a few bytes stand for any number of elements.
         let repeated = (tensor.count() as u64).saturating_sub(source.size());
         self.spend(repeated)?;
@@ -121,11 +144,17 @@ impl<'a> Arrays<'a> {
 
     fn storage(&mut self, value: Value) -> Result<(Source, Element)> {
         let find = |graph: &Graph, storages: &Storages, value| {
-            let Node::Persistent(id) = graph.node(value)? else { return None };
+            let Node::Persistent(id) = graph.node(value)? else {
+                return None;
+            };
             let (key, element) = storages::reference(graph, *id)?;
             Some((storages.by_key.get(key)?.clone(), element))
         };
-        let found = match self.graph.call(value).map(|(name, call)| (name, self.graph.items(call.arguments))) {
+        let found = match self
+            .graph
+            .call(value)
+            .map(|(name, call)| (name, self.graph.items(call.arguments)))
+        {
             // Outside `torch.save`, each storage is a whole torch file of its own.
             Some(("_load_from_bytes", &[bytes])) => {
                 let (graph, storages) = storages::read_legacy(&self.bytes(bytes)?)?;
@@ -140,14 +169,22 @@ impl<'a> Arrays<'a> {
     fn counts(&self, list: Value) -> Result<Vec<usize>> {
         let items = self.graph.items(list);
         limits::check("axes", items.len() as u64, limits::AXES as u64)?;
-        let count = |&item| if let Value::Int(count @ 0..) = item { Ok(count as usize) } else { Err(bad_array()) };
+        let count = |&item| {
+            if let Value::Int(count @ 0..) = item {
+                Ok(count as usize)
+            } else {
+                Err(bad_array())
+            }
+        };
         items.iter().map(count).collect()
     }
 
     /// Protocol 2 has no bytes, and writes `_codecs.encode(text, "latin1")`.
     fn bytes(&mut self, value: Value) -> Result<Source> {
         let graph = self.graph;
-        let text = graph.call(value).and_then(|(_, call)| graph.items(call.arguments).first().copied());
+        let text = graph
+            .call(value)
+            .and_then(|(_, call)| graph.items(call.arguments).first().copied());
         let storage = match graph.node(text.unwrap_or(value)) {
             Some(Node::Span { bytes, is_text: false }) => return Ok(bytes.clone()),
             Some(Node::Span { bytes, is_text: true }) => {
@@ -157,7 +194,10 @@ impl<'a> Arrays<'a> {
             Some(Node::Text(text)) => Arc::new(text.chars().map(|letter| letter as u8).collect::<Vec<u8>>()),
             _ => Arc::new(Vec::<u8>::new()),
         };
-        Ok(Source { name: graph.source.name.clone(), storage })
+        Ok(Source {
+            name: graph.source.name.clone(),
+            storage,
+        })
     }
 }
 

@@ -53,31 +53,56 @@ impl Graph {
     }
 
     pub fn node(&self, value: Value) -> Option<&Node> {
-        if let Value::Node(index) = value { self.nodes.get(index) } else { None }
+        if let Value::Node(index) = value {
+            self.nodes.get(index)
+        } else {
+            None
+        }
     }
 
     /// The items of a list or a tuple. Anything else has none.
     pub fn items(&self, value: Value) -> &[Value] {
-        if let Some(Node::List(items)) = self.node(value) { items } else { &[] }
+        if let Some(Node::List(items)) = self.node(value) {
+            items
+        } else {
+            &[]
+        }
     }
 
     /// What a dict holds under `key`.
     pub fn field(&self, value: Value, key: &str) -> Option<Value> {
-        let Node::Dict(fields) = self.node(value)? else { return None };
-        fields.as_chunks().0.iter().find(|&&[own, _]| self.text(own) == Some(key)).map(|&[_, field]| field)
+        let Node::Dict(fields) = self.node(value)? else {
+            return None;
+        };
+        fields
+            .as_chunks()
+            .0
+            .iter()
+            .find(|&&[own, _]| self.text(own) == Some(key))
+            .map(|&[_, field]| field)
     }
 
     pub fn text(&self, value: Value) -> Option<&str> {
-        if let Node::Text(text) = self.node(value)? { Some(text) } else { None }
+        if let Node::Text(text) = self.node(value)? {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn global(&self, value: Value) -> Option<&str> {
-        if let Node::Global(name) = self.node(value)? { Some(name) } else { None }
+        if let Node::Global(name) = self.node(value)? {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     /// A call, with the last part of its function's name. The modules differ between versions of numpy and torch.
     pub fn call(&self, value: Value) -> Option<(&str, &Call)> {
-        let Node::Call(call) = self.node(value)? else { return None };
+        let Node::Call(call) = self.node(value)? else {
+            return None;
+        };
         Some((self.global(call.function)?.rsplit('.').next()?, call))
     }
 }

@@ -24,14 +24,21 @@ impl Graph {
     /// Reads the pickle that starts at `offset`.
     pub fn read(source: &Source, offset: u64) -> Result<Self> {
         let input = Fields::new(source, offset);
-        let mut machine =
-            Machine { input, nodes: Vec::new(), stack: Vec::new(), marks: Vec::new(), memo: HashMap::new() };
+        let mut machine = Machine {
+            input,
+            nodes: Vec::new(),
+            stack: Vec::new(),
+            marks: Vec::new(),
+            memo: HashMap::new(),
+        };
         for count in 0.. {
             limits::check("steps in a pickle", count, limits::PICKLE_STEPS)?;
             let position = machine.input.position();
             match machine.input.array()? {
                 [b'.'] => break,
-                [opcode] => machine.step(opcode).map_err(|error| error.at(format!("pickle byte {position}")))?,
+                [opcode] => machine
+                    .step(opcode)
+                    .map_err(|error| error.at(format!("pickle byte {position}")))?,
             }
         }
         Ok(Self {
@@ -132,21 +139,32 @@ impl Machine {
     fn long(&mut self, width: usize) -> Result<Value> {
         let length = self.input.unsigned(width)?;
         if !(1..=8).contains(&length) {
-            return self.input.skip(length).map(|()| if length == 0 { Value::Int(0) } else { Value::None });
+            return self
+                .input
+                .skip(length)
+                .map(|()| if length == 0 { Value::Int(0) } else { Value::None });
         }
         let unused = 64 - 8 * length;
-        Ok(Value::Int((self.input.unsigned(length as usize)? << unused) as i64 >> unused))
+        Ok(Value::Int(
+            (self.input.unsigned(length as usize)? << unused) as i64 >> unused,
+        ))
     }
 
     fn bytes(&mut self, width: usize) -> Result<Node> {
         let length = self.input.unsigned(width)?;
-        Ok(Node::Span { bytes: self.input.window(length)?, is_text: false })
+        Ok(Node::Span {
+            bytes: self.input.window(length)?,
+            is_text: false,
+        })
     }
 
     fn text(&mut self, width: usize) -> Result<Node> {
         match self.input.unsigned(width)? {
             length @ ..=NAME_BYTES => Ok(Node::Text(self.input.text(length)?)),
-            length => Ok(Node::Span { bytes: self.input.window(length)?, is_text: true }),
+            length => Ok(Node::Span {
+                bytes: self.input.window(length)?,
+                is_text: true,
+            }),
         }
     }
 
@@ -175,7 +193,9 @@ impl Machine {
 
     fn set_state(&mut self) -> Result<()> {
         let state = self.pop()?;
-        let Node::Call(call) = self.top_node()? else { return Err(broken("a state is given to what is no object")) };
+        let Node::Call(call) = self.top_node()? else {
+            return Err(broken("a state is given to what is no object"));
+        };
         call.state = state;
         Ok(())
     }
@@ -207,7 +227,9 @@ impl Machine {
     }
 
     fn top_node(&mut self) -> Result<&mut Node> {
-        let Value::Node(index) = self.top()? else { return Err(missing_operand()) };
+        let Value::Node(index) = self.top()? else {
+            return Err(missing_operand());
+        };
         Ok(&mut self.nodes[index])
     }
 
@@ -216,7 +238,9 @@ impl Machine {
     }
 
     fn pop_text(&mut self) -> Result<String> {
-        let Node::Text(text) = self.top_node()? else { return Err(missing_operand()) };
+        let Node::Text(text) = self.top_node()? else {
+            return Err(missing_operand());
+        };
         let text = text.clone();
         self.pop().map(|_| text)
     }
@@ -227,7 +251,11 @@ impl Machine {
     }
 
     fn pop_to_mark(&mut self) -> Result<Vec<Value>> {
-        let start = self.marks.pop().filter(|&start| start <= self.stack.len()).ok_or_else(missing_operand)?;
+        let start = self
+            .marks
+            .pop()
+            .filter(|&start| start <= self.stack.len())
+            .ok_or_else(missing_operand)?;
         Ok(self.stack.split_off(start))
     }
 }

@@ -25,7 +25,11 @@ pub fn parse(source: &Source, lists: Lists, open_embedded: OpenEmbedded) -> Resu
     let mut offset = 0;
     while offset < source.size() {
         let graph = Graph::read(source, offset)?;
-        records.extend(Walk::new(&graph, &Storages::default()).opening(open_embedded).records(lists)?);
+        records.extend(
+            Walk::new(&graph, &Storages::default())
+                .opening(open_embedded)
+                .records(lists)?,
+        );
         limits::check("records", records.len() as u64, limits::SEQUENCES)?;
         offset = graph.end;
     }

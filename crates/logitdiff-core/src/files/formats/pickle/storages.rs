@@ -20,16 +20,25 @@ pub fn read_legacy(source: &Source) -> Result<(Graph, Storages)> {
     let start = (0..3).try_fold(0, |offset, _| Graph::read(source, offset).map(|graph| graph.end))?;
     let graph = Graph::read(source, start)?;
     let keys = Graph::read(source, graph.end)?;
-    let references =
-        graph.nodes().filter_map(|node| if let Node::Persistent(id) = node { reference(&graph, *id) } else { None });
+    let references = graph.nodes().filter_map(|node| {
+        if let Node::Persistent(id) = node {
+            reference(&graph, *id)
+        } else {
+            None
+        }
+    });
     let elements: HashMap<&str, Element> = references.collect();
     let (mut storages, mut offset) = (Storages::default(), keys.end);
     for &key in keys.items(keys.root) {
-        let known =
-            keys.text(key).and_then(|key| elements.get_key_value(key)).filter(|(_, element)| element.size() > 0);
+        let known = keys
+            .text(key)
+            .and_then(|key| elements.get_key_value(key))
+            .filter(|(_, element)| element.size() > 0);
         let (key, element) = known.ok_or_else(|| damaged("torch file", "a storage is of no known type"))?;
         let length = u64::from_le_bytes(source.array(offset)?).saturating_mul(element.size() as u64);
-        storages.by_key.insert((*key).to_owned(), source.window(offset + 8, length)?);
+        storages
+            .by_key
+            .insert((*key).to_owned(), source.window(offset + 8, length)?);
         offset += 8 + length;
     }
     Ok((graph, storages))
@@ -37,7 +46,9 @@ pub fn read_legacy(source: &Source) -> Result<(Graph, Storages)> {
 
 /// The key and the element of `("storage", torch.FloatStorage, key, device, count)`.
 pub fn reference(graph: &Graph, id: Value) -> Option<(&str, Element)> {
-    let &[_, class, key, ..] = graph.items(id) else { return None };
+    let &[_, class, key, ..] = graph.items(id) else {
+        return None;
+    };
     let name = match graph.global(class)?.rsplit('.').next()?.strip_suffix("Storage")? {
         "Double" => "float64",
         "Float" => "float32",

@@ -35,7 +35,12 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(graph: &'a Graph, storages: &'a Storages) -> Self {
-        Self { graph, arrays: Arrays::new(graph, storages), ancestors: Vec::new(), open_embedded: |_| Ok(Vec::new()) }
+        Self {
+            graph,
+            arrays: Arrays::new(graph, storages),
+            ancestors: Vec::new(),
+            open_embedded: |_| Ok(Vec::new()),
+        }
     }
 
     pub fn opening(self, open_embedded: OpenEmbedded) -> Self {
@@ -44,16 +49,26 @@ impl<'a> Walk<'a> {
 
     pub fn records(mut self, lists: Lists) -> Result<Vec<Tensors>> {
         let graph = self.graph;
-        let root = if let Found::Inner(inner) = self.arrays.array(graph.root)? { inner } else { graph.root };
+        let root = if let Found::Inner(inner) = self.arrays.array(graph.root)? {
+            inner
+        } else {
+            graph.root
+        };
         let items = graph.items(root);
         let is_record = |&item: &Value| match graph.node(item) {
             Some(Node::Dict(_)) => true,
             Some(Node::Call(call)) => !call.fields.is_empty(),
             _ => false,
         };
-        let values =
-            if !items.is_empty() && items.iter().all(is_record) && lists == Lists::AsRecords { items } else { &[root] };
-        let records = values.iter().map(|&value| self.named(value, "")).collect::<Result<Vec<_>>>()?;
+        let values = if !items.is_empty() && items.iter().all(is_record) && lists == Lists::AsRecords {
+            items
+        } else {
+            &[root]
+        };
+        let records = values
+            .iter()
+            .map(|&value| self.named(value, ""))
+            .collect::<Result<Vec<_>>>()?;
         if records.iter().all(|record| record.views.is_empty()) {
             return Err(no_arrays(graph));
         }
@@ -76,10 +91,13 @@ impl<'a> Walk<'a> {
         limits::check("levels of nesting", self.ancestors.len() as u64, limits::NESTING)?;
         let found = match self.number_list(value)? {
             Some(tensor) => Found::Tensor(tensor),
-            None => self
-                .arrays
-                .array(value)
-                .map_err(|error| if name.is_empty() { error } else { error.at(format!("{name:?}")) })?,
+            None => self.arrays.array(value).map_err(|error| {
+                if name.is_empty() {
+                    error
+                } else {
+                    error.at(format!("{name:?}"))
+                }
+            })?,
         };
         match found {
             Found::Tensor(tensor) => {
@@ -116,7 +134,11 @@ impl<'a> Walk<'a> {
             Some(Node::Call(call)) if call.items.is_empty() && call.fields.is_empty() => {
                 // A named tuple has its fields as arguments, and other objects have them as their state.
                 return self.collect(
-                    if call.state == Value::None { call.arguments } else { call.state },
+                    if call.state == Value::None {
+                        call.arguments
+                    } else {
+                        call.state
+                    },
                     name,
                     tensors,
                 );
@@ -130,7 +152,11 @@ impl<'a> Walk<'a> {
         };
         let numbered = items.iter().enumerate().map(|(index, &item)| (index.to_string(), item));
         for (key, child) in numbered.chain(fields.as_chunks().0.iter().map(|&[key, child]| (key_text(key), child))) {
-            self.collect(child, &if name.is_empty() { key } else { format!("{name}.{key}") }, tensors)?;
+            self.collect(
+                child,
+                &if name.is_empty() { key } else { format!("{name}.{key}") },
+                tensors,
+            )?;
         }
         Ok(())
     }
@@ -153,9 +179,9 @@ impl<'a> Walk<'a> {
         self.arrays.spend(1)?;
         if let Some((&length, inner)) = shape.split_first() {
             let items = self.graph.items(value);
-            return items
-                .iter()
-                .try_fold(items.len() == length, |fits, &item| Ok(fits && self.gather(item, inner, numbers)?));
+            return items.iter().try_fold(items.len() == length, |fits, &item| {
+                Ok(fits && self.gather(item, inner, numbers)?)
+            });
         }
         let (number, is_float) = match value {
             Value::Int(number) => (number as f64, false),
@@ -187,7 +213,10 @@ impl Numbers {
         if !self.has_float {
             let whole = values.map(|value| if value.is_nan() { -1 } else { value as i64 });
             Tensor::from_native(file, Arc::new(whole.collect::<Vec<_>>()), Element::Int(8), shape)
-        } else if values.clone().all(|value| value.is_nan() || f64::from(value as f32) == value) {
+        } else if values
+            .clone()
+            .all(|value| value.is_nan() || f64::from(value as f32) == value)
+        {
             let narrow: Vec<f32> = values.map(|value| value as f32).collect();
             Tensor::from_native(file, Arc::new(narrow), Element::Float(Dtype::F32), shape)
         } else {
@@ -197,10 +226,19 @@ impl Numbers {
 }
 
 fn no_arrays(graph: &Graph) -> Error {
-    let globals = graph.nodes().filter_map(|node| if let Node::Global(name) = node { Some(name) } else { None });
+    let globals = graph.nodes().filter_map(|node| {
+        if let Node::Global(name) = node {
+            Some(name)
+        } else {
+            None
+        }
+    });
     let cause = match &globals.take(5).collect::<Vec<_>>()[..] {
         [] => "the pickle holds no arrays".to_owned(),
         names => format!("the pickle holds no arrays; it names {names:?}, none of which was run"),
     };
-    Error::new(cause, "Save the logits as torch tensors, numpy arrays or lists of numbers.")
+    Error::new(
+        cause,
+        "Save the logits as torch tensors, numpy arrays or lists of numbers.",
+    )
 }
