@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Mutex;
 
-use logitdiff_core::internal::{Basis, Control, Measurements, conclude, cores, for_each_job};
+use logitdiff_core::internal::parallel::{cores, for_each_job};
+use logitdiff_core::internal::{Basis, Control, Measurements, conclude};
 use logitdiff_core::{Options, Report, Result, Verdict};
 use serde_json::json;
 

@@ -2,7 +2,6 @@
 
 use crate::align::align;
 use crate::control::Control;
-use crate::error::Result;
 use crate::explain::explain;
 use crate::floor::PrecisionSource;
 use crate::measure::{Measurements, Setup};
@@ -13,6 +12,7 @@ use crate::run::{Run, Start};
 use crate::selection::Selection;
 use crate::verdict::{decide, form_opinion, refuse_uncheckable_rules};
 use crate::{measure, report};
+use logitdiff_files::Result;
 
 /// Judges `candidate` against `reference`. `baselines` are runs known to be correct, whose distance from the reference
 /// is the noise floor. Without any, the floor is a golden's own, or else assumed from the precision.

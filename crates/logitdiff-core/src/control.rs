@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::error::{Error, Result};
+use logitdiff_files::{Error, Result};
 
 /// What a front end adds to a comparison beyond its options.
 #[derive(Clone, Copy, Default)]
@@ -15,7 +15,7 @@ pub struct Control<'a> {
 }
 
 /// Counts finished positions for a [`Control`].
-pub(crate) struct Progress<'a> {
+pub struct Progress<'a> {
     control: Control<'a>,
     done: AtomicU64,
     total: u64,

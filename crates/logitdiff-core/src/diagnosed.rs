@@ -2,11 +2,11 @@
 
 use crate::compare::conclude;
 use crate::control::Control;
-use crate::error::{Error, Result};
 use crate::measure::Measurements;
 use crate::options::Options;
 use crate::outcome::Report;
 use crate::report::checkpoint::CheckpointReport;
+use logitdiff_files::{Error, Result};
 
 pub struct Searched {
     /// The measurements of the comparison, and of the one with the mistakes replayed.

@@ -1,9 +1,9 @@
 //! A few values of each of a run's rows. A search for causes tries thousands of theories, and needs no more than that.
 
-use crate::error::{Error, Result};
 use crate::measure::kernel::top_entries;
 use crate::run::golden::Record;
 use crate::run::{Basis, Logprob, PartialRow, Run, SPELLED_TOKEN_BIT, Scores, Sequence, Start, is_number};
+use logitdiff_files::{Error, Result};
 
 /// Of a whole row: its likeliest tokens, where a cap or a scale shows most, and ids spread over the vocabulary.
 const TOP_COLUMNS: usize = 8;

@@ -16,8 +16,6 @@
 //! ```
 
 // The stages, in the order of the flow, which `compare` shows. Each imports only from those above it.
-mod files;
-
 mod run;
 
 mod read;
@@ -46,28 +44,21 @@ mod diagnosed;
 mod excerpt;
 mod outcome;
 mod pack;
-mod rollouts;
 mod waivers;
-mod weights;
 
 // What every stage may use.
 mod control;
-mod error;
 mod limits;
 mod memory;
 mod options;
 mod parallel;
 mod precision;
-mod printing;
 mod stats;
 mod wording;
 
-#[cfg(test)]
-mod schemas;
-
 pub use compare::compare;
-pub use error::{Error, ErrorKind, Result};
 pub use explain::Pattern;
+pub use logitdiff_files::{Error, ErrorKind, Result};
 pub use options::Options;
 pub use outcome::Report;
 pub use pack::pack;
@@ -80,30 +71,51 @@ pub use verdict::Verdict;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::compare::{baseline_precision, compare_with, conclude, measure};
-    pub use crate::control::Control;
+    pub use crate::control::{Control, Progress};
     pub use crate::diagnosed::{Searched, diagnosed};
     pub use crate::excerpt::{excerpts, state_rows, token_ids};
-    pub use crate::files::atomic::{AtomicFile, remove_unfinished_files, write_file};
-    pub use crate::files::formats::TensorWriter;
-    pub use crate::files::storage::Storage;
-    pub use crate::files::tensor::{Element, Tensor, Tensors};
-    pub use crate::judge::Evidence;
     pub use crate::measure::kernel::Mismatch;
     pub use crate::measure::{Fault, Gap, Measurements, Position, Profile, Routing, Side};
     pub use crate::pack::pack_with;
-    pub use crate::parallel::{cores, for_each_job};
-    pub use crate::printing::{printable, token_text};
     pub use crate::read::{
         Inspection, ReadOptions, append, inspect, json_line, open_storage, parse_reply, refuse_overwriting,
         run_from_tensors, run_metadata, spelled_token,
     };
-    pub use crate::render::Forms;
     pub use crate::report::checkpoint::CheckpointReport;
-    pub use crate::rollouts::{Dump, Keys, RolloutOptions, RolloutReport, rollouts};
+    pub use crate::report::sampled::skew_in_words;
     pub use crate::run::{
         Basis, Batch, Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN,
     };
     pub use crate::waivers::Waivers;
-    pub use crate::weights::{Checked, WeightsReport, check_weights};
-    pub use crate::wording::flags_as_keywords;
+
+    pub mod judge {
+        pub use crate::judge::{
+            Allowance, Evidence, Judgement, Logprobs, Place, Point, Reading, Sample, Skew, SkewCause, Skewed, Test,
+            judge, tail_reach, test_sampled, z_among,
+        };
+    }
+
+    pub mod limits {
+        pub use crate::limits::{
+            CLEAR_STEP, CORRELATED_POSITIONS, FEW_POSITIONS, FEWEST_MATCHED_LOGPROBS, FP32_ROOM, LARGEST_PADDING_SHARE,
+            LOWEST_OWN_LEVEL, MARGINS, MEASURED, ONSET_WIDTH, OWN_STRETCH_ROOM, ROW_MATCH, SHORTEST_STRETCH,
+            SPIKE_CHANCES, UNRELATED_NATS, USUAL_SPREAD, WILD_NATS, WRONG_FROM_THE_START, typical_error,
+        };
+    }
+
+    pub mod parallel {
+        pub use crate::parallel::{cores, for_each_job, map_jobs};
+    }
+
+    pub mod render {
+        pub use crate::render::{Forms, html, outline};
+    }
+
+    pub mod stats {
+        pub use crate::stats::*;
+    }
+
+    pub mod wording {
+        pub use crate::wording::{capitalised, count, flags_as_keywords, listed, number, percent, times};
+    }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
 use crate::precision::Precision;
+use logitdiff_files::{Error, Result};
 
 /// How to compare. The defaults suit most runs; the fields are named after the command's flags.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

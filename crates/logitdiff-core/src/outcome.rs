@@ -116,8 +116,9 @@ impl Report {
         Some(stats::rms(rows().map(|(error, _)| error))? / stats::rms(rows().map(|(_, noise)| noise))?)
     }
 
-    #[cfg(test)]
-    pub(crate) fn schema() -> schemars::Schema {
+    #[cfg(feature = "schemars")]
+    #[doc(hidden)]
+    pub fn schema() -> schemars::Schema {
         schemars::schema_for!(crate::report::body::Body)
     }
 }

@@ -9,10 +9,6 @@ use xxhash_rust::xxh3::Xxh3;
 
 use crate::align::{Alignment, Pair, align};
 use crate::control::{Control, Progress};
-use crate::error::{Error, Result};
-use crate::files::atomic::AtomicFile;
-use crate::files::formats::Header;
-use crate::files::tensor::{Dtype, Element};
 use crate::measure::kernel::Sketcher;
 use crate::measure::{Buffers, Gap, POSITIONS_A_JOB, Profile, Reader, Request, Row, Terms, View, noise, stored};
 use crate::options::Options;
@@ -21,6 +17,10 @@ use crate::precision::Precision;
 use crate::read::refuse_overwriting;
 use crate::run::golden::{CHECKSUM, FORMAT, LARGEST_ID, Record, SEQUENCE_FIELDS, SKETCH_RANGES, TOP_ENTRIES, VERSION};
 use crate::run::{Basis, Logprob, Run, Scores, Sequence, Start};
+use logitdiff_files::atomic::AtomicFile;
+use logitdiff_files::formats::Header;
+use logitdiff_files::tensor::{Dtype, Element};
+use logitdiff_files::{Error, Result};
 
 /// How many records are in memory before they are written.
 const BATCH: usize = 2048;

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use crate::error::{Error, Result};
+use logitdiff_files::{Error, Result};
 
 /// How many threads to use: one for each core, unless `LOGITDIFF_THREADS` asks for fewer.
 pub fn cores() -> usize {

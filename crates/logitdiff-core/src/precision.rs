@@ -5,14 +5,14 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
+use logitdiff_files::Error;
 
 /// The arithmetic that a run is meant to use, from the finest to the coarsest. The last three are for quantised
 /// weights.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase", try_from = "String", into = "String")]
-#[cfg_attr(test, schemars(!try_from, !into))]
+#[cfg_attr(feature = "schemars", schemars(!try_from, !into))]
 #[non_exhaustive]
 pub enum Precision {
     Fp32,

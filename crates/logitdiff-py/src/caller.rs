@@ -4,7 +4,7 @@ use std::io::{Write, stderr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use logitdiff_core::internal::printable;
+use logitdiff_files::printing::printable;
 use logitdiff_sources::{LogProgress, Observer};
 use pyo3::prelude::*;
 

@@ -1,6 +1,6 @@
 //! The library's errors as Python's.
 
-use logitdiff_core::internal::flags_as_keywords;
+use logitdiff_core::internal::wording::flags_as_keywords;
 use pyo3::prelude::*;
 
 pyo3::import_exception!(logitdiff._errors, InputError);

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::path::PathBuf;
 
 use logitdiff_core::Report;
-use logitdiff_core::internal::{CheckpointReport, Forms, Waivers};
+use logitdiff_core::internal::render::Forms;
+use logitdiff_core::internal::{CheckpointReport, Waivers};
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
 

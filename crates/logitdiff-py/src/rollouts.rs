@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use logitdiff_core::internal::{self, Control, Dump, Keys, RolloutOptions, RolloutReport, Tensors};
+use logitdiff_core::internal::Control;
+use logitdiff_files::tensor::Tensors;
+use logitdiff_rollouts::{Dump, Keys, RolloutOptions, RolloutReport};
 use pyo3::prelude::*;
 
 use crate::error::input_error;
@@ -68,7 +70,7 @@ pub fn rollouts(
     let dump = dump.into_dump()?;
     with_progress(py, "judging steps", move |control| {
         let vocabulary = vocabulary(tokenizer, None)?;
-        let report = internal::rollouts(
+        let report = logitdiff_rollouts::rollouts(
             &dump,
             &options,
             Control {

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use logitdiff_core::internal::{
-    Batch, Element, ReadOptions, Storage, Tensor, Tensors, append, excerpts, open_storage, run_from_tensors,
-    state_rows, token_ids,
+    Batch, ReadOptions, append, excerpts, open_storage, run_from_tensors, state_rows, token_ids,
 };
 use logitdiff_core::{Error, Run};
+use logitdiff_files::storage::Storage;
+use logitdiff_files::tensor::{Element, Tensor, Tensors};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use logitdiff_core::internal::{AtomicFile, TensorWriter, run_metadata};
+use logitdiff_core::internal::run_metadata;
+use logitdiff_files::atomic::AtomicFile;
+use logitdiff_files::formats::TensorWriter;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 

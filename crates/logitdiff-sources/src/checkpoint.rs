@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use logitdiff_core::internal::{Checked, CheckpointReport, Control, check_weights};
+use logitdiff_core::internal::{CheckpointReport, Control};
 use logitdiff_core::{Error, ErrorKind, Result};
+use logitdiff_weights::{Checked, check_weights};
 use serde_json::json;
 use tempfile::TempDir;
 

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use logitdiff_core::internal::{self, Element, Logprob, PartialRow, Scores, Sequence, Start, UNKNOWN_TOKEN};
+use logitdiff_core::internal::{self, Logprob, PartialRow, Scores, Sequence, Start, UNKNOWN_TOKEN};
 use logitdiff_core::{Error, Result, Run};
+use logitdiff_files::tensor::Element;
 
 /// How many tensors, sequences and tokens are listed.
 const LISTED: usize = 12;
@@ -40,7 +41,10 @@ pub fn describe(file: &Path) -> Result<Description> {
         Err(error) => Some(error),
     };
     Ok(Description {
-        text: lines.iter().map(|line| internal::printable(line) + "\n").collect(),
+        text: lines
+            .iter()
+            .map(|line| logitdiff_files::printing::printable(line) + "\n")
+            .collect(),
         fault,
     })
 }
@@ -104,7 +108,7 @@ fn tokens(run: &Run, sequence: &Sequence) -> String {
         return "no token ids".to_owned();
     };
     let name = |id: &u32| match run.spellings.get(id) {
-        Some(bytes) => format!("\"{}\"", internal::token_text(bytes)),
+        Some(bytes) => format!("\"{}\"", logitdiff_files::printing::token_text(bytes)),
         None if *id == UNKNOWN_TOKEN => "?".to_owned(),
         None => id.to_string(),
     };

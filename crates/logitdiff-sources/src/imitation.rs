@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use logitdiff_core::internal::{AtomicFile, Batch, TensorWriter};
+use logitdiff_core::internal::Batch;
 use logitdiff_core::{Result, Run};
+use logitdiff_files::atomic::AtomicFile;
+use logitdiff_files::formats::TensorWriter;
 use serde::Serialize;
 
 /// The fields are those of the job that `python/logitdiff/_record` describes.

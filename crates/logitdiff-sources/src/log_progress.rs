@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use logitdiff_core::internal::printable;
+use logitdiff_files::printing::printable;
 
 const BETWEEN_LINES: Duration = Duration::from_secs(10);
 

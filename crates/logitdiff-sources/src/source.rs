@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use logitdiff_core::internal::{AtomicFile, json_line};
+use logitdiff_core::internal::json_line;
 use logitdiff_core::{Error, Result, Run};
+use logitdiff_files::atomic::AtomicFile;
 
 use crate::input::Input;
 use crate::model::Model;

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use logitdiff_core::internal::write_file;
 use logitdiff_core::{Error, Result};
+use logitdiff_files::atomic::write_file;
 use logitdiff_text::Vocabulary;
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::Uri;

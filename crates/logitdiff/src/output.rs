@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use logitdiff_core::internal::printable;
 use logitdiff_core::{Error, Result};
+use logitdiff_files::printing::printable;
 use logitdiff_sources::{LogProgress, Observer};
 
 use crate::signals;

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use logitdiff_core::Result;
-use logitdiff_core::internal::{AtomicFile, Forms, refuse_overwriting};
+use logitdiff_core::internal::refuse_overwriting;
+use logitdiff_core::internal::render::Forms;
+use logitdiff_files::atomic::AtomicFile;
 
 use crate::output;
 

@@ -17,7 +17,7 @@ pub fn is_cancelled() -> bool {
 /// The process still ends by the signal, as shells and CI systems expect.
 #[cfg(unix)]
 pub fn clean_up_before_ending() {
-    use logitdiff_core::internal::remove_unfinished_files;
+    use logitdiff_files::atomic::remove_unfinished_files;
     use signal_hook::consts::{SIGINT, SIGTERM};
     use signal_hook::iterator::Signals;
     use signal_hook::low_level::emulate_default_handler;

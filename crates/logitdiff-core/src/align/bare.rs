@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::error::Result;
-use crate::files::tensor::{DenseRows, Dtype};
 use crate::run::{Run, Scores, Sequence, Start};
+use logitdiff_files::Result;
+use logitdiff_files::tensor::{DenseRows, Dtype};
 
 pub fn fit(runs: &mut [Cow<Run>], notes: &mut Vec<String>) {
     for index in 0..runs.len() {

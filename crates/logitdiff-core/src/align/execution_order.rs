@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::files::names::natural_key;
+use logitdiff_files::names::natural_key;
 
 /// Words in the names of modules, from the earliest that a transformer runs to the latest. A part of a name has the rank
 /// of the longest word that it holds.

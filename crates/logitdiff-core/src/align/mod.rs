@@ -16,9 +16,9 @@ pub use placement::{Cause, Parting, Placed};
 pub use states::{StateKind, StateName, StatePair};
 
 use crate::control::Control;
-use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::run::{Basis, Run, Scores, StoredFloor};
+use logitdiff_files::{Error, Result};
 
 pub struct Alignment<'a> {
     pub reference: Cow<'a, Run>,

@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use super::pairing;
 use super::placement::{self, Overlap, Parting, Placed};
-use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::run::{Run, UNKNOWN_TOKEN};
 use crate::wording::{count, listed};
+use logitdiff_files::{Error, Result};
 
 /// A sequence of the reference and its counterparts.
 pub struct Pair {

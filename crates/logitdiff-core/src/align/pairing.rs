@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::error::{Error, Result};
 use crate::run::{Run, UNKNOWN_TOKEN};
 use crate::wording::count;
+use logitdiff_files::{Error, Result};
 
 /// For each sequence of `reference`, its index in `other`: by tokens where both runs name them, or else by order.
 pub fn partners(reference: &Run, other: &Run) -> Result<Vec<Option<usize>>> {

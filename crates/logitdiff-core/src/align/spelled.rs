@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::error::Result;
 use crate::run::{PartialRow, Run, SPELLED_TOKEN_BIT, Scores, UNKNOWN_TOKEN};
+use logitdiff_files::Result;
 
 pub fn reconcile(runs: &mut [Cow<Run>], vocabulary: Option<&[Vec<u8>]>, notes: &mut Vec<String>) -> Result<()> {
     if runs.iter().all(|run| run.spellings.is_empty()) || !runs.iter().any(|run| uses_ids(run)) {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::execution_order;
-use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::run::Run;
 use crate::wording::listed;
+use logitdiff_files::{Error, Result};
 
 /// The names under which a model gives one vector for a whole sequence.
 const POOLED_OUTPUTS: [&str; 3] = ["embeddings", "sentence_embedding", "pooler_output"];

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use crate::error::{Error, Result};
 use crate::limits::{LARGEST_PADDING_SHARE, SMALLEST_PADDING, UNTRAINED_GAP};
 use crate::options::Options;
 use crate::run::{Run, Scores, is_masked};
 use crate::stats;
+use logitdiff_files::{Error, Result};
 
 /// `runs` are the reference, the candidate and the baselines.
 pub fn shared_width(runs: &[Cow<Run>], options: &Options, notes: &mut Vec<String>) -> Result<Option<usize>> {

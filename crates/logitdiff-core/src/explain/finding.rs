@@ -10,7 +10,7 @@ use crate::measure::kernel::Mismatch;
 
 /// The shape of an error, which says where to look for its cause.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Pattern {

@@ -6,8 +6,8 @@ use super::kernel::Wanted;
 use super::reader::{Buffers, Reader};
 use super::row::Row;
 use crate::align::Pair;
-use crate::error::Result;
 use crate::run::Logprob;
+use logitdiff_files::Result;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Fork {

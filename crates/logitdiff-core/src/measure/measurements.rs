@@ -10,8 +10,8 @@ use super::position::Position;
 use super::profile::Profile;
 use super::screening::Totals;
 use crate::align::{Alignment, Parting, StateName};
-use crate::error::{Error, Result};
 use crate::run::{Basis, Run, UNKNOWN_TOKEN};
+use logitdiff_files::{Error, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Measurements {

@@ -16,11 +16,11 @@ use super::rule_figures::{self, RuleFigures};
 use super::states::{self, StateFigures};
 use super::stored;
 use crate::align::Pair;
-use crate::error::Result;
 use crate::precision::Precision;
 use crate::run::golden::PROBES;
 use crate::run::{Basis, Logprob, is_number};
 use crate::stats;
+use logitdiff_files::Result;
 
 /// How many of each side's top tokens are kept.
 const KEPT: usize = 5;

@@ -3,10 +3,10 @@
 use super::kernel::{Difference, Sketcher, TOP};
 use super::row::{Request, Row};
 use crate::align::{Alignment, Pair, Placed};
-use crate::error::Result;
 use crate::options::Options;
 use crate::run::golden::Record;
 use crate::run::{Basis, Run};
+use logitdiff_files::Result;
 
 pub struct Reader<'a> {
     pub alignment: &'a Alignment<'a>,

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use super::kernel::{self, Difference, Entry, Sketcher, Summary, Wanted, summarise, top_entries};
 use super::stored;
-use crate::error::Result;
-use crate::files::tensor::Dtype;
 use crate::limits::{FEW_CLASSES, NORMALISED_SLACK, STAND_IN_CEILING};
 use crate::run::golden::{PROBES, Record};
 use crate::run::{Logprob, PartialRow, Scores, is_masked, is_number};
+use logitdiff_files::Result;
+use logitdiff_files::tensor::Dtype;
 
 pub fn probe_ids(width: usize) -> [u32; PROBES] {
     std::array::from_fn(|index| ((2 * index + 1) * width / (2 * PROBES)) as u32)

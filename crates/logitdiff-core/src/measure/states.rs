@@ -9,9 +9,9 @@ use super::figures::{ByRole, Role};
 use super::reader::{Buffers, Reader};
 use super::routing::{Choice, Routing};
 use crate::align::{Pair, Placed, StateKind, StatePair};
-use crate::error::Result;
 use crate::run::Run;
 use crate::stats;
+use logitdiff_files::Result;
 
 /// How far from 1 a sum of probabilities in bf16 can be.
 const PROBABILITY_SLACK: f32 = 0.01;

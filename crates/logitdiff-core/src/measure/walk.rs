@@ -12,10 +12,10 @@ use super::reader::{Buffers, Reader};
 use super::screening::screen;
 use crate::align::{Alignment, Pair};
 use crate::control::{Control, Progress};
-use crate::error::{Error, Result};
 use crate::memory;
 use crate::options::Options;
 use crate::parallel::{cores, for_each_job};
+use logitdiff_files::{Error, Result};
 
 /// Few enough to share a short run among the cores, and enough for files to be read in stretches.
 pub const POSITIONS_A_JOB: usize = 16;

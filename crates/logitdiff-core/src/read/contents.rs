@@ -3,12 +3,12 @@
 use super::assemble::run_from_tensors;
 use super::joining::append;
 use super::options::ReadOptions;
-use crate::error::{Error, Result};
-use crate::files::json::line_at;
-use crate::files::limits;
-use crate::files::storage::Source;
-use crate::files::tensor::Tensors;
 use crate::run::Run;
+use logitdiff_files::json::line_at;
+use logitdiff_files::limits;
+use logitdiff_files::storage::Source;
+use logitdiff_files::tensor::Tensors;
+use logitdiff_files::{Error, Result};
 
 pub struct Contents {
     pub format: &'static str,

@@ -6,11 +6,11 @@ use super::contents::Contents;
 use super::options::ReadOptions;
 use super::replies::Prompts;
 use super::{golden, llama, llama_kl, records};
-use crate::error::Result;
-use crate::files::formats::{self, Format, Unwrapped};
-use crate::files::json;
-use crate::files::storage::Source;
-use crate::files::tensor::Tensors;
+use logitdiff_files::Result;
+use logitdiff_files::formats::{self, Format, Unwrapped};
+use logitdiff_files::json;
+use logitdiff_files::storage::Source;
+use logitdiff_files::tensor::Tensors;
 
 const CONVERT: &str = "Save the logits as safetensors, npy, npz, a torch file or JSON Lines (see docs/formats.md).";
 

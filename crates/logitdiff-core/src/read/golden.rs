@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::error::{Error, Result};
-use crate::files::limits;
-use crate::files::storage::Source;
-use crate::files::tensor::{DenseRows, Tensor, Tensors};
 use crate::run::golden::{CHECKSUM, FORMAT, LARGEST_ID, Record, SEQUENCE_FIELDS, VERSION};
 use crate::run::{PartialRow, PartialRows, Run, Scores, Sequence, Start, StoredFloor};
+use logitdiff_files::limits;
+use logitdiff_files::storage::Source;
+use logitdiff_files::tensor::{DenseRows, Tensor, Tensors};
+use logitdiff_files::{Error, Result};
 
 const RESTORE: &str = "Restore it, or pack it again with `logitdiff pack`.";
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use super::assemble::names;
 use super::contents::Part;
 use super::path;
-use crate::error::Result;
 use crate::run::Run;
+use logitdiff_files::Result;
 
 pub struct Inspection {
     pub format: String,

@@ -1,8 +1,8 @@
 //! Puts runs together, from the records of a file or the files of a folder.
 
-use crate::error::{Error, Result};
-use crate::files::limits;
 use crate::run::Run;
+use logitdiff_files::limits;
+use logitdiff_files::{Error, Result};
 
 /// Puts the sequences of `part` after those of `whole`. Where their provenance differs, the first stands.
 pub fn append(whole: &mut Run, part: Run) -> Result<()> {

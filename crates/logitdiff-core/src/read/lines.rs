@@ -7,8 +7,8 @@ use super::assemble::names;
 use super::logprobs::{Entry, Naming, Token, Top, push_sequence};
 use super::replies::bad_layout;
 use super::version::check_version;
-use crate::error::{Error, Result};
 use crate::run::Run;
+use logitdiff_files::{Error, Result};
 
 const LOGPROBS: &[&str] = &["logprobs", "token_logprobs", "log_probs"];
 

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::assemble::names;
 use super::contents::Contents;
-use crate::error::Result;
-use crate::files;
-use crate::files::formats::bare_numbers;
-use crate::files::tensor::{Element, Tensors};
+use logitdiff_files as files;
+use logitdiff_files::Result;
+use logitdiff_files::formats::bare_numbers;
+use logitdiff_files::tensor::{Element, Tensors};
 
 /// `llama-results` writes `tokens` and `logits` as GGUF.
 pub fn results(mut tensors: Tensors) -> Result<Contents> {

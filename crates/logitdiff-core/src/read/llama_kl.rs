@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use super::contents::Contents;
 use super::options::ReadOptions;
-use crate::error::{Error, Result};
-use crate::files::fields::Fields;
-use crate::files::formats::damaged;
-use crate::files::limits;
-use crate::files::storage::Source;
 use crate::run::{Logprob, PartialRow, PartialRows, Run, Scores, Sequence, Start};
+use logitdiff_files::fields::Fields;
+use logitdiff_files::formats::damaged;
+use logitdiff_files::limits;
+use logitdiff_files::storage::Source;
+use logitdiff_files::{Error, Result};
 
 const MAGIC: &[u8] = b"_logits_";
 

@@ -8,11 +8,11 @@ use super::detect::{self, Context};
 use super::options::ReadOptions;
 use super::replies::Prompts;
 use super::{path, records};
-use crate::error::{Error, Result};
-use crate::files::json;
-use crate::files::storage::{Source, Storage};
-use crate::files::tensor::{Dtype, Element, Tensor, Tensors};
 use crate::run::Run;
+use logitdiff_files::json;
+use logitdiff_files::storage::{Source, Storage};
+use logitdiff_files::tensor::{Dtype, Element, Tensor, Tensors};
+use logitdiff_files::{Error, Result};
 
 impl Run {
     /// Opens a file or a folder in any supported format, told by its content. Rows are read when they are needed.

@@ -1,6 +1,6 @@
 //! Choices that a file leaves open.
 
-use crate::files::formats::Lists;
+use logitdiff_files::formats::Lists;
 
 #[derive(Debug, Clone, Default)]
 pub struct ReadOptions {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::path::{is_named_like_a_run, split_choice};
-use crate::error::{Error, Result};
+use logitdiff_files::{Error, Result};
 
 /// An input is given as the user typed it, so it may be a folder of runs, `FILE#NAME`, or no path at all.
 pub fn refuse_overwriting(

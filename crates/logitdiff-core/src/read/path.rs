@@ -7,11 +7,11 @@ use super::contents::Contents;
 use super::detect::{self, Context};
 use super::joining::append;
 use super::options::ReadOptions;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::files::names::natural_key;
-use crate::files::storage::read_failure;
 use crate::run::Run;
+use logitdiff_files as files;
+use logitdiff_files::names::natural_key;
+use logitdiff_files::storage::read_failure;
+use logitdiff_files::{Error, Result};
 
 /// Up to this many files of a folder are kept open.
 const OPEN_FILES: usize = 32;

@@ -8,10 +8,10 @@ use super::contents::{Contents, Place};
 use super::lines;
 use super::options::ReadOptions;
 use super::replies::{self, Prompts, Replies};
-use crate::error::{Error, Result};
-use crate::files::json::{Scanner, for_each_event, is_between_records, line_at, numbers};
-use crate::files::storage::Source;
-use crate::files::tensor::{Dtype, Tensors};
+use logitdiff_files::json::{Scanner, for_each_event, is_between_records, line_at, numbers};
+use logitdiff_files::storage::Source;
+use logitdiff_files::tensor::{Dtype, Tensors};
+use logitdiff_files::{Error, Result};
 
 struct Reader<'a> {
     select: Option<&'a str>,

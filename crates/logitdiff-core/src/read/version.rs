@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{Error, Result};
+use logitdiff_files::{Error, Result};
 
 /// The newest version that this release reads, and the one that it writes.
 pub const RUN_VERSION: u64 = 1;

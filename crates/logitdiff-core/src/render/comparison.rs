@@ -1,7 +1,6 @@
 //! A comparison as the paragraphs and tables of its outline.
 
 use super::outline::{Depth, Details, Outline, Paragraph, Table, bar, table};
-use crate::printing::printable;
 use crate::report::Contents;
 use crate::report::body::{Body, RuleResult, Token, WorstPosition};
 use crate::report::diagnosis::Diagnosis;
@@ -9,6 +8,7 @@ use crate::report::trace::Bin;
 use crate::run::Basis;
 use crate::verdict::{PartingKind, RuleKind, Verdict};
 use crate::wording::{capitalised, count, exact, flags_as_keywords, number, percent, times};
+use logitdiff_files::printing::printable;
 
 const SHOWN_PARTINGS: usize = 3;
 const SHOWN_POSITIONS: usize = 3;

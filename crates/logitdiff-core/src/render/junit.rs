@@ -4,8 +4,8 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::outline::Outline;
 use super::terminal;
-use crate::printing::printable;
 use crate::verdict::Verdict;
+use logitdiff_files::printing::printable;
 
 pub fn render(outline: &Outline) -> String {
     let mut status = match outline.verdict {

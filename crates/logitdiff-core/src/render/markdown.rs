@@ -1,7 +1,7 @@
 //! The report for a pull request.
 
 use super::outline::{Details, Outline, Table};
-use crate::printing::printable;
+use logitdiff_files::printing::printable;
 
 pub fn render(outline: &Outline) -> String {
     let mut blocks = vec![format!(

@@ -1,8 +1,8 @@
 //! Any report as paragraphs and tables of plain text, which every renderer lays out in its own way.
 
-use crate::printing::printable;
 use crate::verdict::Verdict;
 use crate::wording::capitalised;
+use logitdiff_files::printing::printable;
 
 /// Sentences that belong together.
 pub type Paragraph = Vec<String>;

@@ -6,8 +6,8 @@ use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
 use super::outline::{Outline, Table};
-use crate::printing::printable;
 use crate::verdict::Verdict;
+use logitdiff_files::printing::printable;
 
 const WIDTH: usize = 100;
 

@@ -16,8 +16,8 @@ pub const SCHEMA_VERSION: u32 = 1;
 
 /// The report of `logitdiff compare`. Later releases may add keys. Sequences and positions count from 0.
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[cfg_attr(test, schemars(rename = "Report"))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", schemars(rename = "Report"))]
 pub struct Body {
     pub schema_version: u32,
     /// By the user's rules where any are given, and otherwise the same as `opinion.verdict`.
@@ -59,7 +59,7 @@ pub struct Body {
 
 /// The verdict of the calibrated judge.
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Opinion {
     pub verdict: Verdict,
     pub summary: String,
@@ -72,7 +72,7 @@ pub struct Opinion {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Input {
     pub name: String,
     pub holds: Basis,
@@ -80,7 +80,7 @@ pub struct Input {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct FloorReport {
     /// False where the floor is assumed from the precision.
     pub measured: bool,
@@ -96,7 +96,7 @@ pub struct FloorReport {
 
 /// Over the positions that were judged. A figure that the runs cannot give is null.
 #[derive(Debug, Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Metrics {
     pub sequences: usize,
@@ -126,7 +126,7 @@ pub struct Metrics {
 }
 
 #[derive(Debug, Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Distribution {
     pub mean: f32,
@@ -140,7 +140,7 @@ pub struct Distribution {
 
 /// Between the reference's row and the candidate's.
 #[derive(Debug, Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Cosine {
     pub mean: f32,
@@ -148,7 +148,7 @@ pub struct Cosine {
 }
 
 #[derive(Debug, Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct TopOne {
     pub agreement: f32,
@@ -159,7 +159,7 @@ pub struct TopOne {
 
 /// Means over positions, each from 0 to 1.
 #[derive(Debug, Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct TopK {
     pub k: u8,
@@ -170,7 +170,7 @@ pub struct TopK {
 
 /// With r the candidate's logprob of the actual token minus the reference's.
 #[derive(Debug, Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ActualToken {
     pub positions: usize,
@@ -187,7 +187,7 @@ pub struct ActualToken {
 }
 
 #[derive(Debug, Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
     pub pattern: Pattern,
@@ -241,7 +241,7 @@ impl Finding {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum FaultKind {
     ExtraError,
@@ -250,7 +250,7 @@ pub enum FaultKind {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct RuleResult {
     pub rule: RuleKind,
     pub flags: String,
@@ -269,7 +269,7 @@ pub struct RuleResult {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct SuggestedLimits {
     pub atol: f64,
     pub rtol: f64,
@@ -279,7 +279,7 @@ pub struct SuggestedLimits {
 
 /// The smallest faults that the calibrated judge would have failed. Null where none would, or none can be modelled.
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct PowerReport {
     pub summary: String,
     /// The RMS of random error added to every logit.
@@ -292,7 +292,7 @@ pub struct PowerReport {
 
 /// The positions that the user left out of the verdict.
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Skipped {
     pub summary: String,
     pub positions: usize,
@@ -302,7 +302,7 @@ pub struct Skipped {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct PartingReport {
     pub sequence: usize,
     /// The index of the first token that differs.
@@ -316,7 +316,7 @@ pub struct PartingReport {
 }
 
 #[derive(Clone, Default, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct LayersReport {
     pub summary: String,
     pub first_divergent: Option<usize>,
@@ -328,7 +328,7 @@ pub struct LayersReport {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct RoutingReport {
     pub summary: String,
     pub faulty: bool,
@@ -346,7 +346,7 @@ pub struct RoutingReport {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct FlipReport {
     pub sequence: usize,
     pub position: u32,
@@ -359,7 +359,7 @@ pub struct FlipReport {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct WorstPosition {
     pub sequence: usize,
     pub position: u32,
@@ -373,7 +373,7 @@ pub struct WorstPosition {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Token {
     /// Null where a reply gave only the text.
     pub id: Option<u32>,

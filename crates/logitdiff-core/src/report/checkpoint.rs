@@ -9,7 +9,7 @@ use crate::wording::{number, percent};
 /// Only `--checkpoint` gives it. The rest of the report is then about the engine, against the reference's code run on
 /// this checkpoint's weights.
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct CheckpointReport {
     pub name: String,
     /// These three are as `logitdiff weights` gives them.
@@ -21,7 +21,7 @@ pub struct CheckpointReport {
 
 /// Of the checkpoint's weights against the original ones, both run by the reference's code.
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Cost {
     pub kl: Option<f32>,
     /// As a share.

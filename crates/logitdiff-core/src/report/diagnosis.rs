@@ -8,7 +8,7 @@ use crate::wording::{capitalised, count, times};
 
 /// Only `logitdiff diagnose` gives it.
 #[derive(Clone, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Diagnosis {
     /// Whether the reference, run with the `causes`, gives the candidate's logits to within the noise, and no other
     /// mistake that was tried does.
@@ -37,7 +37,7 @@ pub struct Diagnosis {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Cause {
     pub kind: String,
     pub description: String,
@@ -55,14 +55,14 @@ pub struct Cause {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct NotTried {
     pub mistake: String,
     pub reason: String,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Stop {
     Budget,

@@ -8,9 +8,9 @@ use super::body::{Token, WorstPosition};
 use crate::judge::Sample;
 use crate::measure::kernel::Entry;
 use crate::measure::{MeasuredSequence, Measurements, Position, Side};
-use crate::printing::token_text;
 use crate::run::SPELLED_TOKEN_BIT;
 use crate::stats;
+use logitdiff_files::printing::token_text;
 
 const WORST_POSITIONS: usize = 10;
 

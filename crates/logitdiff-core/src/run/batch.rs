@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::files::tensor::Tensor;
+use logitdiff_files::tensor::Tensor;
 
 /// One call of a model, as it was saved.
 #[derive(Clone, Default)]

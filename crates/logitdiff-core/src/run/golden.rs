@@ -3,8 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::partial::{Logprob, PartialRow};
-use crate::error::{Error, Result};
-use crate::files::tensor::DenseRows;
+use logitdiff_files::tensor::DenseRows;
+use logitdiff_files::{Error, Result};
 
 pub const FORMAT: &str = "golden";
 pub const VERSION: u32 = 2;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::error::Result;
+use logitdiff_files::Result;
 
 /// What a run knows about one token's logprob.
 #[derive(Debug, Clone, Copy, PartialEq)]

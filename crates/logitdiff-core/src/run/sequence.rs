@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::basis::Basis;
 use super::batch::Batch;
 use super::partial::PartialRows;
-use crate::error::Result;
-use crate::files::tensor::DenseRows;
 use crate::limits::FEWEST_TOP_ENTRIES;
+use logitdiff_files::Result;
+use logitdiff_files::tensor::DenseRows;
 
 /// A token that the run does not name, such as the prompt of a chat reply. It matches any token.
 pub const UNKNOWN_TOKEN: u32 = u32::MAX;

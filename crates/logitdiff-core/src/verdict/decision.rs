@@ -8,13 +8,13 @@ use super::routing::{JudgedRouting, Ties};
 use super::rules::{self, FittingLimits, RuleOutcome};
 use super::unseen_flips::{FlipLike, resembles_flips};
 use super::{baseline, coverage, loss, ranges, refusals, sampled, thin_evidence};
-use crate::error::Result;
 use crate::floor::{Floor, Inference, PrecisionSource, assumed_sample, infer_precision};
 use crate::judge::{Judgement, Point, Power, Reading, Sample, judge, power};
 use crate::measure::{Fault, Role};
 use crate::precision::Precision;
 use crate::run::Basis;
 use crate::selection::Selection;
+use logitdiff_files::Result;
 
 /// Everything that was decided about a comparison.
 pub struct Decision {

@@ -23,7 +23,7 @@ pub struct Layers {
 }
 
 #[derive(Clone, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct LayerResult {
     pub name: String,
     /// Null for an activation with no number in its name.

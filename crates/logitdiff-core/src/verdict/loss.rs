@@ -2,9 +2,9 @@
 
 use super::refusals::no_such_figure;
 use super::rules::{Rule, RuleKind, RuleOutcome};
-use crate::error::Result;
 use crate::measure::Position;
 use crate::selection::Selection;
+use logitdiff_files::Result;
 
 pub fn check(selection: &Selection) -> Result<Vec<RuleOutcome>> {
     let mut outcomes = Vec::new();

@@ -1,12 +1,12 @@
 //! Errors for comparisons that cannot be decided as they were asked for.
 
-use crate::error::{Error, Result};
 use crate::measure::{RunInfo, Setup};
 use crate::options::Options;
-use crate::printing::printable;
 use crate::run::Basis;
 use crate::selection::Selection;
 use crate::wording::percent;
+use logitdiff_files::printing::printable;
+use logitdiff_files::{Error, Result};
 
 /// It needs only the setup, so that it can be asked before any row is read.
 pub fn refuse_uncheckable_rules(setup: &Setup, options: &Options) -> Result<()> {

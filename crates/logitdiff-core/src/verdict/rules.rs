@@ -3,16 +3,16 @@
 use serde::Serialize;
 
 use super::refusals;
-use crate::error::Result;
 use crate::judge::{PlantedFault, Power, peak_factor};
 use crate::limits::LEAST_KL_COVERAGE;
 use crate::measure::{Fork, MeasuredSequence, Position, Role, TIER_DEPTH};
 use crate::run::Basis;
 use crate::selection::Selection;
 use crate::stats;
+use logitdiff_files::Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum RuleKind {
     Tolerance,
@@ -32,7 +32,7 @@ pub struct Rule {
 }
 
 #[derive(Clone, Copy, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Place {
     pub sequence: usize,
     pub position: u32,

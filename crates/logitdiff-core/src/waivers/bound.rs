@@ -1,8 +1,8 @@
 //! How bad a waived failure may be.
 
-use crate::error::{Error, Result};
 use crate::explain::Pattern;
 use crate::outcome::Report;
+use logitdiff_files::{Error, Result};
 
 /// A suggested bound leaves this much room, so that it does not flake.
 const HEADROOM: f64 = 1.5;

@@ -4,7 +4,7 @@
 use chrono::NaiveDate;
 
 use super::bound::Bound;
-use crate::error::{Error, Result};
+use logitdiff_files::{Error, Result};
 
 const OUR_MARKER: &str = "WAIVE";
 /// TensorRT-LLM's markers of a test that may fail.

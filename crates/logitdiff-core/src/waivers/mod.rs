@@ -11,9 +11,9 @@ use std::time::SystemTime;
 use chrono::{DateTime, Utc};
 
 use self::line::Waiver;
-use crate::error::{Error, Result};
 use crate::outcome::Report;
-use crate::printing::printable;
+use logitdiff_files::printing::printable;
+use logitdiff_files::{Error, Result};
 
 const PLATFORM_VARIABLE: &str = "LOGITDIFF_PLATFORM";
 

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use logitdiff_core::internal::{refuse_overwriting, write_file};
+use logitdiff_core::internal::refuse_overwriting;
 use logitdiff_core::{Error, Result};
+use logitdiff_files::atomic::write_file;
 use logitdiff_text::{Reply, Vocabulary};
 
 use super::document::Document;

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use logitdiff_core::internal::{flags_as_keywords, printable};
+use logitdiff_core::internal::wording::flags_as_keywords;
+use logitdiff_files::printing::printable;
 use logitdiff_text::{Audit, Finding, Severity};
 use serde::Serialize;
 use serde_json::json;

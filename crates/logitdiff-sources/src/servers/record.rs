@@ -5,8 +5,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Mutex;
 
-use logitdiff_core::internal::{AtomicFile, for_each_job, json_line};
+use logitdiff_core::internal::json_line;
+use logitdiff_core::internal::parallel::for_each_job;
 use logitdiff_core::{Error, Result, Run};
+use logitdiff_files::atomic::AtomicFile;
 
 use super::generation::Generator;
 use super::journal::Journal;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use logitdiff_core::Result;
-use logitdiff_core::internal::write_file;
+use logitdiff_files::atomic::write_file;
 use logitdiff_sources::{Audit, Document};
 
 use crate::output;

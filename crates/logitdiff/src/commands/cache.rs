@@ -1,7 +1,7 @@
 //! `logitdiff cache`
 
 use logitdiff_core::Result;
-use logitdiff_core::internal::printable;
+use logitdiff_files::printing::printable;
 use logitdiff_sources::Cache;
 
 use crate::output;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use logitdiff_core::internal::{Control, Dump, Keys, RolloutOptions, rollouts};
+use logitdiff_core::internal::Control;
 use logitdiff_core::{Precision, Result};
+use logitdiff_rollouts::{Dump, Keys, RolloutOptions, rollouts};
 use logitdiff_sources::tokenizer;
 
 use crate::output;

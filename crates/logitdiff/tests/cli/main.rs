@@ -8,6 +8,7 @@ mod guards;
 mod inspect;
 mod program;
 mod released;
+mod schemas;
 mod server_faults;
 mod servers;
 mod stand_in;

@@ -10,11 +10,11 @@ pub use totals::Totals;
 
 use self::passage::Passage;
 use crate::align::{Alignment, Pair};
-use crate::error::Result;
 use crate::limits::{LOUDEST_PASSAGES, PASSAGE_LENGTH, SAMPLED_LOGPROBS};
 use crate::options::Options;
 use crate::parallel::{cores, map_jobs};
 use crate::run::{Basis, Run, Scores};
+use logitdiff_files::Result;
 
 pub struct Screening {
     pub totals: Totals,

@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use super::totals::Totals;
 use crate::align::{Alignment, Pair, Placed};
-use crate::error::Result;
 use crate::limits::{LEAST_DOUBT, SCREENED_WINDOW};
 use crate::measure::kernel::SMALLEST_DIVISOR;
 use crate::options::Options;
 use crate::run::{ActualRows, Logprob, Run, Scores, is_masked, is_number};
+use logitdiff_files::Result;
 
 pub const SIGNS: usize = 10;
 

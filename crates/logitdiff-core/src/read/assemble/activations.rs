@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::inputs::Inputs;
-use crate::error::Result;
-use crate::files::tensor::{DenseRows, Dtype, Tensor};
+use logitdiff_files::Result;
+use logitdiff_files::tensor::{DenseRows, Dtype, Tensor};
 
 /// The tensors of a batch that were computed on the way to its scores.
 #[derive(Default)]

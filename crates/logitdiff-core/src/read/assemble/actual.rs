@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::inputs::Inputs;
 use super::names;
-use crate::error::Result;
-use crate::files::limits;
-use crate::files::tensor::Tensor;
 use crate::parallel::{cores, map_jobs};
 use crate::run::{ActualRows, Run, Scores, Sequence, Start};
+use logitdiff_files::Result;
+use logitdiff_files::limits;
+use logitdiff_files::tensor::Tensor;
 
 /// How far from 1 the mass of a whole row of logprobs can be, in bf16.
 const MASS_TOLERANCE: f64 = 0.05;

@@ -2,9 +2,9 @@
 
 use super::inputs::Inputs;
 use super::names::{self, Views};
-use crate::error::Result;
-use crate::files::tensor::{Element, Tensor};
 use crate::run::{Batch, Run};
+use logitdiff_files::Result;
+use logitdiff_files::tensor::{Element, Tensor};
 
 pub fn describe(views: &Views, scores: &str, is_pooled: bool) -> Batch {
     let has = |names| names::beside(views, scores, names).is_some();

@@ -1,8 +1,8 @@
 //! What the model was given: token ids and the padding mask.
 
-use crate::error::{Error, Result};
-use crate::files::tensor::Tensor;
 use crate::run::{SPELLED_TOKEN_BIT, UNKNOWN_TOKEN};
+use logitdiff_files::tensor::Tensor;
+use logitdiff_files::{Error, Result};
 
 /// Token ids and a mask, both [batch, length], of which at least one is there.
 pub struct Inputs {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::inputs::Inputs;
 use super::names::{self, Views};
-use crate::error::{Error, Result};
-use crate::files::limits;
-use crate::files::tensor::{DenseRows, Dtype, Element, Tensor};
 use crate::run::{Scores, Sequence, Start};
+use logitdiff_files::limits;
+use logitdiff_files::tensor::{DenseRows, Dtype, Element, Tensor};
+use logitdiff_files::{Error, Result};
 
 /// The items of the list called `name`, if they are all floats with rows of one width.
 fn float_items<'a>(views: &'a Views, name: &str) -> Option<Vec<&'a Tensor>> {

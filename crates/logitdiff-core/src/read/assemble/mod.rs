@@ -16,9 +16,9 @@ use self::names::Views;
 use super::joining::append;
 use super::options::ReadOptions;
 use super::version::take_format;
-use crate::error::{Error, Result};
-use crate::files::tensor::{Tensor, Tensors};
 use crate::run::{Batch, HOLDS_VECTORS, Run, Sequence};
+use logitdiff_files::tensor::{Tensor, Tensors};
+use logitdiff_files::{Error, Result};
 
 /// The keys under which a recording says which tensor holds its scores, and what the user should know, a note a line.
 const SCORES_KEY: &str = "logitdiff_scores";

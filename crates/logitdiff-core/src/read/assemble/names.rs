@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{Error, Result};
-use crate::files::tensor::{Element, Tensor};
+use logitdiff_files::tensor::{Element, Tensor};
+use logitdiff_files::{Error, Result};
 
 pub const TOKEN_IDS: &[&str] = &["input_ids", "tokens", "token_ids", "ids"];
 pub const MASK: &[&str] = &["attention_mask", "mask"];

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::activations::{self, Columns, Grid, States};
 use super::inputs::Inputs;
-use crate::error::{Error, Result};
-use crate::files::limits;
-use crate::files::tensor::{DenseRows, Tensor};
 use crate::limits::FEW_CLASSES;
 use crate::run::{Scores, Sequence, Start};
+use logitdiff_files::limits;
+use logitdiff_files::tensor::{DenseRows, Tensor};
+use logitdiff_files::{Error, Result};
 
 /// Which of the inputs' columns a tensor has rows for.
 #[derive(Clone, Copy)]

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::activations::{States, along};
 use super::inputs::Inputs;
-use crate::error::{Error, Result};
-use crate::files::limits;
-use crate::files::tensor::Tensor;
 use crate::run::{Scores, Sequence, Start};
+use logitdiff_files::limits;
+use logitdiff_files::tensor::Tensor;
+use logitdiff_files::{Error, Result};
 
 pub fn sequences(
     logits: &Tensor,

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::names::Views;
-use crate::error::{Error, Result};
-use crate::files::tensor::{DenseRows, Dtype, Element, Tensor};
 use crate::run::golden::LARGEST_ID;
 use crate::run::{Logprob, PartialRow, PartialRows, Scores, Sequence, Start, is_masked};
+use logitdiff_files::tensor::{DenseRows, Dtype, Element, Tensor};
+use logitdiff_files::{Error, Result};
 
 const PREFIXES: [&str; 3] = ["topk_", "top_k_", "top_"];
 const VALUES: [&str; 5] = ["logprobs", "log_probs", "logps", "logits", "values"];

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
-use crate::error::{Error, Result};
 use crate::read::version::RUN_VERSION;
 use crate::run::{FLOOR, Logprob, Run, Scores, Sequence, Start, UNKNOWN_TOKEN, is_floor};
+use logitdiff_files::{Error, Result};
 
 /// One sequence of logprobs as a line with its newline. `run` gives its provenance and its spellings.
 ///

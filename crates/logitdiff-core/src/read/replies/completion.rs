@@ -3,11 +3,11 @@
 use logitdiff_text::reply::{Choice, List, Shape, Usage};
 
 use super::entries::{entries, has_lost_key_order};
-use crate::error::{Error, Result};
-use crate::files::limits;
 use crate::read::joining::add_note;
 use crate::read::logprobs::{Entry, Naming, Token, push_sequence};
 use crate::run::Run;
+use logitdiff_files::limits;
+use logitdiff_files::{Error, Result};
 
 pub const LEFT_OUT_DRAFTED: &str = "Left out the tokens that speculative decoding drafted, whose logprobs come as 0; to \
                                     check them, start the server without it, or with a llama.cpp that scores them.";

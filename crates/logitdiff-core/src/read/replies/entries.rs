@@ -2,9 +2,9 @@
 
 use logitdiff_text::reply::{List, Listing, Row, Shape};
 
-use crate::error::{Error, Result};
 use crate::read::logprobs::{Entry, Token, Top};
 use crate::run::FLOOR;
+use logitdiff_files::{Error, Result};
 
 /// Each row is freed as its entry is made.
 pub fn entries(list: Option<List>) -> Result<Vec<Entry>> {

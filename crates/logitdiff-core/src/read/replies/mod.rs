@@ -13,9 +13,9 @@ use self::refusals::server_error;
 pub use self::refusals::{bad_layout, cut_off};
 pub use self::request::Prompts;
 use super::joining::add_note;
-use crate::error::{Error, Result};
-use crate::files::limits;
 use crate::run::Run;
+use logitdiff_files::limits;
+use logitdiff_files::{Error, Result};
 
 pub fn matches(record: &Json) -> bool {
     const MARKS: [&str; 5] = [

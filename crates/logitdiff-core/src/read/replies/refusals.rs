@@ -1,7 +1,7 @@
 //! Why a reply is not read.
 
-use crate::error::Error;
-use crate::files::storage::cut_short;
+use logitdiff_files::Error;
+use logitdiff_files::storage::cut_short;
 
 pub fn bad_layout(cause: String) -> Error {
     Error::new(cause, "Check it against the layouts in docs/formats.md.")

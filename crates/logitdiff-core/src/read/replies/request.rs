@@ -5,8 +5,8 @@ use std::path::Path;
 use logitdiff_text::json::Json;
 use logitdiff_text::reply::{Prompt, prompts, request_body};
 
-use crate::files::json::significant;
-use crate::files::limits;
+use logitdiff_files::json::significant;
+use logitdiff_files::limits;
 
 #[derive(Default)]
 pub struct Prompts {

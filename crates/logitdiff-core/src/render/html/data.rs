@@ -7,8 +7,8 @@ use half::bf16;
 use serde_json::json;
 
 use crate::measure::Side;
-use crate::printing::token_text;
 use crate::report::trace::Trace;
+use logitdiff_files::printing::token_text;
 
 /// Leaves room for the rest of a page of 5 MB.
 const BUDGET: usize = 4_300_000;

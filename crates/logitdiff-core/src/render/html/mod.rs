@@ -11,9 +11,9 @@ use self::chart::{Chart, LayerChart};
 pub use self::outline::{Figure, outline_page};
 use super::comparison;
 use super::outline::Paragraph;
-use crate::printing::printable;
 use crate::report::Contents;
 use crate::report::body::Body;
+use logitdiff_files::printing::printable;
 
 #[derive(Template)]
 #[template(path = "report.html")]

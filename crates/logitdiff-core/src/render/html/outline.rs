@@ -2,8 +2,8 @@
 
 use askama::Template;
 
-use crate::printing::printable;
 use crate::render::outline::{Outline, Table};
+use logitdiff_files::printing::printable;
 
 pub struct Figure {
     title: &'static str,

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use logitdiff_core::internal::{AtomicFile, write_file};
+use logitdiff_files::atomic::{AtomicFile, write_file};
 
 use super::*;
 

@@ -1,7 +1,8 @@
 //! Strided views against plain indexing.
 
 use half::{bf16, f16};
-use logitdiff_core::internal::{Element, Tensor, Tensors, run_from_tensors};
+use logitdiff_core::internal::run_from_tensors;
+use logitdiff_files::tensor::{Element, Tensor, Tensors};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -5,8 +5,9 @@ mod waiver;
 
 use std::path::PathBuf;
 
-use logitdiff_core::internal::{Control, compare_with, printable};
+use logitdiff_core::internal::{Control, compare_with};
 use logitdiff_core::{Options, Precision, Result};
+use logitdiff_files::printing::printable;
 use logitdiff_sources::{Given, Runs, Settings, open_comparison, tokenizer};
 
 use crate::output;

@@ -1,0 +1,92 @@
+//! What can be wrong with a batch, each with the facts that show it. Sequences are numbered as in the dump.
+
+use super::part::Axis;
+use logitdiff_core::internal::judge::{Skew, SkewCause};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Side {
+    Trainer,
+    Sampler,
+}
+
+/// One token: the index of its response in the batch, and its own there.
+#[derive(Debug, Clone, Copy)]
+pub struct Spot {
+    pub response: usize,
+    pub token: usize,
+}
+
+pub enum Fault {
+    NonFinite {
+        side: Side,
+        tokens: usize,
+        first: Spot,
+    },
+    /// That side holds only zeros in these sequences.
+    Unfilled {
+        side: Side,
+        sequences: Vec<usize>,
+    },
+    /// The trainer's value for token i is the sampler's for token i + shift.
+    Shifted {
+        shift: i64,
+        before: f32,
+        after: f32,
+    },
+    Skewed {
+        cause: SkewCause,
+        skew: Skew,
+    },
+    /// Each of these ratios is to the batch's clean part.
+    Sequences {
+        sequences: Vec<usize>,
+        ratio: f32,
+    },
+    Ranks {
+        ranks: Vec<u32>,
+        sequences: Vec<usize>,
+        ratio: f32,
+    },
+    Onset {
+        axis: Axis,
+        from: u32,
+        sequences: Vec<usize>,
+        ratio: f32,
+    },
+    Growth {
+        ratio: f32,
+    },
+    Column {
+        position: u32,
+        ratio: f32,
+    },
+    /// The largest first, and at least one.
+    Tokens {
+        spots: Vec<Spot>,
+        limit: f32,
+    },
+    /// These two are against the baseline, or the job's first steps.
+    Louder {
+        ratio: f32,
+        limit: f32,
+        is_drift: bool,
+    },
+    HeavierTail {
+        share: f32,
+    },
+    Unrelated,
+}
+
+pub enum Doubt {
+    AllMasked,
+    Unfilled(Side),
+    /// So many tokens are not near-certain.
+    TooFewTokens(usize),
+    /// The bounded k3 is past that of any healthy job, and no sound baseline says that it is this one's noise.
+    Loud {
+        limit: f32,
+        has_baseline: bool,
+    },
+    /// The baseline has a fault of its own, or too few tokens.
+    UnsoundBaseline,
+}

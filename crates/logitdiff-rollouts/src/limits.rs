@@ -1,0 +1,35 @@
+//! The numbers that decide the verdict on an RL batch, with their evidence. Those that a comparison uses too come from
+//! the core.
+
+use std::ops::RangeInclusive;
+
+pub use logitdiff_core::internal::limits::{
+    CLEAR_STEP, CORRELATED_POSITIONS, FEW_POSITIONS, FEWEST_MATCHED_LOGPROBS, FP32_ROOM, LOWEST_OWN_LEVEL, MARGINS,
+    MEASURED, ONSET_WIDTH, OWN_STRETCH_ROOM, ROW_MATCH, SHORTEST_STRETCH, SPIKE_CHANCES, UNRELATED_NATS, USUAL_SPREAD,
+    WILD_NATS, WRONG_FROM_THE_START, typical_error,
+};
+
+/// The largest k3 that has been published for a healthy job, that of DeepSeek-V4, is 0.024.
+pub const LOUDEST_HEALTHY_K3: f32 = 0.025;
+/// With fewer telling tokens than this, a pass would mean nothing.
+pub const FEWEST_SAMPLED_TOKENS: usize = 32;
+/// A token's error is softened by this quantile of the batch's errors, which lies in its clean part if any does.
+pub const SOFTENING_QUANTILE: f32 = 0.3;
+/// How much sequences differ in a healthy batch is read off these quantiles of their levels, which lie this many
+/// deviations apart in normal noise.
+pub const QUIET_SEQUENCE_QUANTILES: RangeInclusive<f32> = 0.05..=0.3;
+pub const QUIET_SEQUENCE_DEVIATIONS: f32 = 1.12;
+/// Another step or rank has other prompts than its baseline, so every room is this much wider.
+pub const OTHER_PROMPTS_ROOM: f32 = 1.25;
+/// A step's baseline is this many sound steps before it. So that a slow rise cannot hide, it is also held against the
+/// job's first steps, with this much more room, since the noise grows as training sharpens the logits.
+pub const RECENT_STEPS: usize = 8;
+pub const FIRST_STEPS: usize = 3;
+pub const DRIFT_ROOM: f32 = 2.3;
+/// The errors past this quantile of the baseline's may be this many times as frequent.
+pub const TAIL_QUANTILE: f32 = 0.99;
+pub const TAIL_SHARE_ROOM: f32 = 5.0;
+/// However heavy the tail, no noise moves a logprob this far. A stand-in for minus infinity does.
+pub const IMPOSSIBLE_NATS: f32 = 100.0;
+/// The sides are unrelated where they are this share as far apart as the logprobs of two different tokens.
+pub const UNRELATED_SHARE: f32 = 0.6;

@@ -1,0 +1,338 @@
+//! Faults and doubts in words.
+
+use super::body::Finding;
+use crate::assess::{Assessment, Axis, Doubt, Fault, Floor, Side, Spot};
+use crate::batch::Batch;
+use crate::limits;
+use logitdiff_core::Pattern;
+use logitdiff_core::Verdict;
+use logitdiff_core::internal::judge::{Skew, SkewCause, Skewed};
+use logitdiff_core::internal::skew_in_words;
+use logitdiff_core::internal::wording::{count, listed, number, percent, times};
+
+const LISTED_SEQUENCES: usize = 256;
+const STALE_WEIGHTS: &str = "the update of the sampler's weights, and any change of its kernels, cache or precision";
+
+fn name_of(side: Side) -> &'static str {
+    match side {
+        Side::Trainer => "trainer",
+        Side::Sampler => "sampler",
+    }
+}
+
+pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
+    let mut finding = match fault {
+        &Fault::NonFinite { side, tokens, first } => non_finite(side, tokens, first, batch),
+        Fault::Unfilled { side, sequences } => unfilled(*side, sequences),
+        &Fault::Shifted { shift, before, after } => shifted(shift, before, after),
+        Fault::Skewed { cause, skew } => skewed(*cause, skew),
+        Fault::Sequences { sequences, ratio } => some_sequences(sequences, *ratio, batch),
+        Fault::Ranks {
+            ranks,
+            sequences,
+            ratio,
+        } => Finding {
+            ranks: ranks.clone(),
+            sequences: sequences.clone(),
+            ..Finding::new(
+                Pattern::SomeSequences,
+                format!(
+                    "the error on {} is {} that of the other ranks",
+                    listed("rank", ranks),
+                    times(*ratio)
+                ),
+                format!(
+                    "That is {} of the step's {}.",
+                    sequences.len(),
+                    count(batch.responses.len(), "sequence")
+                ),
+                "that rank's weights and device, and the engine that serves it",
+            )
+        },
+        Fault::Onset {
+            axis,
+            from,
+            sequences,
+            ratio,
+        } => onset(*axis, *from, sequences, *ratio),
+        &Fault::Growth { ratio } => Finding::new(
+            Pattern::PositionDependent,
+            format!(
+                "the error grows along the responses, to {} that of their quiet part",
+                times(ratio)
+            ),
+            "It rises with the position, and has no single step.".to_owned(),
+            "the precision of the cache, RoPE's settings on each side, and kernels for long contexts",
+        ),
+        &Fault::Column { position, ratio } => Finding {
+            positions: vec![position],
+            ..Finding::new(
+                Pattern::Isolated,
+                format!("position {position} is wrong across the responses"),
+                format!("Its error is {} that of the other positions.", times(ratio)),
+                "the edge of a prefill chunk or a cache block, and how prompt and response are joined",
+            )
+        },
+        Fault::Tokens { spots, limit } => tokens(spots, *limit, batch),
+        &Fault::Louder { ratio, limit, is_drift } => {
+            let other = if is_drift {
+                "that of the job's first steps"
+            } else {
+                "the baseline's"
+            };
+            Finding::new(
+                Pattern::Uniform,
+                format!("the error is {} {other}", times(ratio)),
+                format!(
+                    "It is louder throughout, with no telling shape, and {} would fail.",
+                    times(limit)
+                ),
+                STALE_WEIGHTS,
+            )
+        }
+        &Fault::HeavierTail { share } => Finding::new(
+            Pattern::Uniform,
+            "the error has a heavier tail than the baseline's".to_owned(),
+            format!("{} of the tokens lie beyond the baseline's loudest 1%.", percent(share)),
+            "whether both sides choose the same experts, as with routing replay",
+        ),
+        Fault::Unrelated => Finding::new(
+            Pattern::Uniform,
+            "the two sides have nothing to do with each other".to_owned(),
+            "They differ as much as the logprobs of two different tokens do.".to_owned(),
+            "whether the sequences are in one order on both sides, and whether both load the same model",
+        ),
+    };
+    finding.sequences.truncate(LISTED_SEQUENCES);
+    finding
+}
+
+fn place_of(spot: Spot, batch: &Batch) -> (usize, u32) {
+    let response = &batch.responses[spot.response];
+    (response.number, response.tokens[spot.token].position)
+}
+
+fn non_finite(side: Side, tokens: usize, first: Spot, batch: &Batch) -> Finding {
+    let (sequence, position) = place_of(first, batch);
+    Finding {
+        side: Some(name_of(side)),
+        first_position: Some(position),
+        sequences: vec![sequence],
+        ..Finding::new(
+            Pattern::NonFinite,
+            format!(
+                "the {}'s logprob is NaN or infinite for {}",
+                name_of(side),
+                count(tokens, "token")
+            ),
+            format!("The first is at position {position} of sequence {sequence}, which the mask keeps."),
+            "an overflow on that side, a token that it masks out of the vocabulary, or the loss mask",
+        )
+    }
+}
+
+fn unfilled(side: Side, sequences: &[usize]) -> Finding {
+    Finding {
+        side: Some(name_of(side)),
+        sequences: sequences.to_vec(),
+        ..Finding::new(
+            Pattern::SomeSequences,
+            format!(
+                "the {}'s logprobs were never filled in for {}",
+                name_of(side),
+                count(sequences.len(), "sequence")
+            ),
+            format!(
+                "They are all 0 in {}, though the mask keeps those tokens.",
+                listed("sequence", sequences)
+            ),
+            "requests that were aborted or resumed, and micro-batches that were skipped",
+        )
+    }
+}
+
+fn shifted(shift: i64, before: f32, after: f32) -> Finding {
+    let direction = if shift > 0 { "early" } else { "late" };
+    Finding {
+        shift: Some(shift),
+        ..Finding::new(
+            Pattern::Shifted,
+            format!(
+                "the trainer's logprobs come {} {direction}",
+                count(shift.unsigned_abs() as usize, "token")
+            ),
+            format!(
+                "Moved by that, the mean difference falls from {} nats to {}.",
+                number(before),
+                number(after)
+            ),
+            "where logits are paired with their tokens, and where the response is cut from the sequence",
+        )
+    }
+}
+
+fn skewed(cause: SkewCause, skew: &Skew) -> Finding {
+    let name = |side| {
+        name_of(if side == Skewed::Sampler {
+            Side::Sampler
+        } else {
+            Side::Trainer
+        })
+    };
+    let words = skew_in_words(cause, skew, name);
+    let finding = Finding::new(words.pattern, words.summary, words.evidence, words.look_at);
+    Finding {
+        side: words.side,
+        temperature: words.temperature,
+        mass: words.mass,
+        ..finding
+    }
+}
+
+fn some_sequences(sequences: &[usize], ratio: f32, batch: &Batch) -> Finding {
+    Finding {
+        sequences: sequences.to_vec(),
+        ..Finding::new(
+            Pattern::SomeSequences,
+            format!(
+                "the error in {} of {} is {} the others'",
+                sequences.len(),
+                count(batch.responses.len(), "sequence"),
+                times(ratio)
+            ),
+            format!("It is in {}.", listed("sequence", sequences)),
+            "what those share: padding, packing, a micro-batch, a prefix in the cache, or one engine's weights",
+        )
+    }
+}
+
+fn onset(axis: Axis, from: u32, sequences: &[usize], ratio: f32) -> Finding {
+    let (place, look_at) = match axis {
+        Axis::Turn => (
+            format!("turn {from}, counting from 0"),
+            "whether the trainer reads the tokens that the sampler read: templates, re-tokenising, dropped reasoning",
+        ),
+        Axis::Response => (
+            format!("position {from} of the responses"),
+            "the sampler's cache at that step of decoding: preemption, or new weights over an old cache",
+        ),
+        Axis::Sequence => (
+            format!("position {from}, counting the prompt"),
+            "a sliding window, a cache block, a longest length or RoPE scaling that only one side has",
+        ),
+    };
+    Finding {
+        first_turn: (axis == Axis::Turn).then_some(from),
+        first_position: (axis != Axis::Turn).then_some(from),
+        axis: Some(axis),
+        sequences: sequences.to_vec(),
+        ..Finding::new(
+            Pattern::Onset,
+            format!("the error is {} as large from {place}", times(ratio)),
+            format!(
+                "It steps up there in {}, and stays.",
+                count(sequences.len(), "sequence")
+            ),
+            look_at,
+        )
+    }
+}
+
+fn tokens(spots: &[Spot], limit: f32, batch: &Batch) -> Finding {
+    let (sequences, positions) = spots
+        .iter()
+        .take(LISTED_SEQUENCES)
+        .map(|&spot| place_of(spot, batch))
+        .unzip();
+    Finding {
+        sequences,
+        positions,
+        ..Finding::new(
+            Pattern::Isolated,
+            format!(
+                "the sides disagree on {}, and agree around them",
+                count(spots.len(), "token")
+            ),
+            format!(
+                "The tail of the other tokens would not reach beyond {} nats.",
+                number(limit)
+            ),
+            "those tokens: forced, inserted or re-tokenised ones that the mask should hide, or a failing kernel",
+        )
+    }
+}
+
+/// A clause, and a sentence with the next step.
+pub fn doubt(doubt: &Doubt, assessment: &Assessment, batch: &Batch) -> (String, &'static str) {
+    match *doubt {
+        Doubt::AllMasked => (
+            "the mask keeps no token".to_owned(),
+            "Give a batch that was trained on, or check which mask it is.",
+        ),
+        Doubt::Unfilled(side) => (
+            format!(
+                "the {}'s logprobs were never filled in: all are 0 or NaN",
+                name_of(side)
+            ),
+            if side == Side::Trainer {
+                batch.trainer_setting
+            } else {
+                batch.sampler_setting
+            },
+        ),
+        Doubt::TooFewTokens(tokens) => (
+            format!(
+                "only {} are not near-certain, which cannot tell noise from a bug",
+                count(tokens, "token")
+            ),
+            "Give a larger batch.",
+        ),
+        Doubt::Loud { limit, has_baseline } => (
+            format!(
+                "k3 is {}{}, and healthy jobs stay under {}",
+                number(assessment.metrics.k3),
+                if has_baseline { ", much as in the baseline" } else { "" },
+                number(limit)
+            ),
+            if has_baseline {
+                "Check that the sampler gets the trainer's weights. If it is quantised, say so with --precision."
+            } else {
+                "Stale weights look like this. To tell, give a step that is known to be good as --baseline."
+            },
+        ),
+        Doubt::UnsoundBaseline => (
+            "the baseline has a fault of its own, or too few tokens".to_owned(),
+            "Judge it by itself to see which, and give another.",
+        ),
+    }
+}
+
+pub fn pass(assessment: &Assessment) -> String {
+    let k3 = number(assessment.metrics.k3);
+    match (assessment.verdict, assessment.ratio) {
+        (Verdict::Identical, _) => "both sides hold the same logprobs".to_owned(),
+        (_, Some(ratio)) => {
+            format!(
+                "the trainer's policy is the sampler's: k3 is {k3}, and the error {} the baseline's",
+                times(ratio)
+            )
+        }
+        _ => format!("the trainer's policy is the sampler's: k3 is {k3}, with no telling shape"),
+    }
+}
+
+/// What a pass rules out, and what it does not.
+pub fn power(assessment: &Assessment, floor: &Floor) -> Option<String> {
+    if assessment.verdict == Verdict::Identical {
+        return Some("That is true on-policy training, unless one side was copied from the other.".to_owned());
+    }
+    let loss = percent((100.0 * f64::from(assessment.skew?.least_loss)).ceil() / 100.0);
+    let size = match floor.baseline {
+        Some(_) => "",
+        None => " Without a baseline, so could weights that are a little stale.",
+    };
+    let nats = limits::UNRELATED_NATS;
+    Some(format!(
+        "A truncation that takes under {loss} could pass, and single tokens under {nats} nats apart.{size}"
+    ))
+}

@@ -1,0 +1,279 @@
+//! Flaws, missing tensors, settings and doubts in words.
+
+use std::collections::BTreeMap;
+
+use super::body::{Finding, Pattern};
+use crate::assess::{Assessment, Doubt, Flaw, Judged, Kinship};
+use crate::checkpoint::Setting;
+use crate::pairing::{Order, Sheet, Sides};
+use logitdiff_core::internal::wording::{count, number, percent, times};
+
+pub fn pattern_of(flaw: Flaw) -> Pattern {
+    match flaw {
+        Flaw::NonFinite => Pattern::NonFinite,
+        Flaw::Transposed => Pattern::Transposed,
+        Flaw::Permuted => Pattern::Permuted,
+        Flaw::Swapped(_) => Pattern::Swapped,
+        Flaw::Scaled(_) => Pattern::Scaled,
+        Flaw::Offset(_) => Pattern::Offset,
+        Flaw::WrongRows | Flaw::Different => Pattern::Different,
+        Flaw::Cut(_) => Pattern::Missing,
+    }
+}
+
+fn finding(pattern: Pattern, summary: String, evidence: String, look_at: &str) -> Finding {
+    Finding {
+        pattern,
+        summary,
+        evidence,
+        look_at: look_at.to_owned(),
+        tensor: None,
+        tensors: Vec::new(),
+        setting: None,
+        value: None,
+    }
+}
+
+pub fn findings(assessment: &Assessment, sides: &Sides) -> Vec<Finding> {
+    if let Some(kinship) = &assessment.kinship {
+        return vec![of_kinship(kinship)];
+    }
+    let mut flawed: BTreeMap<(Pattern, &str), Vec<&Judged>> = BTreeMap::new();
+    for pair in &assessment.judged {
+        if let Some(flaw) = pair.flaw {
+            flawed
+                .entry((pattern_of(flaw), &pair.link.sheets(sides).0.name.role))
+                .or_default()
+                .push(pair);
+        }
+    }
+    let mut missing: BTreeMap<&str, Vec<&Sheet>> = BTreeMap::new();
+    for sheet in assessment.missing.iter().map(|&sheet| &sides.reference[sheet]) {
+        missing.entry(&sheet.name.role).or_default().push(sheet);
+    }
+    let mut findings: Vec<Finding> = flawed.values().filter_map(|pairs| of_flaws(pairs, sides)).collect();
+    findings.extend(missing.values().map(|sheets| of_missing(sheets)));
+    findings.extend(
+        assessment
+            .settings
+            .iter()
+            .filter(|setting| !setting.agrees())
+            .map(of_setting),
+    );
+    findings.sort_by_key(|finding| finding.pattern);
+    findings
+}
+
+fn of_kinship(kinship: &Kinship) -> Finding {
+    let (summary, evidence) = match kinship {
+        Kinship::Unrelated => (
+            "these are two unrelated models".to_owned(),
+            "Their matrices have no values in common.",
+        ),
+        Kinship::Retrained(error) => (
+            format!(
+                "these are two versions of one model, whose weights differ by about {}",
+                percent(*error)
+            ),
+            "That is more than their formats explain, as with a fine-tune, or quantised weights that were saved as floats.",
+        ),
+    };
+    finding(
+        Pattern::Different,
+        summary,
+        evidence.to_owned(),
+        "which model and revision the candidate was made from",
+    )
+}
+
+fn label(sheet: &Sheet) -> String {
+    sheet
+        .place_in_stack
+        .map_or_else(|| sheet.tensor.clone(), |place| format!("{}[{place}]", sheet.tensor))
+}
+
+/// Adds the tensors' names to a finding about the first of them.
+fn of_sheets(mut finding: Finding, sheets: &[&Sheet]) -> Finding {
+    finding.tensors = sheets.iter().map(|sheet| sheet.tensor.clone()).collect();
+    finding.tensors.dedup();
+    finding.tensor = finding.tensors.first().cloned();
+    finding.summary = format!("{} {}", label(sheets[0]), finding.summary);
+    if sheets.len() > 1 {
+        finding.summary += &format!(", and likewise {} more of its kind", sheets.len() - 1);
+    }
+    finding
+}
+
+fn of_missing(sheets: &[&Sheet]) -> Finding {
+    let evidence = "No tensor of the candidate has its values, or is in its place.".to_owned();
+    of_sheets(
+        finding(
+            Pattern::Missing,
+            "is missing".to_owned(),
+            evidence,
+            "the converter's map of names, and whether every shard was read",
+        ),
+        sheets,
+    )
+}
+
+fn of_flaws(pairs: &[&Judged], sides: &Sides) -> Option<Finding> {
+    let Judged { link, sums, flaw } = pairs[0];
+    let (flaw, (ours, theirs)) = ((*flaw)?, link.sheets(sides));
+    let size = format!(
+        "As {}, its error is {} of its values, where {} should give {}.",
+        label(theirs),
+        percent(sums.relative_error()),
+        theirs.matrix.format(),
+        percent(sums.expected_relative_error())
+    );
+    let (summary, evidence, look_at) = match flaw {
+        Flaw::NonFinite => (
+            "holds NaN or infinity".to_owned(),
+            format!(
+                "{} has {} of that kind that the reference has not.",
+                label(theirs),
+                count(sums.non_finite, "value")
+            ),
+            "an overflow in a cast to fp16, or a scale of 0",
+        ),
+        Flaw::Transposed => (
+            "is transposed".to_owned(),
+            format!("{size} Transposed, it is sound."),
+            "that tensor's layout in conversion: it is square, so no check of shapes sees this",
+        ),
+        Flaw::Permuted if matches!(link.order, Order::ToNeighbours(_) | Order::ToHalves(_)) => (
+            "lacks the order that RoPE needs".to_owned(),
+            format!(
+                "{size} Its rows are all there, but not interleaved within each head as its format or its siblings demand."
+            ),
+            "the permutation of Q and K in conversion",
+        ),
+        Flaw::Permuted => (
+            "has its rows in another order".to_owned(),
+            format!("{size} In that order, it is sound."),
+            "the permutation of Q and K, and the layout of fused tensors",
+        ),
+        Flaw::Swapped(found) => (
+            "is in another tensor's place".to_owned(),
+            format!(
+                "It should be {}, and is {}, from line {}.",
+                label(theirs),
+                label(found.sheets(sides).1),
+                found.candidate.first
+            )
+            .replace(", from line 0", ""),
+            "the converter's map of names, and the order in which tensors are fused or stacked",
+        ),
+        Flaw::Scaled(factor) => (
+            format!("is {factor:.3} times what it should be"),
+            size,
+            "a scale that is folded in twice or not at all, or an adapter that was merged",
+        ),
+        Flaw::Offset(offset) => (
+            format!("has {} added to every value", number(offset)),
+            size,
+            "whether norms are stored as their weights, or as those less one",
+        ),
+        Flaw::WrongRows => (
+            format!(
+                "is wrong from row {} on, in a few rows",
+                sums.first_wrong_row.unwrap_or(0)
+            ),
+            format!(
+                "Those rows of {} are far beyond what {} should give, and the others are sound.",
+                label(theirs),
+                theirs.matrix.format()
+            ),
+            "added tokens, a shard's edge, or damage to the file",
+        ),
+        Flaw::Different => (
+            "has other values".to_owned(),
+            format!(
+                "{size} That is {} too much, and its cosine with the reference is {:.2}.",
+                times(sums.ratio() as f32),
+                sums.cosine()
+            ),
+            "where that tensor came from: a shard that was lost, another checkpoint, or damage to the file",
+        ),
+        Flaw::Cut(lines) => (
+            "is there only in part".to_owned(),
+            format!(
+                "The candidate has {lines} of its {} lines.",
+                ours.lines(link.reference.are_columns)
+            ),
+            "whether every shard of it was gathered",
+        ),
+    };
+    let value = if let Flaw::Scaled(value) | Flaw::Offset(value) = flaw {
+        Some(value.into())
+    } else {
+        None
+    };
+    let sheets: Vec<&Sheet> = pairs.iter().map(|pair| pair.link.sheets(sides).0).collect();
+    Some(of_sheets(
+        Finding {
+            value,
+            ..finding(pattern_of(flaw), summary, evidence, look_at)
+        },
+        &sheets,
+    ))
+}
+
+fn of_setting(setting: &Setting) -> Finding {
+    let shown = |value: &serde_json::Value| {
+        value
+            .as_f64()
+            .map_or_else(|| value.to_string(), |number| (number as f32).to_string())
+    };
+    Finding {
+        setting: Some(setting.name),
+        value: Some(setting.candidate.clone()),
+        ..finding(
+            Pattern::Setting,
+            format!(
+                "{} is {}, and the reference's is {}",
+                setting.name,
+                shown(&setting.candidate),
+                shown(&setting.reference)
+            ),
+            "An engine computes with the candidate's setting, or with its own default where that is absent.".to_owned(),
+            "where the converter reads that setting from config.json",
+        )
+    }
+}
+
+/// A clause, and a sentence with the next step.
+pub fn doubt(doubt: &Doubt) -> (String, &'static str) {
+    match doubt {
+        Doubt::Unreadable {
+            tensor,
+            format,
+            count: tensors,
+        } => (
+            format!(
+                "{} cannot be read, such as {tensor} in {format}",
+                count(*tensors, "tensor")
+            ),
+            "Dequantise it with its own library, and compare the models' logits.",
+        ),
+        Doubt::Rescaled(tensors) => (
+            format!(
+                "{} have scales folded into them, as by AWQ or SmoothQuant, and cannot be judged one by one",
+                count(*tensors, "tensor")
+            ),
+            "Each still resembles the reference's. `logitdiff compare` with --checkpoint measures what the whole costs.",
+        ),
+        Doubt::Moved(tensors) => (
+            format!(
+                "the error of {} is more than GPTQ usually leaves, though nothing bounds that",
+                count(*tensors, "tensor")
+            ),
+            "Check which model it was made from. `logitdiff compare` with --checkpoint measures what the whole costs.",
+        ),
+        Doubt::Transformed { role, other } => (
+            format!("the values of {role} are nowhere, and {other} of the same size is left over"),
+            "If the converter means to transform it, compare the models' logits. Otherwise it is a fault.",
+        ),
+    }
+}
