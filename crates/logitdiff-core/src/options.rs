@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::precision::Precision;
-use logitdiff_files::{Error, Result};
+use logitdiff_files::{Error, Flag, Result, Spelling, message};
 
 /// How to compare. The defaults suit most runs; the fields are named after the command's flags.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,10 @@ pub struct Options {
     pub experts_per_token: Option<usize>,
     /// The candidate's layer for a layer of the reference, where their names differ.
     pub layer_map: BTreeMap<String, String>,
+    /// How the caller writes these options, so that the report can name them in the same way.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub spelling: Spelling,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -82,38 +86,49 @@ impl Options {
 
     pub(crate) fn validate(&self) -> Result<()> {
         let limits = [
-            ("--atol", self.atol),
-            ("--rtol", self.rtol),
-            ("--max-kl", self.max_kl),
-            ("--accept-kl", self.accept_kl),
-            ("--accept-perplexity", self.accept_perplexity),
-            ("--clip-logits-epsilon", self.clip_logits_epsilon),
+            ("atol", self.atol),
+            ("rtol", self.rtol),
+            ("max-kl", self.max_kl),
+            ("accept-kl", self.accept_kl),
+            ("accept-perplexity", self.accept_perplexity),
+            ("clip-logits-epsilon", self.clip_logits_epsilon),
         ];
-        for (flag, limit) in limits {
-            if let Some(limit) = limit.filter(|limit| !(0.0..f64::INFINITY).contains(limit)) {
+        for (name, limit) in limits {
+            if let Some(limit) = limit
+                && !(0.0..f64::INFINITY).contains(&limit)
+            {
                 return Err(Error::usage(
-                    format!("{flag} is {limit}"),
+                    message!("{} is {limit}", Flag::named(name)),
                     "Give a finite number that is not negative.",
                 ));
             }
         }
-        if let Some(epsilon) = self.clip_logits_epsilon.filter(|&epsilon| epsilon >= 1.0) {
-            let cause = format!("--clip-logits-epsilon is {epsilon}, which would make every token equally likely");
+        if let Some(epsilon) = self.clip_logits_epsilon
+            && epsilon >= 1.0
+        {
+            let flag = Flag::named("clip-logits-epsilon");
+            let cause = message!("{} is {epsilon}, which would make every token equally likely", flag);
             return Err(Error::usage(cause, "Give a small probability, such as 1e-6."));
         }
         let counts = [
-            ("--token-size", self.token_size),
-            ("--top-n", self.top_n),
-            ("--experts-per-token", self.experts_per_token),
+            ("token-size", self.token_size),
+            ("top-n", self.top_n),
+            ("experts-per-token", self.experts_per_token),
         ];
-        if let Some((flag, _)) = counts.iter().find(|(_, count)| *count == Some(0)) {
-            return Err(Error::usage(format!("{flag} is 0"), "Give 1 or more."));
+        for (name, count) in counts {
+            if count == Some(0) {
+                return Err(Error::usage(message!("{} is 0", Flag::named(name)), "Give 1 or more."));
+            }
         }
         if self.accepts_loss() && self.has_rules() {
             let cause = "an accepted loss and a fixed rule cannot both decide the verdict";
             return Err(Error::usage(
                 cause,
-                "Give either --accept-kl and --accept-perplexity, or the rules.",
+                message!(
+                    "Give either {} and {}, or the rules.",
+                    Flag::named("accept-kl"),
+                    Flag::named("accept-perplexity")
+                ),
             ));
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::flags::{Message, Spelling};
 use crate::printing::printable;
 
 /// The result of anything in this crate that can fail.
@@ -34,8 +35,8 @@ struct Parts {
     kind: ErrorKind,
     file: Option<String>,
     place: Option<String>,
-    cause: String,
-    next_step: String,
+    cause: Message,
+    next_step: Message,
 }
 
 impl Error {
@@ -45,12 +46,13 @@ impl Error {
 
     #[doc(hidden)]
     pub fn cause(&self) -> &str {
-        &self.0.cause
+        self.0.cause.spelled(Spelling::Command)
     }
 
     /// An error of the kind [`ErrorKind::Format`]. `cause` is a clause without a full stop; `next_step` is a sentence.
+    /// Either is plain text, or a [`message!`](crate::message) where it names an option.
     #[doc(hidden)]
-    pub fn new(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
+    pub fn new(cause: impl Into<Message>, next_step: impl Into<Message>) -> Self {
         let (cause, next_step) = (cause.into(), next_step.into());
         Self(Box::new(Parts {
             kind: ErrorKind::Format,
@@ -62,22 +64,22 @@ impl Error {
     }
 
     #[doc(hidden)]
-    pub fn usage(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
+    pub fn usage(cause: impl Into<Message>, next_step: impl Into<Message>) -> Self {
         Self::new(cause, next_step).of_kind(ErrorKind::Usage)
     }
 
     #[doc(hidden)]
-    pub fn io(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
+    pub fn io(cause: impl Into<Message>, next_step: impl Into<Message>) -> Self {
         Self::new(cause, next_step).of_kind(ErrorKind::Io)
     }
 
     #[doc(hidden)]
-    pub fn mismatch(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
+    pub fn mismatch(cause: impl Into<Message>, next_step: impl Into<Message>) -> Self {
         Self::new(cause, next_step).of_kind(ErrorKind::Mismatch)
     }
 
     #[doc(hidden)]
-    pub fn of_source(cause: impl Into<String>, next_step: impl Into<String>) -> Self {
+    pub fn of_source(cause: impl Into<Message>, next_step: impl Into<Message>) -> Self {
         Self::new(cause, next_step).of_kind(ErrorKind::Source)
     }
 
@@ -108,17 +110,29 @@ impl Error {
         });
         self
     }
+
+    /// The whole error, with options written as the front end's users write them.
+    #[doc(hidden)]
+    pub fn spelled(&self, spelling: Spelling) -> String {
+        let mut text = String::new();
+        for part in [&self.0.file, &self.0.place].into_iter().flatten() {
+            text += &format!("{}: ", printable(part));
+        }
+        let cause = printable_lines(self.0.cause.spelled(spelling));
+        let next_step = printable_lines(self.0.next_step.spelled(spelling));
+        format!("{text}{cause}.\n{next_step}")
+    }
+}
+
+/// Keeps line breaks, since a cause may list choices, a line each.
+fn printable_lines(text: &str) -> String {
+    let lines: Vec<String> = text.split('\n').map(printable).collect();
+    lines.join("\n")
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for part in [&self.0.file, &self.0.place].into_iter().flatten() {
-            write!(f, "{}: ", printable(part))?;
-        }
-        // A cause may list choices, a line each.
-        let [cause, next_step] = [&self.0.cause, &self.0.next_step]
-            .map(|text| text.split('\n').map(printable).collect::<Vec<_>>().join("\n"));
-        write!(f, "{cause}.\n{next_step}")
+        f.write_str(&self.spelled(Spelling::Command))
     }
 }
 

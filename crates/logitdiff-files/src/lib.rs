@@ -6,12 +6,13 @@
 //! are read only when they are asked for. [`json`] scans JSON that is too large to parse whole. [`atomic`] writes a file
 //! so that it appears whole or not at all. [`limits`] lists the sizes past which an input is refused.
 //!
-//! [`Error`] lives here because every other crate of logitdiff reads files. Apart from that type, this crate serves
-//! those crates alone, and its API may change in any release.
+//! [`Error`] lives here because every other crate of logitdiff reads files. So does [`Flag`], by which a message
+//! names an option. Apart from `Error`, this crate serves those crates alone, and its API may change in any release.
 
 pub mod atomic;
 mod error;
 pub mod fields;
+mod flags;
 pub mod formats;
 pub mod json;
 pub mod limits;
@@ -23,4 +24,5 @@ pub mod storage;
 pub mod tensor;
 
 pub use error::{Error, ErrorKind, Result};
+pub use flags::{Flag, Message, Spelling};
 pub use open::open;
