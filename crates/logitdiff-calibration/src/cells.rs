@@ -3,7 +3,7 @@
 
 use half::bf16;
 use logitdiff_core::Precision;
-use logitdiff_core::internal::{Fault, Gap, Mismatch, Position, Routing, Side};
+use logitdiff_core::internal::{Fault, Gap, Mismatch, Position, Routing, RowFigures};
 
 /// Swaps a cell's bits with its column: saving takes them, and loading replaces them. `part` names the column's file.
 pub trait Exchange {
@@ -49,7 +49,7 @@ pub fn walk(position: &mut Position, states: usize, exchange: &mut impl Exchange
             name: "reference",
         },
         &mut position.reference,
-        &Side::default(),
+        &RowFigures::default(),
     );
     let mut candidate = Part {
         exchange,
@@ -86,7 +86,7 @@ fn walk_gap(part: &mut Part<impl Exchange>, gap: &mut Gap) {
 }
 
 /// Values are stored by how they differ from those of `like`, which packs smaller.
-fn walk_side(part: &mut Part<impl Exchange>, side: &mut Side, like: &Side) {
+fn walk_side(part: &mut Part<impl Exchange>, side: &mut RowFigures, like: &RowFigures) {
     part.cell("kept", &mut side.kept);
     part.cell("normalised", &mut side.normalised);
     part.cell("stored_precision", &mut side.stored_precision);
@@ -104,7 +104,7 @@ fn walk_side(part: &mut Part<impl Exchange>, side: &mut Side, like: &Side) {
         part.cell_near("top_id", &mut entry.id, like.id);
         part.cell_near("top_value", &mut entry.value, like.value.to_bits() & stored_bits);
     }
-    for (probe, like) in side.probes.iter_mut().zip(like.probes) {
+    for (probe, like) in side.at_fixed_ids.iter_mut().zip(like.at_fixed_ids) {
         part.cell_near("probe", probe, like.to_bits() & stored_bits);
     }
 }

@@ -75,7 +75,7 @@ pub mod internal {
     pub use crate::diagnosed::{Searched, diagnosed};
     pub use crate::excerpt::{excerpts, state_rows, token_ids};
     pub use crate::measure::kernel::Mismatch;
-    pub use crate::measure::{Fault, Gap, Measurements, Position, Profile, Routing, Side};
+    pub use crate::measure::{Fault, Gap, Measurements, Position, Profile, Routing, RowFigures};
     pub use crate::pack::pack_with;
     pub use crate::read::{
         Inspection, ReadOptions, append, inspect, json_line, open_storage, parse_reply, refuse_overwriting,

@@ -245,7 +245,7 @@ fn record_of(row: &Row, sketcher: Option<&Sketcher>) -> Record {
     if let Some((values, sketcher)) = row.values().zip(sketcher) {
         let sketch = sketcher.sketch(values, summary);
         record.sketch[..sketch.len()].copy_from_slice(&sketch);
-        record.probes = row.probes(values.len());
+        record.at_fixed_ids = row.at_fixed_ids(values.len());
         record.fingerprint = stored::fingerprint(values);
         record.entropy = summary.entropy;
         record.varentropy = summary.varentropy;

@@ -56,7 +56,7 @@ impl Alignment<'_> {
     }
 
     /// The vocabulary that probes and sketches are spread over: a golden's own, or else the shared one.
-    pub fn probe_width(&self) -> usize {
+    pub fn sketch_width(&self) -> usize {
         self.golden_width().or(self.width).unwrap_or(0)
     }
 }

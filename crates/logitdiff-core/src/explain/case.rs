@@ -27,7 +27,7 @@ impl Case<'_> {
 
     /// Of the channel that shows the fault.
     pub fn summary(&self) -> &ChannelSummary {
-        self.judgement.telling()
+        self.judgement.failing_channel()
     }
 
     /// On that channel. A row that is quieter than the noise is no cleaner than one at it.
@@ -41,7 +41,7 @@ impl Case<'_> {
         point
             .reading(summary.channel)
             .log_ratio()
-            .max(level - limits::LOUD_DEVIATIONS * summary.deviation)
+            .max(level - limits::HIGH_ERROR_DEVIATIONS * summary.deviation)
     }
 
     pub fn mean_log_ratio<'a>(&self, points: impl IntoIterator<Item = &'a Point>) -> Option<f32> {
@@ -49,7 +49,7 @@ impl Case<'_> {
     }
 
     pub fn is_loud(&self, point: &Point) -> bool {
-        self.log_ratio(point) > self.summary().clean + limits::LOUD_DEVIATIONS * self.summary().deviation
+        self.log_ratio(point) > self.summary().clean + limits::HIGH_ERROR_DEVIATIONS * self.summary().deviation
     }
 
     pub fn fails_with(&self, points: &[Point]) -> bool {

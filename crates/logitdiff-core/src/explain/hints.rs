@@ -2,10 +2,10 @@
 
 use super::finding::{Finding, Party, Pattern};
 use crate::align::StateKind;
-use crate::floor::{LoudBaseline, PrecisionSource, assumed_sample};
+use crate::floor::{NoisyBaseline, PrecisionSource, assumed_sample};
 use crate::judge::{Test, judge};
 use crate::limits::{FEW_CLASSES, NEGLIGIBLE_MASS};
-use crate::measure::Side;
+use crate::measure::RowFigures;
 use crate::precision::Precision;
 use crate::run::Basis;
 use crate::selection::Selection;
@@ -18,7 +18,7 @@ pub enum Hint {
     HoldsProbabilities(Party),
     /// [batch, vocabulary] cannot be told from [position, vocabulary].
     MayBeLastTokens,
-    LoudBaseline(LoudBaseline),
+    NoisyBaseline(NoisyBaseline),
     InferredPrecision,
     AssumedFloor,
     GenerationsPart,
@@ -42,7 +42,7 @@ pub fn hints(selection: &Selection, opinion: &Opinion, findings: &[Finding]) -> 
         coarser_precision(selection, opinion, findings).map(Hint::CoarserPrecision),
         holder_of_probabilities(selection).map(Hint::HoldsProbabilities),
         (!opinion.verdict.passes() && may_be_last_tokens(selection)).then_some(Hint::MayBeLastTokens),
-        floor.loud_baseline.map(Hint::LoudBaseline),
+        floor.noisy_baseline.map(Hint::NoisyBaseline),
         (floor.source != PrecisionSource::Given).then_some(Hint::InferredPrecision),
         (!floor.is_measured() && !selection.is_identical()).then_some(Hint::AssumedFloor),
         generations_part.then_some(Hint::GenerationsPart),
@@ -79,10 +79,10 @@ fn holder_of_probabilities(selection: &Selection) -> Option<Party> {
     }
 }
 
-fn holds_probabilities(side: &Side) -> bool {
+fn holds_probabilities(side: &RowFigures) -> bool {
     let top = side.top().iter().map(|entry| entry.value);
     let sum: f32 = top.clone().sum();
-    top.chain(side.probes).all(|value| value >= 0.0) && (NEGLIGIBLE_MASS..1.0 + NEGLIGIBLE_MASS).contains(&sum)
+    top.chain(side.at_fixed_ids).all(|value| value >= 0.0) && (NEGLIGIBLE_MASS..1.0 + NEGLIGIBLE_MASS).contains(&sum)
 }
 
 fn may_be_last_tokens(selection: &Selection) -> bool {

@@ -4,7 +4,7 @@ use super::case::{Case, Found, sampled};
 use super::finding::{RowMatch, Shape, Shifted, Swapped};
 use crate::judge::Point;
 use crate::measure::kernel::Entry;
-use crate::measure::{MeasuredSequence, Position, Side};
+use crate::measure::{MeasuredSequence, Position, RowFigures};
 use crate::run::{Basis, is_number};
 use crate::{limits, stats};
 
@@ -167,14 +167,14 @@ fn conclude<Home>(case: &Case, misplaced: &[Misplaced<Home>], shape: impl FnOnce
 }
 
 /// How far a candidate's row is from some row of the reference, by the few values that were kept of each.
-pub fn distance(candidate: &Side, reference: &Side, basis: Basis) -> Option<f32> {
+pub fn distance(candidate: &RowFigures, reference: &RowFigures, basis: Basis) -> Option<f32> {
     if basis == Basis::ActualToken {
         return Some((candidate.actual? - reference.actual?).abs());
     }
     let probes = candidate
-        .probes
+        .at_fixed_ids
         .iter()
-        .zip(&reference.probes)
+        .zip(&reference.at_fixed_ids)
         .filter(|(a, b)| is_number(**a) && is_number(**b));
     let at_probes = stats::deviation(probes.map(|(a, b)| a - b)).unwrap_or(0.0);
     Some(
@@ -185,8 +185,8 @@ pub fn distance(candidate: &Side, reference: &Side, basis: Basis) -> Option<f32>
 }
 
 /// Over `own`'s top tokens. One that `other` does not list is at least as far off as `other`'s last.
-fn distance_of_top(own: &Side, other: &Side) -> Option<f32> {
-    let logprob = |side: &Side, entry: &Entry| entry.value - side.log_sum;
+fn distance_of_top(own: &RowFigures, other: &RowFigures) -> Option<f32> {
+    let logprob = |side: &RowFigures, entry: &Entry| entry.value - side.log_sum;
     let last = logprob(other, other.top().last()?);
     stats::rms(
         own.top()

@@ -23,7 +23,7 @@ pub fn find(case: &Case) -> Option<Found> {
     let loud_points = case.points().iter().filter(|point| !any_loud || case.is_loud(point));
     let remaining = stats::median(loud_points.filter_map(|point| Some(outside(point)? / point.rms.noise)))?;
     let rest_is_loud = remaining > limits::CLEAR_STEP * case.judgement.rms().clean.exp();
-    let is_shard = loud.contrast > limits::SHARD_CONTRAST && limits::MOST_SHARDS * widest.len() >= setup.probe_width;
+    let is_shard = loud.contrast > limits::SHARD_CONTRAST && limits::MOST_SHARDS * widest.len() >= setup.sketch_width;
     if rest_is_loud && case.sample.allowance.judges_size && !is_shard {
         return None;
     }
@@ -33,7 +33,7 @@ pub fn find(case: &Case) -> Option<Found> {
         .iter()
         .map(|point| left_with(point, outside(point).unwrap_or(0.0)))
         .collect();
-    let shard = shard(&widest, setup.probe_width);
+    let shard = shard(&widest, setup.sketch_width);
     let is_approximate = setup.basis == Basis::Sketch;
     let shape = Shape::LoudIds(LoudIds {
         ranges,
@@ -54,7 +54,7 @@ fn in_ids(setup: &Setup, cells: Vec<Range<usize>>) -> Vec<Range<usize>> {
     if setup.basis != Basis::Sketch {
         return cells;
     }
-    let ranges: Vec<Range<usize>> = Sketcher::new(setup.probe_width).ranges().collect();
+    let ranges: Vec<Range<usize>> = Sketcher::new(setup.sketch_width).ranges().collect();
     cells
         .into_iter()
         .filter_map(|cells| Some(ranges.get(cells.start)?.start..ranges.get(cells.end - 1)?.end))
@@ -65,7 +65,7 @@ fn in_ids(setup: &Setup, cells: Vec<Range<usize>>) -> Vec<Range<usize>> {
 fn error_outside(case: &Case, point: &Point, ranges: &[Range<usize>]) -> Option<f32> {
     let position = case.selection.position(point);
     let kept = position
-        .probe_values(case.selection.setup().probe_width)
+        .fixed_id_values(case.selection.setup().sketch_width)
         .chain(position.top_values());
     let outside = kept.filter(|value| !ranges.iter().any(|ids| ids.contains(&(value.id as usize))));
     let differences: Vec<f32> = outside.map(KeptValue::difference).collect();

@@ -17,7 +17,7 @@ pub fn find(case: &Case) -> Option<Found> {
         let position = case.selection.position(point);
         position
             .top_values()
-            .chain(position.probe_values(case.selection.setup().probe_width))
+            .chain(position.fixed_id_values(case.selection.setup().sketch_width))
             .collect()
     };
     let rows = sampled(case.points(), FITTED_ROWS).map(row_of);

@@ -9,7 +9,7 @@ use crate::{limits, stats};
 
 /// A baseline whose error is beyond what the precision usually gives.
 #[derive(Debug, Clone, Copy)]
-pub struct LoudBaseline {
+pub struct NoisyBaseline {
     pub ratio: f32,
     /// Whether the candidate lies close to it.
     pub candidate_agrees: bool,
@@ -24,8 +24,11 @@ pub fn shows_noise(selection: &Selection, precision: Precision) -> bool {
     let ratios = selection.sound().filter_map(|position| {
         Some(baseline_error(position)? / model::output_rounding(selection.setup(), position, precision))
     });
-    let audible = ratios.clone().filter(|&ratio| ratio > limits::SILENT_BASELINE).count();
-    audible > 0 && audible * limits::MOST_POSITIONS_PER_AUDIBLE >= ratios.count()
+    let audible = ratios
+        .clone()
+        .filter(|&ratio| ratio > limits::LEAST_BASELINE_ERROR)
+        .count();
+    audible > 0 && audible * limits::BASELINE_NOISE_ONE_IN >= ratios.count()
 }
 
 /// The median ratio of the errors that are not zero to what `precision` implies.
@@ -36,13 +39,13 @@ pub fn level(selection: &Selection, precision: Precision, error: fn(&Position) -
     }))
 }
 
-pub fn loud_baseline(selection: &Selection, precision: Precision) -> Option<LoudBaseline> {
+pub fn noisy_baseline(selection: &Selection, precision: Precision) -> Option<NoisyBaseline> {
     let limit = model::widest_room(precision) * limits::ASSUMED.least.doubt;
     let ratio = level(selection, precision, baseline_error).filter(|&ratio| ratio > limit)?;
     let distance = stats::median(selection.positions().filter_map(|position| position.from_baseline));
-    Some(LoudBaseline {
+    Some(NoisyBaseline {
         ratio,
-        candidate_agrees: distance.is_some_and(|distance| distance < limits::AGREEMENT),
+        candidate_agrees: distance.is_some_and(|distance| distance < limits::SHARED_ERROR_DISTANCE),
     })
 }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::baseline::{baseline_error, level, shows_noise};
 use super::model;
 use crate::align::StateKind;
-use crate::measure::{Position, Side};
+use crate::measure::{Position, RowFigures};
 use crate::precision::Precision;
 use crate::run::Basis;
 use crate::selection::Selection;
@@ -153,7 +153,7 @@ fn stored_precision(selection: &Selection) -> Option<Precision> {
     })
 }
 
-fn lies_on_grid<'a>(rows: impl Iterator<Item = &'a Side>, precision: Precision) -> bool {
+fn lies_on_grid<'a>(rows: impl Iterator<Item = &'a RowFigures>, precision: Precision) -> bool {
     let on_grid = rows.map(|row| f32::from(row.stored_precision.or(row.spaced_as) >= Some(precision)));
     stats::mean(on_grid).is_some_and(|share| share > limits::ROWS_ON_GRID)
 }

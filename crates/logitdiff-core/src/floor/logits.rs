@@ -1,6 +1,6 @@
 //! The floor of the logits, and the sample that it makes.
 
-use super::baseline::{LoudBaseline, loud_baseline, shows_noise};
+use super::baseline::{NoisyBaseline, noisy_baseline, shows_noise};
 use super::inference::PrecisionSource;
 use super::model::{self, implied_error, output_rounding};
 use super::points;
@@ -16,8 +16,8 @@ pub struct Floor {
     pub precision: Precision,
     pub source: PrecisionSource,
     /// A baseline was given, but is too close to the reference to show the noise.
-    pub silent_baseline: bool,
-    pub loud_baseline: Option<LoudBaseline>,
+    pub baseline_shows_no_noise: bool,
+    pub noisy_baseline: Option<NoisyBaseline>,
     pub sample: Sample,
 }
 
@@ -28,8 +28,8 @@ impl Floor {
         Self {
             precision,
             source,
-            silent_baseline: !measured && selection.sound().any(|position| position.noise.is_some()),
-            loud_baseline: loud_baseline(selection, precision),
+            baseline_shows_no_noise: !measured && selection.sound().any(|position| position.noise.is_some()),
+            noisy_baseline: noisy_baseline(selection, precision),
             sample: sample(selection, Role::Candidate, precision, typical.as_ref()),
         }
     }
@@ -95,7 +95,7 @@ fn measured_readings(setup: &Setup, position: &Position, precision: Precision, t
     let least_audible = if position.entries < limits::FEW_VALUES {
         0.0
     } else {
-        limits::SILENT_POSITION * typical.error
+        limits::NEGLIGIBLE_NOISE_SHARE * typical.error
     };
     let is_audible = |noise: &Gap| noise.error > least_audible;
     let noise = position.noise.filter(is_audible).unwrap_or(*typical);
@@ -114,7 +114,7 @@ fn measured_readings(setup: &Setup, position: &Position, precision: Precision, t
     let scale = model::scale(setup, position);
     let least = output_rounding(setup, position, precision)
         .max(model::angle_error(position.index, scale))
-        .max(limits::QUIETEST_FP32 * typical_error(Precision::Fp32) * scale);
+        .max(limits::LEAST_FP32_NOISE * typical_error(Precision::Fp32) * scale);
     let mut rms = Reading::new(gap.error, noise.error.hypot(added_rounding).max(least));
     if has_whole_rows && position.entries >= limits::MANY_VALUES && position.reference.stored_precision.is_none() {
         rms.shared_variance = limits::ROUNDING_DISCOUNT * gap.rounding.min(rms.noise).powi(2);
@@ -151,7 +151,7 @@ fn soften(selection: &Selection, points: &mut [Point], precision: Precision) {
             typical = typical.max(implied_error(selection.setup(), selection.position(point), precision));
         }
         let share = limits::SOFTENING / point.values.saturating_sub(1).max(1) as f32;
-        point.rms.softening = (share * typical).max(limits::SILENT_POSITION * typical.min(point.rms.noise));
+        point.rms.softening = (share * typical).max(limits::NEGLIGIBLE_NOISE_SHARE * typical.min(point.rms.noise));
         point.peak.softening = point.rms.softening;
     }
 }
@@ -183,7 +183,7 @@ fn allowance(selection: &Selection, points: &[Point], precision: Precision, meas
             _ => limits::UNRELATED_NATS / limits::USUAL_SPREAD,
         },
         has_peaks: has_rows,
-        searched: 1.0 + selection.measurements.left_out as f32 / selection.rows.len().max(1) as f32,
+        run_size_over_sample: 1.0 + selection.measurements.left_out as f32 / selection.rows.len().max(1) as f32,
     }
 }
 

@@ -9,7 +9,7 @@ mod model;
 mod points;
 mod states;
 
-pub use baseline::{LoudBaseline, is_coarser_than};
+pub use baseline::{NoisyBaseline, is_coarser_than};
 pub use inference::{Inference, PrecisionSource, infer_precision};
 pub use logits::{Floor, assumed_sample, baseline_sample};
 pub use states::state_sample;

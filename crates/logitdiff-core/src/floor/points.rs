@@ -16,7 +16,7 @@ pub fn points(selection: &Selection, role: Role) -> impl Iterator<Item = Point> 
         let gap = position.gap_of(role).copied().unwrap_or_default();
         // A near-certain token's logprob hardly moves, however wrong its logit is.
         let lone_logprob = position.lone_logprob(selection.basis());
-        let is_near_certain = lone_logprob.is_some_and(|logprob| -logprob.exp_m1() < limits::LEAST_DOUBT);
+        let is_near_certain = lone_logprob.is_some_and(|logprob| -logprob.exp_m1() < limits::NEAR_CERTAIN_REST);
         Point {
             sequence: selected.sequence,
             row: selected.row,
@@ -25,13 +25,13 @@ pub fn points(selection: &Selection, role: Role) -> impl Iterator<Item = Point> 
             is_generated: sequence
                 .generated_from
                 .is_some_and(|from| position.index as usize >= from),
-            is_mute: gap.error == 0.0 || is_near_certain,
+            is_uninformative: gap.error == 0.0 || is_near_certain,
             excused_up_to: None,
             scale: model::scale(selection.setup(), position),
             values: position.entries,
             spread: position.spread,
             slope: gap.slope,
-            top: top_slope(position, selection.setup().probe_width).filter(|_| role == Role::Candidate),
+            top: top_slope(position, selection.setup().sketch_width).filter(|_| role == Role::Candidate),
             offset: gap.offset,
             rms: Reading::default(),
             peak: Reading::default(),
@@ -39,11 +39,11 @@ pub fn points(selection: &Selection, role: Role) -> impl Iterator<Item = Point> 
     })
 }
 
-fn top_slope(position: &Position, probe_width: usize) -> Option<TopSlope> {
+fn top_slope(position: &Position, sketch_width: usize) -> Option<TopSlope> {
     if position.entries < limits::MANY_VALUES {
         return None;
     }
-    let (top, ordinary) = (position.top_values(), position.probe_values(probe_width));
+    let (top, ordinary) = (position.top_values(), position.fixed_id_values(sketch_width));
     let gap_in = |figure: fn(KeptValue) -> f32| {
         Some(stats::mean(top.clone().map(figure))? - stats::mean(ordinary.clone().map(figure))?)
     };

@@ -40,7 +40,7 @@ pub fn state_sample(selection: &Selection, floor: &Floor, state: usize) -> Optio
     for (point, errors) in measured.into_iter().filter(|(_, errors)| !errors.candidate.is_nan()) {
         points.push(Point {
             rms: noise.reading(errors, point.position),
-            is_mute: errors.candidate == 0.0,
+            is_uninformative: errors.candidate == 0.0,
             scale: 1.0,
             values: u32::MAX,
             offset: None,
@@ -75,7 +75,7 @@ impl StateNoise {
     fn new(precision: Precision, typical: Option<f32>) -> Self {
         // Router logits are about 1 in size, and the other errors are relative already.
         let assumed = typical_error(precision);
-        let least = limits::QUIETEST_STATE
+        let least = limits::LEAST_STATE_NOISE
             * if precision == Precision::Fp32 {
                 assumed
             } else {
@@ -90,7 +90,9 @@ impl StateNoise {
 
     fn reading(&self, errors: ByRole<f32>, position: u32) -> Reading {
         let noise = match self.typical {
-            Some(typical) if errors.baseline.is_finite() && errors.baseline > limits::SILENT_POSITION * typical => {
+            Some(typical)
+                if errors.baseline.is_finite() && errors.baseline > limits::NEGLIGIBLE_NOISE_SHARE * typical =>
+            {
                 errors.baseline
             }
             Some(typical) => typical,
@@ -99,7 +101,7 @@ impl StateNoise {
         let noise = noise.max(self.least).max(model::angle_error(position, 1.0));
         let usual = self.typical.map_or(noise, |typical| typical.max(self.least).min(noise));
         Reading {
-            softening: limits::SILENT_POSITION * usual,
+            softening: limits::NEGLIGIBLE_NOISE_SHARE * usual,
             ..Reading::new(errors.candidate.min(LARGEST_ERROR), noise)
         }
     }

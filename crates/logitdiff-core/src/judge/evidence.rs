@@ -1,7 +1,7 @@
 //! What a test returns where noise does not explain what it sees.
 
 use super::sample::Channel;
-use crate::limits::Grades;
+use crate::limits::Thresholds;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Test {
@@ -65,7 +65,13 @@ pub struct Evidence {
 
 impl Evidence {
     /// Returns evidence if the size is past either limit. Both are given as logarithms.
-    pub(super) fn weigh(test: Test, channel: Channel, place: Place, log_size: f32, log_limits: Grades) -> Option<Self> {
+    pub(super) fn weigh(
+        test: Test,
+        channel: Channel,
+        place: Place,
+        log_size: f32,
+        log_limits: Thresholds,
+    ) -> Option<Self> {
         (log_size > log_limits.doubt.min(log_limits.fail)).then(|| Self {
             test,
             channel,

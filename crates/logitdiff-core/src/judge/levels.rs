@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 
 use super::evidence::{Evidence, Place, Test};
 use super::series::{Item, Series, z_among};
-use crate::limits::{self, Grades};
+use crate::limits::{self, Thresholds};
 use crate::stats::{self, Tally};
 
 /// The mean of some items, and its limits.
 pub struct Size {
     pub log_ratio: f32,
-    pub log_limits: Grades,
+    pub log_limits: Thresholds,
 }
 
 struct Mean {
@@ -42,7 +42,7 @@ pub fn test_size(series: &Series, size: &Size) -> Option<Evidence> {
 }
 
 /// As logarithms. `margins` are normal quantiles.
-fn size_limits(series: &Series, margins: Grades, standard_error: f32) -> Grades {
+fn size_limits(series: &Series, margins: Thresholds, standard_error: f32) -> Thresholds {
     let size = series.allowance.size;
     let by_chance = margins.with(limits::WIDEST_MARGINS, |z, widest| {
         series.margin(z, standard_error).min(widest.ln())
@@ -106,7 +106,7 @@ pub fn test_columns(series: &Series) -> Option<Evidence> {
         .iter()
         .filter(|(_, column)| column.count >= limits::FEWEST_COLUMN_SEQUENCES);
     Evidence::strongest(full.filter_map(|(&position, column)| {
-        let standard_error = series.deviation / (column.count.min(limits::WORTHIEST_COLUMN) as f32).sqrt();
+        let standard_error = series.deviation / (column.count.min(limits::MOST_INDEPENDENT_IN_COLUMN) as f32).sqrt();
         series.weigh_part(
             Test::Column,
             Place::Column { position },

@@ -138,7 +138,7 @@ fn plant(fault: PlantedFault, point: &Point, index: usize, typical: usize) -> Po
 fn with_error(point: &Point, error: f32) -> Point {
     let mut planted = *point;
     // An identical row is so no longer.
-    planted.is_mute &= point.rms.error > 0.0;
+    planted.is_uninformative &= point.rms.error > 0.0;
     planted.rms.error = point.rms.error.hypot(error);
     planted.peak.error = point.peak.error.hypot(error * peak_factor(point.values));
     planted
@@ -146,7 +146,7 @@ fn with_error(point: &Point, error: f32) -> Point {
 
 fn scaled(point: &Point, change: f32) -> Point {
     let mut planted = *point;
-    planted.is_mute = false;
+    planted.is_uninformative = false;
     planted.slope = point.slope + change * (1.0 + point.slope);
     planted.top = point.top.map(|top| TopSlope {
         slope: top.slope + change * (1.0 + top.slope),

@@ -32,7 +32,7 @@ impl Sample {
 
     /// The points that say something of the error's level. Position 0 is loud in correct runs.
     pub(super) fn telling_points(&self) -> impl Iterator<Item = &Point> + Clone {
-        self.later_points().filter(|point| !point.is_mute)
+        self.later_points().filter(|point| !point.is_uninformative)
     }
 }
 
@@ -48,7 +48,7 @@ pub struct Point {
     /// In the later part of its sequence, which was computed another way than the start.
     pub is_generated: bool,
     /// Quiet whatever the noise is, as an identical row is. It must not make up for loud ones, nor make them look loud.
-    pub is_mute: bool,
+    pub is_uninformative: bool,
     /// The error up to which it is no spike, where a harmless cause is known.
     pub excused_up_to: Option<f32>,
     /// The size of the values' differences among themselves.
@@ -163,7 +163,7 @@ pub struct Allowance {
     pub unrelated: f32,
     pub has_peaks: bool,
     /// Among how many times its own number of points the sample's loudest were chosen.
-    pub searched: f32,
+    pub run_size_over_sample: f32,
 }
 
 impl Allowance {

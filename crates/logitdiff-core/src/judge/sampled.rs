@@ -26,8 +26,8 @@ impl Logprobs {
     }
 
     /// A near-certain token's logprob hardly moves, however wrong its logit is. Nor does one that is not finite tell.
-    pub fn is_telling(self) -> bool {
-        (limits::LEAST_DOUBT..f32::INFINITY).contains(&self.surprise())
+    pub fn is_informative(self) -> bool {
+        (limits::NEAR_CERTAIN_REST..f32::INFINITY).contains(&self.surprise())
     }
 }
 
@@ -84,7 +84,7 @@ impl Sums {
             let ratio = difference.exp();
             sums.all_differences.add(difference);
             sums.all_ratios.add(ratio);
-            if !token.is_telling() {
+            if !token.is_informative() {
                 continue;
             }
             if token.surprise() > limits::RARE_SURPRISE {
@@ -135,7 +135,7 @@ fn limit(differences: Moments) -> Option<f32> {
 
 fn cause(sums: &Sums, skew: &Skew, leans: bool, tokens: impl Iterator<Item = Logprobs>) -> SkewCause {
     let wild_share = sums.wild as f32 / (sums.wild + sums.differences.count) as f32;
-    let is_orderly = sums.likely.mean().abs() > limits::ORDERLY_DEVIATIONS * sums.likely.variance().sqrt();
+    let is_orderly = sums.likely.mean().abs() > limits::CONSISTENT_SHIFT_DEVIATIONS * sums.likely.variance().sqrt();
     if wild_share > limits::MOST_WILD_SHARE && !is_orderly {
         return SkewCause::Unknown;
     }
@@ -143,7 +143,7 @@ fn cause(sums: &Sums, skew: &Skew, leans: bool, tokens: impl Iterator<Item = Log
     let likely = skew.likely.filter(|_| leans);
     let is_temperature = |likely: &f32| {
         skew.rare
-            .map_or(*likely > 0.0, |rare| rare / likely < limits::RARE_FOLLOWS)
+            .map_or(*likely > 0.0, |rare| rare / likely < limits::RARE_OVER_LIKELY)
     };
     let Some(likely) = likely.filter(is_temperature) else {
         return SkewCause::Truncation(if sums.ratios.mean() < 1.0 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::evidence::{Evidence, Place, Test};
 use super::sample::{Allowance, Channel, Sample};
-use crate::limits::{self, Grades};
+use crate::limits::{self, Thresholds};
 use crate::stats;
 
 #[derive(Clone, Copy)]
@@ -127,12 +127,18 @@ impl Series {
         } else {
             log_limit + self.deviation
         };
-        Evidence::weigh(test, self.channel, place, log_ratio, Grades { doubt: log_limit, fail })
+        Evidence::weigh(
+            test,
+            self.channel,
+            place,
+            log_ratio,
+            Thresholds { doubt: log_limit, fail },
+        )
     }
 
     /// For a test that knows no doubt.
     pub fn weigh(&self, test: Test, place: Place, log_size: f32, log_limit: f32) -> Option<Evidence> {
-        Evidence::weigh(test, self.channel, place, log_size, Grades::both(log_limit))
+        Evidence::weigh(test, self.channel, place, log_size, Thresholds::both(log_limit))
     }
 }
 
@@ -149,7 +155,7 @@ fn deviation_and_freedom(items: &[Item]) -> (f32, f32) {
         .map(|pair| (pair[1].log_ratio - pair[0].log_ratio).abs())
         .collect();
     let usual = stats::quantile(steps.iter().copied(), limits::USUAL_STEP_QUANTILE).unwrap_or(0.0);
-    let wildest = limits::WILDEST_STEP * usual.max(limits::PRIOR_DEVIATION);
+    let wildest = limits::LARGEST_STEP * usual.max(limits::PRIOR_DEVIATION);
     let measured = stats::rms(steps.iter().map(|step| step.min(wildest))).unwrap_or(0.0) / SQRT_2;
     // Neighbouring steps share a value, which leaves two thirds of their degrees of freedom.
     let own_freedom = steps.len() as f32 * 2.0 / 3.0;

@@ -53,9 +53,9 @@ fn weigh<'a>(series: &Series, leans: impl Iterator<Item = Lean<'a>>, room: f32) 
     let room = room.min(unrelated.sqrt() + limits::FINEST_SLOPE_ROOM);
     let from_unrelated = unrelated
         * if slope > 0.0 {
-            limits::STRETCHING
+            limits::POSITIVE_SLOPE_FROM_ERROR
         } else {
-            limits::SHRINKING
+            limits::NEGATIVE_SLOPE_FROM_ERROR
         };
     let margin = series.margin_of_median(scatter);
     series.weigh(

@@ -4,7 +4,7 @@ use super::evidence::{Evidence, Place, Test};
 use super::sample::{Channel, Point, Sample};
 use super::series::Series;
 use super::tail::fit_tails;
-use crate::limits::{self, Grades};
+use crate::limits::{self, Thresholds};
 use crate::stats;
 
 pub struct Spikes {
@@ -38,8 +38,8 @@ struct Bounds<'a> {
     /// as it is in any sequence.
     typical_noise: f32,
     first_noise: f32,
-    loudest_noise: Grades,
-    log_limits: Grades,
+    loudest_noise: Thresholds,
+    log_limits: Thresholds,
 }
 
 impl<'a> Bounds<'a> {
@@ -50,14 +50,14 @@ impl<'a> Bounds<'a> {
             .unwrap_or(0.0)
             .max(typical_noise);
         let loudest_noise = if series.allowance.measured {
-            Grades::both(stats::max(sample.later_points().map(noise)).unwrap_or(0.0))
+            Thresholds::both(stats::max(sample.later_points().map(noise)).unwrap_or(0.0))
         } else {
             // Rows that come close to unrelated may be the model's own tail.
             let related = sample
                 .later_points()
                 .filter(|point| point.rms.net_error() < unrelated_error(series, point));
             let errors = related.map(|point| point.rms.net_error());
-            limits::OWN_LOUDEST_QUANTILES
+            limits::OWN_LARGEST_NOISE_QUANTILES
                 .map(|share| stats::quantile(errors.clone(), share).unwrap_or(0.0).max(typical_noise))
         };
         Self {
@@ -73,7 +73,7 @@ impl<'a> Bounds<'a> {
         let (allowance, channel) = (&self.series.allowance, self.series.channel);
         let error = point.reading(channel).net_error();
         // No limit is under this, and most points need no closer look.
-        let is_loud = error > limits::SPIKE_OVER_LOUDEST * self.typical_noise;
+        let is_loud = error > limits::SPIKE_OVER_LARGEST_NOISE * self.typical_noise;
         if !is_loud || point.excused_up_to.is_some_and(|excused| point.rms.error <= excused) {
             return None;
         }
@@ -94,7 +94,7 @@ impl<'a> Bounds<'a> {
             log_limits = log_limits.map(|limit| limit + room.ln());
         }
         if allowance.measured {
-            let over_loudest = limits::SPIKE_OVER_LOUDEST * self.loudest_noise.fail / expected;
+            let over_loudest = limits::SPIKE_OVER_LARGEST_NOISE * self.loudest_noise.fail / expected;
             log_limits = log_limits.map(|limit| limit.max(over_loudest.ln()));
         }
         // However heavy the tail, a row that has nothing to do with the reference's is no noise.
@@ -122,7 +122,7 @@ fn unrelated_error(series: &Series, point: &Point) -> f32 {
 }
 
 /// How far the noise's tail reaches in a run of this length, and no less than the least limits.
-fn log_limits(sample: &Sample, series: &Series, typical_noise: f32) -> Grades {
+fn log_limits(sample: &Sample, series: &Series, typical_noise: f32) -> Thresholds {
     let log_ratios = || series.items.iter().map(|item| item.log_ratio);
     let (tails, level) = if series.allowance.uses_own_level() {
         // The run's own loudest positions are the ones on trial, so they are left out of the fit.
@@ -141,18 +141,22 @@ fn log_limits(sample: &Sample, series: &Series, typical_noise: f32) -> Grades {
         (fit_tails(mirrored.collect(), 0), centre.clamp(0.0, highest_level))
     };
     least_log_limits(series).with(limits::SPIKE_CHANCES, |least, chance| {
-        let fitted = stats::max(tails.iter().map(|tail| tail.reach(chance / series.allowance.searched)));
+        let fitted = stats::max(
+            tails
+                .iter()
+                .map(|tail| tail.reach(chance / series.allowance.run_size_over_sample)),
+        );
         let reach = fitted.unwrap_or(least + limits::UNFITTED_TAIL_ROOM.ln());
         (reach + level).max(least + series.log_room)
     })
 }
 
-fn least_log_limits(series: &Series) -> Grades {
+fn least_log_limits(series: &Series) -> Thresholds {
     if series.allowance.measured && !series.allowance.lossy {
         let limit = limits::SPIKE_DEVIATIONS * series.deviation;
-        return Grades::both(limit.clamp(limits::SPIKE_IN_STEADY_NOISE.ln(), limits::SPIKE_IN_BURSTY_NOISE.ln()));
+        return Thresholds::both(limit.clamp(limits::SPIKE_IN_STEADY_NOISE.ln(), limits::SPIKE_IN_BURSTY_NOISE.ln()));
     }
-    Grades {
+    Thresholds {
         doubt: limits::OWN_SPIKE.doubt.ln() + series.level,
         fail: limits::OWN_SPIKE.fail.ln() + series.level.max(0.0),
     }

@@ -27,7 +27,7 @@ impl<'a> Stretches<'a> {
     /// Holds the loudest window of each length, and each whole sequence, to its limit.
     pub fn test(&self, wander: f32) -> Option<Evidence> {
         let series = self.series;
-        let z = z_among((series.items.len() as f32 * series.allowance.searched) as usize / 2);
+        let z = z_among((series.items.len() as f32 * series.allowance.run_size_over_sample) as usize / 2);
         let loudest = |length| {
             self.windows(length)
                 .max_by(|a, b| self.mean(a).total_cmp(&self.mean(b)))
@@ -55,7 +55,7 @@ impl<'a> Stretches<'a> {
     /// asked, since a fault cannot have put them there.
     pub fn wander(&self) -> f32 {
         let widest = stats::max(self.lengths().filter_map(|length| self.wander_at(length)));
-        widest.unwrap_or(1.0).clamp(1.0, limits::WIDEST_WANDER)
+        widest.unwrap_or(1.0).clamp(1.0, limits::LARGEST_OVERDISPERSION)
     }
 
     fn wander_at(&self, length: usize) -> Option<f32> {
@@ -66,7 +66,7 @@ impl<'a> Stretches<'a> {
             .filter(|&&mean| mean < centre)
             .map(|mean| centre - mean)
             .collect();
-        if shortfalls.len() < limits::FEWEST_QUIET_STRETCHES {
+        if shortfalls.len() < limits::FEWEST_LOW_WINDOWS {
             return None;
         }
         Some(stats::rms(shortfalls)? / self.series.standard_error([length]))

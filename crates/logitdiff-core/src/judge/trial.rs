@@ -86,7 +86,7 @@ impl Judgement {
     }
 
     /// The channel that shows the fault: the RMS, unless only the peak fails.
-    pub fn telling(&self) -> &ChannelSummary {
+    pub fn failing_channel(&self) -> &ChannelSummary {
         let failing = self
             .failures()
             .filter(|evidence| !matches!(evidence.test, Test::Slope | Test::Offset));

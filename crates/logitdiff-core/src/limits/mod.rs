@@ -13,12 +13,12 @@ use crate::precision::Precision;
 
 /// One limit past which a run is in doubt, and one past which it fails.
 #[derive(Debug, Clone, Copy)]
-pub struct Grades {
+pub struct Thresholds {
     pub doubt: f32,
     pub fail: f32,
 }
 
-impl Grades {
+impl Thresholds {
     /// For a test that knows no doubt.
     pub const fn both(limit: f32) -> Self {
         Self {
@@ -47,8 +47,8 @@ impl Grades {
 /// many positions there are.
 #[derive(Debug, Clone, Copy)]
 pub struct SizeLimits {
-    pub room: Grades,
-    pub least: Grades,
+    pub room: Thresholds,
+    pub least: Thresholds,
 }
 
 // What is compared.
@@ -69,7 +69,7 @@ pub const WIDEST_UNMASKED_LOGIT: f32 = 500.0;
 /// A row holds logprobs where the log of its sum is this near 0. bf16 rounds a logprob of -8 by up to 0.03.
 pub const NORMALISED_SLACK: f64 = 0.05;
 /// A near-certain token's logprob hardly moves, so its error is magnified, but by no more than one over this.
-pub const LEAST_DOUBT: f32 = 0.05;
+pub const NEAR_CERTAIN_REST: f32 = 0.05;
 /// Rows up to this wide are an encoder's classes or scores, not a vocabulary.
 pub const FEW_CLASSES: usize = 10;
 /// A row's error is taken about its mean, so with fewer top logprobs than this only the actual token is compared.
@@ -131,13 +131,13 @@ pub const ANGLE_ERROR_POSITION: f32 = 256.0;
 pub const USUAL_SPREAD: f32 = 3.0;
 pub const USUAL_TOP_BINADE: f32 = 16.0;
 /// A baseline with less than this share of its precision's output rounding did not use that precision. It shows the
-/// noise if it has more at one position in `MOST_POSITIONS_PER_AUDIBLE`.
-pub const SILENT_BASELINE: f32 = 0.25;
-pub const MOST_POSITIONS_PER_AUDIBLE: usize = 10;
+/// noise if it has more at one position in `BASELINE_NOISE_ONE_IN`.
+pub const LEAST_BASELINE_ERROR: f32 = 0.25;
+pub const BASELINE_NOISE_ONE_IN: usize = 10;
 /// At a position where a baseline is under this share of its median, it ran the reference's own arithmetic.
-pub const SILENT_POSITION: f32 = 0.1;
+pub const NEGLIGIBLE_NOISE_SHARE: f32 = 0.1;
 /// The fp32 floor stays above this share of the typical error. The zoos' quietest fp32 baseline is at 0.58.
-pub const QUIETEST_FP32: f32 = 0.4;
+pub const LEAST_FP32_NOISE: f32 = 0.4;
 /// This share of the output rounding that both runs have is taken out of both errors. The rest is left as room.
 pub const ROUNDING_DISCOUNT: f32 = 0.7;
 /// An error from n values is softened by this share of the typical noise, over n - 1.
@@ -148,30 +148,30 @@ pub const USELESS_BASELINE: f32 = 0.6;
 pub const COARSER_GRID: f32 = 4.0;
 /// The candidate agrees with the baseline when it is at most this share as far from it as from the reference.
 /// Independent noise gives 1.4.
-pub const AGREEMENT: f32 = 0.3;
+pub const SHARED_ERROR_DISTANCE: f32 = 0.3;
 /// A hidden state's floor stays above this share of a rounding step, and in fp32 of the typical error.
-pub const QUIETEST_STATE: f32 = 0.1;
+pub const LEAST_STATE_NOISE: f32 = 0.1;
 
 // The tests. Each has a room, for honest differences between kernels, and a margin, for chance.
 
 /// Correct 16-bit runs of the zoos reach 1.12 against their baseline, and 1.27 against the quietest correct run.
 pub const MEASURED: SizeLimits = SizeLimits {
-    room: Grades::both(MEASURED_ROOM),
-    least: Grades::both(MEASURED_LEAST),
+    room: Thresholds::both(MEASURED_ROOM),
+    least: Thresholds::both(MEASURED_LEAST),
 };
 const MEASURED_ROOM: f32 = 1.2;
 const MEASURED_LEAST: f32 = 1.3;
 /// Correct runs of the zoos lie at 0.5 to 1.2 times the assumed floor, but Gemma 4 12B is at 6.1 between two attention
 /// kernels of transformers. So size alone fails only well beyond that.
 pub const ASSUMED: SizeLimits = SizeLimits {
-    room: Grades { doubt: 1.5, fail: 8.0 },
-    least: Grades { doubt: 2.2, fail: 9.0 },
+    room: Thresholds { doubt: 1.5, fail: 8.0 },
+    least: Thresholds { doubt: 2.2, fail: 9.0 },
 };
 /// Where values are stored more coarsely than they were computed, the floor is their rounding, which is known rather
 /// than assumed. Top logprobs show only their finest step, and the best of them may have twice that.
 pub const STORAGE: SizeLimits = SizeLimits {
-    room: Grades { doubt: 1.3, fail: 1.7 },
-    least: Grades { doubt: 1.5, fail: 1.9 },
+    room: Thresholds { doubt: 1.3, fail: 1.7 },
+    least: Thresholds { doubt: 1.5, fail: 1.9 },
 };
 /// The first layers have seen few roundings, so fusing some of them counts for more than it does in the logits.
 pub const LAYER_ROOM: f32 = 1.15;
@@ -182,9 +182,9 @@ pub const PEAK_ROOM: f32 = 1.3;
 pub const FP32_ROOM: f32 = 7.0;
 pub const FP32_REACH: f32 = 120.0;
 /// Normal quantiles: one-sided chances of 1% and 0.05%.
-pub const MARGINS: Grades = Grades { doubt: 2.3, fail: 3.3 };
+pub const MARGINS: Thresholds = Thresholds { doubt: 2.3, fail: 3.3 };
 /// However few the positions, chance explains no more than these factors.
-pub const WIDEST_MARGINS: Grades = Grades { doubt: 2.5, fail: 8.0 };
+pub const WIDEST_MARGINS: Thresholds = Thresholds { doubt: 2.5, fail: 8.0 };
 /// This many neighbouring positions count as one independent observation, and this share of the ratio's variance is
 /// common to a whole sequence. Both are rounded up from the zoos.
 pub const CORRELATED_POSITIONS: f32 = 3.0;
@@ -195,7 +195,7 @@ pub const PRIOR_DEVIATION: f32 = 0.3;
 pub const PRIOR_WEIGHT: f32 = 6.0;
 /// In the deviation, a step between neighbours counts as at most this many times the step at this quantile. Normal
 /// steps never get so far.
-pub const WILDEST_STEP: f32 = 4.0;
+pub const LARGEST_STEP: f32 = 4.0;
 pub const USUAL_STEP_QUANTILE: f32 = 0.7;
 /// A run's own level is found from this quantile, which lies this many deviations under the centre of normal noise.
 pub const OWN_LEVEL_QUANTILE: f32 = 0.2;
@@ -213,15 +213,15 @@ pub const OWN_STRETCH_ROOM: f32 = 2.8;
 /// In a stretch, one position counts as at most e times the room, and this many deviations more.
 pub const STRETCH_CEILING_DEVIATIONS: f32 = 4.0;
 /// Where this many quiet stretches scatter more than chance explains, margins widen with them, by this at the most.
-pub const FEWEST_QUIET_STRETCHES: usize = 6;
-pub const WIDEST_WANDER: f32 = 4.0;
+pub const FEWEST_LOW_WINDOWS: usize = 6;
+pub const LARGEST_OVERDISPERSION: f32 = 4.0;
 /// Bands are the positions past these quantiles. Several are tested, so each gets this many more standard errors.
 pub const BAND_STARTS: [f32; 3] = [0.5, 0.75, 0.875];
 pub const BAND_EXTRA_MARGIN: f32 = 0.7;
-/// A column is one position in at least this many sequences, of which no more than `WORTHIEST_COLUMN` count as
+/// A column is one position in at least this many sequences, of which no more than `MOST_INDEPENDENT_IN_COLUMN` count as
 /// independent. Sequences that start alike have the same rows there, so its room is near a single position's.
 pub const FEWEST_COLUMN_SEQUENCES: usize = 4;
-pub const WORTHIEST_COLUMN: usize = 8;
+pub const MOST_INDEPENDENT_IN_COLUMN: usize = 8;
 pub const COLUMN_ROOM: f32 = 3.0;
 /// With fewer lone logprobs than this, a pass in 16 bits would mean nothing.
 pub const FEWEST_LOGPROBS: usize = 4;
@@ -229,7 +229,7 @@ pub const FEWEST_LOGPROBS: usize = 4;
 // Single positions.
 
 /// The chances, for a whole run, that noise alone puts one position past its limit.
-pub const SPIKE_CHANCES: Grades = Grades {
+pub const SPIKE_CHANCES: Thresholds = Thresholds {
     doubt: 0.01,
     fail: 0.001,
 };
@@ -248,10 +248,10 @@ pub const SPIKE_DEVIATIONS: f32 = 13.0;
 pub const SPIKE_IN_STEADY_NOISE: f32 = 5.0;
 pub const SPIKE_IN_BURSTY_NOISE: f32 = 12.0;
 /// Nor does it fail within this factor of the baseline's own loudest position, or of the typical one.
-pub const SPIKE_OVER_LOUDEST: f32 = 2.0;
+pub const SPIKE_OVER_LARGEST_NOISE: f32 = 2.0;
 /// Without a baseline, the least ratios for doubt, to the run's own level, and for failure, to that or the floor.
 /// Correct runs reach 9 in Granite and 16 in Pythia.
-pub const OWN_SPIKE: Grades = Grades {
+pub const OWN_SPIKE: Thresholds = Thresholds {
     doubt: 16.0,
     fail: 25.0,
 };
@@ -265,7 +265,7 @@ pub const UNRELATED_TOP_LOGPROBS: f32 = 2.0 * UNRELATED_ROW;
 pub const UNRELATED_NATS: f32 = 5.0;
 pub const UNRELATED_LEAD: f32 = 5.0;
 /// Without a baseline, these quantiles of the run's other errors stand for the loudest noise.
-pub const OWN_LOUDEST_QUANTILES: Grades = Grades {
+pub const OWN_LARGEST_NOISE_QUANTILES: Thresholds = Thresholds {
     doubt: 0.75,
     fail: 0.99,
 };
@@ -283,8 +283,8 @@ pub const TOP_SLOPE_ROOM: f32 = 2.0;
 pub const TOP_LEAD_DEVIATIONS: f32 = 4.0;
 /// The slope that unrelated error may bring, over that error's share of the logits' variance. The zoo's int8 and int4
 /// weights give -1.5 and -0.9.
-pub const SHRINKING: f32 = 2.0;
-pub const STRETCHING: f32 = 0.3;
+pub const NEGATIVE_SLOPE_FROM_ERROR: f32 = 2.0;
+pub const POSITIVE_SLOPE_FROM_ERROR: f32 = 0.3;
 /// The errors of a row's values are not independent, so its slope scatters by at least this share of them.
 pub const LEAST_SLOPE_SCATTER: f32 = 0.2;
 /// Rows' slopes and offsets have heavy tails, so their median gets this many more standard errors.
@@ -301,11 +301,11 @@ pub const WILD_NATS: f32 = 1.0;
 pub const LIKELY_SURPRISE: f32 = 0.7;
 pub const RARE_SURPRISE: f32 = 2.5;
 /// After a truncation, rare tokens move at least as far as likely ones. After a temperature, they move the other way.
-pub const RARE_FOLLOWS: f32 = 0.5;
+pub const RARE_OVER_LIKELY: f32 = 0.5;
 /// Where more than this share of the tokens is wild, a setting is named only if the likely ones' mean is this many of
 /// their deviations. Temperatures give 1.4 to 1.9, and gross bugs, which also flatten the logits, up to 0.94.
 pub const MOST_WILD_SHARE: f32 = 0.1;
-pub const ORDERLY_DEVIATIONS: f32 = 1.2;
+pub const CONSISTENT_SHIFT_DEVIATIONS: f32 = 1.2;
 /// A temperature is read off tokens with these log odds, at this quantile. fp32 rounds surer ones to a logprob of 0.
 pub const CONFIDENT_LOG_ODDS: RangeInclusive<f32> = 1.5..=5.0;
 pub const ONE_RIVAL_QUANTILE: f32 = 0.1;
@@ -317,7 +317,7 @@ pub const SAMPLED_LOGPROBS: usize = 150_000;
 /// It is made of passages up to this long, so that most sequences are whole.
 pub const PASSAGE_LENGTH: usize = 4096;
 /// The judge also sees this many passages for each sign of trouble, of which one is the loudest window of this length.
-pub const LOUDEST_PASSAGES: usize = 3;
+pub const WORST_PASSAGES: usize = 3;
 pub const SCREENED_WINDOW: usize = 32;
 
 // Ranges of the vocabulary.
@@ -329,7 +329,7 @@ pub const OWN_RANGE_CONTRAST: f32 = 6.0;
 pub const SHARD_CONTRAST: f32 = 9.0;
 pub const MOST_SHARDS: usize = 100;
 /// In a profile, an id's error counts as at least this share of the row's typical one.
-pub const QUIETEST_PROFILE_SHARE: f32 = 0.3;
+pub const PROFILE_SOFTENING: f32 = 0.3;
 /// A profile has at least this many cells. Its clean level is found from this quantile, which lies this many deviations
 /// under the centre of normal noise.
 pub const FEWEST_PROFILE_CELLS: usize = 16;
@@ -345,7 +345,7 @@ pub const MOST_RANGES: usize = 8;
 /// How many times louder than the clean ones the wrong sequences, or the positions after an onset, must be.
 pub const CLEAR_STEP: f32 = 2.0;
 /// One position is loud this many deviations above a clean level, and counts as no quieter than as many under it.
-pub const LOUD_DEVIATIONS: f32 = 2.0;
+pub const HIGH_ERROR_DEVIATIONS: f32 = 2.0;
 /// What an explanation leaves is estimated from a few values, so up to this many times the noise counts as noise.
 pub const ROUGH_REMAINDER: f32 = 4.0;
 /// A row matches another position's when it is at most this share as far from that one as from its own.

@@ -3,7 +3,7 @@
 use super::figures::{Comparison, Extremes};
 use super::kernel::SMALLEST_DIVISOR;
 use super::row::Row;
-use crate::limits::{LEAST_DOUBT, NEGLIGIBLE_MASS};
+use crate::limits::{NEAR_CERTAIN_REST, NEGLIGIBLE_MASS};
 use crate::run::{Basis, Logprob};
 use crate::stats;
 
@@ -155,7 +155,7 @@ impl Entries {
         gap.slope = stats::slope(references.zip(differences.clone()));
         if let ([only], _) | ([only, ..], Basis::ActualToken) = (&self.pairs[..], basis) {
             // A logprob moves by the error in its logit times the probability of all other tokens.
-            let doubt = (-only.reference.min(only.other).exp_m1() as f32).max(LEAST_DOUBT);
+            let doubt = (-only.reference.min(only.other).exp_m1() as f32).max(NEAR_CERTAIN_REST);
             gap.error = only.difference().abs() / doubt;
             gap.peak = gap.error;
         } else {

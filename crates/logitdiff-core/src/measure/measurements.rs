@@ -40,7 +40,7 @@ pub struct Setup {
     pub basis: Basis,
     pub width: Option<usize>,
     /// The vocabulary that probes and sketches are spread over.
-    pub probe_width: usize,
+    pub sketch_width: usize,
     pub states: Vec<StateName>,
     /// Whether the rows are embeddings rather than logits.
     pub holds_vectors: bool,
@@ -92,7 +92,7 @@ impl Setup {
                 .collect::<Result<_>>()?,
             basis: alignment.basis,
             width: alignment.width,
-            probe_width: alignment.probe_width(),
+            sketch_width: alignment.sketch_width(),
             states: alignment.states.iter().map(|pair| pair.name.clone()).collect(),
             holds_vectors: alignment.holds_vectors(),
         })

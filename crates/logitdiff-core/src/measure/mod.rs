@@ -28,7 +28,7 @@ pub use figures::{ByRole, Fault, Gap, Role};
 pub use fork::Fork;
 pub use gap::{Terms, noise};
 pub use measurements::{MeasuredSequence, Measurements, RunInfo, Setup};
-pub use position::{Agreement, KeptValue, Position, Side};
+pub use position::{Agreement, KeptValue, Position, RowFigures};
 pub use profile::Profile;
 pub use reader::{Buffers, Reader};
 pub use routing::{Flip, Miscount, Routing};

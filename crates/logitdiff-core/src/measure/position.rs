@@ -11,13 +11,13 @@ use super::grid::{spaced_as, stored_precision};
 use super::kernel::{Entry, TOP, Wanted};
 use super::profile::{Profile, is_profiled};
 use super::reader::{Buffers, Counterpart, Reader};
-use super::row::{Row, probe_ids};
+use super::row::{Row, fixed_ids};
 use super::rule_figures::{self, RuleFigures};
 use super::states::{self, StateFigures};
 use super::stored;
 use crate::align::Pair;
 use crate::precision::Precision;
-use crate::run::golden::PROBES;
+use crate::run::golden::FIXED_IDS;
 use crate::run::{Basis, Logprob, is_number};
 use crate::stats;
 use logitdiff_files::Result;
@@ -35,8 +35,8 @@ pub struct Position {
     pub baseline_is_broken: bool,
     pub identical: bool,
     pub fault: Option<Box<Fault>>,
-    pub reference: Side,
-    pub candidate: Side,
+    pub reference: RowFigures,
+    pub candidate: RowFigures,
     /// The candidate's stored values for the reference's top tokens, or NaN.
     pub at_reference_top: [f32; KEPT],
     pub agreement: Agreement,
@@ -59,7 +59,7 @@ pub struct Position {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Side {
+pub struct RowFigures {
     /// The first `kept` of them are its top tokens.
     pub entries: [Entry; KEPT],
     pub kept: u8,
@@ -73,7 +73,7 @@ pub struct Side {
     /// The actual token's logprob.
     pub actual: Option<f32>,
     /// Stored values at fixed ids, or NaN.
-    pub probes: [f32; PROBES],
+    pub at_fixed_ids: [f32; FIXED_IDS],
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -129,8 +129,8 @@ impl Agreement {
     }
 }
 
-impl Side {
-    fn of(row: &Row, has_actual: bool, probe_width: usize) -> Self {
+impl RowFigures {
+    fn of(row: &Row, has_actual: bool, sketch_width: usize) -> Self {
         let top = &row.summary.top;
         Self {
             entries: std::array::from_fn(|rank| top.get(rank).copied().unwrap_or_default()),
@@ -141,7 +141,7 @@ impl Side {
             spaced_as: spaced_as(row),
             entropy: (!row.is_partial()).then_some(row.summary.entropy),
             actual: row.logprob(row.actual()).filter(|_| has_actual),
-            probes: row.probes(probe_width),
+            at_fixed_ids: row.at_fixed_ids(sketch_width),
         }
     }
 
@@ -173,7 +173,7 @@ impl Position {
         if basis >= Basis::Sketch || self.entries > 1 {
             return None;
         }
-        let logprob = |side: &Side| side.actual.or(side.top().first().map(|best| best.value - side.log_sum));
+        let logprob = |side: &RowFigures| side.actual.or(side.top().first().map(|best| best.value - side.log_sum));
         Some(logprob(&self.reference)?.min(logprob(&self.candidate)?))
     }
 
@@ -195,9 +195,9 @@ impl Position {
     }
 
     /// The same for the probes, which are spread over `width` ids.
-    pub fn probe_values(&self, width: usize) -> impl Iterator<Item = KeptValue> + Clone {
-        let values = self.reference.probes.into_iter().zip(self.candidate.probes);
-        probe_ids(width)
+    pub fn fixed_id_values(&self, width: usize) -> impl Iterator<Item = KeptValue> + Clone {
+        let values = self.reference.at_fixed_ids.into_iter().zip(self.candidate.at_fixed_ids);
+        fixed_ids(width)
             .into_iter()
             .zip(values)
             .filter_map(|(id, (left, right))| KeptValue::new(id, left, right))
@@ -296,8 +296,8 @@ fn measure_scores(
         baseline_is_broken,
         identical: comparison.identical,
         fault: comparison.fault.map(Box::new),
-        reference: Side::of(&reference, candidate.same_next, reader.probe_width),
-        candidate: Side::of(&candidate.row, candidate.same_next, reader.probe_width),
+        reference: RowFigures::of(&reference, candidate.same_next, reader.sketch_width),
+        candidate: RowFigures::of(&candidate.row, candidate.same_next, reader.sketch_width),
         at_reference_top: std::array::from_fn(|rank| summary.top.get(rank).and_then(stored_value).unwrap_or(f32::NAN)),
         agreement: agreement(&summary.top, &candidate.row.summary.top),
         spread: comparison.spread,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::figures::Comparison;
 use super::row::Row;
-use crate::limits::QUIETEST_PROFILE_SHARE;
+use crate::limits::PROFILE_SOFTENING;
 use crate::run::{Basis, is_number};
 use crate::stats;
 
@@ -102,7 +102,7 @@ impl Profile {
 }
 
 fn quiet(reference: &Row, typical_error: f32) -> f32 {
-    (QUIETEST_PROFILE_SHARE * typical_error).max(reference.summary.binade.max(1.0) * f32::EPSILON)
+    (PROFILE_SOFTENING * typical_error).max(reference.summary.binade.max(1.0) * f32::EPSILON)
 }
 
 /// Whether the row at `position` goes into the profiles. Of dense rows a sample is enough, which keeps this off the hot

@@ -13,7 +13,7 @@ pub struct Reader<'a> {
     pub options: &'a Options,
     /// Where a run is a golden.
     pub sketcher: Option<Sketcher>,
-    pub probe_width: usize,
+    pub sketch_width: usize,
 }
 
 /// A thread's rows, kept from one position to the next.
@@ -39,7 +39,7 @@ impl<'a> Reader<'a> {
             alignment,
             options,
             sketcher,
-            probe_width: alignment.probe_width(),
+            sketch_width: alignment.sketch_width(),
         }
     }
 

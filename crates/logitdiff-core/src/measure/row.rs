@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use super::kernel::{self, Difference, Entry, Sketcher, Summary, Wanted, summarise, top_entries};
 use super::stored;
 use crate::limits::{FEW_CLASSES, NORMALISED_SLACK, STAND_IN_CEILING};
-use crate::run::golden::{PROBES, Record};
+use crate::run::golden::{FIXED_IDS, Record};
 use crate::run::{Logprob, PartialRow, Scores, is_masked, is_number};
 use logitdiff_files::Result;
 use logitdiff_files::tensor::Dtype;
 
-pub fn probe_ids(width: usize) -> [u32; PROBES] {
-    std::array::from_fn(|index| ((2 * index + 1) * width / (2 * PROBES)) as u32)
+pub fn fixed_ids(width: usize) -> [u32; FIXED_IDS] {
+    std::array::from_fn(|index| ((2 * index + 1) * width / (2 * FIXED_IDS)) as u32)
 }
 
 pub struct Row<'a> {
@@ -181,14 +181,14 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// The values at [`probe_ids`] of `width`, or NaN.
-    pub fn probes(&self, width: usize) -> [f32; PROBES] {
+    /// The values at [`fixed_ids`] of `width`, or NaN.
+    pub fn at_fixed_ids(&self, width: usize) -> [f32; FIXED_IDS] {
         match &self.body {
             Body::Dense { values, .. } => {
-                probe_ids(width).map(|id| values.get(id as usize).copied().unwrap_or(f32::NAN))
+                fixed_ids(width).map(|id| values.get(id as usize).copied().unwrap_or(f32::NAN))
             }
-            Body::Sketched(record) => record.probes,
-            Body::Partial { .. } => [f32::NAN; PROBES],
+            Body::Sketched(record) => record.at_fixed_ids,
+            Body::Partial { .. } => [f32::NAN; FIXED_IDS],
         }
     }
 

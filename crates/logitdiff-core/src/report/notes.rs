@@ -2,7 +2,7 @@
 
 use super::findings::name_of;
 use crate::explain::Hint;
-use crate::floor::{Floor, LoudBaseline, PrecisionSource};
+use crate::floor::{Floor, NoisyBaseline, PrecisionSource};
 use crate::limits;
 use crate::precision::Precision;
 use crate::selection::Selection;
@@ -33,14 +33,14 @@ fn say(hint: Hint, floor: &Floor) -> String {
         Hint::MayBeLastTokens => "The rows were read as one sequence. If they are a batch's last tokens, save them as \
              [batch, 1, vocabulary]."
             .to_owned(),
-        Hint::LoudBaseline(baseline) => loud_baseline(baseline, precision),
+        Hint::NoisyBaseline(baseline) => noisy_baseline(baseline, precision),
         Hint::InferredPrecision => {
             format!(
                 "The precision is taken as {precision}, {}; --precision sets it.",
                 source(floor)
             )
         }
-        Hint::AssumedFloor if floor.silent_baseline => {
+        Hint::AssumedFloor if floor.baseline_shows_no_noise => {
             format!("The baseline is too close to the reference to show {precision}'s noise, so the floor is assumed.")
         }
         Hint::AssumedFloor if precision.is_quantised() => format!(
@@ -78,7 +78,7 @@ fn coarser_precision(precision: Precision) -> String {
     format!("{precision} arithmetic would explain the error{others}. If that is meant, give --precision {precision}.")
 }
 
-fn loud_baseline(baseline: LoudBaseline, precision: Precision) -> String {
+fn noisy_baseline(baseline: NoisyBaseline, precision: Precision) -> String {
     let size = format!("{} what {precision} usually gives", times(baseline.ratio));
     if baseline.candidate_agrees {
         format!(

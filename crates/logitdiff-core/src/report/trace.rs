@@ -7,7 +7,7 @@ use serde_json::json;
 use super::body::{Token, WorstPosition};
 use crate::judge::Sample;
 use crate::measure::kernel::Entry;
-use crate::measure::{MeasuredSequence, Measurements, Position, Side};
+use crate::measure::{MeasuredSequence, Measurements, Position, RowFigures};
 use crate::run::SPELLED_TOKEN_BIT;
 use crate::stats;
 use logitdiff_files::printing::token_text;
@@ -144,7 +144,7 @@ impl Trace {
         rows.iter().take(WORST_POSITIONS).map(describe).collect()
     }
 
-    fn tokens(&self, side: &Side) -> Vec<Token> {
+    fn tokens(&self, side: &RowFigures) -> Vec<Token> {
         let token = |entry: &Entry| Token {
             id: (entry.id & SPELLED_TOKEN_BIT == 0).then_some(entry.id),
             text: self.bytes(entry.id).map(token_text),

@@ -20,7 +20,7 @@ pub const SEQUENCE_FIELDS: usize = 4;
 pub const SKETCH_RANGES: usize = 256;
 
 /// Probes are values from fixed ids across the vocabulary, to test an explanation away from the top tokens.
-pub const PROBES: usize = 8;
+pub const FIXED_IDS: usize = 8;
 
 pub const TOP_ENTRIES: usize = 32;
 
@@ -36,7 +36,7 @@ pub struct Record {
     pub sketch: [f32; SKETCH_RANGES],
     pub top_ids: [f32; TOP_ENTRIES],
     pub top_values: [f32; TOP_ENTRIES],
-    pub probes: [f32; PROBES],
+    pub at_fixed_ids: [f32; FIXED_IDS],
     pub fingerprint: [f32; 2],
     /// The best token's logprob, from which the log of the row's sum follows without f32's rounding of it.
     pub best_logprob: f32,

@@ -51,7 +51,8 @@ fn misleading(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<Basel
         return Some(BaselineFault::Useless);
     }
     // Two runs that agree far from the reference either share a fault, or show the reference's.
-    if floor.loud_baseline.is_some_and(|baseline| baseline.candidate_agrees) && !is_reference_model(selection.setup()) {
+    if floor.noisy_baseline.is_some_and(|baseline| baseline.candidate_agrees) && !is_reference_model(selection.setup())
+    {
         return Some(BaselineFault::SharesError);
     }
     let mut sample = baseline_sample(selection, floor);

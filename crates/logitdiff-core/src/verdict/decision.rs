@@ -227,7 +227,7 @@ fn as_if_correct(sample: &Sample) -> Sample {
         slope: 0.0,
         top: None,
         offset: None,
-        is_mute: false,
+        is_uninformative: false,
         ..*point
     };
     sample.with_points(sample.points.iter().map(correct))

@@ -99,7 +99,7 @@ pub fn judge_layers(selection: &Selection, floor: &Floor, ties: &Ties) -> Option
 }
 
 fn divergence(state: &StateName, sample: &Sample, summary: &ChannelSummary) -> Divergence {
-    let threshold = summary.clean + limits::LOUD_DEVIATIONS * summary.deviation;
+    let threshold = summary.clean + limits::HIGH_ERROR_DEVIATIONS * summary.deviation;
     let loud = || sample.points.iter().filter(|point| point.rms.log_ratio() > threshold);
     let mut positions: Vec<u32> = loud().map(|point| point.position).collect();
     positions.sort_unstable();

@@ -39,7 +39,7 @@ pub fn doubts(
 
 /// A baseline that differs from the reference, but by less than its precision would, contradicts the assumed floor.
 fn quiet_baseline(selection: &Selection, floor: &Floor) -> Option<Doubt> {
-    if !floor.silent_baseline || floor.precision == Precision::Fp32 {
+    if !floor.baseline_shows_no_noise || floor.precision == Precision::Fp32 {
         return None;
     }
     let noise = stats::median(selection.positions().filter_map(|position| Some(position.noise?.error)))?;

@@ -32,7 +32,7 @@ fn are_flip_sized(points: &[Point]) -> bool {
 
 /// In fp16 a few tokens in a hundred flip, and one flip can set off others.
 fn bursts(sample: &Sample, judgement: &Judgement) -> Option<FlipLike> {
-    let summary = judgement.telling();
+    let summary = judgement.failing_channel();
     let points = sample.later_points();
     let noises = points.clone().map(|point| point.rms.noise);
     let baseline_has_none = stats::max(noises.clone())? < limits::FLIP_BURST * stats::median(noises.clone())?;

@@ -55,7 +55,7 @@ pub struct Errors<'a> {
 /// None for a token that says nothing of the noise: a near-certain one, or one that is bit-identical.
 pub fn error_of(logprobs: Logprobs) -> Option<f32> {
     let size = logprobs.difference().abs();
-    (logprobs.is_telling() && size > 0.0).then(|| size / (1.0 - (-logprobs.surprise()).exp()))
+    (logprobs.is_informative() && size > 0.0).then(|| size / (1.0 - (-logprobs.surprise()).exp()))
 }
 
 impl<'a> Errors<'a> {

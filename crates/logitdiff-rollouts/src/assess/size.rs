@@ -21,7 +21,7 @@ pub fn allowance(room: f32) -> Allowance {
         slope: None,
         unrelated: f32::INFINITY,
         has_peaks: false,
-        searched: 1.0,
+        run_size_over_sample: 1.0,
     }
 }
 

@@ -41,7 +41,7 @@ pub fn unfilled_sequences(batch: &Batch) -> Option<Fault> {
     SIDES.into_iter().find_map(|side| {
         let is_unfilled = |response: &&Response| {
             response.logprobs().all(|logprobs| value_of(side, logprobs) == 0.0)
-                && response.logprobs().filter(|logprobs| logprobs.is_telling()).count() >= limits::SHORTEST_STRETCH
+                && response.logprobs().filter(|logprobs| logprobs.is_informative()).count() >= limits::SHORTEST_STRETCH
         };
         let sequences: Vec<usize> = batch
             .responses

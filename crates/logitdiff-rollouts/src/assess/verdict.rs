@@ -148,7 +148,7 @@ fn against_baseline(errors: &Errors, found: &Assessment, floor: &Floor) -> Optio
 fn find_doubts(batch: &Batch, metrics: &Metrics, floor: &Floor) -> Vec<Doubt> {
     let telling = batch
         .logprobs()
-        .filter(|logprobs| logprobs.is_telling())
+        .filter(|logprobs| logprobs.is_informative())
         .take(limits::FEWEST_SAMPLED_TOKENS)
         .count();
     let has_baseline = floor.baseline.is_some();

@@ -10,7 +10,7 @@ pub use totals::Totals;
 
 use self::passage::Passage;
 use crate::align::{Alignment, Pair};
-use crate::limits::{LOUDEST_PASSAGES, PASSAGE_LENGTH, SAMPLED_LOGPROBS};
+use crate::limits::{PASSAGE_LENGTH, SAMPLED_LOGPROBS, WORST_PASSAGES};
 use crate::options::Options;
 use crate::parallel::{cores, map_jobs};
 use crate::run::{Basis, Run, Scores};
@@ -88,10 +88,10 @@ fn loudest(passages: &[Passage]) -> Vec<usize> {
     let mut loudest = Vec::new();
     for sign in 0..passage::SIGNS {
         let mut ranked: Vec<(f32, usize)> = passages.iter().map(|passage| passage.signs()[sign]).zip(0..).collect();
-        if ranked.len() > LOUDEST_PASSAGES {
-            ranked.select_nth_unstable_by(LOUDEST_PASSAGES, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        if ranked.len() > WORST_PASSAGES {
+            ranked.select_nth_unstable_by(WORST_PASSAGES, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         }
-        loudest.extend(ranked.iter().take(LOUDEST_PASSAGES).map(|(_, index)| index));
+        loudest.extend(ranked.iter().take(WORST_PASSAGES).map(|(_, index)| index));
     }
     loudest
 }
@@ -108,7 +108,7 @@ fn irregular_pairs(pairs: &[Pair], keeps_all: bool) -> Vec<usize> {
         |pair| pair.positions.is_empty(),
         |pair| pair.positions.len() + 1 < pair.expected,
     ];
-    let most = if keeps_all { usize::MAX } else { LOUDEST_PASSAGES };
+    let most = if keeps_all { usize::MAX } else { WORST_PASSAGES };
     let of_kind = |is_of_kind: fn(&Pair) -> bool| (0..pairs.len()).filter(move |&i| is_of_kind(&pairs[i])).take(most);
     kinds.into_iter().flat_map(of_kind).collect()
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::totals::Totals;
 use crate::align::{Alignment, Pair, Placed};
-use crate::limits::{LEAST_DOUBT, SCREENED_WINDOW};
+use crate::limits::{NEAR_CERTAIN_REST, SCREENED_WINDOW};
 use crate::measure::kernel::SMALLEST_DIVISOR;
 use crate::options::Options;
 use crate::run::{ActualRows, Logprob, Run, Scores, is_masked, is_number};
@@ -180,7 +180,7 @@ impl Loudness {
                 (right - left).abs().min(f32::MAX)
             };
             own.largest = own.largest.max(size);
-            if left.min(right) < -LEAST_DOUBT && size > 0.0 {
+            if left.min(right) < -NEAR_CERTAIN_REST && size > 0.0 {
                 logarithms.push(rough_log2(size));
             }
         }

@@ -6,7 +6,7 @@ use base64::Engine;
 use half::bf16;
 use serde_json::json;
 
-use crate::measure::Side;
+use crate::measure::RowFigures;
 use crate::report::trace::Trace;
 use logitdiff_files::printing::token_text;
 
@@ -56,7 +56,7 @@ impl Dictionary<'_> {
     }
 
     /// Each token with its logprob in thousandths. A side without top tokens has the actual one.
-    fn side(&mut self, side: &Side, next: Option<u32>, depth: usize, out: &mut Vec<u8>) {
+    fn side(&mut self, side: &RowFigures, next: Option<u32>, depth: usize, out: &mut Vec<u8>) {
         let listed = side
             .top()
             .iter()
