@@ -3,8 +3,9 @@
 use super::part::Axis;
 use logitdiff_core::internal::judge::{Skew, SkewCause};
 
+/// Which of the two programs gave a logprob.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Side {
+pub enum Role {
     Trainer,
     Sampler,
 }
@@ -18,13 +19,13 @@ pub struct Spot {
 
 pub enum Fault {
     NonFinite {
-        side: Side,
+        side: Role,
         tokens: usize,
         first: Spot,
     },
     /// That side holds only zeros in these sequences.
     Unfilled {
-        side: Side,
+        side: Role,
         sequences: Vec<usize>,
     },
     /// The trainer's value for token i is the sampler's for token i + shift.
@@ -79,7 +80,7 @@ pub enum Fault {
 
 pub enum Doubt {
     AllMasked,
-    Unfilled(Side),
+    Unfilled(Role),
     /// So many tokens are not near-certain.
     TooFewTokens(usize),
     /// The bounded k3 is past that of any healthy job, and no sound baseline says that it is this one's noise.

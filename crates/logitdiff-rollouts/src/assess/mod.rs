@@ -9,6 +9,6 @@ mod values;
 mod verdict;
 
 pub use errors::Noise;
-pub use finding::{Doubt, Fault, Side, Spot};
+pub use finding::{Doubt, Fault, Role, Spot};
 pub use part::Axis;
 pub use verdict::{Assessment, Floor, assess};

@@ -1,20 +1,20 @@
 //! Faults that the values show by themselves, with no floor.
 
-use super::finding::{Fault, Side, Spot};
+use super::finding::{Fault, Role, Spot};
 use crate::batch::{Batch, Response};
 use crate::limits;
 use logitdiff_core::internal::judge::{Logprobs, tail_reach};
 use logitdiff_core::internal::stats::{self, Tally};
 
-const SIDES: [Side; 2] = [Side::Trainer, Side::Sampler];
+const ROLES: [Role; 2] = [Role::Trainer, Role::Sampler];
 const SHIFTS: [i64; 4] = [1, -1, 2, -2];
 /// Whether the sides are shifted or unrelated shows in this many tokens of each response.
 const ENOUGH_TOKENS: usize = 256;
 
-fn value_of(side: Side, logprobs: Logprobs) -> f32 {
+fn value_of(side: Role, logprobs: Logprobs) -> f32 {
     match side {
-        Side::Trainer => logprobs.scorer,
-        Side::Sampler => logprobs.sampler,
+        Role::Trainer => logprobs.scorer,
+        Role::Sampler => logprobs.sampler,
     }
 }
 
@@ -27,9 +27,9 @@ fn spots(batch: &Batch) -> impl Iterator<Item = (Spot, Logprobs)> {
 }
 
 /// The side that holds nothing but placeholders.
-pub fn unfilled_side(batch: &Batch) -> Option<Side> {
+pub fn unfilled_side(batch: &Batch) -> Option<Role> {
     let is_placeholder = |value: f32| value == 0.0 || value.is_nan();
-    SIDES.into_iter().find(|&side| {
+    ROLES.into_iter().find(|&side| {
         batch
             .logprobs()
             .all(|logprobs| is_placeholder(value_of(side, logprobs)))
@@ -38,7 +38,7 @@ pub fn unfilled_side(batch: &Batch) -> Option<Side> {
 
 /// Sequences in which one side is all zeros, though the other is far from certain of them.
 pub fn unfilled_sequences(batch: &Batch) -> Option<Fault> {
-    SIDES.into_iter().find_map(|side| {
+    ROLES.into_iter().find_map(|side| {
         let is_unfilled = |response: &&Response| {
             response.logprobs().all(|logprobs| value_of(side, logprobs) == 0.0)
                 && response.logprobs().filter(|logprobs| logprobs.is_informative()).count() >= limits::SHORTEST_STRETCH
@@ -57,9 +57,9 @@ pub fn non_finite(batch: &Batch) -> Option<Fault> {
     let mut broken = spots(batch).filter(|(_, logprobs)| !logprobs.difference().is_finite());
     let (first, logprobs) = broken.next()?;
     let side = if logprobs.scorer.is_finite() {
-        Side::Sampler
+        Role::Sampler
     } else {
-        Side::Trainer
+        Role::Trainer
     };
     Some(Fault::NonFinite {
         side,

@@ -1,7 +1,7 @@
 //! Faults and doubts in words.
 
 use super::body::Finding;
-use crate::assess::{Assessment, Axis, Doubt, Fault, Floor, Side, Spot};
+use crate::assess::{Assessment, Axis, Doubt, Fault, Floor, Role, Spot};
 use crate::batch::Batch;
 use crate::limits;
 use logitdiff_core::Pattern;
@@ -13,10 +13,10 @@ use logitdiff_core::internal::wording::{count, listed, number, percent, times};
 const LISTED_SEQUENCES: usize = 256;
 const STALE_WEIGHTS: &str = "the update of the sampler's weights, and any change of its kernels, cache or precision";
 
-fn name_of(side: Side) -> &'static str {
+fn name_of(side: Role) -> &'static str {
     match side {
-        Side::Trainer => "trainer",
-        Side::Sampler => "sampler",
+        Role::Trainer => "trainer",
+        Role::Sampler => "sampler",
     }
 }
 
@@ -112,7 +112,7 @@ fn place_of(spot: Spot, batch: &Batch) -> (usize, u32) {
     (response.number, response.tokens[spot.token].position)
 }
 
-fn non_finite(side: Side, tokens: usize, first: Spot, batch: &Batch) -> Finding {
+fn non_finite(side: Role, tokens: usize, first: Spot, batch: &Batch) -> Finding {
     let (sequence, position) = place_of(first, batch);
     Finding {
         side: Some(name_of(side)),
@@ -131,7 +131,7 @@ fn non_finite(side: Side, tokens: usize, first: Spot, batch: &Batch) -> Finding 
     }
 }
 
-fn unfilled(side: Side, sequences: &[usize]) -> Finding {
+fn unfilled(side: Role, sequences: &[usize]) -> Finding {
     Finding {
         side: Some(name_of(side)),
         sequences: sequences.to_vec(),
@@ -174,9 +174,9 @@ fn shifted(shift: i64, before: f32, after: f32) -> Finding {
 fn skewed(cause: SkewCause, skew: &Skew) -> Finding {
     let name = |side| {
         name_of(if side == Skewed::Sampler {
-            Side::Sampler
+            Role::Sampler
         } else {
-            Side::Trainer
+            Role::Trainer
         })
     };
     let words = skew_in_words(cause, skew, name);
@@ -274,7 +274,7 @@ pub fn doubt(doubt: &Doubt, assessment: &Assessment, batch: &Batch) -> (String, 
                 "the {}'s logprobs were never filled in: all are 0 or NaN",
                 name_of(side)
             ),
-            if side == Side::Trainer {
+            if side == Role::Trainer {
                 batch.trainer_setting
             } else {
                 batch.sampler_setting
