@@ -1,39 +1,30 @@
 //! Where the Hugging Face libraries keep their files and their token, by the same environment variables.
+//!
+//! These rules must agree with Python's `huggingface_hub`, which fills the cache, and the `hf-hub` crate does not serve
+//! for them. Its version 1.0 cannot be built without tokio, reqwest and hf-xet. Version 0.5 has a cache that builds
+//! alone, but it ignores `HF_HUB_CACHE`, `XDG_CACHE_HOME` and `HF_TOKEN`, and finds a revision only through `refs/`,
+//! where Python records no commit. Neither expands `~` or variables in a path.
 
 use std::path::PathBuf;
 use std::{env, fs};
 
 use crate::http::variable;
 
+/// The value of the first of these environment variables that is set.
 fn first_of(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| variable(name))
 }
 
-/// Python expands a leading `~` and other variables, which a quoted or configured value still has.
+/// The path in the first of these variables that is set. As in Python, a leading `~`, `$NAME` and `${NAME}` are
+/// expanded, since a quoted or configured value still has them. A name that is not set stays as it is.
 fn folder_in(names: &[&str]) -> Option<PathBuf> {
-    let path = PathBuf::from(with_variables(&first_of(names)?));
-    Some(
-        path.strip_prefix("~")
-            .map_or_else(|_| path.clone(), |rest| env::home_dir().unwrap_or_default().join(rest)),
-    )
-}
-
-/// `$NAME` and `${NAME}` stay as they are where there is no such variable.
-fn with_variables(text: &str) -> String {
-    let mut parts = text.split('$');
-    let mut expanded = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let end = part
-            .find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
-            .unwrap_or(part.len());
-        let braced = part.strip_prefix('{').and_then(|inside| inside.split_once('}'));
-        let (name, rest) = braced.unwrap_or(part.split_at(end));
-        match env::var(name) {
-            Ok(value) => expanded.extend([&value, rest]),
-            Err(_) => expanded.extend(["$", part]),
-        }
+    let written = first_of(names)?;
+    let expanded = shellexpand::env_with_context_no_errors(&written, |name| env::var(name).ok());
+    let path = PathBuf::from(&*expanded);
+    match path.strip_prefix("~") {
+        Ok(rest) => Some(env::home_dir().unwrap_or_default().join(rest)),
+        Err(_) => Some(path),
     }
-    expanded
 }
 
 /// The user's folder for caches.
@@ -72,6 +63,8 @@ pub fn snapshot(model: &str, revision: Option<&str>) -> Option<PathBuf> {
     let cache = folder_in(&["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"]).unwrap_or_else(|| home().join("hub"));
     let folder = cache.join(format!("models--{}", model.replace('/', "--")));
     let revision = revision.unwrap_or("main");
+    // A branch or a tag has a file in `refs` that holds its commit. A commit has none.
     let commit = fs::read_to_string(folder.join("refs").join(revision)).unwrap_or_else(|_| revision.to_owned());
-    Some(folder.join("snapshots").join(commit.trim())).filter(|snapshot| snapshot.is_dir())
+    let snapshot = folder.join("snapshots").join(commit.trim());
+    snapshot.is_dir().then_some(snapshot)
 }

@@ -86,13 +86,13 @@ fn from_hub(model: &str, revision: Option<&str>) -> Result<Vocabulary> {
         .join("logitdiff")
         .join(of_revision.replace(['/', '\\'], "--"));
     let kept = folder.join(FILE);
-    if let Some(path) = hub::snapshot(model, revision)
-        .map(|folder| folder.join(FILE))
-        .into_iter()
-        .chain([kept.clone()])
-        .find(|path| path.is_file())
+    if let Some(snapshot) = hub::snapshot(model, revision)
+        && snapshot.join(FILE).is_file()
     {
-        return read(&path);
+        return read(&snapshot.join(FILE));
+    }
+    if kept.is_file() {
+        return read(&kept);
     }
     if hub::is_offline() {
         return Err(Error::new(

@@ -1,6 +1,9 @@
 //! The text of a saved file, whichever encoding it was saved in.
 
 use std::borrow::Cow;
+use std::io::{self, Read};
+
+use encoding_rs_io::DecodeReaderBytes;
 
 use crate::error::{Error, Result};
 use crate::json::Json;
@@ -17,15 +20,18 @@ pub fn json_file(file: &[u8]) -> Result<Json> {
     })
 }
 
-/// A file's text without its byte-order mark. PowerShell's `>` writes UTF-16.
+/// Reads UTF-16 as UTF-8. The input starts with a byte-order mark, which is dropped. PowerShell's `>` writes such files.
+pub fn utf16_as_utf8(input: impl Read) -> impl Read {
+    DecodeReaderBytes::new(input)
+}
+
+/// A file's text without its byte-order mark.
 pub fn decode(file: &[u8]) -> Result<Cow<'_, str>> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        Cow::Owned(String::from_utf16_lossy(&units))
-    };
     let text = match file {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            let text = io::read_to_string(utf16_as_utf8(file));
+            Cow::Owned(text.map_err(|error| Error::Syntax(format!("this is not UTF-16 text: {error}")))?)
+        }
         [0x1f, 0x8b, ..] => return Err(Error::Syntax("the file is compressed with gzip".into())),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => Cow::Borrowed(
             str::from_utf8(rest)

@@ -18,6 +18,10 @@ fn the_way_of_saving_changes_nothing() {
             .encode_utf16()
             .flat_map(u16::to_le_bytes)
             .collect(),
+        format!("\u{feff}{compact}")
+            .encode_utf16()
+            .flat_map(u16::to_be_bytes)
+            .collect(),
         format!("HTTP/1.1 200 OK\r\ncontent-type: application/json\r\n\r\n{compact}").into(),
         format!("[{compact}]").into(),
         json!({"custom_id": "1", "response": {"body": reply}})
