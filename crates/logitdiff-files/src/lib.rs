@@ -1,13 +1,27 @@
-//! Containers: bytes, the named tensors and JSON in them, and files that are written whole. Nothing here knows what a
-//! logit or a run is.
+//! Reads the containers that tensors are saved in, and writes files whole. Nothing here knows what a logit or a run is.
 //!
-//! [`open`] gives a file's bytes as a [`storage::Source`], unpacked if they were compressed. [`formats`] parses the
-//! header of safetensors, npy, npz, torch, pickle and GGUF files into [`tensor::Tensor`]s, which are views: their values
-//! are read only when they are asked for. [`json`] scans JSON that is too large to parse whole. [`atomic`] writes a file
-//! so that it appears whole or not at all. [`limits`] lists the sizes past which an input is refused.
+//! # From a path to values
 //!
-//! [`Error`] lives here because every other crate of logitdiff reads files. So does [`Flag`], by which a message
-//! names an option. Apart from `Error`, this crate serves those crates alone, and its API may change in any release.
+//! 1. [`open`] gives a file's bytes as a [`storage::Source`], which can be read at any offset and from many threads.
+//! 2. [`formats`] takes off gzip or UTF-16, and tells the format by the first bytes, whatever the file is called. It
+//!    parses the header of a safetensors, npy, npz, torch, pickle or GGUF file into [`tensor::Tensors`].
+//! 3. Each of those is a view: a type, a shape, strides and a place in the file. [`tensor`] reads the values only when
+//!    they are asked for, so a file may be larger than memory.
+//!
+//! JSON has no header to parse. [`json`] finds its values through a small window, so it too may be of any size.
+//!
+//! # Files may be damaged, or hostile
+//!
+//! A pickle is read as data, and nothing in it is run. [`limits`] lists the sizes past which an input is refused. An
+//! [`Error`] gives the cause and the next step to take. It lives here because logitdiff's other crates all read files.
+//! So does [`Flag`], by which a message names an option.
+//!
+//! # Writing
+//!
+//! [`atomic`] writes a file so that it appears whole or not at all. [`formats`] has the writer of safetensors.
+//!
+//! Apart from [`Error`], [`ErrorKind`] and [`Result`], which `logitdiff-core` offers as its own, this crate serves only
+//! logitdiff's other crates. Its API may change in any release.
 
 pub mod atomic;
 mod error;

@@ -1,8 +1,27 @@
-//! Whether one checkpoint is a faithful copy of another, without running a model.
+//! Says whether a converted or quantised checkpoint is a faithful copy of the original, without running a model.
 //!
-//! `checkpoint` opens and decodes the files, `pairing` finds where each tensor went, `measure` streams each pair,
-//! `assess` judges them, and `report` says it. `flow` shows all of it on one screen. `export` writes the candidate's
-//! values under the reference's names, for the reference's code to run.
+//! Quantisation moves logits so far that one wrong tensor hides in the noise. In the weights it does not: each tensor's
+//! error can be held against the rounding that its format should give. [`check_weights`] does that, and returns a
+//! [`WeightsReport`].
+//!
+//! # The flow
+//!
+//! `flow` shows these steps on one screen. Each uses only those before it.
+//!
+//! | module | does |
+//! | --- | --- |
+//! | `checkpoint` | opens each side's files and settings, and decodes quantised values when they are asked for |
+//! | `pairing` | finds each of the reference's tensors in the candidate by its values, so that names need no map; it may be transposed, fused with others or reordered |
+//! | `measure` | streams each pair of tensors, and keeps a few sums of it |
+//! | `assess` | judges each pair by those sums, and then the whole checkpoint |
+//! | `report` | puts the result into words, JSON and the other forms |
+//!
+//! `limits` holds the numbers that decide the verdict.
+//!
+//! Sound weights do not show that an engine computes the right function of them. For that, [`Checked::export`] writes the
+//! candidate's decoded values under the reference's names, so that the reference's code can run the very same weights.
+//!
+//! This crate serves the `logitdiff` command and its Python package. Its API may change in any release.
 
 mod assess;
 mod checkpoint;
