@@ -1,10 +1,10 @@
-//! The measured positions that take part in the verdict.
+//! The measured positions that take part in the verdict: all but those that the user's options skip.
 
 use crate::judge::Point;
 use crate::measure::{MeasuredSequence, Measurements, Position, Setup};
 use crate::options::Options;
 use crate::run::Basis;
-use crate::stats;
+use crate::stats::{self, Tally};
 
 pub struct Selection<'a> {
     pub rows: Vec<Selected<'a>>,
@@ -23,7 +23,7 @@ pub struct Selected<'a> {
 /// A mean over positions.
 pub struct Estimate {
     pub mean: f32,
-    /// 95%, from the low end to the high one.
+    /// Its 95% confidence interval, from the low end to the high one.
     pub interval: Option<[f32; 2]>,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Selection<'a> {
         self.rows.iter().map(|selected| selected.position)
     }
 
-    /// Those without NaN or the like.
+    /// The positions that have no fault such as NaN, and so have an error that can be tested.
     pub fn sound(&self) -> impl Iterator<Item = &'a Position> + Clone {
         self.positions().filter(|position| position.fault.is_none())
     }
@@ -96,49 +96,54 @@ impl<'a> Selection<'a> {
         self.measurements.sequences[sequence as usize].index
     }
 
-    /// The mean of a figure. Positions of a sequence are not independent, so whole sequences are the units of its
-    /// interval. Where there are few, they are cut into blocks.
+    /// The mean of a figure over the positions that have it, with an interval.
+    ///
+    /// Positions of a sequence are not independent, so the interval treats each whole sequence as one cluster. Where
+    /// there are few sequences, they are cut into blocks to have more clusters.
     pub fn estimate(&self, figure: impl Fn(&Position) -> Option<f32>) -> Option<Estimate> {
         const ENOUGH_SEQUENCES: usize = 4;
         const BLOCK: usize = 64;
-        const Z_95: f32 = 1.96;
-        let block = if self.sequences().count() >= ENOUGH_SEQUENCES {
+        let cluster_length = if self.sequences().count() >= ENOUGH_SEQUENCES {
             usize::MAX
         } else {
             BLOCK
         };
-        let mut units = Vec::new();
-        for rows in self.sequences().flat_map(|rows| rows.chunks(block)) {
-            let mut unit = Unit::default();
-            for value in rows.iter().filter_map(|selected| figure(selected.position)) {
-                unit.sum += f64::from(value);
-                unit.count += 1.0;
-            }
-            if unit.count > 0.0 {
-                units.push(unit);
+        let mut clusters = Vec::new();
+        for sequence in self.sequences() {
+            for rows in sequence.chunks(cluster_length) {
+                let cluster: Tally = rows.iter().filter_map(|selected| figure(selected.position)).collect();
+                if cluster.count > 0 {
+                    clusters.push(cluster);
+                }
             }
         }
-        let all = units.iter().copied().reduce(|a, b| Unit {
-            sum: a.sum + b.sum,
-            count: a.count + b.count,
-        })?;
-        let mean = all.sum / all.count;
-        let freedom = units.len() as f64 - 1.0;
-        let scatter: f64 = units.iter().map(|unit| (unit.sum - mean * unit.count).powi(2)).sum();
-        let standard_error = (scatter * (freedom + 1.0) / freedom).sqrt() / all.count;
-        let reach = stats::student(Z_95, freedom as f32) * standard_error as f32;
-        let mean = mean as f32;
-        Some(Estimate {
-            mean,
-            interval: (freedom >= 2.0).then_some([mean - reach, mean + reach]),
-        })
+        Estimate::from_clusters(&clusters)
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Unit {
-    sum: f64,
-    count: f64,
+impl Estimate {
+    /// For k clusters, the standard error is √(k / (k − 1) × Σ (sum − mean × count)²) over the number of all values.
+    /// Fewer than three clusters give no interval.
+    fn from_clusters(clusters: &[Tally]) -> Option<Self> {
+        const Z_95: f32 = 1.96;
+        if clusters.is_empty() {
+            return None;
+        }
+        let all = Tally::of(clusters);
+        let mean = all.sum / all.count as f64;
+        let mut squares = 0.0;
+        for cluster in clusters {
+            squares += (cluster.sum - mean * cluster.count as f64).powi(2);
+        }
+        let freedom = clusters.len() as f64 - 1.0;
+        let standard_error = (squares * (freedom + 1.0) / freedom).sqrt() / all.count as f64;
+        let half_width = stats::student(Z_95, freedom as f32) * standard_error as f32;
+        let mean = mean as f32;
+        Some(Self {
+            mean,
+            interval: (freedom >= 2.0).then_some([mean - half_width, mean + half_width]),
+        })
+    }
 }
 
 fn is_skipped(sequence: &MeasuredSequence, position: &Position, options: &Options) -> bool {

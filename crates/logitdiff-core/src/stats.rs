@@ -1,17 +1,18 @@
-//! Small statistics over figures that are kept for each position.
+//! Small textbook statistics. Values are f32, and sums are kept in f64. A function returns None where it has no values.
+
+use std::ops::Range;
 
 pub fn mean(values: impl IntoIterator<Item = f32>) -> Option<f32> {
-    let (sum, count) = values
-        .into_iter()
-        .fold((0.0, 0_usize), |(sum, count), v| (sum + f64::from(v), count + 1));
-    (count > 0).then(|| (sum / count as f64) as f32)
+    let tally = Tally::from_iter(values);
+    (tally.count > 0).then_some(tally.mean())
 }
 
+/// The root mean square.
 pub fn rms(values: impl IntoIterator<Item = f32>) -> Option<f32> {
     mean(values.into_iter().map(|value| value * value)).map(f32::sqrt)
 }
 
-/// The RMS about the mean.
+/// The standard deviation: the RMS about the mean.
 pub fn deviation(values: impl IntoIterator<Item = f32> + Clone) -> Option<f32> {
     let centre = mean(values.clone())?;
     rms(values.into_iter().map(|value| value - centre))
@@ -25,47 +26,62 @@ pub fn median(values: impl IntoIterator<Item = f32>) -> Option<f32> {
     quantile(values, 0.5)
 }
 
-/// Interpolated between the two nearest values, as numpy does.
+/// The median, and the median absolute deviation about it. For 1, 2, 4 and 9 they are 3 and 1.5.
+pub fn median_and_scatter(values: &[f32]) -> Option<(f32, f32)> {
+    let centre = median(values.iter().copied())?;
+    let scatter = median(values.iter().map(|value| (value - centre).abs()))?;
+    Some((centre, scatter))
+}
+
+/// The value under which this share of the values lie. It is interpolated between the two nearest, as numpy does.
 pub fn quantile(values: impl IntoIterator<Item = f32>, share: f32) -> Option<f32> {
     let mut values: Vec<f32> = values.into_iter().collect();
-    let place = values.len().checked_sub(1)? as f64 * f64::from(share);
-    let (_, &mut below, rest) = values.select_nth_unstable_by(place as usize, f32::total_cmp);
-    let above = rest.iter().copied().reduce(f32::min).unwrap_or(below);
-    Some(if above > below {
-        below + (above - below) * place.fract() as f32
+    let rank = values.len().checked_sub(1)? as f64 * f64::from(share);
+    let (_, &mut below, larger) = values.select_nth_unstable_by(rank as usize, f32::total_cmp);
+    let above = larger.iter().copied().reduce(f32::min).unwrap_or(below);
+    if above > below {
+        Some(below + (above - below) * rank.fract() as f32)
     } else {
-        below
-    })
+        Some(below)
+    }
 }
 
 /// The slope of the least-squares line through `(x, y)` pairs, or 0 where x does not vary.
 pub fn slope(pairs: impl Iterator<Item = (f32, f32)> + Clone) -> f32 {
-    let centre = mean(pairs.clone().map(|(x, _)| x)).unwrap_or(0.0);
-    let level = mean(pairs.clone().map(|(_, y)| y)).unwrap_or(0.0);
-    let (covariance, variance) = pairs.fold((0.0, 0.0), |(covariance, variance), (x, y)| {
-        let x = f64::from(x - centre);
-        (covariance + x * f64::from(y - level), variance + x * x)
-    });
-    if variance > 0.0 {
-        (covariance / variance) as f32
+    let (mut xs, mut ys) = (Tally::default(), Tally::default());
+    for (x, y) in pairs.clone() {
+        xs.add(x);
+        ys.add(y);
+    }
+    let (mean_x, mean_y) = (xs.mean(), ys.mean());
+    let (mut products, mut squares) = (0.0, 0.0);
+    for (x, y) in pairs {
+        let distance = f64::from(x - mean_x);
+        products += distance * f64::from(y - mean_y);
+        squares += distance * distance;
+    }
+    if squares > 0.0 {
+        (products / squares) as f32
     } else {
         0.0
     }
 }
 
-/// The consecutive values with the largest sum, if any sum is positive.
-pub fn best_stretch(values: impl IntoIterator<Item = f32>) -> Option<(std::ops::Range<usize>, f32)> {
-    let (mut best, mut start, mut sum) = (None::<(std::ops::Range<usize>, f32)>, 0, 0.0);
+/// The indices of the consecutive values with the largest sum, and that sum, if any is positive (Kadane's algorithm).
+/// For -1, 2, -1, 3, -5 they are 1..4, with a sum of 4.
+pub fn best_stretch(values: impl IntoIterator<Item = f32>) -> Option<(Range<usize>, f32)> {
+    let (mut best, mut best_sum) = (None, 0.0);
+    let (mut start, mut sum) = (0, 0.0);
     for (index, value) in values.into_iter().enumerate() {
         if sum <= 0.0 {
             (start, sum) = (index, 0.0);
         }
         sum += value;
-        if sum > best.as_ref().map_or(0.0, |(_, best)| *best) {
-            best = Some((start..index + 1, sum));
+        if sum > best_sum {
+            (best, best_sum) = (Some(start..index + 1), sum);
         }
     }
-    best
+    Some((best?, best_sum))
 }
 
 /// A running mean.
@@ -81,6 +97,7 @@ impl Tally {
         self.count += 1;
     }
 
+    /// All of `tallies` together.
     pub fn of(tallies: &[Self]) -> Self {
         Self {
             sum: tallies.iter().map(|tally| tally.sum).sum(),
@@ -88,6 +105,7 @@ impl Tally {
         }
     }
 
+    /// NaN where it is empty.
     pub fn mean(self) -> f32 {
         (self.sum / self.count as f64) as f32
     }
@@ -110,13 +128,13 @@ impl FromIterator<f32> for Tally {
 /// A cut of a series into a lower start and a higher end.
 #[derive(Clone, Copy)]
 pub struct Split {
-    /// The first index of the end.
+    /// The index at which the higher part starts.
     pub index: usize,
-    /// The root of the sum of squares that it explains.
+    /// The root of the sum of squares that it explains: rise × √(n₁ n₂ / (n₁ + n₂)), for parts of n₁ and n₂ values.
     pub gain: f64,
 }
 
-/// The split that explains the most variance.
+/// The step up that fits a series best, by least squares. Each column holds the values at one index.
 pub fn best_split(columns: &[Tally]) -> Option<Split> {
     let total = Tally::of(columns);
     let (mut sum_before, mut count_before) = (0.0, 0.0);
@@ -161,7 +179,8 @@ impl Moments {
     }
 }
 
-/// Student's quantile for the normal quantile `z`, by the first terms of its expansion in 1 / `freedom`.
+/// The quantile of Student's t that has the same tail as the normal quantile `z`, for `freedom` degrees of freedom. It
+/// takes the first terms of the expansion in 1 / `freedom`. For 1.96 and 7 it gives 2.36.
 pub fn student(z: f32, freedom: f32) -> f32 {
     z + (z.powi(3) + z) / (4.0 * freedom) + (5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z) / (96.0 * freedom * freedom)
 }
@@ -175,6 +194,7 @@ mod tests {
         assert_eq!(median([4.0, 1.0, 2.0, 3.0]), Some(2.5));
         assert_eq!(quantile([1.0, 5.0], 1.0), Some(5.0));
         assert_eq!(median([]), None);
+        assert_eq!(median_and_scatter(&[1.0, 2.0, 4.0, 9.0]), Some((3.0, 1.5)));
     }
 
     #[test]

@@ -1,36 +1,67 @@
-//! The floor of the logits, and the sample that it makes.
+//! How much error would a correct run have in the logits at each position?
+//!
+//! That is the **noise**, and the noise at all positions is the **floor**. An error is the RMS distance of a row from
+//! the reference's. The floor is **measured** where a baseline, a run known to be correct, shows an error of its own.
+//! Otherwise it is **assumed** from the precision, by the formula in `model`.
+//!
+//! ```text
+//! measured noise = max( √(baseline's error² + added rounding²),  least noise )
+//! assumed noise  = max( the error that the precision implies,  the rounding that the stored values show )
+//! ```
+//!
+//! - The **added rounding** is what the candidate has from being stored more coarsely than the baseline.
+//! - The **least noise** is what no run in the precision can avoid, chiefly the rounding of its logits.
+//! - Where the baseline all but equals the reference, as it often does at position 0, its median error stands in.
+//!
+//! Two corrections then apply to the error and the noise alike. Against a baseline, 70% of the variance of the
+//! candidate's rounding is taken out of both, since it would pull their ratio towards 1. And a small **softening** is
+//! added to both in quadrature, so that neither is near zero by chance.
+//!
+//! For example, the candidate's error is 0.07, and its logits are stored in bf16, which rounds them by 0.03. The
+//! baseline's error is 0.05, and it is stored in fp32. So the noise is √(0.05² + 0.03²) = 0.058. A variance of
+//! 0.7 × 0.03² is taken out of both, and the softening is a tenth of the noise. That leaves an error of 0.0656 and a
+//! noise of 0.0530, so the ratio that the judge tests is 1.24.
+//!
+//! The same is done for each row's **peak**, its largest single difference.
 
+use super::allowance::allowance;
 use super::baseline::{NoisyBaseline, noisy_baseline, shows_noise};
 use super::inference::PrecisionSource;
 use super::model::{self, implied_error, output_rounding};
-use super::points;
-use crate::judge::{Allowance, Point, Reading, Sample, peak_factor};
+use super::points::points;
+use crate::judge::{Point, Reading, Sample, peak_factor};
 use crate::limits::{self, typical_error};
 use crate::measure::{Gap, Position, Role, Setup};
 use crate::precision::Precision;
-use crate::run::Basis;
 use crate::selection::Selection;
 use crate::stats;
 
 pub struct Floor {
+    /// The precision that the candidate is held to, and how it was known.
     pub precision: Precision,
     pub source: PrecisionSource,
-    /// A baseline was given, but is too close to the reference to show the noise.
+    /// A baseline was given, but lies too close to the reference for this precision. The floor is then assumed.
     pub baseline_shows_no_noise: bool,
     pub noisy_baseline: Option<NoisyBaseline>,
+    /// The candidate's error and the noise at each position, for the judge.
     pub sample: Sample,
 }
 
 impl Floor {
     pub fn new(selection: &Selection, precision: Precision, source: PrecisionSource) -> Self {
-        let measured = shows_noise(selection, precision);
-        let typical = if measured { typical_noise(selection) } else { None };
+        let has_baseline = selection.sound().any(|position| position.noise.is_some());
+        let shows_noise = shows_noise(selection, precision);
+        let baseline_median = if shows_noise {
+            median_baseline_gap(selection)
+        } else {
+            None
+        };
         Self {
             precision,
             source,
-            baseline_shows_no_noise: !measured && selection.sound().any(|position| position.noise.is_some()),
+            baseline_shows_no_noise: has_baseline && !shows_noise,
             noisy_baseline: noisy_baseline(selection, precision),
-            sample: sample(selection, Role::Candidate, precision, typical.as_ref()),
+            sample: sample(selection, Role::Candidate, precision, baseline_median.as_ref()),
         }
     }
 
@@ -40,157 +71,154 @@ impl Floor {
     }
 }
 
-/// The errors beside what `precision` implies, whatever the baseline shows.
+/// The candidate's errors against the assumed floor, even where there is a baseline.
 pub fn assumed_sample(selection: &Selection, precision: Precision) -> Sample {
     sample(selection, Role::Candidate, precision, None)
 }
 
-/// The baseline's errors beside what the precision implies, so that it can be judged like any other run.
+/// The baseline's errors against the assumed floor, so that the baseline can be judged like any other run.
 pub fn baseline_sample(selection: &Selection, floor: &Floor) -> Sample {
     let mut sample = sample(selection, Role::Baseline, floor.precision, None);
-    // A precision that was read off the baseline's size cannot object to that size, unless none is left to explain it.
-    sample.allowance.judges_size &= floor.source != PrecisionSource::Baseline || floor.precision == Precision::Bf16;
+    // It would be circular to test the size of its error against a precision that was read off that size. bf16 is the
+    // exception, since it is also chosen where no precision explains the size.
+    if floor.source == PrecisionSource::Baseline && floor.precision != Precision::Bf16 {
+        sample.allowance.judges_size = false;
+    }
     sample
 }
 
-/// `typical` is the baseline's median gap, where the floor is measured.
-fn sample(selection: &Selection, role: Role, precision: Precision, typical: Option<&Gap>) -> Sample {
-    let mut points = Vec::with_capacity(selection.rows.len());
-    for point in points::points(selection, role) {
+/// The errors of `role` with their noise. The floor is measured if `baseline_median` is given, and otherwise assumed.
+fn sample(selection: &Selection, role: Role, precision: Precision, baseline_median: Option<&Gap>) -> Sample {
+    let setup = selection.setup();
+    let mut sound_points = Vec::with_capacity(selection.rows.len());
+    for mut point in points(selection, role) {
         let position = selection.position(&point);
-        let Some(gap) = position.gap_of(role).filter(|_| position.fault.is_none()) else {
+        // A row with NaN or the like has no error to test. The verdict deals with it.
+        if position.fault.is_some() {
+            continue;
+        }
+        let Some(gap) = position.gap_of(role) else {
             continue;
         };
-        let (rms, peak) = match typical {
-            Some(typical) => measured_readings(selection.setup(), position, precision, typical),
-            None => assumed_readings(selection.setup(), position, gap, precision),
+        (point.rms, point.peak) = match baseline_median {
+            Some(median) => measured_readings(setup, position, precision, median),
+            None => assumed_readings(setup, position, gap, precision),
         };
-        points.push(Point { rms, peak, ..point });
+        sound_points.push(point);
     }
-    soften(selection, &mut points, precision);
-    let allowance = allowance(selection, &points, precision, typical.is_some());
-    Sample { points, allowance }
+    soften(selection, &mut sound_points, precision);
+    Sample {
+        allowance: allowance(selection, &sound_points, precision, baseline_median.is_some()),
+        points: sound_points,
+    }
 }
 
-/// The baseline's median gap, for positions where it has none of its own.
-fn typical_noise(selection: &Selection) -> Option<Gap> {
-    let gaps = || {
-        selection
-            .sound()
-            .filter_map(|position| position.noise)
-            .filter(|gap| gap.error > 0.0)
-    };
+/// The baseline's median error, peak and rounding, over the rows where it differs from the reference.
+fn median_baseline_gap(selection: &Selection) -> Option<Gap> {
+    let (mut errors, mut peaks, mut roundings) = (Vec::new(), Vec::new(), Vec::new());
+    for position in selection.sound() {
+        if let Some(gap) = position.noise
+            && gap.error > 0.0
+        {
+            errors.push(gap.error);
+            peaks.push(gap.peak);
+            roundings.push(gap.rounding);
+        }
+    }
     Some(Gap {
-        error: stats::median(gaps().map(|gap| gap.error))?,
-        peak: stats::median(gaps().map(|gap| gap.peak))?,
-        rounding: stats::median(gaps().map(|gap| gap.rounding))?,
+        error: stats::median(errors)?,
+        peak: stats::median(peaks)?,
+        rounding: stats::median(roundings)?,
         ..Gap::default()
     })
 }
 
-/// The RMS and the peak.
-fn measured_readings(setup: &Setup, position: &Position, precision: Precision, typical: &Gap) -> (Reading, Reading) {
-    let gap = &position.gap;
-    // A few values may be close by chance. Where they are the same, the baseline ran the reference's own arithmetic.
-    let least_audible = if position.entries < limits::FEW_VALUES {
-        0.0
-    } else {
-        limits::NEGLIGIBLE_NOISE_SHARE * typical.error
-    };
-    let is_audible = |noise: &Gap| noise.error > least_audible;
-    let noise = position.noise.filter(is_audible).unwrap_or(*typical);
+/// The candidate's RMS and peak at one position, each with its measured noise.
+fn measured_readings(setup: &Setup, position: &Position, precision: Precision, median: &Gap) -> (Reading, Reading) {
+    let candidate = &position.gap;
+    let baseline = baseline_gap_or_median(position, median);
+    let added_rounding = added_rounding(setup, position, &baseline);
+    let least_noise = least_noise(setup, position, precision);
 
-    // The candidate may be stored more coarsely than the baseline. Logprobs in 16 bits are rounded a second time,
-    // after their logits, so none of that rounding is the baseline's too.
-    let has_whole_rows = setup.basis >= Basis::Sketch;
-    let is_rounded_again = position.candidate.normalised && !position.reference.normalised && has_whole_rows;
-    let common_rounding = if is_rounded_again {
-        0.0
-    } else {
-        gap.rounding.min(noise.rounding)
-    };
-    let added_rounding = (gap.rounding * gap.rounding - common_rounding * common_rounding).sqrt();
-
-    let scale = model::scale(setup, position);
-    let least = output_rounding(setup, position, precision)
-        .max(model::angle_error(position.index, scale))
-        .max(limits::LEAST_FP32_NOISE * typical_error(Precision::Fp32) * scale);
-    let mut rms = Reading::new(gap.error, noise.error.hypot(added_rounding).max(least));
-    if has_whole_rows && position.entries >= limits::MANY_VALUES && position.reference.stored_precision.is_none() {
-        rms.shared_variance = limits::ROUNDING_DISCOUNT * gap.rounding.min(rms.noise).powi(2);
+    let mut rms = Reading::new(candidate.error, baseline.error.hypot(added_rounding).max(least_noise));
+    // The rounding in an error is known only over many values, and only if the reference was not rounded too.
+    let has_many_values = model::has_whole_rows(setup) && position.entries >= limits::MANY_VALUES;
+    if has_many_values && position.reference.stored_precision.is_none() {
+        rms.shared_variance = limits::ROUNDING_DISCOUNT * candidate.rounding.min(rms.noise).powi(2);
     }
-    let to_peak = peak_factor(position.entries);
-    let peak_noise = noise
-        .peak
-        .hypot(added_rounding * to_peak)
-        .max(rms.noise)
-        .max(least * to_peak);
-    (rms, Reading::new(gap.peak, peak_noise))
+
+    let peak_over_rms = peak_factor(position.entries);
+    let least_peak_noise = rms.noise.max(least_noise * peak_over_rms);
+    let peak_noise = baseline.peak.hypot(added_rounding * peak_over_rms);
+    (rms, Reading::new(candidate.peak, peak_noise.max(least_peak_noise)))
 }
 
-/// The RMS and the peak.
+/// The baseline's figures at this position, unless it has no row here or a negligible error. It then ran the
+/// reference's own arithmetic, which the candidate need not.
+fn baseline_gap_or_median(position: &Position, median: &Gap) -> Gap {
+    // An error over a few values is often small by chance, so there only an exact zero is negligible.
+    let negligible = if position.entries < limits::FEW_VALUES {
+        0.0
+    } else {
+        limits::NEGLIGIBLE_NOISE_SHARE * median.error
+    };
+    match position.noise {
+        Some(gap) if gap.error > negligible => gap,
+        _ => *median,
+    }
+}
+
+/// The RMS rounding error that the candidate's stored values have beyond the baseline's.
+fn added_rounding(setup: &Setup, position: &Position, baseline: &Gap) -> f32 {
+    let own = position.gap.rounding;
+    // Logprobs in 16 bits were rounded a second time, after their logits. The baseline has none of that rounding.
+    let only_candidate_has_logprobs = position.candidate.normalised && !position.reference.normalised;
+    let shared = if only_candidate_has_logprobs && model::has_whole_rows(setup) {
+        0.0
+    } else {
+        own.min(baseline.rounding)
+    };
+    (own * own - shared * shared).sqrt()
+}
+
+/// The error that any run in `precision` may have, however close the baseline came.
+fn least_noise(setup: &Setup, position: &Position, precision: Precision) -> f32 {
+    let scale = model::scale(setup, position);
+    let fp32_arithmetic = limits::LEAST_FP32_NOISE * typical_error(Precision::Fp32) * scale;
+    output_rounding(setup, position, precision)
+        .max(model::angle_error(position.index, scale))
+        .max(fp32_arithmetic)
+}
+
+/// The RMS and the peak of `gap`, each with its assumed noise.
 fn assumed_readings(setup: &Setup, position: &Position, gap: &Gap, precision: Precision) -> (Reading, Reading) {
-    let reference_rounding = position
-        .reference
-        .stored_precision
-        .map_or(0.0, |stored| output_rounding(setup, position, stored));
-    let noise = implied_error(setup, position, precision).max(gap.rounding.hypot(reference_rounding));
-    // The best logits are the largest, and so are rounded the most.
+    let reference_rounding = match position.reference.stored_precision {
+        Some(stored) => output_rounding(setup, position, stored),
+        None => 0.0,
+    };
+    let stored_rounding = gap.rounding.hypot(reference_rounding);
+    let noise = implied_error(setup, position, precision).max(stored_rounding);
+
+    // The best logits are the largest, so they are rounded the most, and one of their steps adds to the peak.
     let top_step = model::top_binade(position).unwrap_or(0.0) * precision.output_step();
     let peak_noise = (noise * peak_factor(position.entries)).hypot(top_step);
     (Reading::new(gap.error, noise), Reading::new(gap.peak, peak_noise))
 }
 
-/// Keeps an error that is near zero by chance from making a wild ratio.
+/// Sets each point's softening. For an error over n values it is half the median noise over n − 1, so it matters most
+/// for a single logprob. It is at least a tenth of the median noise or of the point's own, whichever is less.
 fn soften(selection: &Selection, points: &mut [Point], precision: Precision) {
-    let median = stats::median(points.iter().map(|point| point.rms.noise)).unwrap_or(0.0);
-    let may_all_be_quiet = points.len() < limits::FEW_POSITIONS;
+    let median_noise = stats::median(points.iter().map(|point| point.rms.noise)).unwrap_or(0.0);
+    let has_few_points = points.len() < limits::FEW_POSITIONS;
     for point in points {
-        let mut typical = median;
-        if may_all_be_quiet {
-            typical = typical.max(implied_error(selection.setup(), selection.position(point), precision));
+        let mut usual_noise = median_noise;
+        if has_few_points {
+            // Then even the median may be small by chance.
+            usual_noise = usual_noise.max(implied_error(selection.setup(), selection.position(point), precision));
         }
         let share = limits::SOFTENING / point.values.saturating_sub(1).max(1) as f32;
-        point.rms.softening = (share * typical).max(limits::NEGLIGIBLE_NOISE_SHARE * typical.min(point.rms.noise));
+        let least = limits::NEGLIGIBLE_NOISE_SHARE * usual_noise.min(point.rms.noise);
+        point.rms.softening = (share * usual_noise).max(least);
         point.peak.softening = point.rms.softening;
     }
-}
-
-fn allowance(selection: &Selection, points: &[Point], precision: Precision, measured: bool) -> Allowance {
-    let floor_over_implied = |precision: Precision| {
-        let implied = |point: &Point| implied_error(selection.setup(), selection.position(point), precision);
-        stats::median(points.iter().map(|point| point.rms.noise / implied(point))).unwrap_or(1.0)
-    };
-    let size = if measured {
-        limits::MEASURED
-    } else if floor_over_implied(precision) > limits::ASSUMED.least.doubt {
-        limits::STORAGE
-    } else {
-        limits::ASSUMED
-    };
-    let has_rows =
-        selection.basis() > Basis::ActualToken && points.iter().any(|point| point.values >= limits::FEW_VALUES);
-    Allowance {
-        measured,
-        size,
-        lossy: precision.is_quantised() || selection.options.accepts_loss(),
-        judges_size: !selection.options.accepts_loss(),
-        room: model::room(precision, floor_over_implied(Precision::Fp32)),
-        slope: has_rows.then(|| slope_room(selection, precision, measured)),
-        unrelated: match selection.basis() {
-            Basis::Dense | Basis::Sketch if has_rows => limits::UNRELATED_ROW,
-            Basis::TopK => limits::UNRELATED_TOP_LOGPROBS,
-            _ => limits::UNRELATED_NATS / limits::USUAL_SPREAD,
-        },
-        has_peaks: has_rows,
-        run_size_over_sample: 1.0 + selection.measurements.left_out as f32 / selection.rows.len().max(1) as f32,
-    }
-}
-
-fn slope_room(selection: &Selection, precision: Precision, measured: bool) -> f32 {
-    let step = precision.output_step().max(limits::FINEST_SLOPE_ROOM);
-    let baseline_slope = stats::median(selection.sound().filter_map(|position| Some(position.noise?.slope)));
-    step + baseline_slope
-        .filter(|_| measured)
-        .map_or(limits::ASSUMED_SLOPE * step, f32::abs)
 }

@@ -1,24 +1,43 @@
-//! The smallest faults that a pass would not have survived, found by planting them and asking the judge.
+//! How small a fault would this run's tests have caught?
+//!
+//! A pass means little unless we know that. So we add a fault to the measured errors of a run that passed, ask the judge
+//! again, and bisect on the fault's size until we have the smallest that fails, to within 5%. No logits are touched. A
+//! fault is applied to each position's figures:
+//!
+//! ```text
+//! random error of RMS x, everywhere or at one position:    error' = √(error² + x²)
+//!
+//! all logits times 1 + x:    slope' = (1 + slope)(1 + x) − 1
+//!                            error' = √( ((1 + x) × residual)² + (slope' × spread)² )
+//! ```
+//!
+//! The slope is the part of a row's difference that is proportional to the reference, the residual is the rest of its
+//! error, and the spread is the standard deviation of its logits.
+//!
+//! For example, the error equals the noise of a baseline, 0.06, at each of 100 positions. The run would fail if its error
+//! were over 1.3 times the noise. That takes x = 0.06 × √(1.3² − 1) = 0.050 everywhere.
 
 use std::ops::Range;
 
-use super::sample::{Point, Sample, TopSlope, peak_factor};
-use super::trial::judge;
+use super::judgement::judge;
+use super::reading::peak_factor;
+use super::sample::{Point, Sample};
 use crate::limits::FEW_VALUES;
-use crate::parallel::{cores, for_each_job};
+use crate::parallel::{cores, map_jobs};
 use crate::stats;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum PlantedFault {
     /// Random error of this RMS in every value.
     Everywhere(f32),
-    /// The same at one typical position.
+    /// The same at one position, which has the median noise.
     OnePosition(f32),
     /// All values times one plus this.
     Scale(f32),
 }
 
-/// None stands for a fault that would not be caught at any size, or that the sample cannot show.
+/// The size of the smallest fault of each kind that is caught. None stands for a kind that would not be caught at any
+/// size, or that the sample cannot show.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Power {
     pub everywhere: Option<f32>,
@@ -30,130 +49,140 @@ impl Power {
     pub fn faults(&self) -> impl Iterator<Item = PlantedFault> + use<> {
         let everywhere = self.everywhere.map(PlantedFault::Everywhere);
         let one_position = self.one_position.map(PlantedFault::OnePosition);
-        [everywhere, one_position, self.scale.map(PlantedFault::Scale)]
-            .into_iter()
-            .flatten()
+        let scale = self.scale.map(PlantedFault::Scale);
+        [everywhere, one_position, scale].into_iter().flatten()
     }
 }
 
-/// One kind of fault, the sizes between which to look, and where to put the smallest that is caught.
-struct Search<'a> {
-    fault: fn(f32) -> PlantedFault,
-    sizes: Range<f32>,
-    found: &'a mut Option<f32>,
+#[derive(Clone, Copy)]
+enum FaultKind {
+    Everywhere,
+    OnePosition,
+    Scale,
 }
 
-/// `sample` must pass. A scale can be planted only where each point stands for a row of values.
+/// `sample` must pass. `has_rows` says whether each point stands for a row of values, without which no scale shows.
 pub fn power(sample: &Sample, has_rows: bool) -> Option<Power> {
     let noise = stats::median(sample.points.iter().map(|point| point.rms.noise))?;
     let scale = stats::median(sample.points.iter().map(|point| point.scale))?;
-    let typical = typical_point(sample)?;
+    let planter = Planter {
+        sample,
+        typical_point: point_with_median_noise(sample)?,
+    };
 
     // Each search starts far under the noise, and ends at a fault that leaves nothing of a row.
-    let sizes = noise / 10.0..(3.0 * scale).max(10.0 * noise);
-    let mut power = Power::default();
-    let mut searches = vec![Search {
-        fault: PlantedFault::OnePosition,
-        sizes: sizes.clone(),
-        found: &mut power.one_position,
-    }];
+    let error_sizes = noise / 10.0..(3.0 * scale).max(10.0 * noise);
+    let scale_sizes = (noise / scale / 100.0).min(0.01)..1.0;
+    let mut searches = vec![(FaultKind::OnePosition, error_sizes.clone())];
     if sample.allowance.judges_size {
-        searches.push(Search {
-            fault: PlantedFault::Everywhere,
-            sizes,
-            found: &mut power.everywhere,
-        });
+        searches.push((FaultKind::Everywhere, error_sizes));
     }
     if has_rows {
-        // A lossy run's values shrink anyway, so a fault that shrinks them is the harder one to see.
-        let fault = if sample.allowance.lossy {
-            |change: f32| PlantedFault::Scale(-change)
-        } else {
-            PlantedFault::Scale
-        };
-        searches.push(Search {
-            fault,
-            sizes: (noise / scale / 100.0).min(0.01)..1.0,
-            found: &mut power.scale,
-        });
+        searches.push((FaultKind::Scale, scale_sizes));
     }
-    let searched = for_each_job(searches, cores(), |_: &mut (), search| {
-        let mut planted = sample.clone();
-        *search.found = smallest(search.sizes, |size| {
-            for (index, point) in sample.points.iter().enumerate() {
-                planted.points[index] = plant((search.fault)(size), point, index, typical);
-            }
-            judge(&planted).fails()
-        });
-        Ok(())
+
+    let results = map_jobs(searches, cores(), |(kind, sizes)| {
+        Ok((kind, planter.smallest_caught(kind, sizes)))
     });
-    searched.ok().map(|()| power)
+    let mut power = Power::default();
+    for (kind, size) in results.ok()? {
+        match kind {
+            FaultKind::Everywhere => power.everywhere = size,
+            FaultKind::OnePosition => power.one_position = size,
+            FaultKind::Scale => power.scale = size,
+        }
+    }
+    Some(power)
 }
 
-/// The index of the point with the median noise.
-fn typical_point(sample: &Sample) -> Option<usize> {
-    let mut indices: Vec<usize> = (0..sample.points.len())
-        .filter(|&index| !sample.points[index].is_first)
-        .collect();
+/// The index of the point, after position 0, that has the median noise.
+fn point_with_median_noise(sample: &Sample) -> Option<usize> {
+    let points = &sample.points;
+    let mut indices = Vec::with_capacity(points.len());
+    for (index, point) in points.iter().enumerate() {
+        if !point.is_first {
+            indices.push(index);
+        }
+    }
     let middle = indices.len().checked_sub(1)? / 2;
-    let noise = |index: &usize| sample.points[*index].rms.noise;
-    Some(
-        *indices
-            .select_nth_unstable_by(middle, |a, b| noise(a).total_cmp(&noise(b)))
-            .1,
-    )
+    indices.select_nth_unstable_by(middle, |&a, &b| points[a].rms.noise.total_cmp(&points[b].rms.noise));
+    Some(indices[middle])
 }
 
-/// Halves the range of sizes, on a logarithmic scale.
-fn smallest(sizes: Range<f32>, mut is_caught: impl FnMut(f32) -> bool) -> Option<f32> {
-    const RESOLUTION: f32 = 1.05;
-    const SMALLEST_SHARE: f32 = 1e-12;
-    let mut missed = sizes.start.max(sizes.end * SMALLEST_SHARE);
-    let mut caught = sizes.end;
-    while caught > missed * RESOLUTION {
-        let middle = missed.sqrt() * caught.sqrt();
-        if is_caught(middle) {
-            caught = middle
-        } else {
-            missed = middle
+/// Plants faults in a sample.
+struct Planter<'a> {
+    sample: &'a Sample,
+    /// The index of the point that gets a fault at one position.
+    typical_point: usize,
+}
+
+impl Planter<'_> {
+    /// Bisects `sizes` on a logarithmic scale. None where no size within them is caught.
+    fn smallest_caught(&self, kind: FaultKind, sizes: Range<f32>) -> Option<f32> {
+        /// The search ends when its two ends are within this factor.
+        const RESOLUTION: f32 = 1.05;
+        /// Keeps the lower end above zero, as a share of the upper one.
+        const SMALLEST_SHARE: f32 = 1e-12;
+        let mut missed = sizes.start.max(sizes.end * SMALLEST_SHARE);
+        let mut caught = sizes.end;
+        let mut planted = self.sample.clone();
+        while caught > missed * RESOLUTION {
+            let size = missed.sqrt() * caught.sqrt();
+            for (index, point) in planted.points.iter_mut().enumerate() {
+                *point = self.point_with_fault(index, kind, size);
+            }
+            if judge(&planted).fails() {
+                caught = size;
+            } else {
+                missed = size;
+            }
+        }
+        (caught < sizes.end).then_some(caught)
+    }
+
+    fn point_with_fault(&self, index: usize, kind: FaultKind, size: f32) -> Point {
+        /// Stand-ins for random draws: the magnitude of a standard normal value in each of its eighths, shuffled.
+        const DRAWS: [f32; 8] = [0.58, 1.86, 0.08, 1.01, 0.40, 1.32, 0.24, 0.78];
+        let point = &self.sample.points[index];
+        match kind {
+            // Over a few values, random error does not average to its RMS, but differs from position to position.
+            FaultKind::Everywhere if point.values < FEW_VALUES => with_error(point, size * DRAWS[index % DRAWS.len()]),
+            FaultKind::Everywhere => with_error(point, size),
+            FaultKind::OnePosition if index == self.typical_point => with_error(point, size),
+            FaultKind::OnePosition => *point,
+            // A lossy run's values shrink anyway, so there a fault that shrinks them is the harder one to see.
+            FaultKind::Scale if self.sample.allowance.lossy => with_scale(point, -size),
+            FaultKind::Scale => with_scale(point, size),
         }
     }
-    (caught < sizes.end).then_some(caught)
 }
 
-fn plant(fault: PlantedFault, point: &Point, index: usize, typical: usize) -> Point {
-    /// The eighths of a normal value's size, shuffled.
-    const DRAWS: [f32; 8] = [0.58, 1.86, 0.08, 1.01, 0.40, 1.32, 0.24, 0.78];
-    match fault {
-        PlantedFault::Everywhere(size) if point.values < FEW_VALUES => {
-            with_error(point, size * DRAWS[index % DRAWS.len()])
-        }
-        PlantedFault::Everywhere(size) => with_error(point, size),
-        PlantedFault::OnePosition(size) if index == typical => with_error(point, size),
-        PlantedFault::OnePosition(_) => *point,
-        PlantedFault::Scale(change) => scaled(point, change),
-    }
-}
-
+/// The point with independent random error of this RMS added.
 fn with_error(point: &Point, error: f32) -> Point {
     let mut planted = *point;
-    // An identical row is so no longer.
+    // A row that was identical now has an error. A near-certain token still shows none.
     planted.is_uninformative &= point.rms.error > 0.0;
     planted.rms.error = point.rms.error.hypot(error);
     planted.peak.error = point.peak.error.hypot(error * peak_factor(point.values));
     planted
 }
 
-fn scaled(point: &Point, change: f32) -> Point {
+/// The point with all its values multiplied by 1 + `change`.
+fn with_scale(point: &Point, change: f32) -> Point {
     let mut planted = *point;
     planted.is_uninformative = false;
-    planted.slope = point.slope + change * (1.0 + point.slope);
-    planted.top = point.top.map(|top| TopSlope {
-        slope: top.slope + change * (1.0 + top.slope),
-        ..top
-    });
-    planted.rms.error = (point.unrelated_variance().sqrt() * (1.0 + change)).hypot(planted.slope * point.spread);
-    let furthest_value = point.top.map_or(2.0 * point.spread, |top| top.lead);
+    planted.slope += change * (1.0 + point.slope);
+    if let Some(top) = &mut planted.top {
+        top.slope += change * (1.0 + top.slope);
+    }
+    let residual = point.residual_variance().sqrt() * (1.0 + change);
+    planted.rms.error = residual.hypot(planted.slope * point.spread);
+
+    // The value that lies furthest from the row's mean moves the most.
+    let furthest_value = match point.top {
+        Some(top) => top.lead,
+        None => 2.0 * point.spread,
+    };
     planted.peak.error = point.peak.error.max(change.abs() * furthest_value);
     planted
 }

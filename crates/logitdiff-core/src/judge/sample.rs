@@ -1,15 +1,18 @@
-//! What the judge is given: errors beside their noise, and the limits that go with that noise.
+//! What the judge is given: each position's error and noise, and the limits that go with that kind of noise.
 
-use crate::limits::{ROUNDING_DISCOUNT, SizeLimits};
+use super::reading::{Channel, Reading};
+use crate::limits::SizeLimits;
 
-/// Points are in the order of their sequences and positions.
+/// All that the judge sees of one comparison.
 #[derive(Debug, Clone)]
 pub struct Sample {
+    /// In the order of their sequences and positions.
     pub points: Vec<Point>,
     pub allowance: Allowance,
 }
 
 impl Sample {
+    /// A sample of other points, under the same limits.
     pub fn with_points(&self, points: impl IntoIterator<Item = Point>) -> Self {
         Self {
             points: points.into_iter().collect(),
@@ -26,48 +29,54 @@ impl Sample {
         self.points.iter().filter(|point| point.is_first)
     }
 
+    /// All other points.
     pub fn later_points(&self) -> impl Iterator<Item = &Point> + Clone {
         self.points.iter().filter(|point| !point.is_first)
     }
 
-    /// The points that say something of the error's level. Position 0 is loud in correct runs.
-    pub(super) fn telling_points(&self) -> impl Iterator<Item = &Point> + Clone {
+    /// The points that enter means and medians. The others are seen only by the test of spikes.
+    pub(super) fn informative_points(&self) -> impl Iterator<Item = &Point> + Clone {
         self.later_points().filter(|point| !point.is_uninformative)
     }
 }
 
-/// One row of values, set against the reference's.
+/// One position: a row of the candidate's values, compared with the reference's.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Point {
-    /// Where the caller keeps it: its sequence, and its index there.
+    /// The index of its sequence, as the caller keeps them.
     pub sequence: u32,
+    /// Its index among the rows that the caller keeps of that sequence.
     pub row: u32,
+    /// Its position among the tokens. It differs from `row` where not every position was scored.
     pub position: u32,
-    /// At position 0, which is loud in correct runs.
+    /// Whether it is at position 0, where correct runs can have many times their usual error.
     pub is_first: bool,
-    /// In the later part of its sequence, which was computed another way than the start.
+    /// Whether it is past the prompt, where an engine decodes token by token with other kernels.
     pub is_generated: bool,
-    /// Quiet whatever the noise is, as an identical row is. It must not make up for loud ones, nor make them look loud.
+    /// Whether its error would be small whatever the noise is, as for an identical row or a near-certain token's
+    /// logprob. In a mean it would hide large errors, and as a run's own level it would make ordinary ones look large.
     pub is_uninformative: bool,
-    /// The error up to which it is no spike, where a harmless cause is known.
+    /// The RMS error up to which it is no spike, where a harmless cause is known.
     pub excused_up_to: Option<f32>,
-    /// The size of the values' differences among themselves.
+    /// The standard deviation of the whole row, or a usual one where that is not known. An error of about this size
+    /// means that the row is unrelated to the reference's.
     pub scale: f32,
-    /// How many values the figures were taken from, and the reference's deviation over them.
+    /// How many of the row's values were compared.
     pub values: u32,
+    /// The standard deviation of the reference over just those values.
     pub spread: f32,
-    /// Of the difference against the reference.
+    /// The slope of the difference against the reference: 0.1 where the row is 1.1 times the reference.
     pub slope: f32,
-    /// The same between the largest values and ordinary ones, which sees a cap or a penalty that spares the rest.
     pub top: Option<TopSlope>,
-    /// A difference common to all its values, where that is no noise.
+    /// For listed logprobs, the difference in nats that is common to all of them. Logits have none that matters.
     pub offset: Option<f32>,
     pub rms: Reading,
     pub peak: Reading,
 }
 
 impl Point {
-    /// Raises its noise, as far as its error goes, to an error that something else explains.
+    /// Accepts an RMS error of up to `explained`, which has a harmless cause, by raising the noise to it. The noise is
+    /// never raised past the error, so that the point cannot make up for others in a mean.
     pub fn allow(&mut self, explained: f32) {
         let allowed = explained.min(self.rms.error);
         if allowed > self.rms.noise {
@@ -83,91 +92,54 @@ impl Point {
         }
     }
 
+    /// The RMS error over its noise.
     pub fn ratio(&self) -> f32 {
         self.rms.log_ratio().exp()
     }
 
-    /// The variance of the error that the row's own slope does not explain.
-    pub(super) fn unrelated_variance(&self) -> f32 {
+    /// The variance of the error that is left once the row's own slope is taken out.
+    pub(super) fn residual_variance(&self) -> f32 {
         (self.rms.error.powi(2) - (self.slope * self.spread).powi(2)).max(0.0)
     }
 }
 
+/// The slope between a row's largest values and ordinary ones. It shows a cap or a penalty that moves only the best
+/// tokens, and so hardly changes the slope of the whole row.
 #[derive(Debug, Clone, Copy)]
 pub struct TopSlope {
+    /// How much more the largest values moved than ordinary ones, over `lead`.
     pub slope: f32,
     /// How far the reference's largest values lie above its ordinary ones.
     pub lead: f32,
 }
 
-/// The two ways in which a row's error is read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Channel {
-    Rms,
-    /// The largest single difference, which sees a fault in a few values.
-    Peak,
-}
-
-/// An error beside the noise to expect in its place.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Reading {
-    pub error: f32,
-    pub noise: f32,
-    /// The variance of output rounding that both have, and that is taken out of both.
-    pub shared_variance: f32,
-    /// Added to both, since an error from few values is often near zero by chance.
-    pub softening: f32,
-}
-
-impl Reading {
-    pub fn new(error: f32, noise: f32) -> Self {
-        Self {
-            error,
-            noise,
-            ..Self::default()
-        }
-    }
-
-    pub fn net_error(&self) -> f32 {
-        let variance = self.error * self.error;
-        let net = (variance - self.shared_variance).max((1.0 - ROUNDING_DISCOUNT) * variance);
-        (net + self.softening * self.softening).sqrt().min(f32::MAX)
-    }
-
-    pub fn net_noise(&self) -> f32 {
-        let net = self.noise * self.noise - self.shared_variance;
-        (net + self.softening * self.softening).sqrt().max(f32::MIN_POSITIVE)
-    }
-
-    /// The logarithm of the error's ratio to the noise.
-    pub fn log_ratio(&self) -> f32 {
-        self.net_error().max(f32::MIN_POSITIVE).ln() - self.net_noise().ln()
-    }
-}
-
-/// What a sample may show and still be noise.
+/// Which tests apply to a sample, and how wide their limits are.
 #[derive(Debug, Clone, Copy)]
 pub struct Allowance {
-    /// Whether the noise is a baseline's, rather than assumed.
+    /// Whether a baseline gave the noise. If not, it was assumed from the precision.
     pub measured: bool,
-    /// Whether the candidate differs on purpose, so that its tail is heavy.
+    /// Whether the candidate differs on purpose, as with quantised weights. Its errors then have a heavy tail.
     pub lossy: bool,
-    /// Whether the overall size of the error counts, which it does not where a loss is accepted.
+    /// Whether the overall size of the error is tested. It is not where the user accepts a loss.
     pub judges_size: bool,
+    /// The limits on the whole run's mean ratio.
     pub size: SizeLimits,
-    /// Multiplies every room.
+    /// A factor on every test's room. It is over 1 in fp32 and for hidden states.
     pub room: f32,
-    /// The slope that rounding explains, where rows have a slope.
+    /// The slope that rounding explains. None where points stand for too few values to have a slope.
     pub slope: Option<f32>,
-    /// The error of an unrelated row, as a share of a point's scale.
+    /// The error of a row that is unrelated to the reference's, as a share of [`Point::scale`].
     pub unrelated: f32,
+    /// Whether points stand for enough values to test their peak beside their RMS.
     pub has_peaks: bool,
-    /// Among how many times its own number of points the sample's loudest were chosen.
+    /// Of a very large run the judge sees only a sample, which includes the worst passages. This is the run's size over
+    /// the sample's, which widens the limits for the worst window and the worst position. It is 1 for a whole run.
     pub run_size_over_sample: f32,
 }
 
 impl Allowance {
-    /// Whether shapes are held against the run's own level, as the noise does not give the level to expect.
+    /// Whether parts of the run are compared with its own least erroneous part. They are where the noise does not say
+    /// what ratio to expect: it is only assumed, or the user accepts a loss.
     pub fn uses_own_level(&self) -> bool {
         !self.measured || !self.judges_size
     }
@@ -179,9 +151,4 @@ impl Allowance {
             &[Channel::Rms]
         }
     }
-}
-
-/// The largest of so many normal values, in deviations.
-pub fn peak_factor(values: u32) -> f32 {
-    (2.0 * (values as f32).ln()).max(1.0).sqrt()
 }

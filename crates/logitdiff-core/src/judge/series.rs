@@ -1,13 +1,39 @@
-//! One channel of a sample as a series of log ratios, with what it shows of their spread.
+//! How far can chance move the mean of a run's log ratios?
+//!
+//! A position's log ratio is ln(error / noise): the candidate's distance from the reference, over a correct run's. The
+//! tests take means of it, and this file gives them the **margin** to allow for chance, in three steps.
+//!
+//! ```text
+//! deviation²     = (f × mean(step²) / 2  +  6 × 0.3²) / (f + 6)       f = 2/3 × the number of steps
+//! standard error = deviation × √( Σ (n × min(n, 3) + 0.03 n²) ) / Σ n     n = the positions taken from each sequence
+//! margin         = t × standard error                                t = Student's quantile, f + 6 degrees of freedom
+//! ```
+//!
+//! 1. The **deviation** is the standard deviation of one log ratio. It is estimated from the steps between neighbours,
+//!    and not about the mean, so that a fault's own jump or trend does not widen the limit that should catch it. A prior
+//!    of 0.3, worth 6 degrees of freedom, steadies it in a short run.
+//! 2. The **standard error** of a mean allows for positions not being independent. Three neighbours count as one, and 3%
+//!    of the variance is common to a whole sequence, so more sequences help more than longer ones.
+//! 3. Student's quantile allows for the deviation being an estimate.
+//!
+//! For example, one sequence has 100 log ratios that alternate between 0.1 and -0.1. Its 99 steps are 0.2, so f is 66
+//! and the deviation is √((66 × 0.02 + 0.54) / 72) = 0.161. The standard error of their mean is
+//! 0.161 × √(300 + 300) / 100 = 0.039. A run fails at a normal quantile of 3.3, for which t is 3.44. So the margin is
+//! 0.135: chance may raise the mean ratio by 15%.
+//!
+//! The file also finds the **level**: the log ratio that a clean part of the run should have. That is 0 where a baseline
+//! measured the noise. Where the noise is only assumed, or a loss is accepted, see [`own_level`].
 
 use std::f32::consts::SQRT_2;
 use std::ops::Range;
 
 use super::evidence::{Evidence, Place, Test};
-use super::sample::{Allowance, Channel, Sample};
+use super::reading::Channel;
+use super::sample::{Allowance, Sample};
 use crate::limits::{self, Thresholds};
 use crate::stats;
 
+/// One position of a series.
 #[derive(Clone, Copy)]
 pub struct Item {
     pub sequence: u32,
@@ -16,25 +42,35 @@ pub struct Item {
     pub log_ratio: f32,
 }
 
+/// The log ratios of one channel of a sample, with what they show of their own scatter.
 pub struct Series {
+    /// The sample's informative points: position 0 and rows that cannot show an error are left out.
     pub items: Vec<Item>,
-    /// The items of each sequence.
+    /// For each sequence, the indices of its items.
     pub sequences: Vec<Range<usize>>,
     pub channel: Channel,
     pub allowance: Allowance,
-    /// The deviation of the log ratio from one position to the next, and its degrees of freedom.
+    /// The standard deviation of one log ratio.
     pub deviation: f32,
-    freedom: f32,
+    /// Those of the estimate of `deviation`.
+    degrees_of_freedom: f32,
     /// The log ratio that a clean part of the run is expected to have.
     pub level: f32,
-    /// The logarithm of what every room is multiplied by.
-    pub log_room: f32,
+    /// Each test has a room: the factor by which correct kernels may differ. This is the logarithm of a further factor
+    /// on all rooms, for fp32, for hidden states and for the peak. It is 0 for the RMS of 16-bit logits.
+    pub log_extra_room: f32,
+}
+
+/// The mean of some log ratios.
+pub struct Mean {
+    pub log_ratio: f32,
+    pub standard_error: f32,
 }
 
 impl Series {
     pub fn new(sample: &Sample, channel: Channel) -> Self {
         let mut items = Vec::with_capacity(sample.points.len());
-        for point in sample.telling_points() {
+        for point in sample.informative_points() {
             items.push(Item {
                 sequence: point.sequence,
                 position: point.position,
@@ -42,148 +78,172 @@ impl Series {
                 log_ratio: point.reading(channel).log_ratio(),
             });
         }
-        let mut sequences: Vec<Range<usize>> = Vec::new();
-        for sequence in items.chunk_by(|a, b| a.sequence == b.sequence) {
-            let start = sequences.last().map_or(0, |previous| previous.end);
-            sequences.push(start..start + sequence.len());
+        let mut sequences = Vec::new();
+        let mut start = 0;
+        for length in sequence_lengths(&items) {
+            sequences.push(start..start + length);
+            start += length;
         }
 
-        let (deviation, freedom) = deviation_and_freedom(&items);
         let allowance = sample.allowance;
+        let (deviation, degrees_of_freedom) = estimate_deviation(&items);
         let level = if allowance.uses_own_level() {
             own_level(&items, deviation, &allowance)
         } else {
             0.0
         };
-        let log_room = allowance.room.ln()
-            + if channel == Channel::Peak {
-                limits::PEAK_ROOM.ln()
-            } else {
-                0.0
-            };
+        let mut log_extra_room = allowance.room.ln();
+        if channel == Channel::Peak {
+            log_extra_room += limits::PEAK_ROOM.ln();
+        }
         Self {
             items,
             sequences,
             channel,
             allowance,
             deviation,
-            freedom,
+            degrees_of_freedom,
             level,
-            log_room,
+            log_extra_room,
         }
     }
 
-    /// The standard error of the mean log ratio over so many positions of each of some sequences.
+    /// The mean of `items`, which are some or all of the series' own.
+    pub fn mean_of(&self, items: &[Item]) -> Mean {
+        Mean {
+            log_ratio: stats::mean(log_ratios(items)).unwrap_or(f32::NEG_INFINITY),
+            standard_error: self.standard_error(sequence_lengths(items)),
+        }
+    }
+
+    /// The standard error of a mean log ratio. `lengths` says how many positions it takes from each sequence.
     pub fn standard_error(&self, lengths: impl IntoIterator<Item = usize>) -> f32 {
-        let (mut total, mut variance) = (0.0, 0.0);
+        let mut positions = 0.0;
+        // In units of the deviation squared.
+        let mut variance_of_sum = 0.0;
         for length in lengths {
             let length = length as f32;
-            total += length;
-            variance += length * length.min(limits::CORRELATED_POSITIONS) + limits::SEQUENCE_SHARE * length * length;
+            let from_neighbours = length * length.min(limits::CORRELATED_POSITIONS);
+            let from_sequence = limits::SEQUENCE_SHARE * length * length;
+            positions += length;
+            variance_of_sum += from_neighbours + from_sequence;
         }
-        self.deviation * f32::sqrt(variance) / f32::max(total, 1.0)
+        self.deviation * f32::sqrt(variance_of_sum) / f32::max(positions, 1.0)
     }
 
     /// What chance may add to a mean with this standard error, at the normal quantile `z`.
     pub fn margin(&self, z: f32, standard_error: f32) -> f32 {
-        stats::student(z, self.freedom) * standard_error
+        stats::student(z, self.degrees_of_freedom) * standard_error
     }
 
-    /// What chance may add to the median of a figure of every point, whose median distance from it is `scatter`.
+    /// What chance may add to the median of another figure that every item has, such as its slope. `scatter` is that
+    /// figure's median absolute deviation. It is taken to be correlated between positions as the log ratio is.
     pub fn margin_of_median(&self, scatter: f32) -> f32 {
-        /// Turns that distance into the deviation of one value's share in a median.
+        /// For normal values, the standard deviation is 1.48 times the median absolute deviation, and the standard
+        /// error of a median is 1.25 times that of a mean.
         const MEDIAN_ERROR: f32 = 1.48 * 1.25;
+        // This would be 1/√n for n independent positions.
         let averaging = self.standard_error(self.sequences.iter().map(Range::len)) / self.deviation;
-        self.margin(
-            limits::MARGINS.fail + limits::MEDIAN_EXTRA_MARGIN,
-            MEDIAN_ERROR * scatter * averaging,
-        )
+        let z = limits::MARGINS.fail + limits::MEDIAN_EXTRA_MARGIN;
+        self.margin(z, MEDIAN_ERROR * scatter * averaging)
     }
 
-    /// The mean log ratio up to which a part of the run is called clean.
-    pub fn clean(&self) -> f32 {
-        if self.allowance.judges_size {
-            self.log_room + self.allowance.size.least.doubt.max(limits::STRETCH_ROOM).ln()
-        } else {
-            self.stretch_room()
-        }
-    }
-
-    /// The log ratio that a stretch may have before chance is counted.
-    pub fn stretch_room(&self) -> f32 {
+    /// The limit on the mean log ratio of a part of the run, before the margin for chance is added.
+    pub fn part_limit(&self) -> f32 {
         let room = if self.allowance.uses_own_level() {
             limits::OWN_STRETCH_ROOM
         } else {
             limits::STRETCH_ROOM
         };
-        self.level + self.log_room + room.ln()
+        self.level + self.log_extra_room + room.ln()
     }
 
-    /// For the mean of a part of the run. An assumed floor does not show how a model's noise comes and goes, so there a
-    /// part is only in doubt until it is a deviation past its limit.
-    pub fn weigh_part(&self, test: Test, place: Place, log_ratio: f32, log_limit: f32) -> Option<Evidence> {
-        let fail = if self.allowance.measured {
-            log_limit
+    /// The highest mean log ratio at which the explanation of a failure calls a part of the run clean.
+    pub fn highest_clean_level(&self) -> f32 {
+        if self.allowance.judges_size {
+            self.log_extra_room + self.allowance.size.least.doubt.max(limits::STRETCH_ROOM).ln()
         } else {
-            log_limit + self.deviation
-        };
-        Evidence::weigh(
-            test,
-            self.channel,
-            place,
-            log_ratio,
-            Thresholds { doubt: log_limit, fail },
-        )
+            self.part_limit()
+        }
     }
 
-    /// For a test that knows no doubt.
-    pub fn weigh(&self, test: Test, place: Place, log_size: f32, log_limit: f32) -> Option<Evidence> {
-        Evidence::weigh(test, self.channel, place, log_size, Thresholds::both(log_limit))
+    /// Returns evidence if the mean log ratio of a part of the run is past `log_limit`.
+    ///
+    /// Assumed noise does not show how a model's real noise varies with the text. So without a baseline, a part that is
+    /// past its limit is only in doubt, and fails one deviation further on.
+    pub fn check_part(&self, test: Test, place: Place, log_ratio: f32, log_limit: f32) -> Option<Evidence> {
+        let mut log_limits = Thresholds::both(log_limit);
+        if !self.allowance.measured {
+            log_limits.fail += self.deviation;
+        }
+        Evidence::if_past(test, self.channel, place, log_ratio, log_limits)
     }
 }
 
-/// The normal quantile at which the worst of so many tests is as unlikely as one test at the margin for failure.
+pub fn log_ratios(items: &[Item]) -> impl Iterator<Item = f32> {
+    items.iter().map(|item| item.log_ratio)
+}
+
+pub fn positions(items: &[Item]) -> impl Iterator<Item = f32> {
+    items.iter().map(|item| item.position as f32)
+}
+
+/// How many of `items` belong to each sequence.
+fn sequence_lengths(items: &[Item]) -> impl Iterator<Item = usize> {
+    items.chunk_by(|a, b| a.sequence == b.sequence).map(<[Item]>::len)
+}
+
+/// The normal quantile to use where the worst of many tests is taken, so that a false alarm in any of them is about as
+/// rare as in a single test: √(3.3² + 2 ln tests). This is Bonferroni's correction, for a tail of e^(-z²/2).
 pub fn z_among(tests: usize) -> f32 {
     (limits::MARGINS.fail.powi(2) + 2.0 * (tests.max(1) as f32).ln()).sqrt()
 }
 
-/// From the steps between neighbours, so that a fault's own step or trend does not widen the limits that should
-/// catch it. A few wild steps, as around one wrong position, are cut down for the same reason.
-fn deviation_and_freedom(items: &[Item]) -> (f32, f32) {
-    let steps: Vec<f32> = items
-        .windows(2)
-        .map(|pair| (pair[1].log_ratio - pair[0].log_ratio).abs())
-        .collect();
-    let usual = stats::quantile(steps.iter().copied(), limits::USUAL_STEP_QUANTILE).unwrap_or(0.0);
-    let wildest = limits::LARGEST_STEP * usual.max(limits::PRIOR_DEVIATION);
-    let measured = stats::rms(steps.iter().map(|step| step.min(wildest))).unwrap_or(0.0) / SQRT_2;
+/// The standard deviation of one log ratio, and the degrees of freedom of that estimate.
+fn estimate_deviation(items: &[Item]) -> (f32, f32) {
+    let mut steps = Vec::with_capacity(items.len());
+    for pair in items.windows(2) {
+        steps.push((pair[1].log_ratio - pair[0].log_ratio).abs());
+    }
+    // One wrong position makes two huge steps, which would widen its own limit. So steps are capped.
+    let usual_step = stats::quantile(steps.iter().copied(), limits::USUAL_STEP_QUANTILE).unwrap_or(0.0);
+    let largest_step = limits::LARGEST_STEP * usual_step.max(limits::PRIOR_DEVIATION);
+    for step in &mut steps {
+        *step = step.min(largest_step);
+    }
+
     // Neighbouring steps share a value, which leaves two thirds of their degrees of freedom.
-    let own_freedom = steps.len() as f32 * 2.0 / 3.0;
-    let freedom = own_freedom + limits::PRIOR_WEIGHT;
-    let squares = own_freedom * measured * measured + limits::PRIOR_WEIGHT * limits::PRIOR_DEVIATION.powi(2);
-    ((squares / freedom).sqrt(), freedom)
+    let observed_weight = steps.len() as f32 * 2.0 / 3.0;
+    // The difference of two independent values has twice the variance of one.
+    let observed = stats::rms(steps).unwrap_or(0.0) / SQRT_2;
+
+    let degrees_of_freedom = observed_weight + limits::PRIOR_WEIGHT;
+    let squares = observed_weight * observed * observed + limits::PRIOR_WEIGHT * limits::PRIOR_DEVIATION.powi(2);
+    ((squares / degrees_of_freedom).sqrt(), degrees_of_freedom)
 }
 
-/// The centre of the run's quietest part, taken from its lowest values as if they were the tail of clean noise.
+/// The log ratio of the run's least erroneous part, against which its other parts are tested.
+///
+/// A fault only raises errors, so the lowest log ratios are the likeliest to be clean. In normal noise the 20% quantile
+/// lies 0.84 deviations under the centre. So the level is that quantile plus 0.84 deviations, and at most the median.
 fn own_level(items: &[Item], deviation: f32, allowance: &Allowance) -> f32 {
-    let least = if allowance.measured {
+    // A part with unusually little error must not make ordinary noise elsewhere look like a fault.
+    let lowest = if allowance.measured {
         0.0
     } else {
         limits::LOWEST_OWN_LEVEL.ln()
     };
-    // A level that would fail by its size is no clean part's.
-    let most = if allowance.judges_size {
+    // A level at which the whole run would fail cannot be that of a clean part.
+    let highest = if allowance.judges_size {
         (allowance.room * allowance.size.least.fail).ln()
     } else {
         f32::MAX
     };
-    let log_ratios = items.iter().map(|item| item.log_ratio);
-    let low = stats::quantile(log_ratios.clone(), limits::OWN_LEVEL_QUANTILE);
-    let Some((low, median)) = low.zip(stats::median(log_ratios)) else {
-        return least;
+    let low_quantile = stats::quantile(log_ratios(items), limits::OWN_LEVEL_QUANTILE);
+    let median = stats::median(log_ratios(items));
+    let (Some(low_quantile), Some(median)) = (low_quantile, median) else {
+        return lowest;
     };
-    (low + limits::OWN_LEVEL_DEVIATIONS * deviation)
-        .min(median)
-        .max(least)
-        .min(most)
+    let centre = low_quantile + limits::OWN_LEVEL_DEVIATIONS * deviation;
+    centre.min(median).max(lowest).min(highest)
 }

@@ -1,163 +1,252 @@
-//! The test of single positions. Its limit follows the tail of the noise, and so grows with the number of positions.
+//! Is the error at a single position too large to be noise?
+//!
+//! Such a position is a **spike**. Its ratio is its error (the candidate's distance from the reference) over the noise
+//! expected there (a correct run's distance). Noise has a heavy tail, so the largest ratio of a correct run grows with
+//! the run's length, and no fixed limit fits. The limit on the ratio is
+//!
+//! ```text
+//! limit = min( max(tail limit, least limit), unrelated limit )
+//! ```
+//!
+//! - The **tail limit** is the ratio that noise alone passes, anywhere in the run, with a chance of 0.1% (1% for doubt).
+//!   `tail` extrapolates it from the largest ratios that noise is seen to have.
+//! - The **least limit** holds where that tail happens to look light. With a baseline it is e^(13 × deviation), kept
+//!   between 5 and 12, where the deviation is the standard deviation of the ratio's logarithm. Without one it is 25. An
+//!   error within twice the baseline's largest is no spike either.
+//! - The **unrelated limit** holds where the tail looks heavy. An error of half the logits' standard deviation means a
+//!   row that has nothing to do with the reference's, provided that it is also 5 times the largest noise.
+//!
+//! For example, a baseline's error is 0.06 at each of 100 positions, and the logits' standard deviation is 3. The
+//! candidate's error is about the same, with a deviation of 0.2, but is 1.2 at one position: a ratio of 20. So steady a
+//! baseline has no tail, and the tail limit is about 1. The least limit is e^2.6 = 13, kept to 12. The unrelated limit
+//! is 1.5 / 0.06 = 25. So the limit is 12, and the position fails.
+//!
+//! Position 0 gets 2 or 3 times the limit, since correct runs can have a far larger error there.
 
 use super::evidence::{Evidence, Place, Test};
-use super::sample::{Channel, Point, Sample};
-use super::series::Series;
-use super::tail::fit_tails;
+use super::reading::Channel;
+use super::sample::{Allowance, Point, Sample};
+use super::series::{Series, log_ratios};
+use super::tail::Tails;
 use crate::limits::{self, Thresholds};
 use crate::stats;
 
 pub struct Spikes {
-    /// The log ratio at which an ordinary position is in doubt.
+    /// The log ratio above which an ordinary position is in doubt.
     pub log_limit: f32,
-    /// Indices of the points in doubt or failing.
+    /// The indices, in the sample, of the points that are in doubt or fail.
     pub points: Vec<usize>,
+    /// For the worst of them.
     pub evidence: Option<Evidence>,
 }
 
 pub fn test(sample: &Sample, series: &Series) -> Spikes {
-    let bounds = Bounds::new(sample, series);
+    let test = SpikeTest::new(sample, series);
     let (mut points, mut found) = (Vec::new(), Vec::new());
     for (index, point) in sample.points.iter().enumerate() {
-        if let Some(evidence) = bounds.weigh(point) {
+        if let Some(evidence) = test.check(point) {
             points.push(index);
             found.push(evidence);
         }
     }
     Spikes {
-        log_limit: bounds.log_limits.doubt,
+        log_limit: test.run_log_limits.doubt,
         points,
         evidence: Evidence::strongest(found),
     }
 }
 
-/// What one position is held to.
-struct Bounds<'a> {
-    series: &'a Series,
-    /// The least noise to expect. A baseline that is quiet at one position is so by chance, and position 0 is as loud
-    /// as it is in any sequence.
-    typical_noise: f32,
+/// The figures of the whole run from which each position's limit follows.
+struct SpikeTest<'a> {
+    allowance: &'a Allowance,
+    channel: Channel,
+    /// The median noise after position 0.
+    median_noise: f32,
+    /// The largest noise at position 0 of any sequence, and at least the median.
     first_noise: f32,
-    loudest_noise: Thresholds,
-    log_limits: Thresholds,
+    /// The largest noise after position 0. Without a baseline it is an estimate, which is lower for doubt.
+    largest_noise: Thresholds,
+    /// The logarithm of max(tail limit, least limit).
+    run_log_limits: Thresholds,
 }
 
-impl<'a> Bounds<'a> {
-    fn new(sample: &Sample, series: &'a Series) -> Self {
+impl<'a> SpikeTest<'a> {
+    fn new(sample: &'a Sample, series: &Series) -> Self {
         let noise = |point: &Point| point.reading(series.channel).net_noise();
-        let typical_noise = stats::median(sample.later_points().map(noise)).unwrap_or(0.0);
-        let first_noise = stats::max(sample.first_points().map(noise))
-            .unwrap_or(0.0)
-            .max(typical_noise);
-        let loudest_noise = if series.allowance.measured {
+        let median_noise = stats::median(sample.later_points().map(noise)).unwrap_or(0.0);
+        let first_noise = stats::max(sample.first_points().map(noise)).unwrap_or(0.0);
+        let largest_noise = if sample.allowance.measured {
             Thresholds::both(stats::max(sample.later_points().map(noise)).unwrap_or(0.0))
         } else {
-            // Rows that come close to unrelated may be the model's own tail.
-            let related = sample
-                .later_points()
-                .filter(|point| point.rms.net_error() < unrelated_error(series, point));
-            let errors = related.map(|point| point.rms.net_error());
-            limits::OWN_LARGEST_NOISE_QUANTILES
-                .map(|share| stats::quantile(errors.clone(), share).unwrap_or(0.0).max(typical_noise))
+            largest_noise_from_own_errors(sample).at_least(median_noise)
         };
         Self {
-            series,
-            typical_noise,
-            first_noise,
-            loudest_noise,
-            log_limits: log_limits(sample, series, typical_noise),
+            allowance: &sample.allowance,
+            channel: series.channel,
+            median_noise,
+            first_noise: first_noise.max(median_noise),
+            largest_noise,
+            run_log_limits: run_log_limits(sample, series, median_noise),
         }
     }
 
-    fn weigh(&self, point: &Point) -> Option<Evidence> {
-        let (allowance, channel) = (&self.series.allowance, self.series.channel);
-        let error = point.reading(channel).net_error();
-        // No limit is under this, and most points need no closer look.
-        let is_loud = error > limits::SPIKE_OVER_LARGEST_NOISE * self.typical_noise;
-        if !is_loud || point.excused_up_to.is_some_and(|excused| point.rms.error <= excused) {
+    /// Returns evidence if the point is a spike.
+    fn check(&self, point: &Point) -> Option<Evidence> {
+        let reading = point.reading(self.channel);
+        let error = reading.net_error();
+        // No limit is under this, so most points need no closer look.
+        let is_suspect = error > limits::SPIKE_OVER_LARGEST_NOISE * self.median_noise;
+        let is_excused = matches!(point.excused_up_to, Some(excused) if point.rms.error <= excused);
+        if !is_suspect || is_excused {
             return None;
         }
+
+        // A baseline that has little error at one position has so by chance, so more than that is expected.
         let least_noise = if point.is_first {
             self.first_noise
         } else {
-            self.typical_noise
+            self.median_noise
         };
-        let expected = point.reading(channel).net_noise().max(least_noise);
-
-        let mut log_limits = self.log_limits;
-        if point.is_first {
-            let room = if allowance.measured {
-                limits::FIRST_POSITION_ROOM
-            } else {
-                limits::OWN_FIRST_POSITION_ROOM
-            };
-            log_limits = log_limits.map(|limit| limit + room.ln());
-        }
-        if allowance.measured {
-            let over_loudest = limits::SPIKE_OVER_LARGEST_NOISE * self.loudest_noise.fail / expected;
-            log_limits = log_limits.map(|limit| limit.max(over_loudest.ln()));
-        }
-        // However heavy the tail, a row that has nothing to do with the reference's is no noise.
-        if channel == Channel::Rms && !allowance.lossy {
-            let uncapped = log_limits;
-            log_limits = log_limits.with(self.loudest_noise, |limit, loudest| {
-                let unrelated = unrelated_error(self.series, point).max(limits::UNRELATED_LEAD * loudest.max(expected));
-                limit.min((unrelated / expected).ln())
-            });
-            // In a noisy model position 0 can be so even when it is correct, which only a baseline shows.
-            if point.is_first && !allowance.measured {
-                log_limits.fail = uncapped.fail;
-            }
-        }
+        let expected_noise = reading.net_noise().max(least_noise);
+        let log_ratio = error.ln() - expected_noise.ln();
+        let log_limits = self.log_limits_at(point, expected_noise);
         let place = Place::Point {
             sequence: point.sequence,
             position: point.position,
         };
-        Evidence::weigh(Test::Spike, channel, place, error.ln() - expected.ln(), log_limits)
+        Evidence::if_past(Test::Spike, self.channel, place, log_ratio, log_limits)
+    }
+
+    /// The limits on the logarithm of this point's error over `expected_noise`.
+    fn log_limits_at(&self, point: &Point, expected_noise: f32) -> Thresholds {
+        let has_baseline = self.allowance.measured;
+        let mut log_limits = self.run_log_limits;
+        if point.is_first {
+            let room = if has_baseline {
+                limits::FIRST_POSITION_ROOM
+            } else {
+                limits::OWN_FIRST_POSITION_ROOM
+            };
+            log_limits = log_limits.plus(room.ln());
+        }
+        if has_baseline {
+            let near_largest_noise = limits::SPIKE_OVER_LARGEST_NOISE * self.largest_noise.fail / expected_noise;
+            log_limits = log_limits.at_least(near_largest_noise.ln());
+        }
+
+        // The unrelated limit is one on the RMS. A candidate that is lossy on purpose may pass it at a few positions.
+        if self.channel == Channel::Rms && !self.allowance.lossy {
+            let for_doubt = self.unrelated_log_limit(point, expected_noise, self.largest_noise.doubt);
+            log_limits.doubt = log_limits.doubt.min(for_doubt);
+            // In a noisy model even a correct position 0 can look unrelated, which only a baseline would show.
+            if has_baseline || !point.is_first {
+                let for_failure = self.unrelated_log_limit(point, expected_noise, self.largest_noise.fail);
+                log_limits.fail = log_limits.fail.min(for_failure);
+            }
+        }
+        log_limits
+    }
+
+    fn unrelated_log_limit(&self, point: &Point, expected_noise: f32, largest_noise: f32) -> f32 {
+        let far_over_noise = limits::UNRELATED_LEAD * largest_noise.max(expected_noise);
+        let error = unrelated_error(self.allowance, point).max(far_over_noise);
+        (error / expected_noise).ln()
     }
 }
 
-fn unrelated_error(series: &Series, point: &Point) -> f32 {
-    series.allowance.unrelated * point.scale
+/// The RMS error from which the point's row has nothing to do with the reference's.
+fn unrelated_error(allowance: &Allowance, point: &Point) -> f32 {
+    allowance.unrelated * point.scale
 }
 
-/// How far the noise's tail reaches in a run of this length, and no less than the least limits.
-fn log_limits(sample: &Sample, series: &Series, typical_noise: f32) -> Thresholds {
-    let log_ratios = || series.items.iter().map(|item| item.log_ratio);
-    let (tails, level) = if series.allowance.uses_own_level() {
-        // The run's own loudest positions are the ones on trial, so they are left out of the fit.
-        let in_doubt = log_ratios()
-            .filter(|&ratio| ratio > series.level + limits::OWN_SPIKE.doubt.ln())
-            .count();
-        (fit_tails(log_ratios().collect(), in_doubt + 1), 0.0)
+/// Without a baseline, high quantiles of the candidate's own errors stand for the largest noise. Unrelated rows are left
+/// out, as they are the suspects. Rows that only come close stay in, as they may be the model's own tail.
+fn largest_noise_from_own_errors(sample: &Sample) -> Thresholds {
+    let mut errors = Vec::with_capacity(sample.points.len());
+    for point in sample.later_points() {
+        let error = point.rms.net_error();
+        if error < unrelated_error(&sample.allowance, point) {
+            errors.push(error);
+        }
+    }
+    let quantiles = limits::OWN_LARGEST_NOISE_QUANTILES;
+    Thresholds {
+        doubt: stats::quantile(errors.clone(), quantiles.doubt).unwrap_or(0.0),
+        fail: stats::quantile(errors, quantiles.fail).unwrap_or(0.0),
+    }
+}
+
+/// The logarithm of max(tail limit, least limit), for doubt and for failure.
+fn run_log_limits(sample: &Sample, series: &Series, median_noise: f32) -> Thresholds {
+    let tail = if series.allowance.uses_own_level() {
+        NoiseTail::of_candidate(series)
     } else {
-        // With the roles exchanged, the baseline shows how far noise stands out from noise.
-        let centre = stats::median(log_ratios()).unwrap_or(0.0);
-        let mirrored = sample.telling_points().map(|point| {
-            let reading = point.reading(series.channel);
-            reading.net_noise().ln() - (reading.net_error() / centre.exp()).max(typical_noise).ln()
-        });
-        let highest_level = series.log_room + series.allowance.size.least.doubt.ln();
-        (fit_tails(mirrored.collect(), 0), centre.clamp(0.0, highest_level))
+        NoiseTail::of_baseline(sample, series, median_noise)
     };
-    least_log_limits(series).with(limits::SPIKE_CHANCES, |least, chance| {
-        let fitted = stats::max(
-            tails
-                .iter()
-                .map(|tail| tail.reach(chance / series.allowance.run_size_over_sample)),
-        );
-        let reach = fitted.unwrap_or(least + limits::UNFITTED_TAIL_ROOM.ln());
-        (reach + level).max(least + series.log_room)
-    })
+    let least = least_log_limits(series);
+    Thresholds {
+        doubt: tail.log_limit(series, limits::SPIKE_CHANCES.doubt, least.doubt),
+        fail: tail.log_limit(series, limits::SPIKE_CHANCES.fail, least.fail),
+    }
 }
 
 fn least_log_limits(series: &Series) -> Thresholds {
     if series.allowance.measured && !series.allowance.lossy {
-        let limit = limits::SPIKE_DEVIATIONS * series.deviation;
-        return Thresholds::both(limit.clamp(limits::SPIKE_IN_STEADY_NOISE.ln(), limits::SPIKE_IN_BURSTY_NOISE.ln()));
+        let (lowest, highest) = (limits::SPIKE_IN_STEADY_NOISE.ln(), limits::SPIKE_IN_BURSTY_NOISE.ln());
+        return Thresholds::both((limits::SPIKE_DEVIATIONS * series.deviation).clamp(lowest, highest));
     }
+    // These are counted from the level of the run's least erroneous part. A level under the noise lowers only the limit
+    // for doubt.
     Thresholds {
         doubt: limits::OWN_SPIKE.doubt.ln() + series.level,
         fail: limits::OWN_SPIKE.fail.ln() + series.level.max(0.0),
+    }
+}
+
+/// The tail of the log ratios that noise alone gives.
+struct NoiseTail {
+    fits: Tails,
+    /// What must be added to a fitted value to compare it with the candidate's log ratios.
+    shift: f32,
+}
+
+impl NoiseTail {
+    /// The candidate must not set its own limit. So the two runs change places: we fit how far the baseline's error
+    /// stands over the candidate's, which a spike in the candidate cannot raise.
+    fn of_baseline(sample: &Sample, series: &Series, median_noise: f32) -> Self {
+        // The candidate's errors are scaled to the baseline's size for the fit, and `shift` undoes that.
+        let median_log_ratio = stats::median(log_ratios(&series.items)).unwrap_or(0.0);
+        let mut reversed_log_ratios = Vec::with_capacity(series.items.len());
+        for point in sample.informative_points() {
+            let reading = point.reading(series.channel);
+            let scaled_error = reading.net_error() / median_log_ratio.exp();
+            reversed_log_ratios.push(reading.net_noise().ln() - scaled_error.max(median_noise).ln());
+        }
+        // It undoes it only as far as a correct run's overall ratio can go.
+        let largest_shift = series.log_extra_room + series.allowance.size.least.doubt.ln();
+        Self {
+            fits: Tails::fit(reversed_log_ratios, 0),
+            shift: median_log_ratio.clamp(0.0, largest_shift),
+        }
+    }
+
+    /// Where no baseline shows the tail, the candidate's own log ratios must. The suspects are left out of the fit: all
+    /// that are over the least limit for doubt, and the next largest.
+    fn of_candidate(series: &Series) -> Self {
+        let suspect_above = series.level + limits::OWN_SPIKE.doubt.ln();
+        let suspects = log_ratios(&series.items).filter(|&value| value > suspect_above).count();
+        Self {
+            fits: Tails::fit(log_ratios(&series.items).collect(), suspects + 1),
+            shift: 0.0,
+        }
+    }
+
+    /// The log ratio that noise passes with this chance, and no less than `least`.
+    fn log_limit(&self, series: &Series, chance: f32, least: f32) -> f32 {
+        // A sample holds the worst positions of a larger run, and the chance is for all of that run.
+        let chance_in_sample = chance / series.allowance.run_size_over_sample;
+        let without_fit = least + limits::UNFITTED_TAIL_ROOM.ln();
+        let reach = self.fits.reach(chance_in_sample).unwrap_or(without_fit);
+        (reach + self.shift).max(least + series.log_extra_room)
     }
 }

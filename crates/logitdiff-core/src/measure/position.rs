@@ -168,6 +168,11 @@ impl Position {
         }
     }
 
+    /// The candidate's and the baseline's error in the paired state with this index. Each is NaN if it was not compared.
+    pub fn state_errors(&self, state: usize) -> Option<ByRole<f32>> {
+        Some(self.states.as_ref()?.errors.get(state)?.map(f32::from))
+    }
+
     /// Where one token's logprob is all that was compared, the lower of the two sides'.
     pub fn lone_logprob(&self, basis: Basis) -> Option<f32> {
         if basis >= Basis::Sketch || self.entries > 1 {

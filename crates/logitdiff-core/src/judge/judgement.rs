@@ -1,33 +1,37 @@
-//! Runs every test on a sample.
+//! Runs every test on a sample, and collects what they find.
 
 use super::evidence::{Evidence, Test};
-use super::sample::{Channel, Sample};
+use super::reading::Channel;
+use super::sample::Sample;
 use super::series::Series;
 use super::stretches::Stretches;
-use super::{levels, offsets, slopes, spikes};
+use super::{levels, offsets, slopes, spikes, trend};
 
 #[derive(Debug, Clone)]
 pub struct Judgement {
-    /// The RMS first.
+    /// The RMS, and then the peak if the sample has one.
     pub channels: Vec<ChannelSummary>,
-    /// At most one piece for each test and channel. There is none where all is noise.
+    /// The strongest objection of each test on each channel. It is empty where all is noise.
     pub evidence: Vec<Evidence>,
 }
 
-/// What one channel looks like, whether or not a test objects.
+/// One channel's figures, whether or not a test objects. A ratio is a position's error over its noise.
 #[derive(Debug, Clone)]
 pub struct ChannelSummary {
     pub channel: Channel,
-    /// The geometric mean of the error's ratio to the noise, and the ratio at which that would fail.
+    /// The geometric mean of the ratios.
     pub ratio: f32,
+    /// The value of `ratio` above which the run fails.
     pub limit: f32,
-    /// The ratio at which a single position is in doubt, and the indices of the points that are.
+    /// The ratio above which a single position is in doubt.
     pub spike_limit: f32,
+    /// The indices, in the sample, of the points that are spikes: in doubt or failing.
     pub spikes: Vec<usize>,
-    /// Of the log ratio, from one position to the next.
+    /// The standard deviation of the log ratio among neighbouring positions.
     pub deviation: f32,
-    /// The log ratio that a clean part of the run is expected to have, and the most that it may have.
+    /// The log ratio that a clean part of the run is expected to have.
     pub level: f32,
+    /// The highest mean log ratio at which a part of the run is still called clean.
     pub clean: f32,
 }
 
@@ -39,15 +43,15 @@ pub fn judge(sample: &Sample) -> Judgement {
     for &channel in sample.allowance.channels() {
         let series = Series::new(sample, channel);
         let stretches = Stretches::new(&series);
-        let wander = stretches.wander();
-        let size = levels::overall(&series, wander);
+        let overdispersion = stretches.overdispersion();
+        let size = levels::overall(&series, overdispersion);
         let spikes = spikes::test(sample, &series);
         let found = [
             levels::test_size(&series, &size),
-            stretches.test(wander),
-            levels::test_bands(&series, wander),
+            stretches.test(overdispersion),
+            levels::test_bands(&series, overdispersion),
             levels::test_columns(&series),
-            levels::test_trend(&series, wander),
+            trend::test(&series, overdispersion),
             spikes.evidence,
             slopes::test(sample, &series),
             offsets::test(sample, &series),
@@ -61,13 +65,14 @@ pub fn judge(sample: &Sample) -> Judgement {
             spikes: spikes.points,
             deviation: series.deviation,
             level: series.level,
-            clean: series.clean(),
+            clean: series.highest_clean_level(),
         });
     }
     judgement
 }
 
 impl Judgement {
+    /// The evidence that fails the run, without that which only leaves it in doubt.
     pub fn failures(&self) -> impl Iterator<Item = &Evidence> + Clone {
         self.evidence.iter().filter(|evidence| evidence.fails)
     }
@@ -85,12 +90,16 @@ impl Judgement {
         &self.channels[0]
     }
 
-    /// The channel that shows the fault: the RMS, unless only the peak fails.
+    /// The channel whose ratios show the fault: the RMS, unless only the peak's ratios fail.
     pub fn failing_channel(&self) -> &ChannelSummary {
-        let failing = self
-            .failures()
-            .filter(|evidence| !matches!(evidence.test, Test::Slope | Test::Offset));
-        let fails = |summary: &&ChannelSummary| failing.clone().any(|evidence| evidence.channel == summary.channel);
-        self.channels.iter().find(fails).unwrap_or(self.rms())
+        for summary in &self.channels {
+            for evidence in self.failures() {
+                let is_about_ratios = !matches!(evidence.test, Test::Slope | Test::Offset);
+                if is_about_ratios && evidence.channel == summary.channel {
+                    return summary;
+                }
+            }
+        }
+        self.rms()
     }
 }
