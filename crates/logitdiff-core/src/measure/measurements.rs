@@ -39,7 +39,9 @@ pub struct Setup {
     pub baselines: Vec<RunInfo>,
     pub basis: Basis,
     pub width: Option<usize>,
-    /// The vocabulary that probes and sketches are spread over.
+    /// The size of the vocabulary over which the ranges of a sketch and the fixed ids are spread. The calibration data
+    /// stores it under its older name.
+    #[serde(rename = "probe_width")]
     pub sketch_width: usize,
     pub states: Vec<StateName>,
     /// Whether the rows are embeddings rather than logits.
