@@ -128,6 +128,17 @@ def test_every_kind_of_report_keeps_its_forms_in_a_pickle(tmp_path):
         assert (twice_copied.metrics, twice_copied.findings) == (report.metrics, report.findings)
 
 
+def test_a_headline_keeps_the_case_of_a_tensors_name(tmp_path):
+    generator = np.random.default_rng(0)
+    matrices = {name: generator.normal(size=(32, 32)) for name in ("embed", "qproj.w", "vproj")}
+    np.savez(tmp_path / "reference.npz", **matrices)
+    np.savez(tmp_path / "candidate.npz", **matrices | {"qproj.w": 2 * matrices["qproj.w"]})
+    report = logitdiff.weights(tmp_path / "reference.npz", tmp_path / "candidate.npz")
+    assert report.summary.startswith("qproj.w ")
+    for form in (str(report), report.to_json(), report.to_html(), report.to_markdown(), report.to_junit()):
+        assert report.summary in form and "Qproj" not in form
+
+
 def test_a_pickled_step_is_as_good_a_baseline():
     generator = np.random.default_rng(0)
     sampler = -generator.exponential(size=(16, 400)) - 0.5

@@ -116,6 +116,6 @@ pub mod internal {
     }
 
     pub mod wording {
-        pub use crate::wording::{capitalised, count, flags_as_keywords, listed, number, percent, times};
+        pub use crate::wording::{count, doubt_sentence, flags_as_keywords, listed, number, percent, times};
     }
 }

@@ -12,7 +12,6 @@ use crate::report::checkpoint::CheckpointReport;
 use crate::report::diagnosis::Diagnosis;
 use crate::stats;
 use crate::verdict::Verdict;
-use crate::wording::flags_as_keywords;
 
 /// The outcome of [`compare`](crate::compare()). It prints as the terminal report, and serialises as the JSON one.
 #[derive(Clone)]
@@ -81,9 +80,9 @@ impl Report {
 
     #[doc(hidden)]
     pub fn with_checkpoint(mut self, checkpoint: Option<CheckpointReport>) -> Self {
-        checkpoint
-            .into_iter()
-            .for_each(|checkpoint| self.0.add_checkpoint(checkpoint));
+        if let Some(checkpoint) = checkpoint {
+            self.0.add_checkpoint(checkpoint);
+        }
         self
     }
 
@@ -92,28 +91,29 @@ impl Report {
     pub fn with_keywords(mut self) -> Self {
         let body = &mut self.0.body;
         let summaries = [&mut body.summary, &mut body.opinion.summary];
-        let look_ats = body.findings.iter_mut().map(|finding| &mut finding.look_at);
+        let rules = body.rules.iter_mut().map(|rule| &mut rule.as_given);
         for text in summaries
             .into_iter()
-            .chain(look_ats)
+            .chain(rules)
             .chain(&mut body.opinion.doubts)
             .chain(&mut body.notes)
         {
-            *text = flags_as_keywords(text);
+            *text = crate::wording::flags_as_keywords(text);
         }
-        self.0.names_keywords = true;
+        self.0.spelling = logitdiff_files::Spelling::Python;
         self
     }
 
-    /// The RMS of all errors over that of all noise, in which a few loud rows count in full.
+    /// The RMS of all errors over that of all noise. Unlike in `ratio`, a few very wrong rows count in full.
     pub(crate) fn pooled_ratio(&self) -> Option<f32> {
-        let rows = || {
-            self.0
-                .trace
-                .rows()
-                .filter_map(|(_, position, level)| Some((position.gap.error, level?.noise)))
-        };
-        Some(stats::rms(rows().map(|(error, _)| error))? / stats::rms(rows().map(|(_, noise)| noise))?)
+        let (mut errors, mut noises) = (Vec::new(), Vec::new());
+        for (_, position, level) in self.0.trace.rows() {
+            if let Some(level) = level {
+                errors.push(position.gap.error);
+                noises.push(level.noise);
+            }
+        }
+        Some(stats::rms(errors)? / stats::rms(noises)?)
     }
 
     #[cfg(feature = "schemars")]
@@ -137,7 +137,7 @@ impl Forms for Report {
     }
 
     fn position_lines(&self) -> String {
-        self.0.trace.json_lines().map(|line| line + "\n").collect()
+        self.0.trace.json_lines()
     }
 }
 

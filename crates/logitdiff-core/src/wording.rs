@@ -61,7 +61,6 @@ pub fn count(count: usize, noun: &str) -> String {
 
 /// "sequence 2", "sequences 0 and 1", or the first few and how many more.
 pub fn listed<T: Display>(noun: &str, items: &[T]) -> String {
-    let joined = |items: &[T]| items.iter().map(T::to_string).collect::<Vec<_>>().join(", ");
     match items {
         [] => format!("no {noun}"),
         [only] => format!("{noun} {only}"),
@@ -74,11 +73,18 @@ pub fn listed<T: Display>(noun: &str, items: &[T]) -> String {
     }
 }
 
-pub fn capitalised(text: &str) -> String {
-    let mut characters = text.chars();
-    characters
-        .next()
-        .map_or_else(String::new, |first| first.to_uppercase().chain(characters).collect())
+fn joined<T: Display>(items: &[T]) -> String {
+    let items: Vec<String> = items.iter().map(T::to_string).collect();
+    items.join(", ")
+}
+
+/// A doubt as a report lists it. `reason` is a clause, which may also be the report's headline, and may start with
+/// users' text. So it follows a label, and keeps its case.
+pub fn doubt_sentence(reason: &str, next_step: Option<&str>) -> String {
+    match next_step {
+        Some(next_step) => format!("Doubt: {reason}. {next_step}"),
+        None => format!("Doubt: {reason}."),
+    }
 }
 
 /// `max_kl=0.1` for `--max-kl 0.1`. Commands between backticks stay as they are, and so does any unknown flag.
@@ -139,20 +145,6 @@ fn as_value(rest: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn flags_become_keywords() {
-        assert_eq!(
-            flags_as_keywords(
-                "--two-tier --atol 1e-5 fails. Give --precision bf16, a --baseline or `record --prompts F`."
-            ),
-            "two_tier=True atol=1e-5 fails. Give precision=\"bf16\", a baseline= or `record --prompts F`."
-        );
-        assert_eq!(
-            flags_as_keywords("models--atol/a --logprobs-mode"),
-            "models--atol/a --logprobs-mode"
-        );
-    }
 
     #[test]
     fn long_lists_are_cut() {

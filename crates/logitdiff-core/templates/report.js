@@ -46,10 +46,10 @@
     const row = chosen.stretch.row + chosen.offset;
     const ratio = ratioOf(row);
     const detail = byId("detail");
-    const loudness = Number.isNaN(ratio) ? "left out of the verdict" : ratio === Infinity ? "not finite" : `${+ratio.toPrecision(2)}x the noise`;
+    const againstNoise = Number.isNaN(ratio) ? "left out of the verdict" : ratio === Infinity ? "not finite" : `${+ratio.toPrecision(2)}x the noise`;
     detail.replaceChildren();
     element("b", `Position ${chosen.stretch.first + chosen.offset}: `, detail);
-    detail.append(`error ${bfloat(row * size + 5).toPrecision(2)}, ${loudness}`);
+    detail.append(`error ${bfloat(row * size + 5).toPrecision(2)}, ${againstNoise}`);
     const table = element("table", "", detail);
     const header = element("tr", "", table);
     for (const name of ["reference", "logprob", "candidate", "logprob"]) element("th", name, header);
@@ -82,7 +82,7 @@
     drawDetail();
   }
 
-  // A pixel may stand for many positions, so a click goes to the loudest of them, in any sequence.
+  // A pixel may stand for many positions, so a click goes to the worst of them, in any sequence.
   byId("chart").onclick = (event) => {
     const chart = byId("chart");
     const x = new DOMPoint(event.clientX, event.clientY).matrixTransform(chart.getScreenCTM().inverse()).x;

@@ -45,7 +45,7 @@ pub fn rollouts(dump: &Dump, options: &RolloutOptions, control: Control) -> Resu
         .iter()
         .for_each(|&(verdict, noise)| history.add_baseline(verdict, noise));
 
-    let mut draft = Draft::new(dump.name(), control.vocabulary);
+    let mut draft = Draft::new(dump.name(), control.vocabulary, logitdiff_files::Spelling::Command);
     let passed_over = dump.for_each_step(&options.keys, control, |step, batch| {
         let floor = history.floor();
         let assessment = assess(&batch, &floor)?;

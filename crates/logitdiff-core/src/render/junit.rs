@@ -17,7 +17,7 @@ pub fn render(outline: &Outline) -> String {
     let text = terminal::render(outline, false);
     status
         .set_type(outline.verdict.to_string())
-        .set_message(printable(&outline.summary))
+        .set_message(outline.headline())
         .set_description(text.as_str());
     let mut case = TestCase::new(printable(&outline.subject), status);
     case.set_classname("logitdiff").set_system_out(text.as_str());

@@ -4,41 +4,40 @@ use super::outline::{Details, Outline, Table};
 use logitdiff_files::printing::printable;
 
 pub fn render(outline: &Outline) -> String {
-    let mut blocks = vec![format!(
-        "### logitdiff: {}\n\n**{}.**",
-        outline.verdict,
-        escaped(&outline.title())
-    )];
-    blocks.push(escaped(&outline.subject));
-    blocks.extend(outline.paragraphs.iter().flatten().map(|sentence| escaped(sentence)));
-    blocks.extend(outline.figures.iter().map(table));
-    if let Some(Details { title, table: rows }) = &outline.details {
-        blocks.push(format!(
-            "<details><summary>{title}</summary>\n\n{}\n\n</details>",
-            table(rows)
-        ));
+    let mut blocks = vec![
+        format!("### logitdiff: {}", outline.verdict),
+        format!("**{}**", escaped(&outline.summary)),
+        escaped(&outline.subject),
+    ];
+    for sentence in outline.paragraphs.iter().flatten() {
+        blocks.push(escaped(sentence));
     }
-    if !outline.notes.is_empty() {
-        blocks.push(
-            outline
-                .notes
-                .iter()
-                .map(|note| format!("- {}", escaped(note)))
-                .collect::<Vec<_>>()
-                .join("\n"),
-        );
+    if let Some(figures) = &outline.figures {
+        blocks.push(table(figures));
+    }
+    if let Some(Details { title, table: rows }) = &outline.details {
+        let rows = table(rows);
+        blocks.push(format!("<details><summary>{title}</summary>\n\n{rows}\n\n</details>"));
+    }
+    let mut notes = Vec::new();
+    for note in &outline.notes {
+        notes.push(format!("- {}", escaped(note)));
+    }
+    if !notes.is_empty() {
+        blocks.push(notes.join("\n"));
     }
     blocks.join("\n\n") + "\n"
 }
 
 fn table(rows: &Table) -> String {
-    let line = |row: &Vec<String>| {
-        format!(
-            "| {} |",
-            row.iter().map(|cell| escaped(cell)).collect::<Vec<_>>().join(" | ")
-        )
-    };
-    let mut lines: Vec<String> = rows.iter().map(line).collect();
+    let mut lines = Vec::new();
+    for row in rows {
+        let mut line = "|".to_owned();
+        for cell in row {
+            line += &format!(" {} |", escaped(cell));
+        }
+        lines.push(line);
+    }
     lines.insert(1, format!("|{}", " --- |".repeat(rows[0].len())));
     lines.join("\n")
 }

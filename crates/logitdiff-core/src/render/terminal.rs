@@ -1,7 +1,5 @@
 //! One screen that leads with the answer.
 
-use std::fmt::Write;
-
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
@@ -10,65 +8,79 @@ use crate::verdict::Verdict;
 use logitdiff_files::printing::printable;
 
 const WIDTH: usize = 100;
+const INDENT: &str = "  ";
+const COLUMN_GAP: usize = 3;
 
 pub fn render(outline: &Outline, colour: bool) -> String {
-    let paint = |style: Style, text: &str| {
-        if colour {
-            format!("{style}{text}{style:#}")
-        } else {
-            text.to_owned()
-        }
+    let (verdict_style, dim) = if colour {
+        (colour_of(outline.verdict).on_default().bold(), Style::new().dimmed())
+    } else {
+        (Style::new(), Style::new())
     };
-    let dim = |text: &str| paint(Style::new().dimmed(), text);
-    let hue = match outline.verdict {
-        Verdict::Identical | Verdict::Noise => AnsiColor::Green,
-        Verdict::Diverged => AnsiColor::Red,
-        Verdict::Inconclusive => AnsiColor::Yellow,
-    };
-    let verdict = paint(hue.on_default().bold(), &outline.verdict.to_string().to_uppercase());
-    let mut blocks = vec![format!("{verdict}  {}\n", printable(&outline.summary))];
-    blocks.extend(outline.picture.iter().map(|picture| format!("  {picture}\n")));
-    blocks.extend(outline.paragraphs.iter().map(|paragraph| lines(paragraph)));
-    blocks.extend(outline.figures.iter().map(|figures| table(figures, &dim)));
-    blocks.extend(outline.details.iter().map(|details| table(&details.table, &dim)));
+    let verdict = painted(verdict_style, &outline.verdict.to_string().to_uppercase());
+    let mut blocks = vec![format!("{verdict}  {}\n", outline.headline())];
+    if let Some(picture) = &outline.picture {
+        blocks.push(format!("{INDENT}{picture}\n"));
+    }
+    for paragraph in &outline.paragraphs {
+        blocks.push(lines(paragraph));
+    }
+    for rows in outline.tables() {
+        blocks.push(table(rows, dim));
+    }
     if !outline.notes.is_empty() {
-        blocks.push(dim(lines(&outline.notes).trim_end()) + "\n");
+        blocks.push(painted(dim, lines(&outline.notes).trim_end()) + "\n");
     }
     blocks.join("\n")
 }
 
-fn lines(sentences: &[String]) -> String {
-    sentences.iter().map(|sentence| wrapped(sentence, "  ")).collect()
-}
-
-fn wrapped(text: &str, indent: &str) -> String {
-    let mut out = String::new();
-    let mut line = indent.to_owned();
-    for word in printable(text).split(' ') {
-        if line.len() > indent.len() && line.width() + word.width() > WIDTH {
-            let _ = writeln!(out, "{}", line.trim_end());
-            line = indent.to_owned();
-        }
-        let _ = write!(line, "{word} ");
+fn colour_of(verdict: Verdict) -> AnsiColor {
+    match verdict {
+        Verdict::Identical | Verdict::Noise => AnsiColor::Green,
+        Verdict::Diverged => AnsiColor::Red,
+        Verdict::Inconclusive => AnsiColor::Yellow,
     }
-    out + line.trim_end() + "\n"
 }
 
-fn table(rows: &Table, header_style: &dyn Fn(&str) -> String) -> String {
-    let rows: Table = rows
-        .iter()
-        .map(|row| row.iter().map(|cell| printable(cell)).collect())
-        .collect();
-    let width_of = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows[0].len()).map(width_of).collect();
+/// A plain style adds no escape codes.
+fn painted(style: Style, text: &str) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Each sentence starts a line, and is wrapped at spaces.
+fn lines(sentences: &[String]) -> String {
+    let mut out = String::new();
+    for sentence in sentences {
+        let mut line = INDENT.to_owned();
+        for word in printable(sentence).split(' ') {
+            if line.len() > INDENT.len() && line.width() + word.width() > WIDTH {
+                out += &format!("{}\n", line.trim_end());
+                line = INDENT.to_owned();
+            }
+            line += &format!("{word} ");
+        }
+        out += &format!("{}\n", line.trim_end());
+    }
+    out
+}
+
+fn table(rows: &Table, header_style: Style) -> String {
+    let mut widths = vec![0; rows[0].len()];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = printable(cell).width().max(*width);
+        }
+    }
     let mut out = String::new();
     for (index, row) in rows.iter().enumerate() {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width())));
-        let line = cells.collect::<Vec<_>>().join("   ").trim_end().to_owned();
-        let _ = writeln!(out, "  {}", if index == 0 { header_style(&line) } else { line });
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(&widths) {
+            let cell = printable(cell);
+            line += &cell;
+            line += &" ".repeat(width - cell.width() + COLUMN_GAP);
+        }
+        let style = if index == 0 { header_style } else { Style::new() };
+        out += &format!("{INDENT}{}\n", painted(style, line.trim_end()));
     }
     out
 }

@@ -28,7 +28,7 @@ pub struct Body {
     pub reference: Input,
     pub candidate: Input,
     pub baselines: Vec<Input>,
-    /// What the poorest run holds, and so what the error was measured on.
+    /// What the run with the least detail holds, and so what the error was measured on.
     pub basis: Basis,
     pub floor: FloorReport,
     pub metrics: Metrics,
@@ -57,7 +57,7 @@ pub struct Body {
     pub notes: Vec<String>,
 }
 
-/// The verdict of the calibrated judge.
+/// The verdict of the check against noise, which leaves the user's rules aside.
 #[derive(Clone, Serialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Opinion {
@@ -253,7 +253,11 @@ pub enum FaultKind {
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct RuleResult {
     pub rule: RuleKind,
+    /// As the command writes it, whoever the caller is.
     pub flags: String,
+    /// As the caller writes it, for sentences.
+    #[serde(skip)]
+    pub as_given: String,
     pub passed: bool,
     /// How many positions break it.
     pub failures: usize,
@@ -268,6 +272,13 @@ pub struct RuleResult {
     pub remark: Option<String>,
 }
 
+impl RuleResult {
+    /// An accepted loss widens the check against noise, where any other rule replaces it.
+    pub fn is_accepted_loss(&self) -> bool {
+        matches!(self.rule, RuleKind::AcceptKl | RuleKind::AcceptPerplexity)
+    }
+}
+
 #[derive(Clone, Serialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct SuggestedLimits {
@@ -277,7 +288,7 @@ pub struct SuggestedLimits {
     pub rationale: String,
 }
 
-/// The smallest faults that the calibrated judge would have failed. Null where none would, or none can be modelled.
+/// The smallest faults that the check against noise would have failed. Null where none would, or none can be modelled.
 #[derive(Clone, Serialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct PowerReport {
@@ -321,7 +332,7 @@ pub struct LayersReport {
     pub summary: String,
     pub first_divergent: Option<usize>,
     pub first_divergent_state: Option<String>,
-    /// The first of the positions at which it is loud.
+    /// The first of the positions at which its error is above the noise.
     pub positions: Vec<u32>,
     /// In the order of computation.
     pub states: Vec<LayerResult>,
@@ -341,7 +352,7 @@ pub struct RoutingReport {
     pub baseline_flipped_tokens: Option<usize>,
     /// The share of the logits' squared error that lies at flipped tokens.
     pub error_share: f32,
-    /// The first flips of the loudest positions.
+    /// The first flips of the positions with the largest errors.
     pub loudest: Vec<FlipReport>,
 }
 

@@ -4,11 +4,12 @@ use super::body::{Body, Input, Opinion, SCHEMA_VERSION};
 use super::checkpoint::CheckpointReport;
 use super::diagnosis::Diagnosis;
 use super::trace::Trace;
-use super::{doubts, findings, layers, metrics, notes, rules, summary};
+use super::{doubts, findings, layers, metrics, notes, partings, rules, summary};
 use crate::explain::Explanation;
 use crate::measure::{Measurements, RunInfo};
 use crate::selection::Selection;
 use crate::verdict::{Decision, Doubt, LayerMap, Verdict};
+use logitdiff_files::Spelling;
 
 /// All that a renderer may show.
 #[derive(Clone)]
@@ -18,8 +19,8 @@ pub struct Contents {
     pub layer_map: Option<LayerMap>,
     /// Why the figures leave out part of the reference.
     pub input_fault: Option<String>,
-    /// Whether rules are shown as Python's keywords rather than as flags.
-    pub names_keywords: bool,
+    /// How sentences name options.
+    pub spelling: Spelling,
     /// Whether the candidate stays within the floor, whatever doubts there are about the baseline.
     pub is_within_floor: bool,
     /// The same comparison with a diagnosis's mistakes replayed.
@@ -31,23 +32,28 @@ pub struct Draft {
     body: Body,
     input_fault: Option<String>,
     decision: Decision,
+    spelling: Spelling,
 }
 
 pub fn build(selection: &Selection, decision: Decision, explanation: &Explanation) -> Draft {
     let (setup, opinion) = (selection.setup(), &decision.opinion);
+    let spelling = selection.options.spelling;
     let metrics = metrics::metrics(selection);
     let findings = findings::findings(explanation, opinion);
-    let doubts: Vec<doubts::Said> = opinion
-        .doubts
-        .iter()
-        .map(|doubt| doubts::say(doubt, setup, &opinion.floor))
-        .collect();
+    let mut doubts = Vec::new();
+    for doubt in &opinion.doubts {
+        doubts.push(doubts::say(doubt, setup, &opinion.floor, spelling));
+    }
+    let mut rules = Vec::new();
+    for outcome in decision.rules.iter().chain(&opinion.accepted_loss) {
+        rules.push(rules::result(outcome, spelling));
+    }
     let first_doubt = doubts.first().map(|doubt| doubt.reason.as_str());
-    let opinion_summary = summary::of_opinion(opinion, findings.first(), first_doubt, metrics.positions);
+    let opinion_summary = summary::of_opinion(opinion, findings.first(), first_doubt, metrics.positions, spelling);
     let body = Body {
         schema_version: SCHEMA_VERSION,
         verdict: decision.verdict,
-        summary: summary::of_rules(&decision, first_doubt).unwrap_or_else(|| opinion_summary.clone()),
+        summary: summary::of_rules(&decision, first_doubt, spelling).unwrap_or(opinion_summary.clone()),
         opinion: Opinion {
             verdict: opinion.verdict,
             summary: opinion_summary,
@@ -61,12 +67,7 @@ pub fn build(selection: &Selection, decision: Decision, explanation: &Explanatio
         basis: setup.basis,
         floor: metrics::floor(selection, &opinion.floor),
         findings,
-        rules: decision
-            .rules
-            .iter()
-            .chain(&opinion.accepted_loss)
-            .map(rules::result)
-            .collect(),
+        rules,
         suggested_limits: decision
             .fitting_limits
             .as_ref()
@@ -74,7 +75,7 @@ pub fn build(selection: &Selection, decision: Decision, explanation: &Explanatio
         power: decision.power.map(|power| rules::power(&power, &metrics)),
         metrics,
         skipped: metrics::skipped(selection),
-        partings: opinion.partings.iter().map(doubts::parting).collect(),
+        partings: opinion.partings.iter().map(partings::parting).collect(),
         layers: opinion.layers.as_ref().map(layers::layers),
         routing: opinion.routing.as_ref().map(|routing| layers::routing(routing, setup)),
         diagnosis: None,
@@ -82,11 +83,12 @@ pub fn build(selection: &Selection, decision: Decision, explanation: &Explanatio
         worst: Vec::new(),
         notes: notes::notes(selection, &opinion.floor, &explanation.hints),
     };
-    let about_inputs = opinion.doubts.iter().position(|doubt| doubt.is_about_inputs());
+    let about_inputs = opinion.doubts.iter().position(Doubt::is_about_inputs);
     Draft {
         body,
         input_fault: about_inputs.map(|index| doubts[index].reason.clone()),
         decision,
+        spelling,
     }
 }
 
@@ -103,7 +105,7 @@ impl Draft {
             trace,
             layer_map: opinion.layers.map(|layers| layers.map),
             input_fault: self.input_fault,
-            names_keywords: false,
+            spelling: self.spelling,
             is_within_floor,
             replayed: None,
         }
@@ -111,7 +113,7 @@ impl Draft {
 }
 
 impl Contents {
-    /// The worse of the checkpoint and the engine gives the verdict, and the checkpoint where they are alike.
+    /// The worse of the checkpoint and the engine gives the verdict, and the checkpoint does where both are as bad.
     pub fn add_checkpoint(&mut self, checkpoint: CheckpointReport) {
         let body = &mut self.body;
         if !checkpoint.verdict.passes()
@@ -133,7 +135,7 @@ impl Contents {
             body.verdict = Verdict::Diverged;
             body.summary = summary;
         }
-        body.notes.splice(..0, diagnosis.notes());
+        body.notes.splice(..0, diagnosis.notes(self.spelling));
         body.diagnosis = Some(diagnosis);
         self.replayed = replayed.map(|replayed| replayed.trace);
     }

@@ -30,27 +30,39 @@ pub struct Cost {
 }
 
 impl CheckpointReport {
-    /// `engine` is the summary of the comparison itself.
-    pub(crate) fn sentences(&self, engine_verdict: Verdict, engine: &str) -> Vec<String> {
+    /// The verdicts on the checkpoint and on the engine, and what the checkpoint's weights cost in accuracy.
+    pub(crate) fn sentences(&self, engine_verdict: Verdict, engine_summary: &str) -> Vec<String> {
         let mut sentences = vec![
             format!("The checkpoint: {}, as {}.", self.verdict, self.summary),
-            format!("The engine, on those weights: {engine_verdict}, as {engine}."),
+            format!("The engine, on those weights: {engine_verdict}, as {engine_summary}."),
         ];
         if let Some(cost) = &self.cost {
-            let figures = [
-                cost.kl.map(|kl| format!("a mean KL of {}", number(kl))),
-                cost.perplexity_change
-                    .map(|change| format!("{} on perplexity", percent(change))),
-                cost.top1_agreement
-                    .map(|share| format!("the same top token at {}", percent(share))),
-            ];
-            sentences.push(format!(
-                "The cost of those weights: {}.",
-                figures.into_iter().flatten().collect::<Vec<_>>().join(", ")
-            ));
+            sentences.push(cost.sentence());
         }
-        let look_at = self.findings.first().and_then(|finding| finding["look_at"].as_str());
-        sentences.extend(look_at.map(|place| format!("Look at: {place}.")));
+        if let Some(finding) = self.findings.first()
+            && let Some(place) = finding["look_at"].as_str()
+        {
+            sentences.push(format!("Look at: {place}."));
+        }
         sentences
+    }
+}
+
+impl Cost {
+    fn sentence(&self) -> String {
+        let mut figures = Vec::new();
+        if let Some(kl) = self.kl {
+            figures.push(format!("a mean KL of {}", number(kl)));
+        }
+        if let Some(change) = self.perplexity_change {
+            figures.push(format!("a change in perplexity of {}", percent(change)));
+        }
+        if let Some(share) = self.top1_agreement {
+            figures.push(format!("the same top token at {} of the positions", percent(share)));
+        }
+        format!(
+            "The cost of those weights, against the original ones: {}.",
+            figures.join(", ")
+        )
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::wording::{capitalised, count, times};
+use crate::wording::{count, times};
+use logitdiff_files::{Flag, Spelling};
 
 /// Only `logitdiff diagnose` gives it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -87,43 +88,35 @@ impl Diagnosis {
         } else {
             "that mistake"
         };
-        let fit = format!("the reference gives the port's logits to {after} the noise. Without: {before}");
+        let fall = format!("the error falls from {before} the noise to {after}");
         let mut sentences = Vec::new();
         if self.proven {
-            sentences.push(format!("Proof: with {them}, {fit}."));
+            sentences.push(format!("Proof: when the reference makes {them} too, {fall}."));
         } else if self.reproduced {
             sentences.push(format!(
-                "With {them}, {fit}. That is not proof, as other mistakes are not ruled out."
+                "When the reference makes {them} too, {fall}. That is not proof, as other mistakes are not ruled out."
             ));
         } else if self.mistakes().next().is_some() {
             let mistakes = joined(self.mistakes());
-            sentences.push(format!(
-                "Not proven: if {mistakes}, the error falls from {before} the noise to {after}, and no further."
-            ));
+            sentences.push(format!("Not proven: if {mistakes}, {fall}, and no further."));
         } else if !self.tried.is_empty() {
             sentences.push("No known mistake reproduces the run.".to_owned());
         }
-        sentences.extend(
-            self.equally
-                .iter()
-                .map(|other| format!("It fits as well if {}.", joined(other.iter()))),
-        );
-        sentences.extend(
-            self.tell_apart
-                .iter()
-                .map(|input| format!("To tell them apart, give {input}.")),
-        );
-        let suspects: Vec<&str> = self
-            .causes
-            .iter()
-            .filter(|cause| cause.suspect)
-            .map(|cause| &*cause.description)
-            .collect();
+        for other in &self.equally {
+            sentences.push(format!("It fits as well if {}.", joined(other.iter())));
+        }
+        if let Some(input) = &self.tell_apart {
+            sentences.push(format!("To tell them apart, give {input}."));
+        }
+        let mut suspects = Vec::new();
+        for cause in &self.causes {
+            if cause.suspect {
+                suspects.push(cause.description.as_str());
+            }
+        }
         if !suspects.is_empty() {
-            sentences.push(format!(
-                "Suspects, which are leads and not proof: {}.",
-                suspects.join("; ")
-            ));
+            let suspects = suspects.join("; ");
+            sentences.push(format!("Suspects, which are leads and not proof: {suspects}."));
         }
         sentences
     }
@@ -140,30 +133,30 @@ impl Diagnosis {
     }
 
     /// What was searched. After a proof, what was not tried no longer matters.
-    pub fn notes(&self) -> Vec<String> {
+    pub fn notes(&self, spelling: Spelling) -> Vec<String> {
         if self.tried.is_empty() && self.stopped.is_none() {
             return Vec::new();
         }
-        let kinds: Vec<String> = self
-            .tried
-            .iter()
-            .map(|(kind, count)| format!("{count} {kind}"))
-            .collect();
-        let mut effort = format!(
-            "tried {} in {:.0} s",
-            count(self.tried.values().sum(), "mistake"),
-            self.seconds
-        );
-        if !self.proven && !kinds.is_empty() {
+        let mistakes = count(self.tried.values().sum(), "mistake");
+        let mut effort = format!("{mistakes} in {:.0} s", self.seconds);
+        if !self.proven && !self.tried.is_empty() {
+            let mut kinds = Vec::new();
+            for (kind, count) in &self.tried {
+                kinds.push(format!("{count} {kind}"));
+            }
             effort += &format!(": {}", kinds.join(", "));
         }
+        let budget = Flag::named("budget").spelled(spelling);
         let mut notes = vec![match self.stopped {
-            Some(Stop::Budget) => format!("The search ran out of time, and --budget gives it more. It {effort}."),
-            Some(Stop::Interrupted) => format!("The search was interrupted. It {effort}."),
-            None => format!("{}.", capitalised(&effort)),
+            Some(Stop::Budget) => format!("The search ran out of time, and {budget} gives it more. It tried {effort}."),
+            Some(Stop::Interrupted) => format!("The search was interrupted. It tried {effort}."),
+            None => format!("Tried {effort}."),
         }];
-        let not_tried = self.not_tried.iter().filter(|_| !self.proven);
-        notes.extend(not_tried.map(|NotTried { mistake, reason }| format!("Not tried: {mistake}, since {reason}.")));
+        if !self.proven {
+            for NotTried { mistake, reason } in &self.not_tried {
+                notes.push(format!("Not tried: {mistake}, since {reason}."));
+            }
+        }
         notes
     }
 

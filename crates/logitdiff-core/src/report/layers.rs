@@ -4,7 +4,7 @@ use super::body::{FlipReport, LayersReport, RoutingReport};
 use crate::align::StateKind;
 use crate::measure::Setup;
 use crate::verdict::{Divergence, JudgedFlip, JudgedRouting, LayerResult, Layers};
-use crate::wording::{LISTED_ITEMS, capitalised, count, listed, number, percent, times};
+use crate::wording::{LISTED_ITEMS, count, listed, number, percent, times};
 
 const LISTED_POSITIONS: usize = 32;
 const LISTED_FLIPS: usize = 5;
@@ -49,25 +49,29 @@ fn first_divergence(
         StateKind::Block | StateKind::Named | StateKind::Output => "",
     };
     format!(
-        "{} is the first to leave the noise{part}: {} {extent}.",
-        capitalised(&state.place()),
+        "The error first rises above the noise in {}{part}. There it is {} the noise {extent}.",
+        state.place(),
         times(*ratio)
     )
 }
 
+/// Where no layer is wrong, how rounding adds up from the first block to the last.
 fn build_up(results: &[LayerResult]) -> String {
-    let mut blocks = results.iter().filter_map(|result| {
-        let layer = result.layer.filter(|layer| result.name == format!("layers.{layer}"))?;
-        Some((layer, result.error))
-    });
-    match blocks.next().zip(blocks.next_back()) {
-        Some(((first, first_error), (last, last_error))) => format!(
-            "No layer leaves the noise. The relative error builds up from {} in layer {first} to {} in layer {last}.",
-            number(first_error),
-            number(last_error),
-        ),
-        None => "No layer leaves the noise.".to_owned(),
+    let mut blocks = Vec::new();
+    for result in results {
+        if let Some(layer) = result.layer
+            && result.name == format!("layers.{layer}")
+        {
+            blocks.push((layer, number(result.error)));
+        }
     }
+    let mut summary = "Every layer's error is within the noise.".to_owned();
+    if let [(first, first_error), .., (last, last_error)] = &blocks[..] {
+        summary += &format!(
+            " The relative error builds up from {first_error} in layer {first} to {last_error} in layer {last}."
+        );
+    }
+    summary
 }
 
 pub fn routing(routing: &JudgedRouting, setup: &Setup) -> RoutingReport {

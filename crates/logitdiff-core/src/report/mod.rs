@@ -1,6 +1,9 @@
 //! Puts a decision and its explanation into words and figures. It decides nothing.
 //!
-//! `body` is the JSON report, and `build` fills it. The other files each say one part of it.
+//! `body` is the JSON report, and `build` fills it. Each other file words one part of it.
+//!
+//! A summary is a clause in lower case, since it serves as a headline and inside other sentences. Evidence and notes are
+//! sentences. Every number comes with its meaning, and an option is named through a `Flag`, never as literal text.
 
 pub mod body;
 mod build;
@@ -11,6 +14,7 @@ mod findings;
 mod layers;
 mod metrics;
 mod notes;
+mod partings;
 mod rules;
 pub mod sampled;
 mod summary;

@@ -4,25 +4,30 @@ use super::body::{FaultKind, Metrics, PowerReport, RuleResult, SuggestedLimits};
 use crate::judge::{PlantedFault, Power};
 use crate::verdict::{FittingLimits, Rule, RuleKind, RuleOutcome};
 use crate::wording::{count, either, exact, number, percent, times};
+use logitdiff_files::{Flag, Spelling};
 
-/// How far above the measured noise an offered limit lies. KL goes with the square of the error.
+/// An offered limit allows this many times the measured noise. KL goes with the square of the error, and so does its limit.
 const HEADROOM: f32 = 2.0;
 
-pub fn flags(Rule { kind, limit, rtol }: Rule) -> String {
+/// The options that give this rule.
+pub fn as_options(Rule { kind, limit, rtol }: Rule) -> Vec<Flag> {
+    let (atol, rtol) = (Flag::number("atol", exact(limit)), Flag::number("rtol", exact(rtol)));
     match kind {
-        RuleKind::Tolerance => format!("--atol {} --rtol {}", exact(limit), exact(rtol)),
-        RuleKind::TwoTier => format!("--two-tier --atol {} --rtol {}", exact(limit), exact(rtol)),
-        RuleKind::MaxKl => format!("--max-kl {}", exact(limit)),
-        RuleKind::TopN => format!("--top-n {limit}"),
-        RuleKind::AcceptKl => format!("--accept-kl {limit}"),
-        RuleKind::AcceptPerplexity => format!("--accept-perplexity {limit}"),
+        RuleKind::Tolerance => vec![atol, rtol],
+        RuleKind::TwoTier => vec![Flag::switch("two-tier"), atol, rtol],
+        RuleKind::MaxKl => vec![Flag::number("max-kl", exact(limit))],
+        RuleKind::TopN => vec![Flag::number("top-n", limit)],
+        RuleKind::AcceptKl => vec![Flag::number("accept-kl", limit)],
+        RuleKind::AcceptPerplexity => vec![Flag::number("accept-perplexity", limit)],
     }
 }
 
-pub fn result(outcome: &RuleOutcome) -> RuleResult {
+pub fn result(outcome: &RuleOutcome, spelling: Spelling) -> RuleResult {
+    let options = as_options(outcome.rule);
     RuleResult {
         rule: outcome.rule.kind,
-        flags: flags(outcome.rule),
+        flags: Spelling::Command.list(&options),
+        as_given: spelling.list(&options),
         passed: outcome.passed,
         failures: outcome.failures,
         observed: outcome.observed,
@@ -34,50 +39,50 @@ pub fn result(outcome: &RuleOutcome) -> RuleResult {
     }
 }
 
+/// How the user's limit compares with `noise`, which is the limit that a correct run would need.
 fn remark(outcome: &RuleOutcome, noise: f32) -> String {
     if noise.is_infinite() {
         return "Noise alone breaks this rule at any tolerance, so it will flake.".to_owned();
     }
-    let figure = if outcome.rule.kind == RuleKind::MaxKl {
-        "a KL"
-    } else {
-        "an atol"
+    let mut remark = match outcome.rule.kind {
+        RuleKind::MaxKl => format!("A correct run reaches a KL of {}", number(noise)),
+        _ => format!("A correct run needs an atol of {}", number(noise)),
     };
-    let the_noise = format!("the noise, which needs {figure} of {}", number(noise));
     if outcome.tighter_than_noise == Some(true) {
-        return format!("It is tighter than {the_noise}, so it will flake.");
+        return format!("{remark}, so this rule is tighter than the noise and will flake.");
     }
-    let above = match noise {
-        0.0 => "It lies above all of the noise".to_owned(),
-        _ => format!("It lies {} above {the_noise}", times(outcome.rule.limit as f32 / noise)),
-    };
+    if noise > 0.0 {
+        remark += &format!(", and your limit is {} that", times(outcome.rule.limit as f32 / noise));
+    }
     let missed: Vec<String> = outcome.lets_through.iter().copied().map(describe).collect();
-    if missed.is_empty() {
-        format!("{above}.")
-    } else {
-        format!(
-            "{above}, and lets through {}, which the calibrated check catches.",
+    if !missed.is_empty() {
+        remark += &format!(
+            ". It lets through {}, which the check against noise catches",
             either(&missed)
-        )
+        );
     }
+    remark + "."
 }
 
 pub fn suggest(&FittingLimits { atol, rtol, kl }: &FittingLimits, positions: usize) -> SuggestedLimits {
-    let of_kl = kl.map_or_else(String::new, |kl| format!(" and reached a KL of {}", number(kl)));
+    let mut rationale = format!(
+        "Over {}, a correct run needed an atol of {} at rtol {}",
+        count(positions, "position"),
+        number(atol),
+        exact(rtol),
+    );
+    if let Some(kl) = kl {
+        rationale += &format!(" and reached a KL of {}", number(kl));
+    }
     SuggestedLimits {
         atol: round_up(HEADROOM * atol),
         rtol,
         max_kl: kl.map(|kl| round_up(HEADROOM * HEADROOM * kl)),
-        rationale: format!(
-            "Over {}, a correct run needed an atol of {} at rtol {rtol}{of_kl}; these limits allow for {HEADROOM} \
-             times its error.",
-            count(positions, "position"),
-            number(atol),
-        ),
+        rationale: format!("{rationale}; these limits allow for {HEADROOM} times its error."),
     }
 }
 
-/// Up to two significant digits.
+/// Rounds up, to two significant digits.
 fn round_up(value: f32) -> f64 {
     let exponent = value.log10().floor() as i32 - 1;
     let digits = (f64::from(value) / 10_f64.powi(exponent)).ceil();
@@ -100,7 +105,7 @@ pub fn power(power: &Power, metrics: &Metrics) -> PowerReport {
         format!("It would have caught {}", either(&faults))
     };
     PowerReport {
-        summary: format!("The calibrated check covered {coverage}. {caught}."),
+        summary: format!("The check against noise covered {coverage}. {caught}."),
         extra_error: power.everywhere,
         one_position: power.one_position,
         temperature: power.scale,
@@ -117,8 +122,8 @@ fn kind_of(fault: &PlantedFault) -> FaultKind {
 
 fn describe(fault: PlantedFault) -> String {
     match fault {
-        PlantedFault::Everywhere(size) => format!("an extra error of {} in every logit", number(size)),
-        PlantedFault::OnePosition(size) => format!("one position off by {}", number(size)),
+        PlantedFault::Everywhere(size) => format!("extra noise of {} in every logit", number(size)),
+        PlantedFault::OnePosition(size) => format!("one position's logits off by {}", number(size)),
         PlantedFault::Scale(change) => format!("a temperature off by {}", percent(change)),
     }
 }

@@ -18,22 +18,24 @@ pub struct SkewWords {
 /// `name` says what each side is called.
 pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'static str) -> SkewWords {
     let (scorer, sampler) = (name(Skewed::Scorer), name(Skewed::Sampler));
-    let bands = [(skew.likely, "likely"), (skew.rare, "rare")].into_iter();
-    let means: Vec<String> = bands
-        .filter_map(|(mean, band)| Some(format!("{:+.2} for {band} tokens", mean?)))
-        .collect();
+    let mut means = Vec::new();
+    for (mean, band) in [(skew.likely, "likely"), (skew.rare, "rare")] {
+        if let Some(mean) = mean {
+            means.push(format!("{mean:+.2} for {band} tokens"));
+        }
+    }
     let means = format!(
         "On average, the {scorer}'s logprob minus the {sampler}'s is {}.",
         means.join(" and ")
     );
     let ratio = format!(
-        "The {scorer}'s probability over the {sampler}'s has a mean of {}",
+        "On average, the {scorer} gives a sampled token {} times the {sampler}'s probability",
         number(skew.mass)
     );
     let unknown = SkewWords {
         pattern: Pattern::Uniform,
         summary: "the two sides are different distributions".to_owned(),
-        evidence: format!("{ratio}, and no temperature or truncation explains them."),
+        evidence: format!("{ratio}, and neither a temperature nor top-p or top-k explains the difference."),
         look_at: "the weights and the model's code on each side. `logitdiff compare` on whole rows says more",
         side: None,
         temperature: None,
@@ -42,10 +44,10 @@ pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'s
     match cause {
         SkewCause::Unknown => unknown,
         SkewCause::Temperature { lacking, value } => {
-            let which = value.map_or_else(
-                || "the temperature".to_owned(),
-                |value| format!("a temperature of about {value:.2}"),
-            );
+            let which = match value {
+                Some(value) => format!("a temperature of about {value:.2}"),
+                None => "the temperature".to_owned(),
+            };
             SkewWords {
                 pattern: Pattern::Scaled,
                 summary: format!("the {}'s logprobs lack {which}", name(lacking)),
@@ -76,7 +78,7 @@ pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'s
                     name(side),
                     100.0 * mass
                 ),
-                evidence: format!("{ratio}. Noise of any size would leave it at 1."),
+                evidence: format!("{ratio}. With noise alone, however large, that factor is 1."),
                 look_at: "top_p, top_k and min_p. Turn them off, or apply the same cut on both sides",
                 side: Some(name(side)),
                 mass: Some(mass),

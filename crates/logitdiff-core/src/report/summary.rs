@@ -1,76 +1,92 @@
 //! The answer in a few words.
 
 use super::body::Finding;
-use super::rules::flags;
+use super::rules::as_options;
 use crate::verdict::{Decision, Opinion, PartingKind, RuleKind, RuleOutcome, Verdict};
 use crate::wording::{count, number, times};
+use logitdiff_files::Spelling;
 
-pub fn of_opinion(opinion: &Opinion, finding: Option<&Finding>, doubt: Option<&str>, positions: usize) -> String {
+/// The summary of the check against noise. `finding` and `doubt` are the first of each.
+pub fn of_opinion(
+    opinion: &Opinion,
+    finding: Option<&Finding>,
+    doubt: Option<&str>,
+    positions: usize,
+    spelling: Spelling,
+) -> String {
     let (ratio, precision) = (times(opinion.judgement.rms().ratio), opinion.floor.precision);
     match opinion.verdict {
         Verdict::Identical => format!("all {} match exactly", count(positions, "position")),
         Verdict::Noise if !opinion.accepted_loss.is_empty() => {
-            "the loss is within what was accepted, and has no shape".to_owned()
+            "the loss is within what was accepted, and the error shows no pattern of a bug".to_owned()
         }
         Verdict::Noise if opinion.floor.is_measured() => format!("the error is {ratio} the measured {precision} noise"),
         Verdict::Noise if precision.is_quantised() => {
-            format!("the error is {ratio} what {precision} usually gives, which is loud enough to hide a bug")
+            format!("the error is {ratio} what {precision} usually gives, which is large enough to hide a bug")
         }
         Verdict::Noise => format!("the error is {ratio} what {precision} usually gives"),
         Verdict::Inconclusive => doubt.unwrap_or_default().to_owned(),
-        Verdict::Diverged => of_failure(opinion, finding),
+        Verdict::Diverged => of_failure(opinion, finding, spelling),
     }
 }
 
-fn of_failure(opinion: &Opinion, finding: Option<&Finding>) -> String {
+fn of_failure(opinion: &Opinion, finding: Option<&Finding>, spelling: Spelling) -> String {
+    let (mut first_wrong_layer, mut has_wrong_output) = (None, false);
+    if let Some(layers) = &opinion.layers
+        && let Some(divergence) = &layers.divergence
+    {
+        first_wrong_layer = Some(divergence.state.place());
+        has_wrong_output = layers.has_wrong_output;
+    }
     if let Some(finding) = finding {
-        return match opinion.layers.as_ref().and_then(|layers| layers.divergence.as_ref()) {
-            Some(divergence) => format!("{}, from {} on", finding.summary, divergence.state.place()),
+        return match first_wrong_layer {
+            Some(layer) => format!("{}, from {layer} on", finding.summary),
             None => finding.summary.clone(),
         };
     }
-    if let Some(outcome) = opinion.accepted_loss.iter().find(|outcome| !outcome.passed) {
-        return broken(outcome);
+    if let Some(broken) = first_broken(&opinion.accepted_loss, spelling) {
+        return broken;
     }
-    let layers = opinion.layers.as_ref().filter(|layers| layers.has_wrong_output);
-    if let Some(divergence) = layers.and_then(|layers| layers.divergence.as_ref()) {
-        return format!(
-            "the pooled vectors differ by more than noise, from {} on",
-            divergence.state.place()
-        );
+    if has_wrong_output && let Some(layer) = first_wrong_layer {
+        return format!("the pooled vectors differ by more than noise, from {layer} on");
     }
-    match opinion
-        .partings
-        .iter()
-        .find(|parting| parting.kind == PartingKind::Disagreement)
-    {
-        Some(found) => format!(
-            "the generations disagree at token {}, and not on a near tie",
-            found.parting.index
-        ),
-        None => "the routing differs by more than noise".to_owned(),
+    for judged in &opinion.partings {
+        if judged.kind == PartingKind::Disagreement {
+            let index = judged.parting.index;
+            return format!("the generations disagree at token {index}, and not on a near tie");
+        }
     }
+    "the routing differs by more than noise".to_owned()
 }
 
-/// None where the opinion's summary says it.
-pub fn of_rules(decision: &Decision, doubt: Option<&str>) -> Option<String> {
-    if let Some(outcome) = decision.rules.iter().find(|outcome| !outcome.passed) {
-        return Some(broken(outcome));
+/// The summary where the user's rules decide. None where the opinion's summary says it.
+pub fn of_rules(decision: &Decision, doubt: Option<&str>, spelling: Spelling) -> Option<String> {
+    if decision.rules.is_empty() {
+        return None;
     }
-    let all_flags: Vec<String> = decision.rules.iter().map(|outcome| flags(outcome.rule)).collect();
+    if let Some(broken) = first_broken(&decision.rules, spelling) {
+        return Some(broken);
+    }
     match decision.verdict {
-        _ if all_flags.is_empty() => None,
-        Verdict::Noise => Some(format!("within {}", all_flags.join(" "))),
+        Verdict::Noise => {
+            let mut all_options = Vec::new();
+            for outcome in &decision.rules {
+                all_options.extend(as_options(outcome.rule));
+            }
+            Some(format!("within {}", spelling.list(&all_options)))
+        }
         Verdict::Inconclusive => doubt.map(str::to_owned),
         Verdict::Identical | Verdict::Diverged => None,
     }
 }
 
-fn broken(outcome: &RuleOutcome) -> String {
-    let (observed, flags) = (number(outcome.observed.unwrap_or_default()), flags(outcome.rule));
-    match outcome.rule.kind {
-        RuleKind::AcceptKl => format!("the mean KL of {observed} is beyond {flags}"),
-        RuleKind::AcceptPerplexity => format!("perplexity rises by {observed}%, which is beyond {flags}"),
-        _ => format!("{flags} is broken at {}", count(outcome.failures, "position")),
-    }
+fn first_broken(outcomes: &[RuleOutcome], spelling: Spelling) -> Option<String> {
+    let outcome = outcomes.iter().find(|outcome| !outcome.passed)?;
+    let observed = number(outcome.observed.unwrap_or_default());
+    let rule = spelling.list(&as_options(outcome.rule));
+    Some(match outcome.rule.kind {
+        RuleKind::AcceptKl => format!("the mean KL of {observed} is beyond {rule}"),
+        RuleKind::AcceptPerplexity => format!("perplexity rises by {observed}%, which is beyond {rule}"),
+        _ => format!("{rule} is broken at {}", count(outcome.failures, "position")),
+    })
 }

@@ -27,7 +27,7 @@ pub struct Body {
     pub findings: Vec<Finding>,
     /// Why it cannot pass.
     pub doubts: Vec<String>,
-    /// What a pass would not have survived.
+    /// For a pass, the faults that are too small for it to rule out.
     pub power: Option<String>,
     pub noise: Option<Noise>,
     pub baseline: Option<Noise>,

@@ -11,18 +11,19 @@ use crate::assess::{Assessment, Fault, Floor};
 use crate::batch::Batch;
 use crate::limits;
 use logitdiff_core::Verdict;
-use logitdiff_core::internal::wording::{capitalised, count, listed};
+use logitdiff_core::internal::wording::{count, doubt_sentence, listed};
+use logitdiff_files::Spelling;
 
 pub struct Draft<'a> {
     dump: String,
     vocabulary: Option<&'a [Vec<u8>]>,
+    spelling: Spelling,
     steps: Vec<Step>,
-    /// Of the step that says most so far.
-    told: Option<(Body, Profiles)>,
+    /// The one step that is shown in full: the first with the worst verdict so far, or the last if all pass.
+    detailed: Option<(Body, Profiles)>,
 }
 
-/// A failure says more than a doubt, and a doubt more than a pass.
-fn weight(verdict: Verdict) -> u8 {
+fn severity(verdict: Verdict) -> u8 {
     match verdict {
         Verdict::Identical => 0,
         Verdict::Noise => 1,
@@ -32,20 +33,25 @@ fn weight(verdict: Verdict) -> u8 {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(dump: String, vocabulary: Option<&'a [Vec<u8>]>) -> Self {
+    pub fn new(dump: String, vocabulary: Option<&'a [Vec<u8>]>, spelling: Spelling) -> Self {
         Self {
             dump,
             vocabulary,
+            spelling,
             steps: Vec::new(),
-            told: None,
+            detailed: None,
         }
     }
 
     pub fn add(&mut self, step: Option<u64>, batch: &Batch, assessment: &Assessment, floor: &Floor) {
         let verdict = assessment.verdict;
-        let says_more = |told: Verdict| weight(verdict) > weight(told) || (verdict == told && verdict.passes());
-        if self.told.as_ref().is_none_or(|(told, _)| says_more(told.verdict)) {
-            self.told = Some((self.body(step, batch, assessment, floor), Profiles::of(batch)));
+        let replaces_details = match &self.detailed {
+            Some((body, _)) if body.verdict == verdict => verdict.passes(),
+            Some((body, _)) => severity(verdict) > severity(body.verdict),
+            None => true,
+        };
+        if replaces_details {
+            self.detailed = Some((self.body(step, batch, assessment, floor), Profiles::of(batch)));
         }
         self.steps.push(Step {
             step,
@@ -61,32 +67,35 @@ impl<'a> Draft<'a> {
     }
 
     fn body(&self, step: Option<u64>, batch: &Batch, assessment: &Assessment, floor: &Floor) -> Body {
-        let mut findings: Vec<_> = assessment
-            .faults
-            .iter()
-            .map(|fault| words::finding(fault, batch))
-            .collect();
-        for (finding, fault) in findings.iter_mut().zip(&assessment.faults) {
-            let is_drift = matches!(fault, Fault::Louder { is_drift: true, .. });
-            finding.first_step = floor
-                .start
-                .filter(|_| is_drift)
-                .and_then(|start| self.left(start.level))
-                .or(step);
+        let mut findings = Vec::new();
+        for fault in &assessment.faults {
+            let mut finding = words::finding(fault, batch);
+            finding.first_step = step;
+            // A slow rise began before the step at which it fails.
+            if let Fault::Louder { is_drift: true, .. } = fault
+                && let Some(start) = floor.start
+            {
+                finding.first_step = self.step_since_above(start.level).or(step);
+            }
+            findings.push(finding);
         }
-        let doubts: Vec<_> = assessment
-            .doubts
-            .iter()
-            .map(|doubt| words::doubt(doubt, assessment, batch))
-            .collect();
-        let summary = match (findings.first(), doubts.first()) {
+        let (mut reasons, mut doubts) = (Vec::new(), Vec::new());
+        for doubt in &assessment.doubts {
+            let (reason, next_step) = words::doubt(doubt, assessment, batch, self.spelling);
+            doubts.push(doubt_sentence(&reason, Some(&next_step)));
+            reasons.push(reason);
+        }
+        let summary = match (findings.first(), reasons.first()) {
             (Some(finding), _) => finding.summary.clone(),
-            (_, Some((reason, _))) => reason.clone(),
+            (_, Some(reason)) => reason.clone(),
             _ => words::pass(assessment),
         };
         let mut notes = Vec::new();
         if !batch.has_mask {
-            notes.push("There is no mask, so tokens whose sampler's logprob is exactly 0 were left out.".to_owned());
+            notes.push(
+                "There is no loss mask, so tokens to which the sampler gives a logprob of exactly 0 were left out."
+                    .to_owned(),
+            );
         }
         Body {
             schema_version: SCHEMA_VERSION,
@@ -97,10 +106,7 @@ impl<'a> Draft<'a> {
             step,
             metrics: assessment.metrics.clone(),
             findings,
-            doubts: doubts
-                .iter()
-                .map(|(reason, next_step)| format!("{}. {next_step}", capitalised(reason)))
-                .collect(),
+            doubts,
             power: words::power(assessment, floor).filter(|_| assessment.verdict.passes()),
             noise: assessment.noise,
             baseline: floor.baseline,
@@ -111,20 +117,20 @@ impl<'a> Draft<'a> {
     }
 
     /// The step from which the job has stayed above this level.
-    fn left(&self, level: f32) -> Option<u64> {
+    fn step_since_above(&self, level: f32) -> Option<u64> {
         let is_above = |step: &&Step| step.level.is_none_or(|own| own > limits::OTHER_PROMPTS_ROOM * level);
         self.steps.iter().rev().take_while(is_above).last()?.step
     }
 
     pub fn finish(self, passed_over: &[PathBuf]) -> RolloutReport {
-        let (mut body, profiles) = self.told.expect("a dump without a step is refused");
+        let (mut body, profiles) = self.detailed.expect("a dump without a step is refused");
         if self.steps.len() > 1 {
             body.summary = format!("{}, {}", which_steps(&body, &self.steps), body.summary);
         }
         if let Some(first) = passed_over.first() {
             let files = count(passed_over.len(), "file");
             body.notes.push(format!(
-                "Passed over {files} without both sides' logprobs, such as {}.",
+                "Skipped {files} without both sides' logprobs, such as {}.",
                 first.display()
             ));
         }
@@ -133,22 +139,28 @@ impl<'a> Draft<'a> {
     }
 }
 
+/// The start of a job's summary: the steps that have its verdict.
 fn which_steps(body: &Body, steps: &[Step]) -> String {
-    let is_alike = |step: &&Step| step.verdict == body.verdict;
-    let alike: Vec<u64> = steps.iter().filter(is_alike).filter_map(|step| step.step).collect();
-    let first = body
-        .findings
-        .first()
-        .and_then(|finding| finding.first_step)
-        .or(body.step);
-    let stays = steps
-        .iter()
-        .skip_while(|step| !is_alike(step))
-        .all(|step| is_alike(&step));
-    match first {
-        _ if body.verdict.passes() => format!("in all {} steps", steps.len()),
-        None => "in the files without a step's number".to_owned(),
-        Some(first) if stays || alike.first() != Some(&first) => format!("from step {first} on"),
-        Some(_) => format!("in {}", listed("step", &alike)),
+    if body.verdict.passes() {
+        return format!("in all {} steps", steps.len());
+    }
+    let mut numbers = Vec::new();
+    let (mut has_begun, mut recovers) = (false, false);
+    for step in steps {
+        if step.verdict == body.verdict {
+            numbers.extend(step.step);
+            has_begun = true;
+        } else if has_begun {
+            recovers = true;
+        }
+    }
+    let of_finding = body.findings.first().and_then(|finding| finding.first_step);
+    let Some(first) = of_finding.or(body.step) else {
+        return "in the files that have no step number".to_owned();
+    };
+    if recovers && numbers.first() == Some(&first) {
+        format!("in {}", listed("step", &numbers))
+    } else {
+        format!("from step {first} on")
     }
 }

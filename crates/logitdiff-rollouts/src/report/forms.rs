@@ -8,11 +8,14 @@ use crate::assess::Noise;
 use crate::metrics::{CLIP, Metrics};
 use logitdiff_core::Verdict;
 use logitdiff_core::internal::render::Forms;
-use logitdiff_core::internal::render::outline::{Depth, Details, Outline, Paragraph, Table, bar, table};
-use logitdiff_core::internal::wording::{capitalised, count, flags_as_keywords, number, percent, times};
+use logitdiff_core::internal::render::outline::{
+    Depth, Details, Outline, Paragraph, Table, bar, doubt_under_headline, table,
+};
+use logitdiff_core::internal::wording::{count, number, percent, times};
 
 const SHOWN_TOKENS: usize = 3;
-const SPARKLINE_BINS: usize = 64;
+/// With its labels, the sparkline of a long job just fits a line.
+const MOST_SPARKLINE_BARS: usize = 48;
 
 pub struct RolloutReport {
     body: Body,
@@ -38,10 +41,9 @@ impl RolloutReport {
 
     /// For Python, whose users give keywords where the command's give flags.
     pub fn with_keywords(mut self) -> Self {
-        self.body
-            .doubts
-            .iter_mut()
-            .for_each(|doubt| *doubt = flags_as_keywords(doubt));
+        for doubt in &mut self.body.doubts {
+            *doubt = logitdiff_core::internal::wording::flags_as_keywords(doubt);
+        }
         self
     }
 
@@ -61,20 +63,26 @@ impl Forms for RolloutReport {
             Depth::OneScreen if body.verdict.passes() => 1,
             Depth::OneScreen => SHOWN_TOKENS,
         };
-        let step = body.step.map_or_else(String::new, |step| format!("step {step}, "));
-        Outline {
+        let mut outline = Outline {
             verdict: body.verdict,
             summary: body.summary.clone(),
-            subject: format!("{}, in the layout: {}", body.dump, body.layout),
+            subject: format!("{} (layout: {})", body.dump, body.layout),
             picture: sparkline(&body.steps),
             paragraphs: paragraphs(body),
-            figures: has_figures.then(|| figures(&body.metrics, &step)),
-            details: (has_figures && !body.worst.is_empty()).then(|| Details {
-                title: "Worst tokens",
-                table: worst(&body.worst[..shown.min(body.worst.len())]),
-            }),
+            figures: None,
+            details: None,
             notes: body.notes.clone(),
+        };
+        if has_figures {
+            outline.figures = Some(figures(&body.metrics, body.step));
         }
+        if has_figures && !body.worst.is_empty() {
+            outline.details = Some(Details {
+                title: "Worst tokens",
+                table: worst(&body.worst, shown),
+            });
+        }
+        outline
     }
 
     fn json(&self) -> String {
@@ -95,32 +103,35 @@ fn paragraphs(body: &Body) -> Vec<Paragraph> {
             _ => vec![format!("Also: {}. {}", finding.summary, finding.evidence)],
         });
     }
-    let headline = format!("{}. ", capitalised(&body.summary));
-    paragraphs.extend(
-        body.doubts
-            .iter()
-            .map(|doubt| vec![doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned()]),
-    );
-    paragraphs.extend(body.power.iter().map(|power| vec![power.clone()]));
+    for doubt in &body.doubts {
+        paragraphs.push(vec![doubt_under_headline(doubt, &body.summary)]);
+    }
+    if let Some(power) = &body.power {
+        paragraphs.push(vec![power.clone()]);
+    }
     paragraphs
 }
 
-fn figures(metrics: &Metrics, step: &str) -> Table {
-    let row = |name: &str, value: String, known_as: &str| [name.to_owned(), value, known_as.to_owned()];
-    let clipping = format!("a weight over {CLIP} or under 1/{CLIP}");
-    let header = format!(
-        "{step}{} in {}",
+/// Each figure, its value, and the name under which trainers log it or else its meaning.
+fn figures(metrics: &Metrics, step: Option<u64>) -> Table {
+    let mut size = format!(
+        "{} in {}",
         count(metrics.positions, "token"),
         count(metrics.sequences, "sequence")
     );
+    if let Some(step) = step {
+        size = format!("step {step}, {size}");
+    }
+    let mean_exp = format!("{:.4}", metrics.token_mult_prob_error.min(1e9));
+    let clipping = format!("exp(d) is over {CLIP} or under 1/{CLIP}");
     table([
-        row(&header, String::new(), "d = trainer - sampler"),
-        row("k3", number(metrics.k3), "k3_kl, gen_kl_error, mismatch_kl"),
+        row(&size, String::new(), "d = trainer's logprob - sampler's"),
         row(
-            "mean exp|d|",
-            format!("{:.4}", metrics.token_mult_prob_error.min(1e9)),
-            "token_mult_prob_error",
+            "k3, the mean of exp(d) - 1 - d",
+            number(metrics.k3),
+            "k3_kl, gen_kl_error, mismatch_kl",
         ),
+        row("mean exp|d|", mean_exp, "token_mult_prob_error"),
         row(
             "mean |d|",
             number(metrics.mean_abs_diff),
@@ -131,49 +142,67 @@ fn figures(metrics: &Metrics, step: &str) -> Table {
             number(metrics.rollout_probs_diff_mean),
             "rollout_probs_diff_mean",
         ),
-        row("effective sample size", percent(metrics.effective_sample_size), ""),
         row(
-            "tokens that clipping touches",
+            "effective sample size",
+            percent(metrics.effective_sample_size),
+            "of the importance weights exp(d)",
+        ),
+        row(
+            "tokens that would be clipped",
             percent(metrics.clipped_tokens),
             &clipping,
         ),
         row(
-            "sequences that clipping touches",
+            "sequences that would be clipped",
             percent(metrics.clipped_sequences),
-            "the same, of their product",
+            "likewise for the product of their exp(d)",
         ),
     ])
 }
 
-fn worst(tokens: &[WorstToken]) -> Table {
-    let logprob = |value: Option<f32>| value.map_or_else(|| "not finite".to_owned(), |value| format!("{value:.3}"));
-    let row = |token: &WorstToken| {
-        let context = if token.id.is_some() {
-            format!("{} [{}]", token.context, token.token)
-        } else {
-            String::new()
-        };
-        [
-            format!("{}:{}", token.sequence, token.position),
-            logprob(token.trainer),
-            logprob(token.sampler),
-            context,
-        ]
-    };
-    let header = ["sequence:position", "trainer", "sampler", "context [token]"].map(str::to_owned);
-    table([header].into_iter().chain(tokens.iter().map(row)))
+fn row(name: &str, value: String, known_as: &str) -> [String; 3] {
+    [name.to_owned(), value, known_as.to_owned()]
 }
 
-/// Each step's level over the first one's.
+fn worst(tokens: &[WorstToken], shown: usize) -> Table {
+    let header = ["sequence:position", "trainer", "sampler", "context [token]"];
+    let mut rows = vec![header.map(str::to_owned)];
+    for token in tokens.iter().take(shown) {
+        let context = match token.id {
+            Some(_) => format!("{} [{}]", token.context, token.token),
+            None => String::new(),
+        };
+        let place = format!("{}:{}", token.sequence, token.position);
+        rows.push([place, logprob(token.trainer), logprob(token.sampler), context]);
+    }
+    table(rows)
+}
+
+fn logprob(value: Option<f32>) -> String {
+    match value {
+        Some(value) => format!("{value:.3}"),
+        None => "not finite".to_owned(),
+    }
+}
+
+/// Each step's typical error over the first one's.
 fn sparkline(steps: &[Step]) -> Option<String> {
+    if steps.len() < 2 {
+        return None;
+    }
     let (first, last) = (steps.iter().find_map(|step| step.step)?, steps.last()?.step?);
-    let start = steps.iter().find_map(|step| step.level).filter(|_| steps.len() > 1)?;
-    let loudest_of = |steps: &[Step]| steps.iter().filter_map(|step| step.level).fold(0.0, f32::max) / start;
-    let loudest = loudest_of(steps);
-    let bins = steps.chunks(steps.len().div_ceil(SPARKLINE_BINS));
-    let bars: String = bins.map(|bin| bar(loudest_of(bin), loudest)).collect();
+    let first_level = steps.iter().find_map(|step| step.level)?;
+    let largest = highest_level(steps) / first_level;
+    let mut bars = String::new();
+    for bin in steps.chunks(steps.len().div_ceil(MOST_SPARKLINE_BARS)) {
+        bars.push(bar(highest_level(bin) / first_level, largest));
+    }
     Some(format!(
-        "step {first} {bars} {last}, up to {} the first",
-        times(loudest)
+        "step {first} {bars} {last}, up to {} the first step's error",
+        times(largest)
     ))
+}
+
+fn highest_level(steps: &[Step]) -> f32 {
+    steps.iter().filter_map(|step| step.level).fold(0.0, f32::max)
 }

@@ -1,4 +1,5 @@
-//! Faults and doubts in words.
+//! Faults, doubts and passes in words. A ratio is of a part's typical error to that of the correct part of the batch,
+//! unless its sentence names a baseline.
 
 use super::body::Finding;
 use crate::assess::{Assessment, Axis, Doubt, Fault, Floor, Role, Spot};
@@ -9,6 +10,7 @@ use logitdiff_core::Verdict;
 use logitdiff_core::internal::judge::{Skew, SkewCause, Skewed};
 use logitdiff_core::internal::skew_in_words;
 use logitdiff_core::internal::wording::{count, listed, number, percent, times};
+use logitdiff_files::{Flag, Spelling};
 
 const LISTED_SEQUENCES: usize = 256;
 const STALE_WEIGHTS: &str = "the update of the sampler's weights, and any change of its kernels, cache or precision";
@@ -42,7 +44,7 @@ pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
                     times(*ratio)
                 ),
                 format!(
-                    "That is {} of the step's {}.",
+                    "That affects {} of the step's {}.",
                     sequences.len(),
                     count(batch.responses.len(), "sequence")
                 ),
@@ -58,10 +60,10 @@ pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
         &Fault::Growth { ratio } => Finding::new(
             Pattern::PositionDependent,
             format!(
-                "the error grows along the responses, to {} that of their quiet part",
+                "the error grows along the responses, to {} its level where it is lowest",
                 times(ratio)
             ),
-            "It rises with the position, and has no single step.".to_owned(),
+            "It rises gradually with the position, and does not jump at any one.".to_owned(),
             "the precision of the cache, RoPE's settings on each side, and kernels for long contexts",
         ),
         &Fault::Column { position, ratio } => Finding {
@@ -84,7 +86,7 @@ pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
                 Pattern::Uniform,
                 format!("the error is {} {other}", times(ratio)),
                 format!(
-                    "It is louder throughout, with no telling shape, and {} would fail.",
+                    "The limit is {}. The error is larger all over the batch, and no pattern in it points to a cause.",
                     times(limit)
                 ),
                 STALE_WEIGHTS,
@@ -92,9 +94,12 @@ pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
         }
         &Fault::HeavierTail { share } => Finding::new(
             Pattern::Uniform,
-            "the error has a heavier tail than the baseline's".to_owned(),
-            format!("{} of the tokens lie beyond the baseline's loudest 1%.", percent(share)),
-            "whether both sides choose the same experts, as with routing replay",
+            "large errors are more frequent than in the baseline".to_owned(),
+            format!(
+                "{} of the tokens have an error that at most 1% of the baseline's reach.",
+                percent(share)
+            ),
+            "whether both sides choose the same experts. Routing replay makes them do so",
         ),
         Fault::Unrelated => Finding::new(
             Pattern::Uniform,
@@ -125,7 +130,7 @@ fn non_finite(side: Role, tokens: usize, first: Spot, batch: &Batch) -> Finding 
                 name_of(side),
                 count(tokens, "token")
             ),
-            format!("The first is at position {position} of sequence {sequence}, which the mask keeps."),
+            format!("The first is at position {position} of sequence {sequence}, which the loss mask does not hide."),
             "an overflow on that side, a token that it masks out of the vocabulary, or the loss mask",
         )
     }
@@ -143,7 +148,7 @@ fn unfilled(side: Role, sequences: &[usize]) -> Finding {
                 count(sequences.len(), "sequence")
             ),
             format!(
-                "They are all 0 in {}, though the mask keeps those tokens.",
+                "They are all 0 in {}, though the loss mask does not hide those tokens.",
                 listed("sequence", sequences)
             ),
             "requests that were aborted or resumed, and micro-batches that were skipped",
@@ -162,7 +167,7 @@ fn shifted(shift: i64, before: f32, after: f32) -> Finding {
                 count(shift.unsigned_abs() as usize, "token")
             ),
             format!(
-                "Moved by that, the mean difference falls from {} nats to {}.",
+                "With that shift undone, the mean difference of the logprobs falls from {} to {}.",
                 number(before),
                 number(after)
             ),
@@ -195,12 +200,12 @@ fn some_sequences(sequences: &[usize], ratio: f32, batch: &Batch) -> Finding {
         ..Finding::new(
             Pattern::SomeSequences,
             format!(
-                "the error in {} of {} is {} the others'",
+                "the error in {} of {} is {} that of the others",
                 sequences.len(),
                 count(batch.responses.len(), "sequence"),
                 times(ratio)
             ),
-            format!("It is in {}.", listed("sequence", sequences)),
+            format!("The larger error is in {}.", listed("sequence", sequences)),
             "what those share: padding, packing, a micro-batch, a prefix in the cache, or one engine's weights",
         )
     }
@@ -218,7 +223,7 @@ fn onset(axis: Axis, from: u32, sequences: &[usize], ratio: f32) -> Finding {
         ),
         Axis::Sequence => (
             format!("position {from}, counting the prompt"),
-            "a sliding window, a cache block, a longest length or RoPE scaling that only one side has",
+            "a sliding window, a cache block, a maximum length or RoPE scaling that only one side has",
         ),
     };
     Finding {
@@ -228,9 +233,9 @@ fn onset(axis: Axis, from: u32, sequences: &[usize], ratio: f32) -> Finding {
         sequences: sequences.to_vec(),
         ..Finding::new(
             Pattern::Onset,
-            format!("the error is {} as large from {place}", times(ratio)),
+            format!("the error rises to {} its earlier level at {place}", times(ratio)),
             format!(
-                "It steps up there in {}, and stays.",
+                "It jumps there in {}, and stays high.",
                 count(sequences.len(), "sequence")
             ),
             look_at,
@@ -239,11 +244,12 @@ fn onset(axis: Axis, from: u32, sequences: &[usize], ratio: f32) -> Finding {
 }
 
 fn tokens(spots: &[Spot], limit: f32, batch: &Batch) -> Finding {
-    let (sequences, positions) = spots
-        .iter()
-        .take(LISTED_SEQUENCES)
-        .map(|&spot| place_of(spot, batch))
-        .unzip();
+    let (mut sequences, mut positions) = (Vec::new(), Vec::new());
+    for &spot in spots.iter().take(LISTED_SEQUENCES) {
+        let (sequence, position) = place_of(spot, batch);
+        sequences.push(sequence);
+        positions.push(position);
+    }
     Finding {
         sequences,
         positions,
@@ -254,7 +260,7 @@ fn tokens(spots: &[Spot], limit: f32, batch: &Batch) -> Finding {
                 count(spots.len(), "token")
             ),
             format!(
-                "The tail of the other tokens would not reach beyond {} nats.",
+                "Their logprobs differ by more than {}, which is the most that this batch's noise explains.",
                 number(limit)
             ),
             "those tokens: forced, inserted or re-tokenised ones that the mask should hide, or a failing kernel",
@@ -263,10 +269,14 @@ fn tokens(spots: &[Spot], limit: f32, batch: &Batch) -> Finding {
 }
 
 /// A clause, and a sentence with the next step.
-pub fn doubt(doubt: &Doubt, assessment: &Assessment, batch: &Batch) -> (String, &'static str) {
-    match *doubt {
+pub fn doubt(doubt: &Doubt, assessment: &Assessment, batch: &Batch, spelling: Spelling) -> (String, String) {
+    let (precision, baseline) = (
+        Flag::named("precision").spelled(spelling),
+        Flag::named("baseline").spelled(spelling),
+    );
+    let (reason, next_step): (String, &str) = match *doubt {
         Doubt::AllMasked => (
-            "the mask keeps no token".to_owned(),
+            "the loss mask hides every token".to_owned(),
             "Give a batch that was trained on, or check which mask it is.",
         ),
         Doubt::Unfilled(side) => (
@@ -282,29 +292,34 @@ pub fn doubt(doubt: &Doubt, assessment: &Assessment, batch: &Batch) -> (String, 
         ),
         Doubt::TooFewTokens(tokens) => (
             format!(
-                "only {} are not near-certain, which cannot tell noise from a bug",
-                count(tokens, "token")
+                "too few tokens can show an error: all but {} have a probability near 1",
+                tokens
             ),
             "Give a larger batch.",
         ),
         Doubt::Loud { limit, has_baseline } => (
             format!(
-                "k3 is {}{}, and healthy jobs stay under {}",
+                "the KL estimate k3 is {}{}, and healthy jobs stay under {}",
                 number(assessment.metrics.k3),
                 if has_baseline { ", much as in the baseline" } else { "" },
                 number(limit)
             ),
             if has_baseline {
-                "Check that the sampler gets the trainer's weights. If it is quantised, say so with --precision."
+                &format!(
+                    "Check that the sampler gets the trainer's weights. If it is quantised, say so with {precision}."
+                )
             } else {
-                "Stale weights look like this. To tell, give a step that is known to be good as --baseline."
+                &format!(
+                    "Stale weights look like this, and so may a noisy model. To tell them apart, give a step that is known to be good as {baseline}."
+                )
             },
         ),
         Doubt::UnsoundBaseline => (
             "the baseline has a fault of its own, or too few tokens".to_owned(),
-            "Judge it by itself to see which, and give another.",
+            "Check it alone to see which, and give another.",
         ),
-    }
+    };
+    (reason, next_step.to_owned())
 }
 
 pub fn pass(assessment: &Assessment) -> String {
@@ -313,26 +328,27 @@ pub fn pass(assessment: &Assessment) -> String {
         (Verdict::Identical, _) => "both sides hold the same logprobs".to_owned(),
         (_, Some(ratio)) => {
             format!(
-                "the trainer's policy is the sampler's: k3 is {k3}, and the error {} the baseline's",
+                "the trainer matches the sampler: the KL estimate k3 is {k3}, and the error {} the baseline's",
                 times(ratio)
             )
         }
-        _ => format!("the trainer's policy is the sampler's: k3 is {k3}, with no telling shape"),
+        _ => format!("the trainer matches the sampler: the KL estimate k3 is {k3}, with no pattern of a bug"),
     }
 }
 
-/// What a pass rules out, and what it does not.
+/// The faults that are too small for a pass to rule out.
 pub fn power(assessment: &Assessment, floor: &Floor) -> Option<String> {
     if assessment.verdict == Verdict::Identical {
         return Some("That is true on-policy training, unless one side was copied from the other.".to_owned());
     }
     let loss = percent((100.0 * f64::from(assessment.skew?.least_loss)).ceil() / 100.0);
-    let size = match floor.baseline {
-        Some(_) => "",
-        None => " Without a baseline, so could weights that are a little stale.",
-    };
     let nats = limits::UNRELATED_NATS;
-    Some(format!(
-        "A truncation that takes under {loss} could pass, and single tokens under {nats} nats apart.{size}"
-    ))
+    let mut sentences = format!(
+        "This check can miss a top-p or top-k that cuts under {loss} of the probability, and single tokens whose \
+         logprobs differ by under {nats}."
+    );
+    if floor.baseline.is_none() {
+        sentences += " Without a baseline, it can also miss weights that are a little stale.";
+    }
+    Some(sentences)
 }

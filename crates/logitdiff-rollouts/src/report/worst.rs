@@ -9,27 +9,32 @@ const LISTED: usize = 10;
 const CONTEXT_TOKENS: usize = 8;
 
 pub fn worst_tokens(batch: &Batch, vocabulary: Option<&[Vec<u8>]>) -> Vec<WorstToken> {
+    // The largest differences so far, in falling order, and the one that a token must exceed to join them.
     let mut worst: Vec<(f32, Spot)> = Vec::new();
-    let mut least = 0.0;
+    let mut threshold = 0.0;
     for (response, own) in batch.responses.iter().enumerate() {
         for (token, logprobs) in own.logprobs().enumerate() {
-            let size = Some(logprobs.difference().abs())
-                .filter(|size| !size.is_nan())
-                .unwrap_or(f32::INFINITY);
-            if size > least {
-                worst.insert(
-                    worst.partition_point(|&(other, _)| other >= size),
-                    (size, Spot { response, token }),
-                );
+            let difference = logprobs.difference();
+            let size = if difference.is_nan() {
+                f32::INFINITY
+            } else {
+                difference.abs()
+            };
+            if size > threshold {
+                let rank = worst.partition_point(|&(other, _)| other >= size);
+                worst.insert(rank, (size, Spot { response, token }));
                 worst.truncate(LISTED);
-                least = worst.get(LISTED - 1).map_or(0.0, |&(size, _)| size);
+                if let Some(&(smallest, _)) = worst.get(LISTED - 1) {
+                    threshold = smallest;
+                }
             }
         }
     }
-    worst
-        .into_iter()
-        .map(|(_, spot)| describe(batch, spot, vocabulary))
-        .collect()
+    let mut tokens = Vec::new();
+    for (_, spot) in worst {
+        tokens.push(describe(batch, spot, vocabulary));
+    }
+    tokens
 }
 
 fn describe(batch: &Batch, spot: Spot, vocabulary: Option<&[Vec<u8>]>) -> WorstToken {
@@ -43,14 +48,19 @@ fn describe(batch: &Batch, spot: Spot, vocabulary: Option<&[Vec<u8>]>) -> WorstT
         sequence: response.number,
         position: token.position,
         rank: response.rank,
-        trainer: Some(token.logprobs.scorer).filter(|value| value.is_finite()),
-        sampler: Some(token.logprobs.sampler).filter(|value| value.is_finite()),
+        trainer: if_finite(token.logprobs.scorer),
+        sampler: if_finite(token.logprobs.sampler),
         id: response.ids.get(index).copied(),
         token: spelled(response.ids.get(index..=index)),
         context: spelled(response.ids.get(index.saturating_sub(CONTEXT_TOKENS).max(start)..index)),
     }
 }
 
+fn if_finite(value: f32) -> Option<f32> {
+    value.is_finite().then_some(value)
+}
+
+/// As text where the vocabulary has every id, and otherwise as the ids.
 fn spell(ids: &[u32], vocabulary: Option<&[Vec<u8>]>) -> String {
     let pieces: Option<Vec<&[u8]>> = ids
         .iter()

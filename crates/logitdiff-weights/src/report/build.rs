@@ -11,7 +11,7 @@ use crate::measure::Sums;
 use crate::pairing::{Pairing, Sheet, Sides};
 use logitdiff_core::Verdict;
 use logitdiff_core::internal::stats;
-use logitdiff_core::internal::wording::{capitalised, count};
+use logitdiff_core::internal::wording::{count, doubt_sentence};
 
 pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, candidate: &Checkpoint) -> Body {
     let (sides, judged) = (&pairing.sides, &assessment.judged);
@@ -32,14 +32,21 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
         .relative_error(),
     };
     let findings = findings(assessment, sides);
-    let is_kin = assessment.kinship.is_none();
-    let doubts: Vec<_> = assessment.doubts.iter().filter(|_| is_kin).map(doubt).collect();
+    // Between two different models, details of single tensors would only distract.
+    let is_same_model = assessment.kinship.is_none();
+    let (mut reasons, mut doubts) = (Vec::new(), Vec::new());
+    if is_same_model {
+        for (reason, next_step) in assessment.doubts.iter().map(doubt) {
+            doubts.push(doubt_sentence(&reason, Some(next_step)));
+            reasons.push(reason);
+        }
+    }
     let tensors = count(metrics.tensors, "tensor");
-    let summary = match (findings.first(), doubts.first(), assessment.verdict) {
+    let summary = match (findings.first(), reasons.first(), assessment.verdict) {
         (Some(finding), ..) => finding.summary.clone(),
-        (_, Some((reason, _)), _) => reason.clone(),
+        (_, Some(reason), _) => reason.clone(),
         (.., Verdict::Identical) => format!("all {tensors} hold the same values"),
-        _ => format!("all {tensors} are within their formats' rounding"),
+        _ => format!("all {tensors} match to within their formats' rounding"),
     };
     let paired = judged.iter().map(|pair| entry_of(pair, sides));
     let missing = assessment.missing.iter().map(|&sheet| Entry {
@@ -54,14 +61,23 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
         candidate: candidate.name.clone(),
         metrics,
         findings,
-        doubts: doubts
-            .iter()
-            .map(|(reason, next_step)| format!("{}. {next_step}", capitalised(reason)))
-            .collect(),
-        conventions: if is_kin { conventions(judged, sides) } else { Vec::new() },
-        formats: if is_kin { formats(judged, sides) } else { Vec::new() },
+        doubts,
+        conventions: if is_same_model {
+            conventions(judged, sides)
+        } else {
+            Vec::new()
+        },
+        formats: if is_same_model {
+            formats(judged, sides)
+        } else {
+            Vec::new()
+        },
         tensors: paired.chain(missing).collect(),
-        notes: if is_kin { notes(assessment, pairing) } else { Vec::new() },
+        notes: if is_same_model {
+            notes(assessment, pairing)
+        } else {
+            Vec::new()
+        },
     }
 }
 
@@ -80,14 +96,14 @@ fn entry(sheet: &Sheet) -> Entry {
 }
 
 fn entry_of(pair: &Judged, sides: &Sides) -> Entry {
-    let (ours, theirs) = pair.link.sheets(sides);
+    let (reference, candidate) = pair.link.sheets(sides);
     Entry {
-        candidate: Some(theirs.tensor.clone()),
-        format: Some(theirs.matrix.format()),
+        candidate: Some(candidate.tensor.clone()),
+        format: Some(candidate.matrix.format()),
         error: Some(pair.sums.relative_error() as f32),
         ratio: Some(pair.sums.ratio() as f32),
         pattern: pair.flaw.map(pattern_of),
-        ..entry(ours)
+        ..entry(reference)
     }
 }
 
@@ -113,22 +129,24 @@ fn formats(judged: &[Judged], sides: &Sides) -> Vec<Format> {
 }
 
 fn notes(assessment: &Assessment, pairing: &Pairing) -> Vec<String> {
-    let such_as = |sheets: &[Sheet], chosen: &[usize]| {
-        let tensors: BTreeSet<usize> = chosen.iter().map(|&sheet| sheets[sheet].weight).collect();
-        Some(format!(
-            "{}, such as {}",
-            count(tensors.len(), "tensor"),
-            sheets[*chosen.first()?].tensor
-        ))
-    };
-    let notes = [
-        such_as(&pairing.sides.reference, &assessment.left_out)
-            .map(|tensors| format!("The candidate leaves out a part that is not the language model: {tensors}.")),
-        such_as(&pairing.sides.candidate, &pairing.extra).map(|tensors| format!("Only the candidate has {tensors}.")),
-        assessment
-            .settings
-            .is_empty()
-            .then(|| "No settings were compared, since a side has no config.json or GGUF metadata.".to_owned()),
-    ];
-    notes.into_iter().flatten().collect()
+    let mut notes = Vec::new();
+    if let Some(tensors) = count_with_example(&pairing.sides.reference, &assessment.left_out) {
+        notes.push(format!(
+            "The candidate leaves out a part that is not the language model: {tensors}."
+        ));
+    }
+    if let Some(tensors) = count_with_example(&pairing.sides.candidate, &pairing.extra) {
+        notes.push(format!("Only the candidate has {tensors}."));
+    }
+    if assessment.settings.is_empty() {
+        notes.push("No settings were compared, since one checkpoint has no config.json or GGUF metadata.".to_owned());
+    }
+    notes
+}
+
+/// "3 tensors, such as NAME". None where none is chosen.
+fn count_with_example(sheets: &[Sheet], chosen: &[usize]) -> Option<String> {
+    let example = &sheets[*chosen.first()?].tensor;
+    let tensors: BTreeSet<usize> = chosen.iter().map(|&sheet| sheets[sheet].weight).collect();
+    Some(format!("{}, such as {example}", count(tensors.len(), "tensor")))
 }

@@ -68,14 +68,14 @@ fn of_kinship(kinship: &Kinship) -> Finding {
     let (summary, evidence) = match kinship {
         Kinship::Unrelated => (
             "these are two unrelated models".to_owned(),
-            "Their matrices have no values in common.",
+            "Their matrices' values do not resemble each other.",
         ),
         Kinship::Retrained(error) => (
             format!(
                 "these are two versions of one model, whose weights differ by about {}",
                 percent(*error)
             ),
-            "That is more than their formats explain, as with a fine-tune, or quantised weights that were saved as floats.",
+            "That is more than rounding to their formats explains. One may be a fine-tune of the other, or hold quantised weights that were saved as floats.",
         ),
     };
     finding(
@@ -87,9 +87,10 @@ fn of_kinship(kinship: &Kinship) -> Finding {
 }
 
 fn label(sheet: &Sheet) -> String {
-    sheet
-        .place_in_stack
-        .map_or_else(|| sheet.tensor.clone(), |place| format!("{}[{place}]", sheet.tensor))
+    match sheet.place_in_stack {
+        Some(place) => format!("{}[{place}]", sheet.tensor),
+        None => sheet.tensor.clone(),
+    }
 }
 
 /// Adds the tensors' names to a finding about the first of them.
@@ -99,13 +100,13 @@ fn of_sheets(mut finding: Finding, sheets: &[&Sheet]) -> Finding {
     finding.tensor = finding.tensors.first().cloned();
     finding.summary = format!("{} {}", label(sheets[0]), finding.summary);
     if sheets.len() > 1 {
-        finding.summary += &format!(", and likewise {} more of its kind", sheets.len() - 1);
+        finding.summary += &format!(", and likewise {} in other layers or experts", sheets.len() - 1);
     }
     finding
 }
 
 fn of_missing(sheets: &[&Sheet]) -> Finding {
-    let evidence = "No tensor of the candidate has its values, or is in its place.".to_owned();
+    let evidence = "No tensor of the candidate has its values, or a name that corresponds to it.".to_owned();
     of_sheets(
         finding(
             Pattern::Missing,
@@ -119,50 +120,52 @@ fn of_missing(sheets: &[&Sheet]) -> Finding {
 
 fn of_flaws(pairs: &[&Judged], sides: &Sides) -> Option<Finding> {
     let Judged { link, sums, flaw } = pairs[0];
-    let (flaw, (ours, theirs)) = ((*flaw)?, link.sheets(sides));
+    let (flaw, (reference, candidate)) = ((*flaw)?, link.sheets(sides));
     let size = format!(
-        "As {}, its error is {} of its values, where {} should give {}.",
-        label(theirs),
+        "The candidate's {} is off by {} of its RMS, and rounding to {} explains {}.",
+        label(candidate),
         percent(sums.relative_error()),
-        theirs.matrix.format(),
+        candidate.matrix.format(),
         percent(sums.expected_relative_error())
     );
     let (summary, evidence, look_at) = match flaw {
         Flaw::NonFinite => (
             "holds NaN or infinity".to_owned(),
             format!(
-                "{} has {} of that kind that the reference has not.",
-                label(theirs),
-                count(sums.non_finite, "value")
+                "The candidate's {} has {} where the reference is finite.",
+                label(candidate),
+                count(sums.non_finite, "such value")
             ),
             "an overflow in a cast to fp16, or a scale of 0",
         ),
         Flaw::Transposed => (
             "is transposed".to_owned(),
-            format!("{size} Transposed, it is sound."),
+            format!("{size} Once transposed, it matches."),
             "that tensor's layout in conversion: it is square, so no check of shapes sees this",
         ),
         Flaw::Permuted if matches!(link.order, Order::ToNeighbours(_) | Order::ToHalves(_)) => (
             "lacks the order that RoPE needs".to_owned(),
             format!(
-                "{size} Its rows are all there, but not interleaved within each head as its format or its siblings demand."
+                "{size} Its rows are all there, but their order within each head is not the one that this format, or the other layers, use."
             ),
             "the permutation of Q and K in conversion",
         ),
         Flaw::Permuted => (
             "has its rows in another order".to_owned(),
-            format!("{size} In that order, it is sound."),
+            format!("{size} With its rows reordered, it matches."),
             "the permutation of Q and K, and the layout of fused tensors",
         ),
         Flaw::Swapped(found) => (
             "is in another tensor's place".to_owned(),
-            format!(
-                "It should be {}, and is {}, from line {}.",
-                label(theirs),
-                label(found.sheets(sides).1),
-                found.candidate.first
-            )
-            .replace(", from line 0", ""),
+            {
+                let (expected, actual) = (label(candidate), label(found.sheets(sides).1));
+                let mut evidence = format!("Its values should be in the candidate's {expected}, but are in {actual}");
+                if found.candidate.first > 0 {
+                    let lines = if found.candidate.are_columns { "column" } else { "row" };
+                    evidence += &format!(", from {lines} {}", found.candidate.first);
+                }
+                evidence + "."
+            },
             "the converter's map of names, and the order in which tensors are fused or stacked",
         ),
         Flaw::Scaled(factor) => (
@@ -173,24 +176,24 @@ fn of_flaws(pairs: &[&Judged], sides: &Sides) -> Option<Finding> {
         Flaw::Offset(offset) => (
             format!("has {} added to every value", number(offset)),
             size,
-            "whether norms are stored as their weights, or as those less one",
+            "whether each format stores a norm's weight w as w or as w - 1",
         ),
         Flaw::WrongRows => (
             format!(
-                "is wrong from row {} on, in a few rows",
+                "is wrong in a few rows, the first of which is row {}",
                 sums.first_wrong_row.unwrap_or(0)
             ),
             format!(
-                "Those rows of {} are far beyond what {} should give, and the others are sound.",
-                label(theirs),
-                theirs.matrix.format()
+                "In the candidate's {}, those rows are off by far more than rounding to {} explains. The others match.",
+                label(candidate),
+                candidate.matrix.format()
             ),
             "added tokens, a shard's edge, or damage to the file",
         ),
         Flaw::Different => (
             "has other values".to_owned(),
             format!(
-                "{size} That is {} too much, and its cosine with the reference is {:.2}.",
+                "{size} That is {} as much, and its cosine similarity to the reference's is {:.2}.",
                 times(sums.ratio() as f32),
                 sums.cosine()
             ),
@@ -199,8 +202,9 @@ fn of_flaws(pairs: &[&Judged], sides: &Sides) -> Option<Finding> {
         Flaw::Cut(lines) => (
             "is there only in part".to_owned(),
             format!(
-                "The candidate has {lines} of its {} lines.",
-                ours.lines(link.reference.are_columns)
+                "The candidate has {lines} of its {} {}.",
+                reference.lines(link.reference.are_columns),
+                rows_or_columns(link.reference.are_columns)
             ),
             "whether every shard of it was gathered",
         ),
@@ -220,12 +224,19 @@ fn of_flaws(pairs: &[&Judged], sides: &Sides) -> Option<Finding> {
     ))
 }
 
+fn rows_or_columns(are_columns: bool) -> &'static str {
+    if are_columns { "columns" } else { "rows" }
+}
+
+/// A number is shown as the f32 that GGUF stores, so that equal settings look equal.
+fn shown(value: &serde_json::Value) -> String {
+    match value.as_f64() {
+        Some(number) => (number as f32).to_string(),
+        None => value.to_string(),
+    }
+}
+
 fn of_setting(setting: &Setting) -> Finding {
-    let shown = |value: &serde_json::Value| {
-        value
-            .as_f64()
-            .map_or_else(|| value.to_string(), |number| (number as f32).to_string())
-    };
     Finding {
         setting: Some(setting.name),
         value: Some(setting.candidate.clone()),
@@ -237,7 +248,7 @@ fn of_setting(setting: &Setting) -> Finding {
                 shown(&setting.candidate),
                 shown(&setting.reference)
             ),
-            "An engine computes with the candidate's setting, or with its own default where that is absent.".to_owned(),
+            "An engine uses the candidate's setting, or its own default where the candidate has none.".to_owned(),
             "where the converter reads that setting from config.json",
         )
     }
@@ -262,17 +273,17 @@ pub fn doubt(doubt: &Doubt) -> (String, &'static str) {
                 "{} have scales folded into them, as by AWQ or SmoothQuant, and cannot be judged one by one",
                 count(*tensors, "tensor")
             ),
-            "Each still resembles the reference's. `logitdiff compare` with --checkpoint measures what the whole costs.",
+            "Each still resembles the reference's. `logitdiff compare --checkpoint` measures their effect on the logits.",
         ),
         Doubt::Moved(tensors) => (
             format!(
-                "the error of {} is more than GPTQ usually leaves, though nothing bounds that",
+                "the error of {} is more than GPTQ usually leaves, though GPTQ's error has no fixed bound",
                 count(*tensors, "tensor")
             ),
-            "Check which model it was made from. `logitdiff compare` with --checkpoint measures what the whole costs.",
+            "Check which model it was made from. `logitdiff compare --checkpoint` measures the effect on the logits.",
         ),
         Doubt::Transformed { role, other } => (
-            format!("the values of {role} are nowhere, and {other} of the same size is left over"),
+            format!("the candidate lacks the values of {role}, but has an unmatched {other} of the same size"),
             "If the converter means to transform it, compare the models' logits. Otherwise it is a fault.",
         ),
     }

@@ -13,8 +13,8 @@ use logitdiff_core::Verdict;
 use logitdiff_core::internal::CheckpointReport;
 use logitdiff_core::internal::render::Forms;
 use logitdiff_core::internal::render::html::{Figure, outline_page};
-use logitdiff_core::internal::render::outline::{Depth, Outline, Paragraph, Table, table};
-use logitdiff_core::internal::wording::{capitalised, count, percent, times};
+use logitdiff_core::internal::render::outline::{Depth, Outline, Paragraph, Table, doubt_under_headline, table};
+use logitdiff_core::internal::wording::{count, percent, times};
 use logitdiff_files::printing::printable;
 
 const SHOWN_FINDINGS: usize = 4;
@@ -65,19 +65,16 @@ impl WeightsReport {
 impl Forms for WeightsReport {
     fn outline(&self, depth: Depth) -> Outline {
         let body = &self.0;
+        let shown_findings = match depth {
+            Depth::Whole => usize::MAX,
+            Depth::OneScreen => SHOWN_FINDINGS,
+        };
         Outline {
             verdict: body.verdict,
             summary: body.summary.clone(),
             subject: format!("{} against {}", body.candidate, body.reference),
             picture: None,
-            paragraphs: paragraphs(
-                body,
-                if depth == Depth::Whole {
-                    usize::MAX
-                } else {
-                    SHOWN_FINDINGS
-                },
-            ),
+            paragraphs: paragraphs(body, shown_findings),
             figures: (!body.formats.is_empty() && body.verdict != Verdict::Identical).then(|| formats(body)),
             details: None,
             notes: body.notes.clone(),
@@ -90,7 +87,7 @@ impl Forms for WeightsReport {
 
     fn html(&self) -> String {
         let caption = "Each cell is a tensor, or its worst expert. Red ones have a fault, and the others darken with their \
-            error's ratio to what their format should give. Point at one for its figures.";
+            error's ratio to what rounding explains. Point at one for its figures.";
         let map = Figure::new(
             "Layer against kind of tensor",
             caption,
@@ -114,27 +111,20 @@ fn paragraphs(body: &Body, shown: usize) -> Vec<Paragraph> {
             count(body.findings.len() - shown, "further finding")
         )]);
     }
-    let headline = format!("{}. ", capitalised(&body.summary));
-    paragraphs.extend(
-        body.doubts
-            .iter()
-            .map(|doubt| vec![doubt.strip_prefix(&headline).unwrap_or(doubt).to_owned()]),
-    );
+    for doubt in &body.doubts {
+        paragraphs.push(vec![doubt_under_headline(doubt, &body.summary)]);
+    }
     if !body.conventions.is_empty() {
-        paragraphs.push(vec![format!("Conventions: {}.", body.conventions.join("; "))]);
+        paragraphs.push(vec![format!(
+            "Harmless differences in how the candidate is stored: {}.",
+            body.conventions.join("; ")
+        )]);
     }
     paragraphs
 }
 
 fn formats(body: &Body) -> Table {
-    let header = [
-        "format",
-        "matrices",
-        "median error",
-        "expected",
-        "worst against expected",
-    ]
-    .map(str::to_owned);
+    let header = ["format", "matrices", "median error", "from rounding", "worst/rounding"].map(str::to_owned);
     let rows = body.formats.iter().map(|own| {
         [
             own.format.clone(),
@@ -177,16 +167,19 @@ impl TensorMap {
         let mut layers: Vec<Option<usize>> = entries.iter().map(|entry| entry.layer).collect();
         layers.sort_unstable();
         layers.dedup();
-        let cells = |own: &BTreeMap<Option<usize>, &Entry>| {
-            layers.iter().map(|layer| Some(Cell::new(own.get(layer)?))).collect()
-        };
-        Self {
-            rows: worst.iter().map(|(kind, own)| (printable(kind), cells(own))).collect(),
-            layers: layers
-                .iter()
-                .map(|layer| layer.map_or_else(String::new, |layer| layer.to_string()))
-                .collect(),
+        let mut rows = Vec::new();
+        for (kind, by_layer) in worst {
+            let mut cells = Vec::new();
+            for layer in &layers {
+                cells.push(by_layer.get(layer).copied().map(Cell::new));
+            }
+            rows.push((printable(kind), cells));
         }
+        let mut labels = Vec::new();
+        for layer in layers {
+            labels.push(layer.as_ref().map(usize::to_string).unwrap_or_default());
+        }
+        Self { layers: labels, rows }
     }
 }
 
@@ -195,7 +188,7 @@ impl Cell {
         let figures = match (&entry.format, entry.error, entry.ratio) {
             (Some(format), Some(error), Some(ratio)) => {
                 format!(
-                    "{format}, an error of {}, {} the expected",
+                    "{format}, an error of {}, which is {} what rounding explains",
                     percent(error),
                     times(ratio)
                 )

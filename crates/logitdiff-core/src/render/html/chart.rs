@@ -1,93 +1,101 @@
-//! The geometry of the page's plots.
+//! The two charts of a comparison's page: error against position, and layer against position.
 
-use std::fmt::Write;
-
+use super::axes::{Axes, Axis, HEIGHT, Scale, WIDTH};
+use super::plot::draw_to;
 use crate::report::trace::{Bin, Trace};
 use crate::verdict::LayerMap;
 
-/// The plotting area, in the units of the template's view box.
-const WIDTH: f32 = 900.0;
-const HEIGHT: f32 = 200.0;
 const MOST_BINS: u32 = 450;
+/// The vertical axis stays within these, and spans at least a factor of 100.
+const SMALLEST_ERROR: f32 = 1e-12;
+const LARGEST_ERROR: f32 = 1e12;
+/// Where the axis starts if no position has a figure.
+const DEFAULT_SMALLEST_ERROR: f32 = 0.02;
 
-/// Error against position on a logarithmic scale, over the noise.
+/// Error against position on a logarithmic scale, over the noise. The strings are SVG paths.
 pub struct Chart {
+    pub axes: Axes,
     pub noise: String,
     pub error: String,
     /// The error that is left with a diagnosis's mistakes replayed, or nothing.
     pub replayed: String,
-    /// Where rows are not finite.
-    pub broken: Vec<f32>,
-    /// Coordinates with their labels.
-    pub x_ticks: Vec<(f32, u32)>,
-    pub y_ticks: Vec<(f32, String)>,
+    /// The x of each bin that holds NaN or infinity.
+    pub non_finite: Vec<f32>,
+    /// The first position and the number of positions, by which the page's script turns a click into a position.
     pub first: u32,
     pub span: u32,
 }
 
 impl Chart {
     pub fn new(trace: &Trace, replayed: Option<&Trace>) -> Self {
-        let (first, width, bins) = trace.bins(MOST_BINS);
-        let filled = || bins.iter().filter(|bin| bin.filled);
-        let low = filled()
-            .map(|bin| bin.noise)
-            .reduce(f32::min)
-            .map_or(-2.0, |noise| (noise / 2.0).log10().floor().max(-12.0));
-        let high = filled()
-            .map(|bin| bin.error.max(bin.noise).log10().ceil())
-            .fold(low + 2.0, f32::max)
-            .min(12.0);
-        let y = |value: f32| HEIGHT * (1.0 - ((value.log10() - low) / (high - low)).clamp(0.0, 1.0));
-        let x = |bin: usize| WIDTH * bin as f32 / bins.len() as f32;
-        let steps = |bins: &[Bin], figure: fn(&Bin) -> f32| {
-            let mut path = String::new();
-            for (index, bin) in bins.iter().enumerate().filter(|(_, bin)| bin.filled) {
-                let pen = if path.is_empty() { 'M' } else { 'L' };
-                let _ = write!(path, "{pen}{:.1} {:.1}H{:.1}", x(index), y(figure(bin)), x(index + 1));
-            }
-            path
+        let binned = trace.bins(MOST_BINS);
+        let bins = &binned.bins;
+        let (first, span) = (binned.first_position, binned.positions_a_bin * bins.len() as u32);
+        // Each position is one unit wide, with its label in its middle.
+        let axes = Axes {
+            across: Axis::new(Scale::Positions, first as f32 - 0.5, (first + span) as f32 - 0.5),
+            up: error_axis(bins),
         };
-        let span = width * bins.len() as u32;
-        let tick = (span / 8).max(1).next_power_of_two();
-        let decades = (low as i32..=high as i32).step_by(((high - low) as usize).div_ceil(6).max(1));
-        let noise = steps(&bins, |bin| bin.noise);
+
+        let mut noise = staircase(&axes, bins, |bin| bin.noise);
+        if let Some(start) = bins.iter().position(|bin| bin.has_figures) {
+            // Down to the axis and back along it, so that the area can be filled.
+            noise += &format!("V{HEIGHT}H{:.1}Z", left_edge(start, bins));
+        }
+        let mut non_finite = Vec::new();
+        for (index, bin) in bins.iter().enumerate() {
+            if bin.has_non_finite {
+                non_finite.push((left_edge(index, bins) + left_edge(index + 1, bins)) / 2.0);
+            }
+        }
+        let replayed = match replayed {
+            Some(trace) => staircase(&axes, &trace.bins(MOST_BINS).bins, |bin| bin.error),
+            None => String::new(),
+        };
         Self {
-            noise: if noise.is_empty() {
-                noise
-            } else {
-                format!(
-                    "{noise}V{HEIGHT}H{:.1}Z",
-                    x(bins.iter().take_while(|bin| !bin.filled).count())
-                )
-            },
-            error: steps(&bins, |bin| bin.error),
-            replayed: replayed.map_or_else(String::new, |trace| steps(&trace.bins(MOST_BINS).2, |bin| bin.error)),
-            broken: bins
-                .iter()
-                .enumerate()
-                .filter(|(_, bin)| bin.broken)
-                .map(|(index, _)| (x(index) + x(index + 1)) / 2.0)
-                .collect(),
-            x_ticks: (first.next_multiple_of(tick)..first + span)
-                .step_by(tick as usize)
-                .map(|at| (WIDTH * ((at - first) as f32 + 0.5) / span as f32, at))
-                .collect(),
-            y_ticks: decades
-                .map(|power| {
-                    (
-                        y(10_f32.powi(power)),
-                        if power.abs() < 3 {
-                            10_f64.powi(power).to_string()
-                        } else {
-                            format!("1e{power}")
-                        },
-                    )
-                })
-                .collect(),
+            error: staircase(&axes, bins, |bin| bin.error),
+            axes,
+            noise,
+            replayed,
+            non_finite,
             first,
             span,
         }
     }
+}
+
+fn error_axis(bins: &[Bin]) -> Axis {
+    let (mut smallest, mut largest) = (f32::INFINITY, 0.0_f32);
+    for bin in bins {
+        if bin.has_figures {
+            // Half the noise, so that its area shows everywhere.
+            smallest = smallest.min(bin.noise / 2.0);
+            largest = largest.max(bin.error).max(bin.noise);
+        }
+    }
+    if smallest.is_infinite() {
+        smallest = DEFAULT_SMALLEST_ERROR;
+    }
+    let smallest = smallest.max(SMALLEST_ERROR);
+    // The axis rounds both ends outwards, which makes a factor of 100 of this one of 10.
+    let largest = largest.max(10.1 * smallest).min(LARGEST_ERROR);
+    Axis::new(Scale::Logarithmic, smallest, largest)
+}
+
+fn left_edge(index: usize, bins: &[Bin]) -> f32 {
+    WIDTH * index as f32 / bins.len() as f32
+}
+
+/// A path that is level within each bin.
+fn staircase(axes: &Axes, bins: &[Bin], figure: fn(&Bin) -> f32) -> String {
+    let mut path = String::new();
+    for (index, bin) in bins.iter().enumerate() {
+        if bin.has_figures {
+            draw_to(&mut path, left_edge(index, bins), axes.y(figure(bin)));
+            path += &format!("H{:.1}", left_edge(index + 1, bins));
+        }
+    }
+    path
 }
 
 /// Layer against position. Cells at the noise are left out.
@@ -95,30 +103,34 @@ pub struct LayerChart {
     pub columns: usize,
     pub last_position: usize,
     pub layers: Vec<usize>,
-    /// The column, the row and the heat.
+    /// The column, the row and the opacity.
     pub cells: Vec<(usize, usize, f32)>,
 }
 
 impl LayerChart {
     pub fn new(map: &LayerMap) -> Option<Self> {
         let columns = map.rows.first()?.ratios.len();
-        let cells = map.rows.iter().enumerate().flat_map(|(row, layer)| {
-            layer
-                .ratios
-                .iter()
-                .enumerate()
-                .filter_map(move |(column, ratio)| Some((column, row, heat((*ratio)?))))
-        });
+        let (mut layers, mut cells) = (Vec::new(), Vec::new());
+        for (row, layer) in map.rows.iter().enumerate() {
+            layers.push(layer.layer);
+            for (column, ratio) in layer.ratios.iter().enumerate() {
+                let opacity = ratio.map_or(0.0, opacity);
+                if opacity > 0.0 {
+                    cells.push((column, row, opacity));
+                }
+            }
+        }
         Some(Self {
             columns,
             last_position: columns * map.positions_a_column as usize - 1,
-            layers: map.rows.iter().map(|row| row.layer).collect(),
-            cells: cells.filter(|&(.., heat)| heat > 0.0).collect(),
+            layers,
+            cells,
         })
     }
 }
 
-/// From 0 at 1.5 times the noise to 1 at 30 times.
-fn heat(ratio: f32) -> f32 {
-    (100.0 * ((ratio / 1.5).ln() / 20_f32.ln()).clamp(0.0, 1.0)).round() / 100.0
+/// From 0 at 1.5 times the noise to 1 at 30 times, in hundredths.
+fn opacity(ratio: f32) -> f32 {
+    let share = (ratio / 1.5).ln() / 20_f32.ln();
+    (100.0 * share.clamp(0.0, 1.0)).round() / 100.0
 }

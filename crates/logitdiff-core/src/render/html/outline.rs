@@ -2,9 +2,9 @@
 
 use askama::Template;
 
-use crate::render::outline::{Outline, Table};
-use logitdiff_files::printing::printable;
+use crate::render::outline::Outline;
 
+/// A plot or another drawing, as markup.
 pub struct Figure {
     title: &'static str,
     caption: &'static str,
@@ -26,26 +26,9 @@ impl Figure {
 struct Page<'a> {
     outline: &'a Outline,
     figures: Vec<Figure>,
-    tables: Vec<&'a Table>,
-}
-
-impl Page<'_> {
-    fn shown(&self, text: &str) -> String {
-        printable(text)
-    }
 }
 
 pub fn outline_page(outline: &Outline, figures: Vec<Figure>) -> String {
-    let tables = outline
-        .figures
-        .iter()
-        .chain(outline.details.iter().map(|details| &details.table))
-        .collect();
-    Page {
-        outline,
-        figures,
-        tables,
-    }
-    .render()
-    .expect("writing to memory cannot fail")
+    let page = Page { outline, figures };
+    page.render().expect("writing to memory cannot fail")
 }

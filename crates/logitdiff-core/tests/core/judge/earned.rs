@@ -89,10 +89,10 @@ fn an_unsound_baseline_excuses_nothing() {
     assert_in_doubt(&judge(&with_nan), "the baseline holds NaN");
     assert_in_doubt(
         &judge(&trial.reference.noisy(3, 20.0 * BF16_NOISE)),
-        "which is no noise",
+        "which is too large to be noise",
     );
     let shared_bug = trial.judge_runs(&wrong_from_64(&trial.correct).run(), &wrong_from_64(&trial.baseline));
-    assert_in_doubt(&shared_bug, "the baseline's error has a shape of its own");
+    assert_in_doubt(&shared_bug, "the baseline's error has a pattern");
     let everywhere = |run: &Logits| run.plus(77, |_, _, _| 0.35);
     assert_in_doubt(
         &trial.judge_runs(&everywhere(&trial.correct).run(), &everywhere(&trial.baseline)),
@@ -189,7 +189,10 @@ fn blank_rows_earn_nothing() {
     });
     for run in [zeros.run(), certain] {
         for flags in [json!({}), json!({ "atol": 1.0 })] {
-            assert_in_doubt(&compare(&run, &run, &[], &options(flags)).unwrap(), "say nothing");
+            assert_in_doubt(
+                &compare(&run, &run, &[], &options(flags)).unwrap(),
+                "cannot show an error",
+            );
         }
     }
 }

@@ -55,7 +55,7 @@ fn two_logprobs_in_16_bits_earn_no_pass() {
         &at(Precision::Bf16),
     )
     .unwrap();
-    assert_in_doubt(&report, "2 logprobs cannot tell");
+    assert_in_doubt(&report, "only 2 logprobs could be compared");
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn a_noisy_model_is_in_doubt_alone_and_passes_with_its_baseline() {
     let mut trial = Trial::bf16();
     let noisy = |seed| trial.reference.noisy(seed, 7.5 * BF16_NOISE);
     (trial.baseline, trial.correct) = (noisy(1), noisy(2));
-    assert_in_doubt(&trial.judge_alone(&trial.correct), "which a noisy model could explain");
+    assert_in_doubt(&trial.judge_alone(&trial.correct), "but a noisy model could explain");
     assert_verdict(&trial.judge(&trial.correct), "noise");
 }
 

@@ -1,4 +1,5 @@
 use logitdiff_core::internal::{Control, compare_with};
+use logitdiff_files::Spelling;
 
 use super::simulation::*;
 
@@ -47,6 +48,29 @@ fn users_text_stays_text_in_every_form() {
         assert!(!form.contains("<b>") && !form.contains("<img"));
     }
     assert!(!report.to_markdown().contains("@all") && report.to_markdown().contains("&lt;b&gt;\\|"));
+}
+
+#[test]
+fn options_are_spelled_for_the_caller_and_a_name_like_a_flag_is_not() {
+    let trial = Trial::bf16();
+    let mut candidate = trial.correct.run();
+    candidate.name = "with --atol 3".to_owned();
+    candidate.notes.push("a note".to_owned());
+    let mut options = at(trial.precision);
+    options.max_kl = Some(1e-9);
+    let mut judge = |spelling| {
+        options.spelling = spelling;
+        compare_with(&trial.reference.run(), &candidate, &[], &options, Control::default()).unwrap()
+    };
+
+    let in_command = text(&judge(Spelling::Command));
+    assert!(in_command.contains("--max-kl 1e-9 fails") && in_command.contains("as --baseline"));
+    let in_python = judge(Spelling::Python);
+    assert!(in_python.summary().starts_with("max_kl=1e-9 is broken"));
+    assert_eq!(json(&in_python)["rules"][0]["flags"], "--max-kl 1e-9");
+    let in_python = text(&in_python);
+    assert!(in_python.contains("with --atol 3: a note") && in_python.contains("as baseline="));
+    assert_eq!(in_python.matches("--").count(), 1, "{in_python}");
 }
 
 #[test]
