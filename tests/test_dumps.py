@@ -158,7 +158,7 @@ def test_a_job_is_held_against_its_earlier_steps(noises, first_step, start, tmp_
     )
     assert found["summary"].startswith(start) and len(found["steps"]) == len(noises)
     assert [finding["first_step"] for finding in found["findings"]] == ([] if first_step is None else [first_step])
-    assert "Passed over 2 files" in found["notes"][0]
+    assert "Skipped 2 files" in found["notes"][0]
     assert (tmp_path / "page").read_text().count('<svg class="plot"') == 3
 
 

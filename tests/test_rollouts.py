@@ -123,7 +123,7 @@ def test_size_fails_only_against_a_baseline():
 def test_a_tail_that_the_baseline_lacks_fails():
     flips = np.random.default_rng(0).random((100, 200)) < 0.15
     report = judge(batch((100, 200), noise=np.where(flips, 0.5, 0.035)), baseline=judge(batch((100, 200), seed=1)))
-    assert "heavier tail" in report.summary
+    assert "large errors are more frequent" in report.summary
 
 
 def test_a_baseline_with_a_fault_excuses_nothing():
