@@ -15,22 +15,7 @@ use logitdiff_core::internal::wording::{count, doubt_sentence};
 
 pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, candidate: &Checkpoint) -> Body {
     let (sides, judged) = (&pairing.sides, &assessment.judged);
-    let total = |figure: fn(&Sums) -> f64| judged.iter().map(|pair| figure(&pair.sums)).sum();
-    let metrics = Metrics {
-        tensors: judged
-            .iter()
-            .map(|pair| pair.link.sheets(sides).0.weight)
-            .collect::<BTreeSet<_>>()
-            .len(),
-        values: judged.iter().map(|pair| pair.sums.count).sum(),
-        settings: assessment.settings.len(),
-        error: Sums {
-            dd: total(|sums| sums.dd),
-            rr: total(|sums| sums.rr),
-            ..Sums::default()
-        }
-        .relative_error(),
-    };
+    let metrics = metrics(assessment, sides);
     let findings = findings(assessment, sides);
     // Between two different models, details of single tensors would only distract.
     let is_same_model = assessment.kinship.is_none();
@@ -48,12 +33,7 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
         (.., Verdict::Identical) => format!("all {tensors} hold the same values"),
         _ => format!("all {tensors} match to within their formats' rounding"),
     };
-    let paired = judged.iter().map(|pair| entry_of(pair, sides));
-    let missing = assessment.missing.iter().map(|&sheet| Entry {
-        pattern: Some(Pattern::Missing),
-        ..entry(&sides.reference[sheet])
-    });
-    Body {
+    let mut body = Body {
         schema_version: SCHEMA_VERSION,
         verdict: assessment.verdict,
         summary,
@@ -62,23 +42,50 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
         metrics,
         findings,
         doubts,
-        conventions: if is_same_model {
-            conventions(judged, sides)
-        } else {
-            Vec::new()
-        },
-        formats: if is_same_model {
-            formats(judged, sides)
-        } else {
-            Vec::new()
-        },
-        tensors: paired.chain(missing).collect(),
-        notes: if is_same_model {
-            notes(assessment, pairing)
-        } else {
-            Vec::new()
-        },
+        conventions: Vec::new(),
+        formats: Vec::new(),
+        tensors: entries(assessment, sides),
+        notes: Vec::new(),
+    };
+    if is_same_model {
+        body.conventions = conventions(judged, sides);
+        body.formats = formats(judged, sides);
+        body.notes = notes(assessment, pairing);
     }
+    body
+}
+
+fn metrics(assessment: &Assessment, sides: &Sides) -> Metrics {
+    let mut tensors = BTreeSet::new();
+    let mut total = Sums::default();
+    for pair in &assessment.judged {
+        let (reference, _) = pair.link.sheets(sides);
+        tensors.insert(reference.weight);
+        total.count += pair.sums.count;
+        total.dd += pair.sums.dd;
+        total.rr += pair.sums.rr;
+    }
+    Metrics {
+        tensors: tensors.len(),
+        values: total.count,
+        settings: assessment.settings.len(),
+        error: total.relative_error(),
+    }
+}
+
+/// The tensors that were compared, and then those that the candidate lacks.
+fn entries(assessment: &Assessment, sides: &Sides) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for pair in &assessment.judged {
+        entries.push(entry_of(pair, sides));
+    }
+    for &sheet in &assessment.missing {
+        entries.push(Entry {
+            pattern: Some(Pattern::Missing),
+            ..entry(&sides.reference[sheet])
+        });
+    }
+    entries
 }
 
 fn entry(sheet: &Sheet) -> Entry {
@@ -107,25 +114,32 @@ fn entry_of(pair: &Judged, sides: &Sides) -> Entry {
     }
 }
 
+/// The figures of the matrices in each of the candidate's formats.
 fn formats(judged: &[Judged], sides: &Sides) -> Vec<Format> {
     let mut by_format: BTreeMap<String, Vec<&Sums>> = BTreeMap::new();
-    for pair in judged.iter().filter(|pair| !pair.link.sheets(sides).0.is_vector()) {
-        by_format
-            .entry(pair.link.sheets(sides).1.matrix.format())
-            .or_default()
-            .push(&pair.sums);
-    }
-    let format_of = |(format, all): (String, Vec<&Sums>)| {
-        let each = |figure: fn(&Sums) -> f64| all.iter().map(move |sums| figure(sums) as f32);
-        Format {
-            format,
-            matrices: all.len(),
-            error: stats::median(each(Sums::relative_error)).unwrap_or(0.0),
-            expected: stats::median(each(Sums::expected_relative_error)).unwrap_or(0.0),
-            largest_ratio: stats::max(each(Sums::ratio)).unwrap_or(0.0),
+    for pair in judged {
+        let (reference, candidate) = pair.link.sheets(sides);
+        if !reference.is_vector() {
+            by_format.entry(candidate.matrix.format()).or_default().push(&pair.sums);
         }
-    };
-    by_format.into_iter().map(format_of).collect()
+    }
+    let mut formats = Vec::new();
+    for (format, matrices) in by_format {
+        let (mut errors, mut expected_errors, mut ratios) = (Vec::new(), Vec::new(), Vec::new());
+        for sums in &matrices {
+            errors.push(sums.relative_error() as f32);
+            expected_errors.push(sums.expected_relative_error() as f32);
+            ratios.push(sums.ratio() as f32);
+        }
+        formats.push(Format {
+            format,
+            matrices: matrices.len(),
+            error: stats::median(errors).unwrap_or(0.0),
+            expected: stats::median(expected_errors).unwrap_or(0.0),
+            largest_ratio: stats::max(ratios).unwrap_or(0.0),
+        });
+    }
+    formats
 }
 
 fn notes(assessment: &Assessment, pairing: &Pairing) -> Vec<String> {

@@ -38,6 +38,7 @@ pub fn findings(assessment: &Assessment, sides: &Sides) -> Vec<Finding> {
     if let Some(kinship) = &assessment.kinship {
         return vec![of_kinship(kinship)];
     }
+    // A role is a name without its layer and expert. Tensors of one role with one fault make one finding.
     let mut flawed: BTreeMap<(Pattern, &str), Vec<&Judged>> = BTreeMap::new();
     for pair in &assessment.judged {
         if let Some(flaw) = pair.flaw {
@@ -48,18 +49,22 @@ pub fn findings(assessment: &Assessment, sides: &Sides) -> Vec<Finding> {
         }
     }
     let mut missing: BTreeMap<&str, Vec<&Sheet>> = BTreeMap::new();
-    for sheet in assessment.missing.iter().map(|&sheet| &sides.reference[sheet]) {
+    for &index in &assessment.missing {
+        let sheet = &sides.reference[index];
         missing.entry(&sheet.name.role).or_default().push(sheet);
     }
-    let mut findings: Vec<Finding> = flawed.values().filter_map(|pairs| of_flaws(pairs, sides)).collect();
-    findings.extend(missing.values().map(|sheets| of_missing(sheets)));
-    findings.extend(
-        assessment
-            .settings
-            .iter()
-            .filter(|setting| !setting.agrees())
-            .map(of_setting),
-    );
+    let mut findings = Vec::new();
+    for pairs in flawed.values() {
+        findings.extend(of_flaws(pairs, sides));
+    }
+    for sheets in missing.values() {
+        findings.push(of_missing(sheets));
+    }
+    for setting in &assessment.settings {
+        if !setting.agrees() {
+            findings.push(of_setting(setting));
+        }
+    }
     findings.sort_by_key(|finding| finding.pattern);
     findings
 }
@@ -100,7 +105,7 @@ fn of_sheets(mut finding: Finding, sheets: &[&Sheet]) -> Finding {
     finding.tensor = finding.tensors.first().cloned();
     finding.summary = format!("{} {}", label(sheets[0]), finding.summary);
     if sheets.len() > 1 {
-        finding.summary += &format!(", and likewise {} in other layers or experts", sheets.len() - 1);
+        finding.summary += &format!(", and likewise {}", count(sheets.len() - 1, "similar one"));
     }
     finding
 }
@@ -283,8 +288,8 @@ pub fn doubt(doubt: &Doubt) -> (String, &'static str) {
             "Check which model it was made from. `logitdiff compare --checkpoint` measures the effect on the logits.",
         ),
         Doubt::Transformed { role, other } => (
-            format!("the candidate lacks the values of {role}, but has an unmatched {other} of the same size"),
-            "If the converter means to transform it, compare the models' logits. Otherwise it is a fault.",
+            format!("{role} has no match, nor has the candidate's {other} of the same size"),
+            "If the converter transforms it on purpose, compare the logits. Otherwise it is a fault.",
         ),
     }
 }

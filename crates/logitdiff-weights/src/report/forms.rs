@@ -116,7 +116,7 @@ fn paragraphs(body: &Body, shown: usize) -> Vec<Paragraph> {
     }
     if !body.conventions.is_empty() {
         paragraphs.push(vec![format!(
-            "Harmless differences in how the candidate is stored: {}.",
+            "Harmless differences in storage: {}.",
             body.conventions.join("; ")
         )]);
     }
