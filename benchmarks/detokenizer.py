@@ -55,7 +55,9 @@ def main() -> None:
     tokenizer, vocabulary = tokenizers.Tokenizer.from_file(path), logitdiff.Vocabulary.load(path)
     if hasattr(tokenizer, "compile"):  # From version 1.0, which has no `decode_batch`.
         tokenizer = tokenizer.compile()
-    prompts = json.loads((Path(logitdiff.__file__).parent / "_prompts.json").read_text(encoding="utf-8"))
+    prompts = json.loads(
+        (Path(__file__).parent.parent / "crates/logitdiff-sources/src/prompts.json").read_text(encoding="utf-8")
+    )
     text, rng = [int(id) for id in tokenizer.encode("\n".join(prompts)).ids], random.Random(0)
 
     def case(length: int) -> tuple[list[int], Rows]:

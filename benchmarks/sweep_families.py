@@ -22,10 +22,9 @@ import logitdiff
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from families import DAMAGED_BLOCK, DTYPES, damage, load, run_of, save_tiny, tiny_config, tokens
-from one_process import recorder_in_this_process
 
 
-def try_family(kind: str, folder: str, compare) -> tuple[str, str]:
+def try_family(kind: str, folder: str) -> tuple[str, str]:
     """The outcome, and what there is to say about it."""
     try:
         save_tiny(tiny_config(kind), folder)
@@ -38,8 +37,8 @@ def try_family(kind: str, folder: str, compare) -> tuple[str, str]:
     outcomes = {}
     for precision, model in models.items():
         try:
-            correct = compare(f"hf:{folder}", run_of(model), precision=precision)
-            damaged = compare(f"hf:{folder}", run_of(damage(model)), precision=precision)
+            correct = logitdiff.compare(f"hf:{folder}", run_of(model), precision=precision)
+            damaged = logitdiff.compare(f"hf:{folder}", run_of(damage(model)), precision=precision)
         except logitdiff.InputError as error:
             return "refused", str(error)
         said = f"{precision}: {correct.summary}; damaged: {damaged.summary}"
@@ -58,12 +57,11 @@ def main() -> int:
     transformers.logging.set_verbosity_error()
     transformers.utils.logging.disable_progress_bar()
     counts: Counter[str] = Counter()
-    with recorder_in_this_process() as compare:
-        for kind in sys.argv[1:] or MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
-            with tempfile.TemporaryDirectory() as folder:
-                outcome, remark = try_family(kind, folder, compare)
-            counts[outcome] += 1
-            print(f"{kind:28} {outcome:12} {' '.join(remark.split())[:260]}", flush=True)
+    for kind in sys.argv[1:] or MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        with tempfile.TemporaryDirectory() as folder:
+            outcome, remark = try_family(kind, folder)
+        counts[outcome] += 1
+        print(f"{kind:28} {outcome:12} {' '.join(remark.split())[:260]}", flush=True)
     print(f"transformers {transformers.__version__}:", ", ".join(f"{count} {name}" for name, count in counts.items()))
     return int(counts["wrong"] > 0)
 

@@ -22,12 +22,3 @@ def tiny_llama(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("tiny-llama")
     tiny_model("llama").save_pretrained(folder)
     return folder
-
-
-@pytest.fixture
-def compare_hf():
-    """`logitdiff.compare`, without the seconds that a new process takes to import torch."""
-    from one_process import recorder_in_this_process
-
-    with recorder_in_this_process() as compare:
-        yield compare

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 ROOT = Path(__file__).parent.parent
+BUILT_IN_PROMPTS = ROOT / "crates" / "logitdiff-sources" / "src" / "prompts.json"
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VOCABULARY = 211
 BLOCKS = 3

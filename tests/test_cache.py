@@ -12,9 +12,10 @@ import torch
 
 import logitdiff
 from command import run
-from logitdiff._record import kept
-from logitdiff._record.cache import Entry
-from logitdiff._record.job import Job
+from logitdiff._protocol import Cache
+from logitdiff._worker import loading
+from logitdiff._worker.cache import Entry, Machine
+from recording import score_request
 from support import random_tokens, tiny_model
 
 
@@ -39,29 +40,29 @@ def cached(report):
     return sum("from the cache" in note for note in json.loads(report.to_json())["notes"])
 
 
-def test_the_model_is_loaded_once_and_then_not_at_all(model, cache, compare_hf, monkeypatch):
-    loads, load = [], kept.load_model
-    monkeypatch.setattr(kept, "load_model", lambda job: loads.append(job) or load(job))
-    first, again = (compare_hf(f"hf:{model}", candidate()) for _ in range(2))
+def test_the_model_is_loaded_once_and_then_not_at_all(model, cache, monkeypatch):
+    loads, load = [], loading.load_model
+    monkeypatch.setattr(loading, "load_model", lambda *given: loads.append(given) or load(*given))
+    first, again = (logitdiff.compare(f"hf:{model}", candidate()) for _ in range(2))
     assert (len(loads), cached(first), cached(again)) == (1, 0, 2)
     assert (first.verdict, first.metrics) == (again.verdict, again.metrics)
 
 
-def test_a_change_to_the_model_the_tokens_or_an_option_misses(model, cache, compare_hf, monkeypatch):
+def test_a_change_to_the_model_the_tokens_or_an_option_misses(model, cache, monkeypatch):
     source = f"hf:{model}"
-    assert compare_hf(source, candidate()).passed
-    assert cached(compare_hf(source, candidate(31))) == 0
-    assert cached(compare_hf(source + ",mode=chunked", candidate())) == 0
-    assert cached(compare_hf(source + ",layers=blocks", candidate())) == 0
-    assert cached(compare_hf(source, candidate(), precision="fp16")) == 1
+    assert logitdiff.compare(source, candidate()).passed
+    assert cached(logitdiff.compare(source, candidate(31))) == 0
+    assert cached(logitdiff.compare(source + ",mode=chunked", candidate())) == 0
+    assert cached(logitdiff.compare(source + ",layers=blocks", candidate())) == 0
+    assert cached(logitdiff.compare(source, candidate(), precision="fp16")) == 1
     for first in (0, 1):
-        assert cached(compare_hf(source, candidate(position_ids=torch.arange(first, first + 30)[None]))) == 0
+        assert cached(logitdiff.compare(source, candidate(position_ids=torch.arange(first, first + 30)[None]))) == 0
 
     weights = model / "model.safetensors"
     times = weights.stat()
     tiny_model("llama", initializer_range=0.3).save_pretrained(model)
     os.utime(weights, ns=(times.st_atime_ns, times.st_mtime_ns))
-    changed = compare_hf(source, candidate())
+    changed = logitdiff.compare(source, candidate())
     assert (cached(changed), changed.verdict) == (0, "diverged")
 
 
@@ -81,32 +82,34 @@ def test_a_hit_starts_no_torch_and_the_command_clears_it(model, cache, tmp_path,
     assert [path.name for path in cache.iterdir()] == ["notes.txt"]
 
 
-def test_it_can_be_switched_off(model, cache, compare_hf, monkeypatch):
+def test_it_can_be_switched_off(model, cache, monkeypatch):
     monkeypatch.setenv("LOGITDIFF_CACHE_GB", "0")
-    assert [cached(compare_hf(f"hf:{model}", candidate())) for _ in range(2)] == [0, 0]
+    assert [cached(logitdiff.compare(f"hf:{model}", candidate())) for _ in range(2)] == [0, 0]
     assert not cache.exists()
 
 
 def test_the_least_recently_used_entries_make_room(model, cache, tmp_path):
-    job = Job(str(model), "", cache={"folder": str(cache), "most_bytes": 2500})
-    entries = [Entry.of(replace(job, tokens=[[number]])) for number in range(4)]
+    small, machine = Cache(folder=str(cache), most_bytes=2500), Machine()
+    entries = [Entry.of(replace(score_request(model, "", [[number]]), cache=small), machine) for number in range(4)]
 
     def store(number, size):
         (tmp_path / str(number)).write_text('{"logprobs": [null, -1.0]}'.ljust(size))
-        entries[number].store(tmp_path / str(number))
+        entries[number].store_run(tmp_path / str(number))
 
     for number in (0, 1):
         store(number, 1000)
-        os.utime(entries[number].path, (number, number))
-    assert entries[0].restore(tmp_path / "restored")
+        os.utime(entries[number].path(), (number, number))
+    assert entries[0].restore_run(tmp_path / "restored")
     store(2, 1000)
     store(3, 2501)
-    assert [entry.path.exists() for entry in entries] == [True, False, True, False]
+    assert [entry.path().exists() for entry in entries] == [True, False, True, False]
 
 
-def test_a_damaged_entry_is_recorded_again(model, cache, compare_hf):
-    compare_hf(f"hf:{model}", candidate())
+@pytest.mark.parametrize("share_left", [0, 0.5])
+def test_a_damaged_entry_is_recorded_again(model, cache, share_left):
+    logitdiff.compare(f"hf:{model}", candidate())
     for entry in cache.iterdir():
-        os.truncate(entry, entry.stat().st_size // 2)
-    report = compare_hf(f"hf:{model}", candidate())
+        os.truncate(entry, int(entry.stat().st_size * share_left))
+    report = logitdiff.compare(f"hf:{model}", candidate())
     assert (report.passed, cached(report)) == (True, 0)
+    assert cached(logitdiff.compare(f"hf:{model}", candidate())) == 2

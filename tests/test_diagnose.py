@@ -171,7 +171,7 @@ def test_a_search_that_runs_out_of_time_or_is_interrupted_says_so():
 @pytest.mark.parametrize(
     ("model", "candidate", "message"),
     [
-        ("run.safetensors", {"logits": torch.ones(2, 9), "input_ids": [1, 2]}, "mistakes are replayed in it"),
+        (ROOT / "example/reference.safetensors", {"logits": torch.ones(2, 9), "input_ids": [1, 2]}, "must be a model"),
         ("hf:absent", torch.ones(2, 9), "does not hold the id of every token"),
     ],
 )

@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 
 import logitdiff
 from families import DAMAGED_BLOCK, DTYPES, damage, load, run_of, save_tiny, tiny_config, tokens
-from logitdiff._record.job import Job
-from logitdiff._record.kept import narrow
-from logitdiff._record.recorder import run
+from logitdiff._executor.executor import Executor
+from logitdiff._host import Host
+from recording import record
 
 WITHOUT_SDPA = ["gemma2", "gpt_oss", "bloom"]
 WITH_STATE = ["mamba", "rwkv", "jamba", "bamba", "recurrent_gemma"]
@@ -28,44 +28,48 @@ def folder(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", FAMILIES)
-def test_a_correct_and_a_damaged_run(folder, compare_hf):
+def test_a_correct_and_a_damaged_run(folder):
     for precision in DTYPES:
         model = load(folder, precision)
-        correct = compare_hf(f"hf:{folder}", run_of(model), precision=precision)
+        correct = logitdiff.compare(f"hf:{folder}", run_of(model), precision=precision)
         assert correct.passed, correct
-        damaged = compare_hf(f"hf:{folder}", run_of(damage(model)), precision=precision)
+        damaged = logitdiff.compare(f"hf:{folder}", run_of(damage(model)), precision=precision)
         assert (damaged.verdict, damaged.layers["first_divergent"]) == ("diverged", DAMAGED_BLOCK), damaged
 
 
 @pytest.mark.parametrize("kind", FAMILIES)
 def test_narrowing_a_loaded_model_gives_what_loading_it_would(folder):
     model = load(folder, "fp32")
-    assert narrow(model, torch.bfloat16)
-    assert torch.equal(run_of(model)["logits"], run_of(load(folder, "bf16"))["logits"])
+    in_fp32, in_bf16 = run_of(model)["logits"], run_of(load(folder, "bf16"))["logits"]
+    with Executor(model).computing_in("bf16", in_a_graph=True):
+        assert torch.equal(run_of(model)["logits"], in_bf16)
+    assert torch.equal(run_of(model)["logits"], in_fp32)
+    assert Executor(model).narrow_for_good(torch.bfloat16)
+    assert torch.equal(run_of(model)["logits"], in_bf16)
 
 
 @pytest.mark.parametrize("kind", ["deepseek_v3"])
-def test_a_router_with_a_bias(folder, compare_hf):
+def test_a_router_with_a_bias(folder):
     model = load(folder, "fp32")
     without_gates = {name: state for name, state in run_of(model).items() if not name.startswith("gates")}
-    assert compare_hf(f"hf:{folder}", without_gates).passed
+    assert logitdiff.compare(f"hf:{folder}", without_gates).passed
     model.model.layers[2].mlp.gate.e_score_correction_bias.zero_()
-    lost = compare_hf(f"hf:{folder}", run_of(model))
+    lost = logitdiff.compare(f"hf:{folder}", run_of(model))
     assert (lost.verdict, lost.layers["first_divergent"]) == ("diverged", 2), lost
 
 
 @pytest.mark.parametrize("kind", ["mixtral"])
 @pytest.mark.parametrize("block", [0, 2, 3])
-def test_large_flips_do_not_excuse_a_wrong_expert(folder, block, compare_hf):
+def test_large_flips_do_not_excuse_a_wrong_expert(folder, block):
     model = load(folder, "bf16")
     model.model.layers[block].mlp.experts.down_proj.data[3] *= -1
-    report = compare_hf(f"hf:{folder}", run_of(model), precision="bf16")
+    report = logitdiff.compare(f"hf:{folder}", run_of(model), precision="bf16")
     assert report.verdict == "diverged", report
 
 
 @pytest.mark.parametrize("kind", ["mixtral"])
 def test_experts_in_fp64(folder, tmp_path):
-    run(Job(str(folder), str(tmp_path / "run"), "fp64", tokens().tolist()))
+    record(folder, tmp_path / "run", tokens().tolist(), "fp64")
     assert load_file(tmp_path / "run")["logits"].dtype == torch.float64
     assert logitdiff.compare(tmp_path / "run", run_of(load(folder, "fp32")), precision="fp32").verdict == "noise"
 
@@ -79,18 +83,18 @@ MODES = ["chunked:16", "decode", "batched"]
 def test_a_mode_is_either_noise_or_refused_as_a_baseline(folder, mode, tmp_path):
     sequences = [ids[:length] for ids, length in zip(tokens().tolist(), (48, 30, 41), strict=True)]
     eager, other = tmp_path / "eager", tmp_path / "other"
-    run(Job(str(folder), str(eager), tokens=sequences))
-    run(Job(str(folder), str(other), tokens=sequences, mode=mode))
+    record(folder, eager, sequences)
+    record(folder, other, sequences, mode=mode)
     if not logitdiff.compare(eager, other).passed:
         with pytest.raises(logitdiff.InputError, match="computes another function"):
             logitdiff.compare(eager, other, baseline=other)
-    run(Job(str(folder), str(other), "bf16", sequences, mode=mode))
+    record(folder, other, sequences, "bf16", mode)
     with pytest.raises(logitdiff.InputError, match="too coarse to tell"):
         logitdiff.compare(eager, other, baseline=other)
 
 
 @pytest.mark.parametrize("kind", ["llama"])
-def test_a_mode_that_loses_its_state_is_not_chosen_as_a_baseline(folder, compare_hf, monkeypatch):
+def test_a_mode_that_loses_its_state_is_not_chosen_as_a_baseline(folder, monkeypatch):
     model = load(folder, "fp32")
     candidate, forward = run_of(model), type(model).forward
     monkeypatch.setattr(type(model), "_supports_sdpa", False)
@@ -99,6 +103,8 @@ def test_a_mode_that_loses_its_state_is_not_chosen_as_a_baseline(folder, compare
         return forward(self, **given)
 
     monkeypatch.setattr(type(model), "forward", forgetful)
-    report = compare_hf(f"hf:{folder}", candidate, precision="fp32")
+    # A patched transformers is otherwise left for a fresh process.
+    monkeypatch.setattr(Host, "other_python", None)
+    report = logitdiff.compare(f"hf:{folder}", candidate, precision="fp32")
     assert report.passed, report
     assert "mode chunked" not in str(report)

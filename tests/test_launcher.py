@@ -48,16 +48,14 @@ def test_a_package_of_another_version_is_refused(installed, tmp_path):
     assert not (tmp_path / "run.safetensors").exists()
 
 
-def test_no_module_of_the_current_folder_is_imported(installed, tmp_path, monkeypatch, capfd):
+def test_no_module_of_the_current_folder_is_imported(installed, tmp_path, monkeypatch):
     folder = tmp_path / "project"
     folder.mkdir()
     for module in ("logitdiff", "torch", "transformers", "numpy", "json", "runpy"):
         (folder / f"{module}.py").write_text(f"open('imported-{module}', 'w').close()\n")
     record = logitdiff.record
     monkeypatch.chdir(folder)
-    with pytest.raises(logitdiff.InputError, match="nothing was recorded"):
+    # The worker gets as far as its imports: it then lacks either torch or, with torch, a model in that folder.
+    with pytest.raises(logitdiff.InputError, match=r"pip install torch transformers|cannot load the model"):
         record(f"hf:{tmp_path}", tmp_path / "run.safetensors")
     assert list(folder.glob("imported-*")) == []
-    # The recorder got as far as its imports: it then lacks either torch or, with torch, a model in that folder.
-    message = capfd.readouterr().err
-    assert "pip install torch transformers" in message or f"error: hf:{tmp_path}" in message, message

@@ -15,9 +15,7 @@ from transformers import AutoModelForCausalLM
 from transformers.models.llama import modeling_llama
 
 import logitdiff
-from logitdiff._record.job import Job
-from logitdiff._record.model import load_tokens
-from logitdiff._record.recorder import run
+import recording
 from support import REAL_MODEL
 
 LENGTHS = (44, 31, 13)
@@ -28,12 +26,11 @@ needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="torch.compi
 
 @cache
 def tokens() -> list[list[int]]:
-    return [ids[:length] for ids, length in zip(load_tokens(Job(REAL_MODEL, "")), LENGTHS, strict=False)]
+    return [ids[:length] for ids, length in zip(recording.built_in_tokens(REAL_MODEL), LENGTHS, strict=False)]
 
 
 def record(path: Path, precision: str, mode: str, device: str = "cpu") -> Path:
-    run(Job(REAL_MODEL, str(path), precision, tokens(), mode=mode, device=device))
-    return path
+    return recording.record(REAL_MODEL, path, tokens(), precision, mode, device=device)
 
 
 @pytest.fixture(scope="module")

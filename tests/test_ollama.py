@@ -100,6 +100,12 @@ def test_a_conversion_bug_diverges(ollama: str, folder: Path) -> None:
     assert report(*against_transformers(ollama, "unpermuted", folder), expect=1)["verdict"] == "diverged"
 
 
+def test_diagnose_gives_the_verdict_of_compare_and_names_the_bug(ollama: str, folder: Path) -> None:
+    assert report("diagnose", *against_transformers(ollama, "sound", folder)[1:])["verdict"] == "noise"
+    diagnosis = report("diagnose", *against_transformers(ollama, "unpermuted", folder)[1:], expect=1)["diagnosis"]
+    assert (diagnosis["proven"], diagnosis["causes"][0]["kind"]) == (True, "rope"), diagnosis
+
+
 def test_a_chat_is_scored_after_the_models_template(chat_only: str, folder: Path) -> None:
     result = report(*against_transformers(chat_only, "sound", folder))
     assert result["verdict"] == "noise"

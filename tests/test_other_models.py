@@ -42,14 +42,14 @@ def mean_unit(states, mask):
 
 @PRECISIONS
 @pytest.mark.parametrize("key", ["last_hidden_state", "embeddings"])
-def test_an_embedding_model(key, precision, compare_hf):
+def test_an_embedding_model(key, precision):
     model, inputs = families.load(MINILM, precision, AutoModel), encoded(MINILM, TEXTS)
 
     @torch.inference_mode()
     def judged():
         states = model(**inputs).last_hidden_state
         rows = mean_unit(states, inputs["attention_mask"]) if key == "embeddings" else states
-        return compare_hf(f"hf:{MINILM}", inputs | {key: rows}, precision=precision)
+        return logitdiff.compare(f"hf:{MINILM}", inputs | {key: rows}, precision=precision)
 
     correct = judged()
     lose_a_head(model.encoder.layer[3].attention.output.dense.weight)
@@ -60,7 +60,7 @@ def test_an_embedding_model(key, precision, compare_hf):
     assert "cosine" in str(damaged) and "KL" not in str(damaged)
 
 
-def test_onnx_runtime_and_a_pooling_that_counts_padding(tmp_path, compare_hf):
+def test_onnx_runtime_and_a_pooling_that_counts_padding(tmp_path):
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -72,7 +72,7 @@ def test_onnx_runtime_and_a_pooling_that_counts_padding(tmp_path, compare_hf):
         [states] = session.run(None, inputs | given)
         vectors = mean_unit(torch.from_numpy(states), pooled_over).numpy()
         np.savez(tmp_path / "onnx.npz", **inputs, last_hidden_state=states, embeddings=vectors)
-        return compare_hf(f"hf:{MINILM}", tmp_path / "onnx.npz")
+        return logitdiff.compare(f"hf:{MINILM}", tmp_path / "onnx.npz")
 
     assert judged({}, mask).verdict == "noise"
     assert judged({"attention_mask": np.ones_like(mask)}, mask).verdict == "diverged"
@@ -80,31 +80,31 @@ def test_onnx_runtime_and_a_pooling_that_counts_padding(tmp_path, compare_hf):
     assert (pooling.verdict, pooling.layers["first_divergent_state"]) == ("diverged", "embeddings"), pooling
 
 
-def test_pooling_is_asked_for_where_the_model_does_not_say(tmp_path, compare_hf):
+def test_pooling_is_asked_for_where_the_model_does_not_say(tmp_path):
     model, inputs = AutoModel.from_pretrained(MINILM).eval(), encoded(MINILM, TEXTS)
     model.save_pretrained(tmp_path)
     candidate = inputs | {"embeddings": model(**inputs).last_hidden_state[:, 0]}
     with pytest.raises(logitdiff.InputError, match="Add ,pooling=mean"):
-        compare_hf(f"hf:{tmp_path}", candidate)
-    assert compare_hf(f"hf:{tmp_path},pooling=cls", candidate).passed
-    assert compare_hf(f"hf:{tmp_path},pooling=mean", candidate).verdict == "diverged"
+        logitdiff.compare(f"hf:{tmp_path}", candidate)
+    assert logitdiff.compare(f"hf:{tmp_path},pooling=cls", candidate).passed
+    assert logitdiff.compare(f"hf:{tmp_path},pooling=mean", candidate).verdict == "diverged"
 
 
 @PRECISIONS
-def test_a_reranker_that_loses_its_token_types(precision, compare_hf):
+def test_a_reranker_that_loses_its_token_types(precision):
     model = families.load(RERANKER, precision, transformers.AutoModelForSequenceClassification)
     inputs = encoded(RERANKER, [text for text in TEXTS for _ in TEXTS], TEXTS * len(TEXTS))
 
     def judged(**changes):
         scores = model(**inputs | changes).logits[:, 0]
-        return compare_hf(f"hf:{RERANKER}", inputs | {"logits": scores}, precision=precision)
+        return logitdiff.compare(f"hf:{RERANKER}", inputs | {"logits": scores}, precision=precision)
 
     assert (correct := judged()).passed, correct
     assert judged(token_type_ids=None).verdict == "diverged"
 
 
 @PRECISIONS
-def test_t5_with_the_activations_of_both_halves(precision, compare_hf):
+def test_t5_with_the_activations_of_both_halves(precision):
     model = families.load(T5, precision, transformers.AutoModelForSeq2SeqLM)
     answers = encoded(T5, TEXTS[::-1][:3])
     inputs = encoded(T5, ["summarize: " + text for text in TEXTS[:3]]) | {
@@ -118,7 +118,9 @@ def test_t5_with_the_activations_of_both_halves(precision, compare_hf):
     @torch.inference_mode()
     def judged():
         logits = model(**inputs).logits
-        return compare_hf(f"hf:{T5}", inputs | dict(sorted(states.items())) | {"logits": logits}, precision=precision)
+        return logitdiff.compare(
+            f"hf:{T5}", inputs | dict(sorted(states.items())) | {"logits": logits}, precision=precision
+        )
 
     assert (correct := judged()).passed, correct
     assert len(correct.layers["states"]) == 12
@@ -137,20 +139,24 @@ def speech():
 
 
 @PRECISIONS
-def test_whisper(precision, compare_hf):
+def test_whisper(precision):
     model, inputs = families.load(WHISPER, precision, transformers.AutoModelForSpeechSeq2Seq), speech()
     given = inputs | {"input_features": inputs["input_features"].to(model.dtype)}
-    assert (correct := compare_hf(f"hf:{WHISPER}", families.run_of(model, **given), precision=precision)).passed, (
-        correct
-    )
+    assert (
+        correct := logitdiff.compare(f"hf:{WHISPER}", families.run_of(model, **given), precision=precision)
+    ).passed, correct
     lose_a_head(model.model.encoder.layers[1].self_attn.out_proj.weight)
-    assert compare_hf(f"hf:{WHISPER}", families.run_of(model, **given), precision=precision).verdict == "diverged"
+    assert (
+        logitdiff.compare(f"hf:{WHISPER}", families.run_of(model, **given), precision=precision).verdict == "diverged"
+    )
 
 
 @pytest.mark.parametrize(("name", "missing"), [(WHISPER, "input_features"), (T5, "decoder_input_ids")])
-def test_a_missing_input_is_named(name, missing, compare_hf):
+def test_a_missing_input_is_named(name, missing):
     with pytest.raises(logitdiff.InputError, match=f"Save `{missing}`"):
-        compare_hf(f"hf:{name}", {"input_ids": np.array([[5, 6, 7]]), "logits": np.zeros((1, 3, 99), np.float32)})
+        logitdiff.compare(
+            f"hf:{name}", {"input_ids": np.array([[5, 6, 7]]), "logits": np.zeros((1, 3, 99), np.float32)}
+        )
 
 
 IMAGE = families.VOCABULARY - 1
@@ -184,7 +190,7 @@ def qwen3_vl():
 
 
 @pytest.mark.parametrize("make", [llava, mistral3, qwen3_vl])
-def test_a_vision_language_model(make, tmp_path, compare_hf):
+def test_a_vision_language_model(make, tmp_path):
     torch.manual_seed(0)
     config, images = make()
     loader, ids = transformers.AutoModelForImageTextToText, families.tokens()
@@ -193,12 +199,12 @@ def test_a_vision_language_model(make, tmp_path, compare_hf):
     for precision in families.DTYPES:
         model = families.load(tmp_path, precision, loader)
         inputs = images | {"input_ids": ids, "pixel_values": images["pixel_values"].to(model.dtype)}
-        assert compare_hf(f"hf:{tmp_path}", families.run_of(model), precision=precision).passed
-        correct = compare_hf(f"hf:{tmp_path}", families.run_of(model, **inputs), precision=precision)
+        assert logitdiff.compare(f"hf:{tmp_path}", families.run_of(model), precision=precision).passed
+        correct = logitdiff.compare(f"hf:{tmp_path}", families.run_of(model, **inputs), precision=precision)
         assert correct.passed, correct
         # The port reads its images in another order than it says.
         damaged = families.run_of(model, **inputs | {"pixel_values": inputs["pixel_values"].flip(1)})
-        assert compare_hf(f"hf:{tmp_path}", {**damaged, **inputs}, precision=precision).verdict == "diverged"
+        assert logitdiff.compare(f"hf:{tmp_path}", {**damaged, **inputs}, precision=precision).verdict == "diverged"
 
 
 def test_the_command_records_an_encoder_for_later_and_maps_a_ports_own_names(tmp_path):

@@ -10,19 +10,16 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 
+import recording
 from logitdiff._errors import InputError
-from logitdiff._record.job import Job
-from logitdiff._record.provenance import provenance
-from logitdiff._record.recorder import run
+from logitdiff._record.provenance import quantised_as
 from support import BLOCKS, EXPERTS, EXPERTS_PER_TOKEN, REAL_MODEL, VOCABULARY, random_tokens, tiny_model
 
 TOKENS = random_tokens(23, 1, 40, 9, 16)
 
 
 def record(model: Path | str, folder: Path, **job) -> Path:
-    output = folder / "run"
-    run(Job(**{"model": str(model), "output": str(output), "tokens": TOKENS, "device": "cpu"} | job))
-    return output
+    return recording.record(model, folder / "run", **{"tokens": TOKENS} | job)
 
 
 @torch.inference_mode()
@@ -89,7 +86,7 @@ def test_provenance_and_prompt_lengths(tmp_path):
 def test_a_quantised_model_is_recorded_as_what_it_is(settings, precision):
     model = tiny_model("llama")
     model.config.quantization_config = settings
-    assert provenance(Job(".", ""), model, None)["precision"] == precision
+    assert quantised_as(model) == precision
 
 
 def test_top_logprobs_are_filed_under_the_token_that_they_score(tiny_llama, tmp_path):
@@ -110,9 +107,8 @@ def test_an_adapter_is_applied(tiny_llama, tmp_path):
     assert (logits - one_by_one(tiny_model("llama"))).abs().max() > 0.1
 
 
-def test_built_in_prompts_are_short_and_long(tmp_path):
-    output = record(REAL_MODEL, tmp_path, tokens=None, tokenize_only=True)
-    lengths = [len(json.loads(line)["tokens"]) for line in output.open()]
+def test_built_in_prompts_are_short_and_long():
+    lengths = list(map(len, recording.built_in_tokens(REAL_MODEL)))
     assert min(lengths) < 5
     assert max(lengths) > 1100
 
@@ -124,7 +120,7 @@ def test_built_in_prompts_are_short_and_long(tmp_path):
         ({"mode": "chunked:0"}, "not a size"),
         ({"mode": "decode:4"}, "has no size"),
         ({"mode": "cuda-graph"}, "needs an NVIDIA GPU"),
-        ({"mode": "compiled", "layers": "blocks"}, "Leave out --layers"),
+        ({"mode": "compiled", "layers": "blocks"}, "Leave out the layers"),
         ({"precision": "int4"}, "Choose from fp32"),
         ({"device": "abacus"}, "cannot move the model to abacus"),
         ({"tokens": [[5], [5, VOCABULARY]]}, "sequence 1, position 1"),

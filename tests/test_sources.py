@@ -9,7 +9,7 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from command import report, run
-from support import ROOT, random_tokens
+from support import random_tokens
 
 
 @pytest.fixture(scope="module")
@@ -46,12 +46,9 @@ def test_a_mode_is_never_its_own_baseline(tiny_llama: Path, prompts: Path) -> No
     assert "reference model in fp32, mode chunked" in " ".join(result["notes"])
 
 
-def test_the_recorders_own_message_is_shown(tiny_llama: Path, tmp_path: Path) -> None:
+def test_the_workers_own_message_is_the_error(tiny_llama: Path, tmp_path: Path) -> None:
     result = run("record", f"hf:{tiny_llama},mode=quick", "-o", tmp_path / "run", expect=2)
-    assert "Choose from eager" in result.stderr
+    assert result.stderr.startswith(
+        f"error: hf:{tiny_llama},mode=quick: transformers cannot run with mode 'quick'.\nChoose from eager"
+    )
     assert not any(tmp_path.iterdir())
-
-
-def test_servers_and_models_get_the_same_built_in_prompts():
-    of_servers = ROOT / "crates" / "logitdiff-sources" / "src" / "prompts.json"
-    assert of_servers.read_bytes() == (ROOT / "python" / "logitdiff" / "_prompts.json").read_bytes()

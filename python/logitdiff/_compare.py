@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native, _running_test
 from ._errors import InputError, ParityError
+from ._host import Host
 from ._options import Settings, SourceOptions, all_baselines
 from ._remote import is_remote, local_stand_in
 from ._report import Report
-from ._sources import named_sides, to_run, to_side
+from ._sides import to_sides
+from ._sources import to_run
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,14 +29,16 @@ def compare(
 ) -> Report:
     """Judge whether ``candidate`` differs from ``reference`` by numeric noise or by a bug.
 
-    Each run is one of these:
+    Each side is one of these:
 
     - an array of torch, numpy or JAX: [batch, position, vocabulary] or [position, vocabulary];
     - a list of such arrays, which may differ in length;
     - a dict with ``logits`` or ``logprobs``, and perhaps ``input_ids``, ``attention_mask`` and ``layers.N``, or a list
       of such dicts;
     - the output of a transformers model or of its ``generate``, the result of :func:`capture`, or a server's reply;
-    - a path, a list of paths, a remote path such as ``s3://...``, ``hf:MODEL`` or a server's URL.
+    - a path, a list of paths, a remote path such as ``s3://...``, ``hf:MODEL`` or a server's URL;
+    - a torch module, or any function from token ids [1, position] to logits. It scores the other side's tokens, or else
+      ``input_ids``. A module as the reference runs in fp32 and gives its own baseline, and is left as it was found.
 
     Arrays in host memory are read in place, so no other thread may write to them during the call.
 
@@ -51,9 +55,9 @@ def compare(
     Raises:
         InputError: A run or an option is unusable, and nothing was judged.
     """
-    settings = Settings(options)
-    runs, model, checkpoint = open_runs(reference, candidate, all_baselines(baseline, baselines), settings)
-    return Report(_native.compare(runs, settings.judging, settings.tokenizer, model, checkpoint))
+    settings, host = Settings(options), Host()
+    sides = to_sides(reference, candidate, all_baselines(baseline, baselines), settings, host)
+    return Report(_native.compare(sides, settings, host))
 
 
 def assert_parity(
@@ -102,16 +106,6 @@ def _names(path: str | os.PathLike[str], source: Any) -> bool:
     if isinstance(source, list | tuple):
         return any(_names(path, part) for part in source)
     return isinstance(source, str) and f"{os.fspath(path)}/".startswith(source.rsplit("#", 1)[0].rstrip("/") + "/")
-
-
-def open_runs(
-    reference: Any, candidate: Any, baselines: Sequence[Any], settings: Settings
-) -> tuple[list[_native.Run], str | None, _native.CheckpointReport | None]:
-    """The runs in the order given with any recorded baseline, the name of a model among them, and the checkpoint."""
-    sides = [to_side(source, name, settings.inputs) for source, name in named_sides(reference, candidate, baselines)]
-    return _native.open_sides(
-        sides, settings.judging, settings.prompts, settings.checkpoint, settings.trust_remote_code
-    )
 
 
 def require(report: Report, advice: str = "") -> Report:

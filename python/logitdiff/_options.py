@@ -41,7 +41,7 @@ class SourceOptions(Options, total=False):
 
 
 class Settings:
-    """Options, checked and sorted by who needs them."""
+    """Options, checked and sorted by who needs them. The Rust code reads the attributes."""
 
     def __init__(self, options: Mapping[str, Any], known: type = SourceOptions) -> None:
         if unknown := options.keys() - known.__annotations__.keys():
@@ -52,6 +52,7 @@ class Settings:
         self.inputs = {key: given.pop(key, None) for key in ("input_ids", "attention_mask")}
         self.tokenizer = os.fspath(given.pop("tokenizer")) if "tokenizer" in given else None
         self.prompts = os.fspath(given.pop("prompts")) if "prompts" in given else None
+        self.token_ids: list[list[int]] | None = None
         self.checkpoint = os.fspath(given.pop("checkpoint")) if "checkpoint" in given else None
         self.trust_remote_code = given.pop("trust_remote_code", False) is True
         if "precision" in given:

@@ -7,9 +7,10 @@ from typing import Any
 
 from . import _native
 from ._errors import InputError
+from ._host import Host
 from ._options import precision_name
 from ._remote import local_stand_in
-from ._sources import lend_interpreter, to_side
+from ._sides import to_side
 
 
 def record(
@@ -39,17 +40,18 @@ def record(
         InputError: The source or an option is unusable, and nothing was written.
     """
     name = _path(source, "source", 'Give "hf:MODEL", a URL or a path. For a model in memory, use capture() and save().')
-    lend_interpreter(name)
+    host = Host()
     with local_stand_in(_path(output, "output", "Give the file to write.")) as local:
         _native.record(
             name,
             local,
-            None if like is None else to_side(like, "like", {"input_ids": None, "attention_mask": None}),
+            None if like is None else to_side(like, "like", {"input_ids": None, "attention_mask": None}, host),
             None if prompts is None else _path(prompts, "prompts", "Write them to a file, a prompt a line."),
             None if precision is None else precision_name(precision),
             "blocks" if layers is True else layers or None,
             mode,
             trust_remote_code is True,
+            host,
         )
 
 

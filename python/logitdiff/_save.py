@@ -13,7 +13,7 @@ from ._arrays import HostArray
 from ._batches import Batches
 from ._errors import InputError
 from ._remote import local_stand_in
-from ._writing import put_counts, replacing
+from ._writing import batch_endings, put_counts, replacing
 
 
 def save(
@@ -47,8 +47,7 @@ def save(
             tensors = _native.TensorWriter(file, [*batches.names, "sequence_lengths"], facts)
             _put_end_to_end(tensors, batches)
         else:
-            # Several batches are stored as lists.
-            endings = [f".{index}" for index in range(len(batches.logits))] if batches.is_list else [""]
+            endings = batch_endings(len(batches.logits), as_list=batches.is_list)
             tensors = _native.TensorWriter(file, [field + end for field in batches.names for end in endings], facts)
             for field in batches.names:
                 for array, ending in zip(batches[field], endings, strict=True):

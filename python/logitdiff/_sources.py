@@ -1,10 +1,9 @@
-"""Turns whatever a user gives as one side into a native run, or into the name of a source."""
+"""Turns whatever a user gives as one side into a native run."""
 
 from __future__ import annotations
 
 import json
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,34 +14,17 @@ from ._errors import InputError
 from ._remote import is_remote, open_remote
 
 
-def to_side(source: Any, name: str, inputs: Mapping[str, Any]) -> _native.Run | str:
-    """A local path, a model and a server stay names, since what they must score depends on the other sides."""
-    if not _is_name(source):
-        return to_run(source, name, inputs)
-    path: str = os.fspath(source)
-    if is_remote(path):
-        return open_remote(path)
-    lend_interpreter(path)
-    return path
-
-
-def lend_interpreter(source: str) -> None:
-    """A model is recorded by the Python that is running now, unless the user has named another."""
-    if source.startswith("hf:"):
-        os.environ.setdefault("LOGITDIFF_PYTHON", sys.executable)
-
-
 def optional_path(path: str | os.PathLike[str] | None) -> str | None:
     return None if path is None else os.fspath(path)
 
 
 def to_run(source: Any, name: str, inputs: Mapping[str, Any]) -> _native.Run:
-    if _is_name(source):
+    if is_name(source):
         path = os.fspath(source)
         return open_remote(path) if is_remote(path) else _native.Run.open(path)
     if source is None or (isinstance(source, list | tuple) and not source):
         raise InputError(f"{name}: it is {source!r}, so there is nothing to compare.\nCheck the code that made it.")
-    if isinstance(source, list | tuple) and _is_name(source[0]):
+    if isinstance(source, list | tuple) and is_name(source[0]):
         return _native.Run.join(name, [to_run(part, name, inputs) for part in source])
     if isinstance(source, Mapping) and "sequences" in source:
         return _from_generation(source, name)
@@ -59,7 +41,7 @@ def named_sides(reference: Any, candidate: Any, baselines: Sequence[Any]) -> lis
     return [(reference, "reference"), (candidate, "candidate"), *zip(baselines, names, strict=True)]
 
 
-def _is_name(source: Any) -> bool:
+def is_name(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 

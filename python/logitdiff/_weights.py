@@ -6,6 +6,7 @@ import os
 
 from . import _native
 from ._errors import InputError
+from ._host import Host
 from ._report import Report
 
 
@@ -20,4 +21,4 @@ def weights(reference: str | os.PathLike[str], candidate: str | os.PathLike[str]
     """
     if not all(isinstance(side, str | os.PathLike) for side in (reference, candidate)):
         raise InputError('a checkpoint is not a path.\nSave it first, or give it as "hf:MODEL".')
-    return Report(_native.weights(os.fspath(reference), os.fspath(candidate)))
+    return Report(_native.weights(os.fspath(reference), os.fspath(candidate), Host()))

@@ -1,4 +1,4 @@
-"""What saving and recording share: a file that appears whole or not at all, and counts as a tensor."""
+"""What saving and recording share: a file that appears whole or not at all, and the names and counts in it."""
 
 from __future__ import annotations
 
@@ -20,6 +20,11 @@ def replacing(path: str) -> Iterator[AtomicFile]:
         file.commit()
     finally:
         file.discard()
+
+
+def batch_endings(count: int, *, as_list: bool) -> list[str]:
+    """What follows a tensor's name for each batch. A list of batches is stored as `NAME.0`, `NAME.1` and so on."""
+    return [f".{index}" for index in range(count)] if as_list else [""]
 
 
 def put_counts(tensors: TensorWriter, name: str, counts: Sequence[int]) -> None:

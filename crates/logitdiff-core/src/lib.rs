@@ -72,7 +72,7 @@ pub use verdict::Verdict;
 pub mod internal {
     pub use crate::compare::{baseline_precision, compare_with, conclude, measure};
     pub use crate::control::{Control, Progress};
-    pub use crate::diagnosed::{Searched, diagnosed};
+    pub use crate::diagnosed::diagnosed;
     pub use crate::excerpt::{excerpts, state_rows, token_ids};
     pub use crate::measure::kernel::Mismatch;
     pub use crate::measure::{Fault, Gap, Measurements, Position, Profile, Routing, RowFigures};
@@ -82,7 +82,9 @@ pub mod internal {
         run_from_tensors, run_metadata, spelled_token,
     };
     pub use crate::report::checkpoint::CheckpointReport;
+    pub use crate::report::diagnosis::Diagnosis;
     pub use crate::report::sampled::skew_in_words;
+    pub use crate::run::OwnState;
     pub use crate::run::{
         Basis, Batch, Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN,
     };

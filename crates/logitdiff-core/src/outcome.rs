@@ -73,6 +73,11 @@ impl Report {
         self.0.is_within_floor
     }
 
+    #[doc(hidden)]
+    pub fn reference_provenance(&self) -> &std::collections::BTreeMap<String, String> {
+        &self.0.body.reference.provenance
+    }
+
     pub(crate) fn with_diagnosis(mut self, diagnosis: Diagnosis, replayed: Option<Self>) -> Self {
         self.0.add_diagnosis(diagnosis, replayed.map(|report| report.0));
         self

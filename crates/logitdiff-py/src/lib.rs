@@ -2,15 +2,16 @@
 
 mod caller;
 mod detokenizer;
-mod diagnosing;
 mod error;
+mod flows;
+mod function;
+mod host;
 mod interrupt;
 mod judging;
 mod report;
 mod rollouts;
 mod run;
 mod sources;
-mod weights;
 mod writing;
 
 use std::ffi::OsString;
@@ -33,15 +34,13 @@ mod _native {
     #[pymodule_export]
     use crate::detokenizer::{Detokenizer, TokenEntry, Vocabulary};
     #[pymodule_export]
-    use crate::diagnosing::{baseline_precision, checked_options, diagnosed, model_job, record_server};
+    use crate::flows::{compare, diagnose, record, trusted_runs, weights};
     #[pymodule_export]
-    use crate::judging::{compare, conclude, measure, open_sides, pack};
+    use crate::judging::{conclude, measure, pack};
     #[pymodule_export]
-    use crate::report::{PyCheckpointReport, PyReport, PyWaivers};
+    use crate::report::{PyReport, PyWaivers};
     #[pymodule_export]
-    use crate::sources::{audit, inspect, record};
-    #[pymodule_export]
-    use crate::weights::{PyDequantised, weights};
+    use crate::sources::{audit, inspect};
     #[pymodule_export]
     use crate::writing::{PyAtomicFile, PyTensorWriter};
     #[pymodule_export]

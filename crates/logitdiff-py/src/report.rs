@@ -4,8 +4,8 @@ use std::any::Any;
 use std::path::PathBuf;
 
 use logitdiff_core::Report;
+use logitdiff_core::internal::Waivers;
 use logitdiff_core::internal::render::Forms;
-use logitdiff_core::internal::{CheckpointReport, Waivers};
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
 
@@ -100,11 +100,6 @@ impl PyReport {
         }
     }
 }
-
-/// What a comparison's report says of the candidate's checkpoint.
-#[pyclass(frozen, from_py_object, name = "CheckpointReport")]
-#[derive(Clone)]
-pub struct PyCheckpointReport(pub CheckpointReport);
 
 #[pyclass(frozen, name = "Waivers")]
 pub struct PyWaivers(Waivers);

@@ -69,7 +69,7 @@ pub fn rollouts(
     };
     let dump = dump.into_dump()?;
     with_progress(py, "judging steps", move |control| {
-        let vocabulary = vocabulary(tokenizer, None)?;
+        let vocabulary = vocabulary(tokenizer)?;
         let report = logitdiff_rollouts::rollouts(
             &dump,
             &options,

@@ -5,9 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use logitdiff_core::internal::{
-    Batch, ReadOptions, append, excerpts, open_storage, run_from_tensors, state_rows, token_ids,
-};
+use logitdiff_core::internal::{ReadOptions, append, excerpts, open_storage, run_from_tensors, state_rows, token_ids};
 use logitdiff_core::{Error, Run};
 use logitdiff_files::storage::Storage;
 use logitdiff_files::tensor::{Element, Tensor, Tensors};
@@ -63,14 +61,7 @@ impl PyRun {
         Self(Run { name, ..self.0.clone() })
     }
 
-    /// For a diagnosis, which can give the model nothing else.
     fn tokens(&self) -> PyResult<Vec<Vec<u32>>> {
-        let has_more_inputs = |batch: &Batch| batch.has_signal || batch.inputs.contains_key("decoder_input_ids");
-        if self.0.holds_vectors() || self.0.batches.iter().any(has_more_inputs) {
-            let cause = "mistakes are replayed only in a decoder of text, and this run is of another kind of model";
-            let next_step = "Save its activations too: `logitdiff compare` then names the first that is wrong.";
-            return Err(input_error(Error::usage(cause, next_step).in_file(&self.0.name)));
-        }
         token_ids(&self.0).map_err(input_error)
     }
 

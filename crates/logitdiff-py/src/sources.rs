@@ -1,17 +1,15 @@
-//! Recording, inspecting and auditing one source.
+//! Inspecting and auditing one source.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anstream::adapter::strip_str;
-use logitdiff_sources::{Audit, Description, Document, Observer, Recording, describe, recording_precision};
+use logitdiff_sources::{Audit, Description, Document, Observer, describe};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::caller::Caller;
 use crate::error::{InputError, input_error};
 use crate::interrupt::{cancellable, interruptible};
-use crate::judging::Side;
 
 #[derive(FromPyObject)]
 pub enum GivenDocument {
@@ -47,8 +45,8 @@ pub fn audit(
         tokenizer,
         repair,
     };
-    cancellable(py, move |cancelled| {
-        let observer: Arc<dyn Observer> = Arc::new(Caller { cancelled });
+    cancellable(py, move |caller| {
+        let observer: Arc<dyn Observer> = caller;
         let report = audit.run(None, &observer)?.with_keywords();
         Ok((
             report.to_json(),
@@ -70,35 +68,4 @@ pub fn inspect(py: Python<'_>, path: PathBuf) -> PyResult<String> {
             text.trim_end()
         ))),
     }
-}
-
-#[pyfunction]
-#[allow(clippy::too_many_arguments)]
-pub fn record(
-    py: Python<'_>,
-    source: PathBuf,
-    output: PathBuf,
-    like: Option<Side>,
-    prompts: Option<PathBuf>,
-    precision: Option<&str>,
-    layers: Option<String>,
-    mode: Option<String>,
-    trust_remote_code: bool,
-) -> PyResult<()> {
-    let precision = precision.map(recording_precision).transpose().map_err(input_error)?;
-    let like = like.map(Side::into_given);
-    let recording = Recording {
-        source,
-        output,
-        like,
-        prompts,
-        precision,
-        layers,
-        mode,
-        trust_remote_code,
-    };
-    cancellable(py, move |cancelled| {
-        let observer: Arc<dyn Observer> = Arc::new(Caller { cancelled });
-        recording.run(&observer)
-    })
 }

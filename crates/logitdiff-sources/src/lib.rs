@@ -1,25 +1,27 @@
-//! Turns a source into a run: a path, `hf:MODEL` or a server's URL. It also records, describes and audits one.
+//! Gets runs from models and servers, and holds the flows that the command and the Python package share.
 //!
-//! The `logitdiff` command and the Python package both call this crate, and it parses no flags: what a user
-//! should see goes to the [`Observer`] that each gives it. It serves those two alone, and its API may change in any release.
+//! Whatever can be asked for a run is a [`Scorer`]: a transformers model in a Python worker (`model`), an inference
+//! server (`servers`), or a Python callable, which the Python package implements. A scorer does not know why it is
+//! asked. `source` turns what the user wrote into a run or a scorer, and holds the list of the kinds of scorer.
+//!
+//! `comparison` plans which scorer is asked for what, and carries the plan out. `flows` shows each command on one screen:
+//! [`compare`], [`diagnose`], [`Recording`] and [`check_weights`]. [`Audit`] checks a server's replies.
+//!
+//! This crate parses no flags and prints nothing: what a user should see goes to the [`Observer`] that the front end
+//! gives it. It serves those two front ends alone, and its API may change in any release.
 
 mod audit;
-mod baseline;
-mod cache;
-mod checkpoint;
 mod comparison;
 mod description;
-mod diagnosis;
+mod flows;
 mod http;
 mod hub;
-mod imitation;
-mod input;
 mod log_progress;
 mod model;
 mod observer;
+mod outputs;
 mod prompts;
-mod python;
-mod recording;
+mod scorer;
 mod scratch;
 mod servers;
 mod source;
@@ -27,12 +29,12 @@ mod source_options;
 pub mod tokenizer;
 
 pub use audit::{Audit, AuditReport, Document};
-pub use cache::Cache;
-pub use checkpoint::{Dequantised, check};
-pub use comparison::{Given, Runs, Settings, open_comparison};
+pub use comparison::{Runs, Settings};
 pub use description::{Description, describe};
-pub use diagnosis::{open_candidate, search_for_cause};
+pub use flows::{Recording, check_weights, compare, diagnose, get_runs, recording_precision};
 pub use log_progress::LogProgress;
-pub use model::Model;
-pub use observer::Observer;
-pub use recording::{Recording, recording_precision};
+pub use model::{Cache, LiveModel, ModelScorer, Worker, WorkerProcess, WorkerRequest};
+pub use observer::{Observer, Progress};
+pub use prompts::{Prompts, Sequences};
+pub use scorer::{Abilities, Answer, Request, Scored, Scorer};
+pub use source::{Context, Given};

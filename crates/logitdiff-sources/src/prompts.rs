@@ -1,19 +1,19 @@
 //! What a model or a server is given to score: the built-in prompts, a user's file, or another run's tokens.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use logitdiff_core::internal::token_ids;
 use logitdiff_core::{Error, Result, Run};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// A published crate holds only its own folder, so the Python package has a copy, which a test keeps equal.
 const BUILT_IN: &str = include_str!("prompts.json");
 const KEYS: [&str; 4] = ["tokens", "input_ids", "prompt", "text"];
 const LAYOUTS: &str =
     r#"Give a prompt on each line of a text file, or JSON: strings, lists of ids or {"prompt": ...} objects."#;
 
 #[derive(Clone, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(untagged)]
 pub enum Prompt {
     Text(String),
@@ -42,8 +42,119 @@ impl Prompt {
     }
 }
 
+/// What the user gave to score, where no run says which tokens to score.
+#[derive(Clone, Default)]
+pub enum Prompts {
+    #[default]
+    BuiltIn,
+    File(PathBuf),
+    /// Python's `input_ids`, which also serve as the tokens of runs in memory.
+    TokenIds(Vec<Vec<u32>>),
+}
+
+/// The sequences of one request.
+#[derive(Clone)]
+pub struct Sequences {
+    pub(crate) tasks: Vec<Task>,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    BuiltIn,
+    User,
+    AnotherRun,
+}
+
+impl Prompts {
+    pub fn from_file(file: Option<PathBuf>) -> Self {
+        file.map_or(Self::BuiltIn, Self::File)
+    }
+
+    pub fn file(&self) -> Option<&PathBuf> {
+        if let Self::File(path) = self { Some(path) } else { None }
+    }
+
+    pub(crate) fn read(&self) -> Result<Sequences> {
+        let (tasks, origin) = match self {
+            Self::BuiltIn => (read(None)?, Origin::BuiltIn),
+            Self::File(path) => (read(Some(path))?, Origin::User),
+            Self::TokenIds(ids) => (tasks_of(ids.clone()), Origin::User),
+        };
+        Ok(Sequences { tasks, origin })
+    }
+}
+
+impl Sequences {
+    /// The sequences of `run`, which must name every token by its id, unless its model read sound or pictures.
+    pub(crate) fn of_run(run: &Run) -> Result<Self> {
+        let reads_a_signal = run.batches.first().is_some_and(|batch| batch.has_signal);
+        let mut tasks = match token_ids(run) {
+            Ok(ids) => tasks_of(ids),
+            Err(_) if reads_a_signal => Vec::new(),
+            Err(_) => {
+                let cause = "it does not hold the id of every token, so nothing else can score the same ones";
+                let next_step =
+                    "Save `input_ids` or `tokens` with it, or give the prompts that made it with --prompts.";
+                return Err(Error::new(cause, next_step).in_file(&run.name));
+            }
+        };
+        for (task, sequence) in tasks.iter_mut().zip(&run.sequences) {
+            task.generated_from = sequence.generated_from;
+        }
+        Ok(Self {
+            tasks,
+            origin: Origin::AnotherRun,
+        })
+    }
+
+    /// The same, once a run has been made of them. They must then be scored exactly as they are.
+    pub(crate) fn fixed(self) -> Self {
+        Self {
+            origin: Origin::AnotherRun,
+            ..self
+        }
+    }
+
+    /// Whether a server may cut them to its context, and generate after them.
+    pub(crate) fn are_prompts(&self) -> bool {
+        self.origin != Origin::AnotherRun
+    }
+
+    pub(crate) fn are_built_in(&self) -> bool {
+        self.origin == Origin::BuiltIn
+    }
+
+    pub(crate) fn prompts(&self) -> Vec<Prompt> {
+        self.tasks.iter().map(|task| task.prompt.clone()).collect()
+    }
+
+    /// None while any of them is still text.
+    pub fn token_ids(&self) -> Option<Vec<&[u32]>> {
+        self.tasks.iter().map(|task| task.prompt.ids()).collect()
+    }
+
+    pub(crate) fn with_token_ids(&self, ids: Vec<Vec<u32>>) -> Self {
+        Self {
+            tasks: tasks_of(ids),
+            origin: self.origin,
+        }
+    }
+}
+
+fn tasks_of(sequences: Vec<Vec<u32>>) -> Vec<Task> {
+    let mut tasks = Vec::new();
+    for ids in sequences {
+        tasks.push(Task {
+            prompt: Prompt::Ids(ids),
+            generated_from: None,
+        });
+    }
+    tasks
+}
+
 /// The prompts of `file`, or the built-in ones.
-pub fn read(file: Option<&Path>) -> Result<Vec<Task>> {
+fn read(file: Option<&Path>) -> Result<Vec<Task>> {
     let Some(path) = file else { return parse(BUILT_IN, true) };
     let named = |error: Error| error.in_file(path.display());
     let bytes = std::fs::read(path)
@@ -101,19 +212,6 @@ fn lines(text: &str, is_json: bool) -> Result<Vec<(String, Value)>> {
         Ok((place, entry))
     });
     entries.collect()
-}
-
-/// The sequences of `run`, if it names every token by its id.
-pub fn like(run: &Run) -> Option<Vec<Task>> {
-    let sequences = token_ids(run).ok()?.into_iter().zip(&run.sequences);
-    Some(
-        sequences
-            .map(|(ids, sequence)| Task {
-                prompt: Prompt::Ids(ids),
-                generated_from: sequence.generated_from,
-            })
-            .collect(),
-    )
 }
 
 #[cfg(test)]

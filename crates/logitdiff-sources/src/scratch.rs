@@ -1,8 +1,11 @@
 //! Room for what is recorded for one comparison only.
 
-use logitdiff_core::{Error, Result};
+use std::path::{Path, PathBuf};
 
-pub fn scratch_folder() -> Result<tempfile::TempDir> {
+use logitdiff_core::{Error, Result};
+use tempfile::TempDir;
+
+pub fn scratch_folder() -> Result<TempDir> {
     tempfile::Builder::new()
         .prefix("logitdiff-")
         .tempdir()
@@ -10,4 +13,30 @@ pub fn scratch_folder() -> Result<tempfile::TempDir> {
             let next_step = "Set TMPDIR to a folder with room for the recorded logits.";
             Error::io(error.to_string(), next_step).in_file(std::env::temp_dir().display())
         })
+}
+
+/// The file of a run. One that was made for a comparison is removed when this is dropped.
+///
+/// An open run can still be read after that. So it is dropped early, and not even a kill leaves gigabytes behind.
+pub struct RunFile {
+    path: PathBuf,
+    _scratch: Option<TempDir>,
+}
+
+impl RunFile {
+    pub fn temporary() -> Result<Self> {
+        let scratch = scratch_folder()?;
+        Ok(Self {
+            path: scratch.path().join("run"),
+            _scratch: Some(scratch),
+        })
+    }
+
+    pub fn of_the_user(path: PathBuf) -> Self {
+        Self { path, _scratch: None }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
 }

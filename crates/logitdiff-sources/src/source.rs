@@ -1,24 +1,133 @@
-//! The one place that turns a source (a path, `hf:MODEL` or a server's URL) into a run.
+//! Turns what the user wrote (a path, `hf:MODEL` or a server's URL) into a run or a scorer.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use logitdiff_core::internal::json_line;
 use logitdiff_core::{Error, Result, Run};
-use logitdiff_files::atomic::AtomicFile;
 
-use crate::input::Input;
-use crate::model::Model;
+use crate::model::{ModelScorer, Worker, WorkerProcess};
 use crate::observer::Observer;
-use crate::prompts;
-use crate::scratch::scratch_folder;
-use crate::servers::{Address, Server};
+use crate::scorer::{Scored, Scorer};
+use crate::scratch::RunFile;
+use crate::servers::{Address, ServerScorer};
 
+/// Every kind of scorer that has a name. Each function returns None for a name of another kind.
+const KINDS: [Recogniser; 2] = [model, server];
+
+type Recogniser = fn(&str, &Context) -> Result<Option<Arc<dyn Scorer>>>;
+
+fn model(name: &str, context: &Context) -> Result<Option<Arc<dyn Scorer>>> {
+    match name.strip_prefix("hf:") {
+        Some(model) => Ok(Some(Arc::new(context.model(model)?))),
+        None => Ok(None),
+    }
+}
+
+/// The server is greeted now, so that a typing error shows before a model is loaded.
+fn server(name: &str, context: &Context) -> Result<Option<Arc<dyn Scorer>>> {
+    if !Address::matches(name) {
+        return Ok(None);
+    }
+    let address = Address::parse(name)?;
+    let tokenizer: Option<Arc<dyn Scorer>> = match &address.tokenizer {
+        Some(model) => Some(Arc::new(context.model(model.trim_start_matches("hf:"))?)),
+        None => None,
+    };
+    Ok(Some(Arc::new(ServerScorer::connect(
+        &address,
+        tokenizer,
+        &context.observer,
+    )?)))
+}
+
+/// What the scorers of one command share.
+#[derive(Clone)]
+pub struct Context {
+    pub observer: Arc<dyn Observer>,
+    /// It runs every `hf:` model, so that torch is imported once and a model is loaded once.
+    pub worker: Arc<dyn Worker>,
+    pub trust_remote_code: bool,
+}
+
+impl Context {
+    /// Models run in a Python process, which starts when the first one is asked.
+    pub fn with_worker_process(observer: Arc<dyn Observer>, trust_remote_code: bool) -> Self {
+        Self {
+            worker: Arc::new(WorkerProcess::from_environment(Arc::clone(&observer))),
+            observer,
+            trust_remote_code,
+        }
+    }
+
+    /// `name` is what follows `hf:`.
+    pub(crate) fn model(&self, name: &str) -> Result<ModelScorer> {
+        ModelScorer::parse(name, self.trust_remote_code, Arc::clone(&self.worker))
+    }
+}
+
+/// One side of a comparison as the user gave it. Only the Python package has runs in memory and scorers without a name.
+#[allow(clippy::large_enum_variant, reason = "a comparison has only a few sides")]
+pub enum Given {
+    Named(PathBuf),
+    InMemory(Run),
+    Scorer(Arc<dyn Scorer>),
+}
+
+/// One side once its name is understood: a run that exists, or something to ask for one.
+#[allow(clippy::large_enum_variant, reason = "a comparison has only a few sides")]
 pub enum Source {
-    File(PathBuf),
-    Model(Model),
-    Server(Address),
+    Run(Scored),
+    Scorer(Arc<dyn Scorer>),
+}
+
+impl Source {
+    pub fn open(given: Given, context: &Context) -> Result<Self> {
+        let path = match given {
+            Given::Named(path) => path,
+            Given::InMemory(run) => return Ok(Self::Run(Scored { run, file: None })),
+            Given::Scorer(scorer) => return Ok(Self::Scorer(scorer)),
+        };
+        for recognise in KINDS {
+            if let Some(scorer) = recognise(path.to_str().unwrap_or_default(), context)? {
+                return Ok(Self::Scorer(scorer));
+            }
+        }
+        refuse_missing_prefix(&path)?;
+        Ok(Self::Run(Scored {
+            run: Run::open(&path)?,
+            file: Some(RunFile::of_the_user(path)),
+        }))
+    }
+
+    pub fn open_all(sides: Vec<Given>, context: &Context) -> Result<Vec<Self>> {
+        sides.into_iter().map(|given| Self::open(given, context)).collect()
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        match self {
+            Self::Run(scored) => Some(&scored.run),
+            Self::Scorer(_) => None,
+        }
+    }
+
+    pub fn scorer(&self) -> Option<&Arc<dyn Scorer>> {
+        match self {
+            Self::Run(_) => None,
+            Self::Scorer(scorer) => Some(scorer),
+        }
+    }
+
+    /// The scorer, if it is a model that can be run in other ways.
+    pub fn model(&self) -> Option<&Arc<dyn Scorer>> {
+        self.scorer().filter(|scorer| scorer.abilities().is_model)
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Run(scored) => scored.run.name.clone(),
+            Self::Scorer(scorer) => scorer.name(),
+        }
+    }
 }
 
 /// A server's address or a model's name without its prefix would only be reported as a missing file.
@@ -38,83 +147,4 @@ pub fn refuse_missing_prefix(source: &Path) -> Result<()> {
         return Ok(());
     };
     Err(Error::io("there is no such file", next_step).in_file(text))
-}
-
-impl Source {
-    pub fn parse(source: &Path, trust_remote_code: bool) -> Result<Self> {
-        let text = source.to_str().unwrap_or_default();
-        if let Some(model) = text.strip_prefix("hf:") {
-            Model::parse(model, trust_remote_code).map(Self::Model)
-        } else if Address::matches(text) {
-            Address::parse(text).map(Self::Server)
-        } else {
-            refuse_missing_prefix(source).map(|()| Self::File(source.to_owned()))
-        }
-    }
-
-    /// Writes the source's run to `output`, and returns what the user should know about it. `precision` is what a
-    /// server is said to use.
-    pub fn record(
-        &self,
-        input: &Input,
-        precision: Option<&str>,
-        output: &Path,
-        observer: &Arc<dyn Observer>,
-    ) -> Result<Vec<String>> {
-        match self {
-            Self::Model(model) => model.record(input, output, observer.as_ref()),
-            Self::Server(address) => {
-                let (tasks, fresh) = match input {
-                    Input::Prompts(file) => (prompts::read(*file)?, true),
-                    Input::Tokenized(tasks) => (tasks.clone(), true),
-                    Input::Like(tasks) => (tasks.clone(), false),
-                };
-                let provenance = BTreeMap::from_iter(precision.map(|precision| ("precision".into(), precision.into())));
-                Server::connect(address, observer)?.record(tasks, fresh, provenance, output)
-            }
-            Self::File(path) => rewrite_as_lines(path, output),
-        }
-    }
-
-    /// Records a model or a server for one comparison. A file is only opened.
-    pub(crate) fn open(&self, input: &Input, observer: &Arc<dyn Observer>) -> Result<Run> {
-        Ok(self
-            .open_unless_declined(input, observer)?
-            .expect("only a choice of modes can be declined"))
-    }
-
-    /// None where a model has a choice of modes, and none of them is sound.
-    pub(crate) fn open_unless_declined(&self, input: &Input, observer: &Arc<dyn Observer>) -> Result<Option<Run>> {
-        let name = match self {
-            Self::File(path) => return Run::open(path).map(Some),
-            Self::Model(model) => model.to_string(),
-            Self::Server(address) => address.root.clone(),
-        };
-        // The folder goes at once and the open file lives on, so that not even a kill leaves gigabytes behind.
-        let folder = scratch_folder()?;
-        let path = folder.path().join("run");
-        let notes = self.record(input, None, &path, observer)?;
-        let has_choice = matches!(self, Self::Model(model) if !model.modes.is_empty());
-        if has_choice && path.metadata().is_ok_and(|file| file.len() == 0) {
-            return Ok(None);
-        }
-        let mut run = Run::open(path)?;
-        run.name = name;
-        run.notes.extend(notes);
-        Ok(Some(run))
-    }
-}
-
-/// Saved replies, in any dialect, become our own JSON Lines.
-fn rewrite_as_lines(path: &Path, output: &Path) -> Result<Vec<String>> {
-    let run = Run::open(path)?;
-    let mut file = AtomicFile::create(output)?;
-    for sequence in &run.sequences {
-        let line = json_line(&run, sequence).map_err(|_| {
-            let next_step = "Give the file to `compare` as it is, or make it small with `pack`.";
-            Error::usage("it holds logits already, so there is nothing to record", next_step).in_file(path.display())
-        })?;
-        file.append(line.as_bytes())?;
-    }
-    file.commit().map(|()| run.notes)
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use logitdiff_core::{Error, Result};
 use logitdiff_files::printing::printable;
-use logitdiff_sources::{LogProgress, Observer};
+use logitdiff_sources::{LogProgress, Observer, Progress};
 
 use crate::signals;
 
@@ -38,22 +38,9 @@ pub fn print_note(note: &str) {
     );
 }
 
-/// Runs `work` with a callback for its progress. A bar, or in a log a line, appears once the work has proved long.
+/// Runs `work` with a callback for its progress.
 pub fn with_progress<T>(task: &str, work: impl FnOnce(&(dyn Fn(u64, u64) -> bool + Sync)) -> T) -> T {
-    if !stderr().is_terminal() {
-        let log = LogProgress::new(task);
-        return work(&|done, total| {
-            log.show(done, total);
-            true
-        });
-    }
-    let (start, bar) = (Instant::now(), OnceLock::new());
-    work(&|done, total| {
-        if start.elapsed() > Duration::from_millis(500) {
-            bar.get_or_init(|| progress_bar(task, total)).set_position(done);
-        }
-        true
-    })
+    work(&*Terminal.progress(task))
 }
 
 /// Shows what models and servers are doing.
@@ -74,6 +61,21 @@ impl Observer for Terminal {
         }
         let bar = progress_bar(task, steps as u64);
         Box::new(move |steps| bar.inc(steps as u64))
+    }
+
+    /// A bar, or in a log a line, appears once the work has proved long.
+    fn progress(&self, task: &str) -> Progress<'_> {
+        let is_terminal = stderr().is_terminal();
+        let (log, task) = (LogProgress::new(task), task.to_owned());
+        let (start, bar) = (Instant::now(), OnceLock::new());
+        Box::new(move |done, total| {
+            if !is_terminal {
+                log.show(done, total);
+            } else if start.elapsed() > Duration::from_millis(500) {
+                bar.get_or_init(|| progress_bar(&task, total)).set_position(done);
+            }
+            !signals::is_cancelled()
+        })
     }
 
     fn is_cancelled(&self) -> bool {

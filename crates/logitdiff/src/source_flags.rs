@@ -2,6 +2,10 @@
 
 use std::path::PathBuf;
 
+use logitdiff_sources::{Context, Prompts};
+
+use crate::output;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Models and servers")]
 pub struct SourceFlags {
@@ -11,4 +15,14 @@ pub struct SourceFlags {
     /// Let an hf: model run the code in its repository
     #[arg(long)]
     pub trust_remote_code: bool,
+}
+
+impl SourceFlags {
+    pub fn prompts(&self) -> Prompts {
+        Prompts::from_file(self.prompts.clone())
+    }
+
+    pub fn context(&self) -> Context {
+        Context::with_worker_process(output::observer(), self.trust_remote_code)
+    }
 }

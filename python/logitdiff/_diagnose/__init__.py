@@ -3,13 +3,4 @@
 `anatomy` finds a model's parts and `replay` changes them for a while. The `catalogue` lists the mistakes, `search`
 tries them on a short prefix, `fitting` finds their numbers, and `proof` takes the best to the judge on the whole run.
 Where nothing fits, `suspects` ranks the places to look. `session` runs all of it.
-
-The command runs `PYTHON -m logitdiff._diagnose` and hands it a job as it does the recorder, with these further keys:
-
-    candidate           the path of the run on trial
-    name                what the report calls it
-    options             the options of the comparison, as JSON
-    budget              the seconds that the search may take
-
-`output` is then a folder. It gets `diagnosis.json` and the measurements `before` and, after a replay, `after`.
 """

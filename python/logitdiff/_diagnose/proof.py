@@ -78,7 +78,7 @@ def _parked(logits: Tensor) -> Tensor:
     return parked.copy_(logits)
 
 
-def is_proof(before: Hearing, after: Hearing, gain: float, precision: str) -> bool:
+def is_proof(ratio_before: float, after: Hearing, gain: float, precision: str) -> bool:
     """`gain` is the loss that the theory takes off the positions that were loud.
 
     A pass is not enough. A faint error would pass with any mistake that happens to remove a part of it, so nearly all
@@ -87,7 +87,7 @@ def is_proof(before: Hearing, after: Hearing, gain: float, precision: str) -> bo
     passes = after.verdict in ("identical", "noise")
     if not passes and not (after.report.is_within_floor() and gain > limits.GAIN_OVER_NOISY_BASELINE):
         return False
-    most_left = math.sqrt(1 + limits.UNEXPLAINED_SHARE * max(before.ratio**2 - 1, 0))
+    most_left = math.sqrt(1 + limits.UNEXPLAINED_SHARE * max(ratio_before**2 - 1, 0))
     room = limits.ALIKE_IN_FP32 if precision == "fp32" else 1.0
     is_explained = after.ratio <= room * max(most_left, limits.ALWAYS_EXPLAINED) or gain > limits.DECISIVE_GAIN
     return is_explained and gain > limits.PROMISING_GAIN

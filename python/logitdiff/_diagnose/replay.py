@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from .anatomy import Anatomy, Block
@@ -72,13 +71,3 @@ class Replay(ExitStack):
 
     def logits(self, change: Change) -> None:
         self.logit_edits.append(change)
-
-
-@contextmanager
-def in_precision(anatomy: Anatomy, dtype: torch.dtype) -> Iterator[None]:
-    """Buffers stay as they are, since a model that is loaded in 16 bits keeps its rotary frequencies in fp32."""
-    with Replay(anatomy) as replay:
-        for parameter in anatomy.model.parameters():
-            if parameter.is_floating_point() and parameter.dtype != dtype:
-                replay.weight(parameter, parameter.data.to(dtype))
-        yield

@@ -9,19 +9,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._activations import ROUNDED_PRECISIONS, Activations
+from .._executor.executor import Executor, logits_of
 from .anatomy import Anatomy
 from .recipes import Theory
-from .replay import Feed, Replay, in_precision
-
-_DTYPES = {"fp32": torch.float32, "tf32": torch.float16, "fp16": torch.float16, "bf16": torch.bfloat16}
+from .replay import Feed, Replay
 
 
 class Runner:
-    def __init__(self, anatomy: Anatomy, sequences: list[list[int]], activations: Activations | None) -> None:
-        self.anatomy, self.sequences, self._activations = anatomy, sequences, activations
-        self.dtypes = _DTYPES | (dict.fromkeys(ROUNDED_PRECISIONS, activations.dtype) if activations else {})
-        self._device = next(anatomy.model.parameters()).device
+    def __init__(self, executor: Executor, anatomy: Anatomy, sequences: list[list[int]]) -> None:
+        self.executor, self.anatomy, self.sequences = executor, anatomy, sequences
+        self._device = executor.device
         self._tokens_run = 0.0
         # Each block's output for one input and one theory, from which a mistake in a later block can go on.
         self._outputs: dict[int, Any] = {}
@@ -38,15 +35,11 @@ class Runner:
     @contextmanager
     def committing(self, theory: Theory, precision: str | None = None) -> Iterator[Replay]:
         """With a precision, the model is a baseline: as correct as before, but with that precision's noise."""
-        with in_precision(self.anatomy, self.dtypes[precision or "fp32"]), Replay(self.anatomy) as replay:
+        with self.executor.computing_in(precision or "fp32"), Replay(self.anatomy) as replay:
             if precision == "fp32":
-                # A change in the last bit makes every later rounding fall differently, as another kernel would.
-                first = self.anatomy.embeddings[0] if self.anatomy.embeddings else self.anatomy.blocks[0].module
-                replay.output(first, lambda output: output * (1 + torch.finfo(torch.float32).eps))
+                replay.enter_context(self.executor.nudged())
             for part in theory:
                 part.commit(replay)
-            if self._activations and precision in ROUNDED_PRECISIONS:
-                replay.enter_context(self._activations.rounded(self.anatomy.model, precision))
             yield replay
 
     def logits(self, replay: Replay, sequence: int, length: int | None = None, share: float = 1.0) -> Tensor:
@@ -59,11 +52,8 @@ class Runner:
         offered = {"attention_mask": torch.ones_like(ids), "use_cache": False}
         if feed.positions is not None:
             offered["position_ids"] = feed.positions[None].to(self._device)
-        output = self.anatomy.model(
-            ids, **{name: value for name, value in offered.items() if name in self.anatomy.arguments}
-        )
+        logits = logits_of(self.executor.call(ids, **offered))
         self.count(share * len(feed.tokens))
-        logits = output[0] if isinstance(output, tuple) else getattr(output, "logits", output)
         logits = logits[0] if feed.tokens is tokens else logits[0, feed.rows]
         for change in replay.logit_edits:
             logits = change(logits)

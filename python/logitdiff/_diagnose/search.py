@@ -50,7 +50,7 @@ class Findings:
 class Leads:
     """What the comparison has shown already."""
 
-    before: Hearing
+    ratio: float
     losses: list[Tensor]
     onset: int | None
     bad_blocks: Sequence[int]
@@ -195,7 +195,7 @@ class Search:
             return
         hearing = self._court.hear_logits(logits, self._court.logits(theory, self._precision))
         self.findings.best = Confirmed(
-            theory, losses, gain, hearing, is_proof(self._leads.before, hearing, gain, self._precision)
+            theory, losses, gain, hearing, is_proof(self._leads.ratio, hearing, gain, self._precision)
         )
 
     def _losses_where_loud(self, logits: list[Tensor]) -> Tensor:

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from .. import _native
-from .._compare import compare, open_runs, require
+from .._compare import compare, require
+from .._host import Host
 from .._options import Settings, SourceOptions, all_baselines
 from .._report import Report
+from .._sides import is_module, to_sides
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -33,8 +35,9 @@ class Golden:
 
         Args:
             candidate: The run on trial.
-            reference: What ``--logitdiff-update`` packs: a run, or a function that returns one. No other run of the
-                test touches it. By default the candidate itself, which makes the test one of regression.
+            reference: What ``--logitdiff-update`` packs: a run, a torch module, or a function that returns a run. No
+                other run of the test touches it. By default the candidate itself, which makes the test one of
+                regression.
             baseline: Likewise, the run that gives the noise floor. With an ``hf:`` reference it is recorded for you.
             **options: As for :func:`logitdiff.compare`.
         """
@@ -52,11 +55,13 @@ class Golden:
         return require(report, "" if self._update else f"If the change is meant: {self._command}")
 
     def _write(self, path: Path, reference: Any, candidate: Any, baseline: Any, settings: Settings) -> None:
-        (packed, _, *baselines), _, _ = open_runs(reference, candidate, all_baselines(baseline, ()), settings)
+        host = Host()
+        sides = to_sides(reference, candidate, all_baselines(baseline, ()), settings, host)
+        packed, *baselines = _native.trusted_runs(sides, settings, host)
         path.parent.mkdir(parents=True, exist_ok=True)
         _native.pack(str(path), packed, baselines, settings.judging)
         self._note(f"Wrote {path}")
 
 
 def _made(run: Any) -> Any:
-    return run() if callable(run) else run
+    return run() if callable(run) and not is_module(run) else run

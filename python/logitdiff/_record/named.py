@@ -16,10 +16,11 @@ from .._hooks import tensors_in
 def find_modules(model: Any, names: Sequence[str]) -> dict[str, nn.Module]:
     """Those of `names` that are a module's path, with or without the prefix that a head puts before its base model."""
     modules = dict(model.named_modules(remove_duplicate=False))
-    prefix = f"{model.base_model_prefix}."
+    prefix = f"{getattr(model, 'base_model_prefix', '')}."
     by_path = {prefix + path: module for path, module in modules.items()}
     by_path |= {path.removeprefix(prefix): module for path, module in modules.items()} | modules
-    by_path["last_hidden_state"] = model.base_model if model.base_model is not model else None
+    base_model = getattr(model, "base_model", None)
+    by_path["last_hidden_state"] = base_model if base_model is not model else None
     found: dict[str, nn.Module] = {}
     for name in names:
         pattern = re.compile(re.escape(name).replace(r"\*", r"\d+"))

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
-from transformers.utils import cached_file
 
-from .job import Job
+from .._errors import refusal
+from .._protocol import Model
 
 # What the configurations of sentence-transformers call each way, in their older and their newer form.
 _WAYS = {"mean_tokens": "mean", "cls_token": "cls", "lasttoken": "last", "max_tokens": "max"}
@@ -27,11 +26,11 @@ class Pooling:
     projections: list[tuple[dict[str, Tensor], str]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, job: Job) -> Pooling | None:
-        if job.pooling:
-            way, _, unit = job.pooling.partition(":")
+    def of(cls, model: Model, asked: str | None) -> Pooling | None:
+        if asked:
+            way, _, unit = asked.partition(":")
             return cls(way, bool(unit))
-        return _as_published(job)
+        return _as_published(model)
 
     def __call__(self, states: Tensor, mask: Tensor | None) -> Tensor:
         mask = torch.ones(states.shape[:2], device=states.device) if mask is None else mask
@@ -48,34 +47,38 @@ class Pooling:
         return states.mean(0) if self.way == "mean" else states.amax(0)
 
 
-def _as_published(job: Job) -> Pooling | None:
+def _as_published(model: Model) -> Pooling | None:
     """By the `modules.json` of sentence-transformers, where the model has one."""
+    from safetensors.torch import load_file
+
     pooling = Pooling("")
-    for module in _settings(job, "modules.json") or []:
+    for module in _settings(model, "modules.json") or []:
         kind, folder = module["type"].rpartition(".")[2], module["path"]
         if kind == "Pooling":
-            settings = _settings(job, f"{folder}/config.json")
+            settings = _settings(model, f"{folder}/config.json")
             ways = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "_mode_" in key and on]
             if (way := str(settings.get("pooling_mode") or " and ".join(ways))) not in _WAYS:
-                raise job.error(f"it pools by {way}, which is not known here", "Compare its last_hidden_state.")
+                raise refusal(f"it pools by {way}, which is not known here", "Compare its last_hidden_state.")
             pooling.way = _WAYS[way]
-        elif kind == "Dense" and (weights := _file(job, f"{folder}/model.safetensors")):
-            activation = _settings(job, f"{folder}/config.json")["activation_function"].rpartition(".")[2]
+        elif kind == "Dense" and (weights := _file(model, f"{folder}/model.safetensors")):
+            activation = _settings(model, f"{folder}/config.json")["activation_function"].rpartition(".")[2]
             pooling.projections.append((load_file(weights), activation))
         elif kind == "Normalize":
             pooling.has_unit_length = True
         elif kind != "Transformer":
-            raise job.error(f"its module {kind} is not known here", "Compare its last_hidden_state.")
+            raise refusal(f"its module {kind} is not known here", "Compare its last_hidden_state.")
     return pooling if pooling.way else None
 
 
-def _settings(job: Job, name: str) -> Any:
-    path = _file(job, name)
+def _settings(model: Model, name: str) -> Any:
+    path = _file(model, name)
     return path and json.loads(Path(path).read_bytes())
 
 
-def _file(job: Job, name: str) -> str | None:
+def _file(model: Model, name: str) -> str | None:
+    from transformers.utils import cached_file
+
     try:
-        return str(cached_file(job.model, name, revision=job.revision))
+        return str(cached_file(model.name, name, revision=model.revision))
     except OSError:
         return None

@@ -2,19 +2,45 @@
 
 from __future__ import annotations
 
+import sys
 from datetime import datetime, timezone
-from pathlib import Path
 from typing import Any
 
-import transformers
-from huggingface_hub import try_to_load_from_cache
+import torch
 
-from .job import Job
+from .._executor.executor import Executor
+from .._executor.mode import AS_GIVEN, Mode
+from .._hooks import experts_per_token
+from .._protocol import Score
 
 
-def _quantised_as(model: Any) -> str | None:
+def provenance(
+    executor: Executor, request: Score, mode: Mode, commit: str | None, departure: str | None
+) -> dict[str, str]:
+    """`departure` says how the mode departs from eager, if it does."""
+    model, device, precision = executor.model, executor.device, request.arithmetic.precision
+    facts = {
+        "model": request.model.name,
+        "revision": commit or request.model.revision,
+        "adapter": request.model.adapter,
+        # A live module may compute in less than its weights' dtype, so its precision is inferred as any array's is.
+        "precision": quantised_as(model) or (None if precision == AS_GIVEN else precision),
+        "mode": None if mode.name == AS_GIVEN else mode,
+        "experts_per_token": experts_per_token(model),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device,
+        "torch": torch.__version__,
+        "transformers": sys.modules["transformers"].__version__ if executor.is_transformers else None,
+        "recorded": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+    }
+    if departure is not None:
+        facts["departs_from_eager"] = departure
+        facts["logitdiff_notes"] = f"The mode {mode} {departure}."
+    return {key: str(value) for key, value in facts.items() if value is not None}
+
+
+def quantised_as(model: Any) -> str | None:
     """The precision of a quantised checkpoint's weights, whatever they are computed in."""
-    settings = getattr(model.config, "quantization_config", None)
+    settings = getattr(getattr(model, "config", None), "quantization_config", None)
     if settings is None:
         return None
     settings = settings if isinstance(settings, dict) else settings.to_dict()
@@ -24,36 +50,3 @@ def _quantised_as(model: Any) -> str | None:
     if min(bits) < 8 or settings.get("load_in_4bit") or "fp4" in method.lower():
         return "int4"
     return "fp8" if "fp8" in method.lower() or any(group.get("type") == "float" for group in groups) else "int8"
-
-
-def provenance(job: Job, model: Any, departure: str | None) -> dict[str, str]:
-    """`departure` says how the mode departs from eager, if it does."""
-    import torch
-
-    from .._hooks import experts_per_token
-
-    on_gpu = model.device.type == "cuda"
-    facts = {
-        "model": job.model,
-        "revision": _commit(job) or job.revision,
-        "adapter": job.adapter,
-        "precision": _quantised_as(model) or job.precision,
-        "mode": job.mode,
-        "experts_per_token": experts_per_token(model),
-        "device": torch.cuda.get_device_name(model.device) if on_gpu else model.device,
-        "torch": torch.__version__,
-        "transformers": transformers.__version__,
-        "recorded": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-    }
-    if departure is not None:
-        facts["departs_from_eager"] = departure
-        facts["logitdiff_notes"] = f"The mode {job.mode} {departure}."
-    return {key: str(value) for key, value in facts.items() if value is not None}
-
-
-def _commit(job: Job) -> str | None:
-    """The commit that a branch or tag stood for, which names the cache's folder."""
-    if Path(job.model).is_dir():
-        return None
-    config = try_to_load_from_cache(job.model, "config.json", revision=job.revision)
-    return Path(config).parent.name if isinstance(config, str) else None

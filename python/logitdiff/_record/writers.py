@@ -11,7 +11,6 @@ from torch import Tensor
 from .._arrays import to_host
 from .._native import AtomicFile, TensorWriter
 from .._writing import put_counts
-from .job import Job
 
 
 class DenseWriter:
@@ -41,10 +40,17 @@ class DenseWriter:
 class TopWriter:
     """JSON Lines with the likeliest tokens of each position, a sequence a line."""
 
-    def __init__(self, file: AtomicFile, job: Job, sequences: list[list[int]], provenance: dict[str, str]) -> None:
+    def __init__(
+        self,
+        file: AtomicFile,
+        top_k: int,
+        sequences: list[list[int]],
+        prompt_lengths: list[int | None],
+        provenance: dict[str, str],
+    ) -> None:
         self._file, self._sequences = file, sequences
         self._provenance = {key: value for key, value in provenance.items() if not key.startswith("logitdiff_")}
-        self._prompt_lengths, self._k = job.prompt_lengths, job.top_k or 0
+        self._prompt_lengths, self._k = prompt_lengths, top_k
         self._finished = 0
         self._start_line()
 

@@ -8,7 +8,7 @@ use crate::wording::{count, times};
 use logitdiff_files::{Flag, Spelling};
 
 /// Only `logitdiff diagnose` gives it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Diagnosis {
     /// Whether the reference, run with the `causes`, gives the candidate's logits to within the noise, and no other
@@ -71,6 +71,15 @@ pub enum Stop {
 }
 
 impl Diagnosis {
+    /// `reason` is a clause that can follow "since".
+    pub fn not_searched(reason: String) -> Self {
+        let mistake = "any mistake".to_owned();
+        Self {
+            not_tried: vec![NotTried { mistake, reason }],
+            ..Self::default()
+        }
+    }
+
     /// None where the comparison's own summary says more.
     pub fn summary(&self) -> Option<String> {
         let mistakes = joined(self.mistakes());
@@ -135,7 +144,7 @@ impl Diagnosis {
     /// What was searched. After a proof, what was not tried no longer matters.
     pub fn notes(&self, spelling: Spelling) -> Vec<String> {
         if self.tried.is_empty() && self.stopped.is_none() {
-            return Vec::new();
+            return self.not_tried.iter().map(NotTried::note).collect();
         }
         let mistakes = count(self.tried.values().sum(), "mistake");
         let mut effort = format!("{mistakes} in {:.0} s", self.seconds);
@@ -153,15 +162,19 @@ impl Diagnosis {
             None => format!("Tried {effort}."),
         }];
         if !self.proven {
-            for NotTried { mistake, reason } in &self.not_tried {
-                notes.push(format!("Not tried: {mistake}, since {reason}."));
-            }
+            notes.extend(self.not_tried.iter().map(NotTried::note));
         }
         notes
     }
 
     fn mistakes(&self) -> impl Iterator<Item = &Cause> {
         self.causes.iter().filter(|cause| !cause.suspect)
+    }
+}
+
+impl NotTried {
+    fn note(&self) -> String {
+        format!("Not tried: {}, since {}.", self.mistake, self.reason)
     }
 }
 

@@ -4,11 +4,13 @@ mod basis;
 mod batch;
 pub mod golden;
 mod masks;
+mod own_state;
 mod partial;
 mod sequence;
 
 pub use basis::Basis;
 pub use batch::Batch;
 pub use masks::{MASK_CEILING, is_masked, is_number};
+pub use own_state::OwnState;
 pub use partial::{ActualRows, FLOOR, Logprob, PartialRow, PartialRows, is_floor};
 pub use sequence::{HOLDS_VECTORS, Run, SPELLED_TOKEN_BIT, Scores, Sequence, Start, StoredFloor, UNKNOWN_TOKEN};

@@ -5,7 +5,6 @@ use std::time::Duration;
 use logitdiff_core::{Error, Result};
 use ureq::http::Uri;
 
-use crate::model::Model;
 use crate::source_options::SourceOptions;
 
 const OPTIONS: [&str; 8] = [
@@ -43,7 +42,7 @@ pub struct Address {
     /// How many tokens the server generates after each prompt.
     pub generate: Option<usize>,
     /// The model whose tokenizer gives ids to what the server generates, if it cannot score given tokens.
-    pub tokenizer: Option<Box<Model>>,
+    pub tokenizer: Option<String>,
     pub concurrency: usize,
     pub timeout: Duration,
     pub retries: u32,
@@ -82,7 +81,6 @@ impl Address {
             .parse()
             .ok()
             .filter(|uri: &Uri| uri.host().is_some_and(|host| !host.is_empty()));
-        let tokenizer = options.text("tokenizer");
         Ok(Self {
             uri: uri.ok_or_else(|| {
                 Error::usage("this is not a URL", "Write it like http://localhost:8000.").in_file(url)
@@ -91,9 +89,7 @@ impl Address {
             model: options.text("model"),
             top_k: options.number("top_k", 1..=MAX_TOKENS)?,
             generate: options.number("generate", 0..=MAX_TOKENS)?,
-            tokenizer: tokenizer
-                .map(|name| Model::parse(name.trim_start_matches("hf:"), false).map(Box::new))
-                .transpose()?,
+            tokenizer: options.text("tokenizer"),
             concurrency: options.number("concurrency", 1..=MAX_CONCURRENCY)?.unwrap_or(4),
             timeout: Duration::from_secs_f64(options.number("timeout", 0.001..=86_400.0)?.unwrap_or(120.0)),
             retries: options.number("retries", 0..=100)?.unwrap_or(5),

@@ -6,15 +6,15 @@ use logitdiff_core::{Error, Result};
 use serde_json::json;
 
 use super::client::Response;
+use super::route::Scoring;
 use super::scored::{AUDIT_IT, Scored};
-use super::scorer::Scorer;
 
 /// Enough to make any token the likeliest. The logprobs in the reply are those from before the bias.
 const FORCING_BIAS: f64 = 1000.0;
 /// The bytes that a character can still need.
 const MOST_TOKENS_TO_FINISH: usize = 3;
 
-impl Scorer<'_> {
+impl Scoring<'_> {
     /// Asks for one token after each prefix, and forces it to be the next one so that its own logprob comes back.
     pub fn score_each_prefix(&self, tokens: &[u32], advance: &dyn Fn(usize)) -> Result<Scored> {
         let mut scored = Scored {

@@ -1,6 +1,6 @@
 //! Inference servers: recognising them, recording runs from them, and probing them. Their names stop here.
 //!
-//! `server` tells the engine, `scorer` names the route that it needs, `routes` and `each_prefix` make the requests,
+//! `scorer` is what a comparison asks. `server` tells the engine, `route` names the route that it needs, `routes` and `each_prefix` make the requests,
 //! `scored` checks the replies, and `record` writes the run. A server that has no such route goes to `generation`.
 
 mod address;
@@ -12,6 +12,7 @@ mod listing;
 mod probes;
 mod record;
 mod redaction;
+mod route;
 mod routes;
 mod scored;
 mod scorer;
@@ -20,4 +21,5 @@ mod server;
 pub use address::Address;
 pub use generation::{is_bare, refuse_bare_beside_scored};
 pub use probes::ProbeOutcome;
+pub use scorer::ServerScorer;
 pub use server::Server;

@@ -12,11 +12,11 @@ use logitdiff_files::atomic::AtomicFile;
 
 use super::generation::Generator;
 use super::journal::Journal;
+use super::route::{Route, Scoring};
 use super::scored::Scored;
-use super::scorer::{Route, Scorer};
 use super::server::Server;
-use crate::model::Model;
 use crate::prompts::{Prompt, Task};
+use crate::scorer::{Request, Scorer};
 
 /// Room that a prompt leaves in the context beyond its generation: servers want a token or two for themselves.
 const CONTEXT_MARGIN: usize = 6;
@@ -26,53 +26,49 @@ const DEFAULT_GENERATED: usize = 16;
 const LEFT_OUT: &str = "{}\n";
 
 impl Server {
-    /// Scores each task and writes the run to `output` as JSON Lines. With `fresh`, the tasks are prompts and not
-    /// another run's tokens, so the server may cut them to its context, and generates after them.
-    /// Returns what the user should know about the run.
-    pub fn record(
-        &self,
-        mut tasks: Vec<Task>,
-        fresh: bool,
-        provenance: BTreeMap<String, String>,
-        output: &Path,
-    ) -> Result<Vec<String>> {
+    /// Scores each sequence and writes the run to `output` as JSON Lines. Returns what the user should know about it.
+    pub fn record(&self, request: &Request, output: &Path) -> Result<Vec<String>> {
+        let mut tasks = request.sequences.tasks.clone();
         // Made and dropped, so that a bad path fails now and a kill leaves no temporary file.
         AtomicFile::create(output)?;
         if tasks.is_empty() {
             return Err(Error::usage("there is no sequence to score", "Give at least one."));
         }
         let method = self
-            .choose_method(&mut tasks, fresh)
+            .choose_method(&mut tasks, request.sequences.are_prompts(), request.tokenizer)
             .map_err(|error| error.in_file(&self.address.root))?;
         let recording = Recording {
             server: self,
             method,
-            provenance: self.provenance(provenance),
+            provenance: self.provenance(request.options.precision.as_deref()),
+            tokenizer: request.tokenizer.and_then(|model| model.abilities().tokenizer),
         };
         recording.write(&tasks, output).map(|()| self.take_notes())
     }
 
-    fn choose_method(&self, tasks: &mut [Task], fresh: bool) -> Result<Method<'_>> {
+    /// With `fresh`, the tasks are prompts, which the server may cut to its context and generates after.
+    fn choose_method(&self, tasks: &mut [Task], fresh: bool, tokenizer: Option<&dyn Scorer>) -> Result<Method<'_>> {
         let asked = self.address.generate.unwrap_or(DEFAULT_GENERATED);
         let given = tasks.to_vec();
         self.tokenize_prompts(tasks)?;
-        let Some(scorer) = Scorer::new(self, &tasks[0].prompt)? else {
-            return Generator::new(self, &given, fresh).map(|generator| Method::Generating(Box::new(generator)));
+        let Some(scoring) = Scoring::new(self, &tasks[0].prompt)? else {
+            return Generator::new(self, &given, fresh, tokenizer)
+                .map(|generator| Method::Generating(Box::new(generator)));
         };
         if fresh {
             self.cut_prompts(tasks, asked);
         }
-        let generate = if fresh && scorer.can_generate() { asked } else { 0 };
+        let generate = if fresh && scoring.can_generate() { asked } else { 0 };
         if fresh && generate < asked {
             self.note("The decode path was not checked, since the server gives no ids for what it generates.");
         }
-        if scorer.route == Route::Echo && self.address.top_k.is_none() {
+        if scoring.route == Route::Echo && self.address.top_k.is_none() {
             self.note(format!(
                 "Asked for {} alternatives, which come as text; ,top_k=N on the URL overrides that.",
-                scorer.top_k
+                scoring.top_k
             ));
         }
-        Ok(Method::Scoring { scorer, generate })
+        Ok(Method::Scoring { scoring, generate })
     }
 
     /// Turns text into the server's tokens, if it can.
@@ -104,7 +100,9 @@ impl Server {
         }
     }
 
-    fn provenance(&self, mut known: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    fn provenance(&self, precision: Option<&str>) -> BTreeMap<String, String> {
+        let mut known = BTreeMap::new();
+        known.extend(precision.map(|precision| ("precision".into(), precision.into())));
         known.insert("server".into(), self.engine_name().into());
         known.extend(self.model.clone().map(|model| ("model".into(), model)));
         known
@@ -113,7 +111,7 @@ impl Server {
 
 enum Method<'a> {
     /// The server scores each prompt, and then generates so many tokens.
-    Scoring { scorer: Scorer<'a>, generate: usize },
+    Scoring { scoring: Scoring<'a>, generate: usize },
     /// It can only generate.
     Generating(Box<Generator<'a>>),
 }
@@ -122,6 +120,8 @@ struct Recording<'a> {
     server: &'a Server,
     method: Method<'a>,
     provenance: BTreeMap<String, String>,
+    /// The name of the tokenizer that gives generated tokens their ids.
+    tokenizer: Option<String>,
 }
 
 impl Recording<'_> {
@@ -186,10 +186,9 @@ impl Recording<'_> {
         let address = &self.server.address;
         (&address.root, &self.provenance, index, task).hash(&mut hasher);
         match &self.method {
-            Method::Scoring { scorer, generate } => (scorer.top_k, generate).hash(&mut hasher),
+            Method::Scoring { scoring, generate } => (scoring.top_k, generate).hash(&mut hasher),
             Method::Generating(generator) => {
-                let tokenizer = address.tokenizer.as_deref().map(Model::tokenizer);
-                (generator.way, generator.top_k, generator.count, tokenizer).hash(&mut hasher);
+                (generator.way, generator.top_k, generator.count, &self.tokenizer).hash(&mut hasher);
             }
         }
         hasher.finish()
@@ -205,7 +204,7 @@ impl Recording<'_> {
 
     fn line(&self, index: usize, task: &Task, advance: &dyn Fn(usize)) -> Result<String> {
         let (mut scored, generated_from) = match &self.method {
-            Method::Scoring { scorer, generate } => score_and_generate(scorer, task, *generate, advance)?,
+            Method::Scoring { scoring, generate } => score_and_generate(scoring, task, *generate, advance)?,
             Method::Generating(generator) => generator.generate(index).inspect(|_| advance(generator.count))?,
         };
         // Runs without ids are paired by their order, so there an empty sequence must keep its place.
@@ -223,16 +222,16 @@ impl Recording<'_> {
 
 /// The sequence, and the index of its first generated token.
 fn score_and_generate(
-    scorer: &Scorer,
+    scoring: &Scoring,
     task: &Task,
     count: usize,
     advance: &dyn Fn(usize),
 ) -> Result<(Scored, Option<usize>)> {
-    let mut scored = scorer.score(&task.prompt, advance)?;
+    let mut scored = scoring.score(&task.prompt, advance)?;
     let Some(prompt) = task.prompt.ids().filter(|_| count > 0) else {
         return Ok((scored, task.generated_from));
     };
-    let generated = scorer.generate(prompt, count)?;
+    let generated = scoring.generate(prompt, count)?;
     let generated_from = (!generated.tokens.is_empty()).then_some(prompt.len());
     scored.tokens.extend(generated.tokens);
     scored.rows.extend(generated.rows);

@@ -4,14 +4,14 @@ use logitdiff_core::Result;
 use serde_json::{Value, json};
 
 use super::client::Response;
+use super::route::{Route, Scoring, TOP_KS};
 use super::scored::Scored;
-use super::scorer::{Route, Scorer, TOP_KS};
 use super::server::{COMPLETIONS, Engine, Server};
 use crate::prompts::Prompt;
 
 const GIVE_IDS: &str = "Give token ids: lists of them in --prompts FILE, or another run with --like.";
 
-impl<'a> Scorer<'a> {
+impl<'a> Scoring<'a> {
     /// None if the server cannot score given tokens. One that is not known is tried on the start of `sample`, by the
     /// best route first.
     pub fn new(server: &'a Server, sample: &Prompt) -> Result<Option<Self>> {
@@ -33,16 +33,16 @@ impl<'a> Scorer<'a> {
             Prompt::Text(_) => Prompt::Text("One, two, three".into()),
         };
         let by_id = matches!(sample, Prompt::Ids(_)).then(|| by(Route::PromptLogprobs, most));
-        for scorer in by_id.into_iter().chain([by(Route::Echo, most)]) {
-            let response = server.client.post(COMPLETIONS, &scorer.scoring_request(&sample))?;
-            if scorer.read_prompt(&response, &sample).is_ok() {
-                return Ok(Some(scorer));
+        for scoring in by_id.into_iter().chain([by(Route::Echo, most)]) {
+            let response = server.client.post(COMPLETIONS, &scoring.scoring_request(&sample))?;
+            if scoring.read_prompt(&response, &sample).is_ok() {
+                return Ok(Some(scoring));
             }
         }
         // An echo with a fault is still the route, so that the first real request says what is wrong with it.
-        let scorer = by(Route::Echo, fewer);
-        let response = server.client.post(COMPLETIONS, &scorer.scoring_request(&sample))?;
-        Ok(is_echo(&response).then_some(scorer))
+        let scoring = by(Route::Echo, fewer);
+        let response = server.client.post(COMPLETIONS, &scoring.scoring_request(&sample))?;
+        Ok(is_echo(&response).then_some(scoring))
     }
 
     /// A row for every token of `prompt` but the last. `advance` is told of tokens as they are scored.

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::client::Response;
-use super::scorer::{Route, Scorer};
+use super::route::{Route, Scoring};
 use super::server::Server;
 use crate::prompts::Prompt;
 
@@ -93,7 +93,7 @@ impl Server {
     }
 }
 
-impl Scorer<'_> {
+impl Scoring<'_> {
     /// The prompt's tokens with their rows.
     pub fn read_prompt(&self, response: &Response, prompt: &Prompt) -> Result<Scored> {
         let ignored = || {

@@ -1,52 +1,56 @@
-//! The routes by which servers score given tokens.
+//! A server as a [`Scorer`].
 
-use super::server::{COMPLETIONS, Engine, Server};
+use std::path::Path;
+use std::sync::Arc;
 
-/// The most alternatives that vLLM, Ollama and OpenAI's chat give without a special setting, which is enough to measure
-/// the noise, and the most that OpenAI's completions and some of their imitations give.
-pub const TOP_KS: [usize; 2] = [20, 5];
+use logitdiff_core::Result;
 
-/// How a server scores a prompt.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Route {
-    /// vLLM's `prompt_logprobs`, which are keyed by id.
-    PromptLogprobs,
-    /// SGLang's `/generate`.
-    InputLogprobs,
-    /// llama.cpp, which only scores the token after a prompt.
-    EachPrefix,
-    /// OpenAI's `echo`, which names tokens by their text.
-    Echo,
+use super::address::Address;
+use super::server::Server;
+use crate::observer::Observer;
+use crate::scorer::{Abilities, Answer, Request, Scored, Scorer};
+use crate::scratch::RunFile;
+
+pub struct ServerScorer {
+    server: Server,
+    /// The tokenizer that the URL names. It is preferred to one that another side lends.
+    tokenizer: Option<Arc<dyn Scorer>>,
 }
 
-/// A server, with the way in which it is asked.
-pub struct Scorer<'a> {
-    pub server: &'a Server,
-    pub route: Route,
-    pub top_k: usize,
+impl ServerScorer {
+    pub fn connect(
+        address: &Address,
+        tokenizer: Option<Arc<dyn Scorer>>,
+        observer: &Arc<dyn Observer>,
+    ) -> Result<Self> {
+        let server = Server::connect(address, observer)?;
+        Ok(Self { server, tokenizer })
+    }
 }
 
-impl Scorer<'_> {
-    /// Whether generated tokens come with their ids, without which no reference can score them.
-    pub fn can_generate(&self) -> bool {
-        self.route != Route::Echo && (self.route != Route::PromptLogprobs || self.server.engine == Engine::Vllm)
+impl Scorer for ServerScorer {
+    fn name(&self) -> String {
+        self.server.address.root.clone()
     }
 
-    pub fn path(&self) -> &'static str {
-        match self.route {
-            Route::PromptLogprobs | Route::Echo => COMPLETIONS,
-            Route::InputLogprobs => "/generate",
-            Route::EachPrefix => "/completion",
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            generates: true,
+            ..Abilities::default()
         }
     }
 
-    /// The parameter that asks for the prompt's logprobs, to name when it is ignored.
-    pub fn prompt_parameter(&self) -> &'static str {
-        match self.route {
-            Route::PromptLogprobs => "prompt_logprobs",
-            Route::InputLogprobs => "logprob_start_len",
-            Route::EachPrefix => "n_probs",
-            Route::Echo => "echo",
-        }
+    fn score(&self, request: &Request) -> Result<Answer<Scored>> {
+        let file = RunFile::temporary()?;
+        let notes = self.record(request, file.path())?.required(self)?;
+        Scored::open(file, self.name(), notes).map(Answer::Given)
+    }
+
+    fn record(&self, request: &Request, output: &Path) -> Result<Answer<Vec<String>>> {
+        let request = Request {
+            tokenizer: self.tokenizer.as_deref().or(request.tokenizer),
+            ..*request
+        };
+        self.server.record(&request, output).map(Answer::Given)
     }
 }

@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use logitdiff_core::internal::{Control, diagnosed};
 use logitdiff_core::{Options, Precision, Result};
-use logitdiff_sources::{Settings, search_for_cause, tokenizer};
+use logitdiff_sources::{Given, Settings, diagnose};
 
 use crate::report_flags::ComparisonFlags;
+use crate::signals;
 use crate::source_flags::SourceFlags;
-use crate::{output, signals};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 identical or noise, 1 diverged, 2 bad usage or input, 3 inconclusive.")]
@@ -44,24 +43,15 @@ impl Arguments {
         let mut options = Options::default();
         options.precision = self.precision;
         let settings = Settings {
-            prompts: self.sources.prompts.clone(),
-            precision: self.precision,
-            checkpoint: self.checkpoint.clone(),
-            trust_remote_code: self.sources.trust_remote_code,
-            ..Settings::new(output::observer())
+            options,
+            prompts: self.sources.prompts(),
+            checkpoint: self.checkpoint,
+            tokenizer: None,
+            context: self.sources.context(),
         };
         signals::let_ctrl_c_cancel();
-        let (searched, model) =
-            search_for_cause(&self.model, &self.candidate, &options, self.budget.into(), &settings)?;
-        let vocabulary = tokenizer::token_bytes(None, Some(&model));
-        let report = diagnosed(
-            &searched,
-            &options,
-            Control {
-                vocabulary: vocabulary.as_deref(),
-                ..Control::default()
-            },
-        )?;
+        let (model, candidate) = (Given::Named(self.model), Given::Named(self.candidate));
+        let report = diagnose(model, candidate, self.budget.into(), &settings)?;
         outputs.write(&report)?;
         Ok(report.verdict().exit_code())
     }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use logitdiff_core::Result;
 use logitdiff_sources::{Given, Recording, recording_precision};
 
-use crate::output;
 use crate::source_flags::SourceFlags;
 
 #[derive(clap::Args)]
@@ -37,13 +36,12 @@ impl Arguments {
             source: self.source,
             output: self.output,
             like: self.like.map(Given::Named),
-            prompts: self.sources.prompts,
+            prompts: self.sources.prompts.clone(),
             precision: self.precision,
             layers: self.layers,
             mode: self.mode,
-            trust_remote_code: self.sources.trust_remote_code,
         };
-        recording.run(&output::observer())?;
+        recording.run(&self.sources.context())?;
         Ok(0)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use logitdiff_core::Result;
-use logitdiff_core::internal::Control;
+use logitdiff_sources::{Context, check_weights};
 
 use crate::output;
 use crate::report_flags::ReportFlags;
@@ -22,14 +22,9 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<i32> {
         let outputs = self.outputs.open([&self.reference, &self.candidate].into_iter())?;
-        let checked = output::with_progress("comparing weights", |progress| {
-            let control = Control {
-                progress: Some(progress),
-                ..Control::default()
-            };
-            logitdiff_sources::check(&self.reference, &self.candidate, output::observer().as_ref(), control)
-        })?;
-        outputs.write(&checked.report)?;
-        Ok(checked.report.verdict().exit_code())
+        let context = Context::with_worker_process(output::observer(), false);
+        let report = check_weights(&self.reference, &self.candidate, &context)?;
+        outputs.write(&report)?;
+        Ok(report.verdict().exit_code())
     }
 }

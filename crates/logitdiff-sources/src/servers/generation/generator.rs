@@ -9,9 +9,10 @@ use super::prompts::{Posed, Tokenized, pose_as_given};
 use super::reading::{Generation, until_unclear};
 use super::way::Way;
 use crate::prompts::Task;
+use crate::scorer::Scorer;
 use crate::servers::client::Response;
+use crate::servers::route::TOP_KS;
 use crate::servers::scored::Scored;
-use crate::servers::scorer::TOP_KS;
 use crate::servers::server::{Engine, Server};
 
 /// The generated tokens are all the evidence, so they are more than where the prompts are scored too.
@@ -45,12 +46,11 @@ struct Failures {
 
 impl<'a> Generator<'a> {
     /// Tries each way on the first prompt. Without `fresh`, the tasks are those of another run.
-    pub fn new(server: &'a Server, tasks: &[Task], fresh: bool) -> Result<Self> {
+    pub fn new(server: &'a Server, tasks: &[Task], fresh: bool, tokenizer: Option<&dyn Scorer>) -> Result<Self> {
         let count = server.address.generate.unwrap_or(DEFAULT_COUNT);
         refuse_impossible(tasks, fresh, count)?;
-        let observer = server.observer.as_ref();
-        let model = server.address.tokenizer.as_deref().filter(|_| fresh);
-        let tokenized = model.map(|model| Tokenized::new(model, tasks, observer)).transpose()?;
+        let model = tokenizer.filter(|_| fresh);
+        let tokenized = model.map(|model| Tokenized::new(model, tasks)).transpose()?;
         let tokens = tokenized.as_ref().map(|Tokenized { vocabulary, .. }| ModelTokens {
             names: Names::new(vocabulary, server.engine == Engine::TensorRt),
             vocabulary: vocabulary.clone(),
@@ -66,7 +66,7 @@ impl<'a> Generator<'a> {
         let mut failures = Failures::default();
         for way in Way::all_of(server.engine) {
             let posed = match &tokenized {
-                Some(tokenized) => tokenized.pose(way, observer),
+                Some(tokenized) => tokenized.pose(way),
                 None => Ok(pose_as_given(tasks, way)),
             };
             match posed {

@@ -1,16 +1,11 @@
 //! What is sent for each prompt, and the tokens that the server must make of it.
 
-use std::fs;
-
 use logitdiff_core::{Error, Result};
 use logitdiff_text::{Detokenizer, SpecialTokens, Vocabulary};
-use serde_json::json;
 
 use super::way::Way;
-use crate::model::Model;
-use crate::observer::Observer;
 use crate::prompts::{Prompt, Task};
-use crate::scratch::scratch_folder;
+use crate::scorer::{PromptForm, Scorer};
 use crate::tokenizer;
 
 /// One prompt in the form that a way takes.
@@ -22,7 +17,7 @@ pub struct Posed {
 
 /// The prompts as a model's tokens.
 pub struct Tokenized<'a> {
-    model: &'a Model,
+    model: &'a dyn Scorer,
     pub vocabulary: Vocabulary,
     prompts: Vec<Vec<u32>>,
 }
@@ -38,15 +33,18 @@ pub fn pose_as_given(tasks: &[Task], way: Way) -> Option<Vec<Posed>> {
 }
 
 impl<'a> Tokenized<'a> {
-    pub fn new(model: &'a Model, tasks: &[Task], observer: &dyn Observer) -> Result<Self> {
+    pub fn new(model: &'a dyn Scorer, tasks: &[Task]) -> Result<Self> {
         let given: Option<Vec<Vec<u32>>> = tasks.iter().map(|task| task.prompt.ids().map(Vec::from)).collect();
         let prompts = match given {
             Some(ids) => ids,
-            None => tokenize(model, tasks.iter().map(|task| &task.prompt), false, observer)?,
+            None => {
+                let texts: Vec<Prompt> = tasks.iter().map(|task| task.prompt.clone()).collect();
+                model.tokenize(&texts, PromptForm::Whole)?
+            }
         };
         Ok(Self {
             model,
-            vocabulary: tokenizer::load(&model.tokenizer())?,
+            vocabulary: tokenizer::load(&model.abilities().tokenizer.unwrap_or_default())?,
             prompts,
         })
     }
@@ -63,7 +61,7 @@ impl<'a> Tokenized<'a> {
     }
 
     /// None if `way` would only repeat another.
-    pub fn pose(&self, way: Way, observer: &dyn Observer) -> Result<Option<Vec<Posed>>> {
+    pub fn pose(&self, way: Way) -> Result<Option<Vec<Posed>>> {
         let (sent, ids) = match way {
             Way::Ids => (
                 self.prompts.iter().cloned().map(Prompt::Ids).collect(),
@@ -76,7 +74,7 @@ impl<'a> Tokenized<'a> {
             },
             Way::Chat { .. } => {
                 let texts = self.texts("")?;
-                let ids = tokenize(self.model, texts.iter(), true, observer)?;
+                let ids = self.model.tokenize(&texts, PromptForm::Chat)?;
                 (texts, ids)
             }
         };
@@ -103,26 +101,4 @@ impl<'a> Tokenized<'a> {
         }
         Ok(texts)
     }
-}
-
-fn tokenize<'a>(
-    model: &Model,
-    prompts: impl Iterator<Item = &'a Prompt>,
-    as_chats: bool,
-    observer: &dyn Observer,
-) -> Result<Vec<Vec<u32>>> {
-    let folder = scratch_folder()?;
-    let path = folder.path().join("prompts.json");
-    fs::write(&path, json!(prompts.collect::<Vec<_>>()).to_string()).map_err(|error| {
-        Error::io(error.to_string(), "Make room there, or set TMPDIR to another folder.").in_file(path.display())
-    })?;
-    let tasks = if as_chats {
-        model.tokenize_chats(&path, observer)
-    } else {
-        model.tokenize(Some(&path), observer)
-    }?;
-    Ok(tasks
-        .iter()
-        .map(|task| task.prompt.ids().unwrap_or_default().to_vec())
-        .collect())
 }

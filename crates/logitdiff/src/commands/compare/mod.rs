@@ -5,12 +5,10 @@ mod waiver;
 
 use std::path::PathBuf;
 
-use logitdiff_core::internal::{Control, compare_with};
 use logitdiff_core::{Options, Precision, Result};
 use logitdiff_files::printing::printable;
-use logitdiff_sources::{Given, Runs, Settings, open_comparison, tokenizer};
+use logitdiff_sources::{Given, Settings, compare, tokenizer};
 
-use crate::output;
 use crate::report_flags::ComparisonFlags;
 use crate::source_flags::SourceFlags;
 
@@ -52,7 +50,6 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
-        let options = self.options();
         let tokenizer_file = self.tokenizer.as_deref().map(tokenizer::local_file);
         let others = [
             &tokenizer_file,
@@ -62,21 +59,18 @@ impl Arguments {
         ];
         let outputs = self.outputs.open(self.sides().chain(others.into_iter().flatten()))?;
         let exit_code = self.waiver.open()?;
-        let given = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
-        let runs = self.open_runs()?;
-        let vocabulary = tokenizer::token_bytes(given, runs.model.as_deref());
-        let report = output::with_progress("comparing", |progress| {
-            let control = Control {
-                progress: Some(progress),
-                vocabulary: vocabulary.as_deref(),
-            };
-            compare_with(&runs.reference, &runs.candidate, &runs.baselines, &options, control)
-        })?;
-        let report = report.with_checkpoint(runs.checkpoint);
+        let settings = Settings {
+            options: self.options(),
+            prompts: self.sources.prompts(),
+            checkpoint: self.checkpoint.clone(),
+            tokenizer: self.tokenizer.clone(),
+            context: self.sources.context(),
+        };
+        let report = compare(self.sides().cloned().map(Given::Named).collect(), &settings)?;
         outputs.write(&report)?;
         let exit_code = exit_code(&report);
         let has_cause = exit_code != 0 && !report.findings().is_empty();
-        let is_decoder = !runs.reference.provenance.contains_key("inputs");
+        let is_decoder = !report.reference_provenance().contains_key("inputs");
         if let Some(command) = self.diagnose_command().filter(|_| has_cause && is_decoder) {
             self.outputs
                 .print_after_report(&format!("To name the cause, run:\n  {command}"))?;
@@ -112,18 +106,6 @@ impl Arguments {
         );
         words.extend(self.sources.trust_remote_code.then_some("--trust-remote-code"));
         Some(printable(&shlex::try_join(words).ok()?))
-    }
-
-    fn open_runs(&self) -> Result<Runs> {
-        let settings = Settings {
-            prompts: self.sources.prompts.clone(),
-            precision: self.precision,
-            checkpoint: self.checkpoint.clone(),
-            layer_map: self.layer_map.iter().cloned().collect(),
-            trust_remote_code: self.sources.trust_remote_code,
-            observer: output::observer(),
-        };
-        open_comparison(self.sides().cloned().map(Given::Named).collect(), &settings)
     }
 
     fn options(&self) -> Options {

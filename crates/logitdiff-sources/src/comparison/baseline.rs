@@ -1,0 +1,109 @@
+//! Asks the reference model for a second run, which shows how much noise the candidate is allowed.
+
+use logitdiff_core::internal::baseline_precision;
+use logitdiff_core::{Precision, Result, Run};
+
+use crate::scorer::{Answer, Request, RunOptions, Scorer};
+
+/// Other ways to compute the same thing, by how little they ask of a model.
+const MODES: [&str; 4] = ["sdpa", "eager", "chunked", "padded"];
+
+/// The precision that the candidate is held to. The report says so where it is inferred.
+pub fn precision(reference: &Run, candidate: &Run, stated: Option<Precision>) -> Result<Option<Precision>> {
+    match stated {
+        Some(stated) => Ok(Some(stated)),
+        None => baseline_precision(reference, candidate),
+    }
+}
+
+/// On a checkpoint's own weights, all that is left of int8 and fp8 is the rounding of the activations.
+pub fn can_compute_in(precision: Precision, has_checkpoint: bool) -> bool {
+    match precision {
+        Precision::Fp32 | Precision::Fp16 | Precision::Bf16 => true,
+        Precision::Int8 | Precision::Fp8 => has_checkpoint,
+        _ => false,
+    }
+}
+
+/// Returns the baseline, if the model can give one, and a note that says what it is or why there is none.
+pub fn record(
+    model: &dyn Scorer,
+    of_reference: &Request,
+    precision: Option<Precision>,
+    reference: &Run,
+    candidate: &Run,
+) -> Result<(Option<Run>, String)> {
+    let Some(precision) = precision else {
+        return Ok(none_since("nothing says what precision it should have"));
+    };
+    if !can_compute_in(precision, of_reference.options.weights.is_some()) {
+        return Ok(none_since(&format!("transformers does not compute in {precision}")));
+    }
+    let options = options(
+        of_reference.options,
+        precision,
+        mode_of_the_same_model(candidate, reference),
+    );
+    let request = Request {
+        options: &options,
+        ..*of_reference
+    };
+    let run = match model.score(&request)? {
+        Answer::Given(scored) => scored.run,
+        Answer::Declined(reason) => return Ok(none_since(&reason)),
+    };
+    let how = match precision {
+        Precision::Int8 | Precision::Fp8 => "with its activations rounded to",
+        _ => "in",
+    };
+    let mode = run.provenance.get("mode").map_or("eager", String::as_str);
+    let note = format!(
+        "The baseline recorded for it is the reference model {how} {}, mode {mode}; --baseline gives another.",
+        options.precision()
+    );
+    Ok((Some(run), note))
+}
+
+fn none_since(reason: &str) -> (Option<Run>, String) {
+    (None, format!("Recorded no baseline, since {reason}."))
+}
+
+fn options(of_reference: &RunOptions, precision: Precision, candidate_mode: Option<&str>) -> RunOptions {
+    // A reference of low precision is there because fp32 does not fit, and its own noise is then the floor.
+    let precision = if precision == Precision::Fp32 && of_reference.precision() != "fp64" {
+        of_reference.precision().to_owned()
+    } else {
+        precision.to_string()
+    };
+    // The reference's own mode comes first, so that only the precision differs if that is enough.
+    let reference_mode = without_size(of_reference.mode());
+    let mut modes = MODES;
+    modes.sort_by_key(|&mode| mode != reference_mode);
+
+    let mut baseline_modes = Vec::new();
+    for mode in modes {
+        // A baseline that repeats the reference measures nothing, and one that repeats the candidate excuses anything.
+        let repeats_reference = precision == of_reference.precision() && mode == reference_mode;
+        if !repeats_reference && Some(mode) != candidate_mode {
+            baseline_modes.push(mode.to_owned());
+        }
+    }
+    RunOptions {
+        precision: Some(precision),
+        mode: None,
+        baseline_modes,
+        ..of_reference.clone()
+    }
+}
+
+/// The mode in which the candidate was recorded, if it is a recording of the reference's own model.
+fn mode_of_the_same_model<'a>(candidate: &'a Run, reference: &Run) -> Option<&'a str> {
+    let mode = candidate.provenance.get("mode")?;
+    let is_same_model = candidate.provenance.get("model")? == reference.provenance.get("model")?;
+    is_same_model.then_some(without_size(mode))
+}
+
+/// `chunked` for `chunked:24`.
+fn without_size(mode: &str) -> &str {
+    mode.split(':').next().unwrap_or(mode)
+}

@@ -1,0 +1,90 @@
+//! The candidate's checkpoint in a comparison: it is checked, and decoded so that the reference's code can run on it.
+
+use std::path::{Path, PathBuf};
+
+use logitdiff_core::internal::{CheckpointReport, Control};
+use logitdiff_core::{Error, Options, Precision, Result, Run, compare};
+use logitdiff_weights::check_weights;
+use tempfile::TempDir;
+
+use crate::scorer::{Request, RunOptions, Scorer, Weights};
+use crate::scratch::scratch_folder;
+use crate::source::{Context, Source, refuse_missing_prefix};
+
+pub struct Checkpoint {
+    report: CheckpointReport,
+    origin: PathBuf,
+    /// Its values in fp32, as a model that transformers can load.
+    decoded: TempDir,
+}
+
+impl Checkpoint {
+    pub fn decode(path: &Path, reference: &Source, context: &Context) -> Result<Self> {
+        let Some(model) = reference.model() else {
+            let cause = "--checkpoint runs the reference's code on other weights, so the reference must be a model";
+            return Err(Error::usage(cause, "Give it as hf:MODEL."));
+        };
+        let (original, copy) = (model.weights_folder()?, weights_path(path, context)?);
+        let progress = context.observer.progress("comparing weights");
+        let control = Control {
+            progress: Some(&*progress),
+            ..Control::default()
+        };
+        let checked = check_weights(
+            (&original, &model.name()),
+            (&copy, &path.display().to_string()),
+            control,
+        )?;
+        let decoded = scratch_folder()?;
+        checked.export(decoded.path())?;
+        Ok(Self {
+            report: checked.report.in_brief(),
+            origin: path.to_owned(),
+            decoded,
+        })
+    }
+
+    pub fn weights(&self) -> Weights {
+        Weights {
+            folder: self.decoded.path().to_owned(),
+            origin: self.origin.clone(),
+        }
+    }
+
+    /// The cost is how far `on_checkpoint`, the answer to `request`, lies from the same run on the model's own weights.
+    pub fn report_with_cost(
+        &self,
+        model: &dyn Scorer,
+        request: &Request,
+        on_checkpoint: &Run,
+    ) -> Result<CheckpointReport> {
+        let on_own_weights = RunOptions {
+            weights: None,
+            layers: None,
+            ..request.options.clone()
+        };
+        let original = model
+            .score(&Request {
+                options: &on_own_weights,
+                ..*request
+            })?
+            .required(model)?
+            .run;
+        let mut options = Options::default();
+        options.precision = Some(Precision::Int4);
+        // Weights that give nothing but NaN have no cost to state, and their own finding says so.
+        Ok(match compare(&original, on_checkpoint, &[], &options) {
+            Ok(cost) => self.report.clone().with_cost(cost.metrics()),
+            Err(_) => self.report.clone(),
+        })
+    }
+}
+
+/// Where the weights of `source`, a path or `hf:MODEL`, lie on this machine.
+pub fn weights_path(source: &Path, context: &Context) -> Result<PathBuf> {
+    if let Some(model) = source.to_str().unwrap_or_default().strip_prefix("hf:") {
+        return context.model(model)?.weights_folder();
+    }
+    refuse_missing_prefix(source)?;
+    Ok(source.to_owned())
+}

@@ -1,0 +1,161 @@
+//! Carries out a plan.
+
+use std::path::Path;
+
+use logitdiff_core::internal::CheckpointReport;
+use logitdiff_core::{Precision, Result, Run};
+
+use super::baseline;
+use super::plan::{CANDIDATE, Plan, Purpose, REFERENCE, Tokens};
+use super::settings::Settings;
+use crate::outputs::Outputs;
+use crate::prompts::Sequences;
+use crate::scorer::{Request, Scored, Scorer, tokenized};
+use crate::scratch::RunFile;
+use crate::servers;
+use crate::source::Source;
+
+pub struct Runs {
+    pub reference: Run,
+    pub candidate: Run,
+    pub baselines: Vec<Run>,
+    /// The precision in which the reference was asked for a baseline, if it was.
+    pub(crate) baseline_precision: Option<Precision>,
+    /// The file that a scorer has recorded the candidate into.
+    recorded_candidate: Option<RunFile>,
+    pub(crate) checkpoint: Option<CheckpointReport>,
+}
+
+impl Runs {
+    pub(crate) fn get(plan: &Plan, settings: &Settings) -> Result<Self> {
+        let mut made = Made::new(plan);
+        let sequences = match &plan.tokens {
+            Tokens::NotNeeded => return made.into_runs(),
+            Tokens::OfARun(sequences) => sequences.clone(),
+            Tokens::OfPrompts(prompts) => with_ids(prompts, plan.tokenizer.as_deref())?.fixed(),
+            Tokens::OfFirstRun { side, prompts } => made.run_first(*side, prompts)?,
+        };
+        let outputs = match made.runs[CANDIDATE].as_ref().or(made.runs[REFERENCE].as_ref()) {
+            Some(run) => Outputs::like(run, &settings.options.layer_map),
+            None => Outputs::default(),
+        };
+        for side in 0..plan.sources.len() {
+            made.run_if_missing(side, &sequences, &outputs)?;
+        }
+        let mut runs = made.into_runs()?;
+
+        if let Some(model) = plan.sources[REFERENCE].model() {
+            let of_reference = request(plan, REFERENCE, &sequences, &outputs);
+            if runs.baselines.is_empty() {
+                runs.add_baseline(model.as_ref(), &of_reference, settings.options.precision)?;
+            }
+            if let Some(checkpoint) = &plan.checkpoint {
+                runs.checkpoint = Some(checkpoint.report_with_cost(model.as_ref(), &of_reference, &runs.reference)?);
+            }
+        }
+        Ok(runs)
+    }
+
+    /// None where the candidate is in memory.
+    pub(crate) fn candidate_file<'a>(&'a self, plan: &'a Plan) -> Option<&'a Path> {
+        let file = match &plan.sources[CANDIDATE] {
+            Source::Run(given) => &given.file,
+            Source::Scorer(_) => &self.recorded_candidate,
+        };
+        file.as_ref().map(RunFile::path)
+    }
+
+    fn add_baseline(&mut self, model: &dyn Scorer, of_reference: &Request, stated: Option<Precision>) -> Result<()> {
+        self.baseline_precision = baseline::precision(&self.reference, &self.candidate, stated)?;
+        let (run, note) = baseline::record(
+            model,
+            of_reference,
+            self.baseline_precision,
+            &self.reference,
+            &self.candidate,
+        )?;
+        self.baselines.extend(run);
+        self.candidate.notes.push(note);
+        Ok(())
+    }
+}
+
+/// The runs that are there so far, by side.
+struct Made<'a> {
+    plan: &'a Plan,
+    runs: Vec<Option<Run>>,
+    recorded_candidate: Option<RunFile>,
+}
+
+impl<'a> Made<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        let runs = plan.sources.iter().map(|source| source.run().cloned()).collect();
+        Self {
+            plan,
+            runs,
+            recorded_candidate: None,
+        }
+    }
+
+    /// Returns the sequences that the other sides must score.
+    fn run_first(&mut self, side: usize, prompts: &Sequences) -> Result<Sequences> {
+        let own_tokenizer = self.plan.sources[side]
+            .scorer()
+            .filter(|scorer| scorer.abilities().tokenizer.is_some());
+        let prompts = with_ids(
+            prompts,
+            own_tokenizer.or(self.plan.tokenizer.as_ref()).map(AsRef::as_ref),
+        )?;
+        let run = self.run_if_missing(side, &prompts, &Outputs::default())?;
+        // A server that names its tokens only by their text leaves the others to read the same prompts.
+        Ok(Sequences::of_run(run).unwrap_or(prompts.fixed()))
+    }
+
+    fn run_if_missing(&mut self, side: usize, sequences: &Sequences, outputs: &Outputs) -> Result<&Run> {
+        if let (None, Source::Scorer(scorer)) = (&self.runs[side], &self.plan.sources[side]) {
+            let answer = scorer.score(&request(self.plan, side, sequences, outputs))?;
+            let Scored { mut run, file } = answer.required(scorer.as_ref())?;
+            let reference_is_fixed = self.plan.sources[REFERENCE].run().is_some();
+            if scorer.abilities().generates && reference_is_fixed && !servers::is_bare(&run) {
+                let note = "The decode path was not checked, since a file cannot score new tokens; an hf: model can.";
+                run.notes.push(note.into());
+            }
+            if side == CANDIDATE && self.plan.purpose == Purpose::Search {
+                self.recorded_candidate = file;
+            }
+            self.runs[side] = Some(run);
+        }
+        Ok(self.runs[side].as_ref().expect("a side is a run or a scorer"))
+    }
+
+    fn into_runs(self) -> Result<Runs> {
+        let mut runs: Vec<Run> = self.runs.into_iter().flatten().collect();
+        servers::refuse_bare_beside_scored(&runs)?;
+        let baselines = runs.split_off(CANDIDATE + 1);
+        Ok(Runs {
+            candidate: runs.remove(CANDIDATE),
+            reference: runs.remove(REFERENCE),
+            baselines,
+            baseline_precision: None,
+            recorded_candidate: self.recorded_candidate,
+            checkpoint: None,
+        })
+    }
+}
+
+fn request<'a>(plan: &'a Plan, side: usize, sequences: &'a Sequences, outputs: &'a Outputs) -> Request<'a> {
+    Request {
+        sequences,
+        options: &plan.options[side],
+        outputs,
+        tokenizer: plan.tokenizer.as_deref(),
+    }
+}
+
+/// Without a tokenizer the prompts stay text, which a server can read.
+fn with_ids(prompts: &Sequences, tokenizer: Option<&dyn Scorer>) -> Result<Sequences> {
+    match tokenizer {
+        Some(tokenizer) => tokenized(prompts, tokenizer),
+        None => Ok(prompts.clone()),
+    }
+}

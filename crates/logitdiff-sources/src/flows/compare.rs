@@ -1,0 +1,58 @@
+//! `compare`: understand the sides, plan, get the runs, and judge them.
+
+use logitdiff_core::internal::{Control, compare_with};
+use logitdiff_core::{Report, Result};
+
+use crate::comparison::{Plan, Purpose, Runs, Settings};
+use crate::source::{Given, Source};
+use crate::tokenizer;
+
+/// `sides` is the reference, the candidate and then any baselines.
+pub fn compare(sides: Vec<Given>, settings: &Settings) -> Result<Report> {
+    let sources = Source::open_all(sides, &settings.context)?;
+    let Compared { report, runs, .. } = compare_sources(sources, Purpose::Verdict, settings)?;
+    Ok(report.with_checkpoint(runs.checkpoint))
+}
+
+/// Only the runs, with the baseline that a model records, as for a golden.
+pub fn get_runs(sides: Vec<Given>, settings: &Settings) -> Result<Runs> {
+    let sources = Source::open_all(sides, &settings.context)?;
+    Runs::get(&Plan::new(sources, Purpose::Verdict, settings)?, settings)
+}
+
+/// A finished comparison, with all that a search can go on from.
+pub(super) struct Compared {
+    pub plan: Plan,
+    pub runs: Runs,
+    /// It does not yet speak of the checkpoint.
+    pub report: Report,
+    pub vocabulary: Option<Vec<Vec<u8>>>,
+}
+
+pub(super) fn compare_sources(sources: Vec<Source>, purpose: Purpose, settings: &Settings) -> Result<Compared> {
+    // Loaded first, so that a wrong name shows before a model has run.
+    let given_tokenizer = settings.tokenizer.as_deref().map(tokenizer::load).transpose()?;
+
+    let plan = Plan::new(sources, purpose, settings)?;
+    let runs = Runs::get(&plan, settings)?;
+
+    let vocabulary = tokenizer::token_bytes(given_tokenizer, plan.tokenizer_name().as_deref());
+    let progress = settings.context.observer.progress("comparing");
+    let control = Control {
+        progress: Some(&*progress),
+        vocabulary: vocabulary.as_deref(),
+    };
+    let report = compare_with(
+        &runs.reference,
+        &runs.candidate,
+        &runs.baselines,
+        &settings.options,
+        control,
+    )?;
+    Ok(Compared {
+        plan,
+        runs,
+        report,
+        vocabulary,
+    })
+}

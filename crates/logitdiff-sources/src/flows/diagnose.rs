@@ -1,0 +1,89 @@
+//! `diagnose`: `compare`, and then a search for the mistake. The verdict is always that of the comparison.
+
+use logitdiff_core::internal::{Control, Diagnosis, diagnosed, token_ids};
+use logitdiff_core::{Error, Precision, Report, Result, Run};
+
+use super::compare::{Compared, compare_sources};
+use crate::comparison::{Purpose, Settings, can_compute_in};
+use crate::scorer::{Answer, Found, Scorer, SearchRequest};
+use crate::source::{Given, Source};
+
+pub fn diagnose(reference: Given, candidate: Given, budget_seconds: f64, settings: &Settings) -> Result<Report> {
+    let sources = Source::open_all(vec![reference, candidate], &settings.context)?;
+    let model = sources[0].model().ok_or_else(|| no_model(&sources[0].name()))?.clone();
+    refuse_what_cannot_be_replayed(sources[1].run(), settings)?;
+
+    let compared = compare_sources(sources, Purpose::Search, settings)?;
+    let found = if compared.report.verdict().passes() {
+        Found::default()
+    } else {
+        search(model.as_ref(), &compared, budget_seconds, settings)?
+    };
+
+    let control = Control {
+        vocabulary: compared.vocabulary.as_deref(),
+        ..Control::default()
+    };
+    let report = diagnosed(
+        compared.report,
+        found.diagnosis,
+        found.replayed,
+        &settings.options,
+        control,
+    )?;
+    Ok(report.with_checkpoint(compared.runs.checkpoint))
+}
+
+fn search(model: &dyn Scorer, compared: &Compared, budget_seconds: f64, settings: &Settings) -> Result<Found> {
+    let Compared { plan, runs, report, .. } = compared;
+    let request = SearchRequest {
+        candidate: &runs.candidate,
+        candidate_file: runs.candidate_file(plan),
+        report,
+        options: &settings.options,
+        precision: runs.baseline_precision.map(|precision| precision.to_string()),
+        weights: plan.reference_weights(),
+        budget_seconds,
+    };
+    Ok(match model.search(&request)? {
+        Answer::Given(found) => found,
+        Answer::Declined(reason) => Found {
+            diagnosis: Diagnosis::not_searched(reason),
+            replayed: None,
+        },
+    })
+}
+
+fn no_model(name: &str) -> Error {
+    Error::usage(
+        "mistakes are replayed in the reference, so it must be a model",
+        "Give it as hf:MODEL.",
+    )
+    .in_file(name)
+}
+
+/// What can be told before any model is loaded.
+fn refuse_what_cannot_be_replayed(candidate: Option<&Run>, settings: &Settings) -> Result<()> {
+    // tf32 has the mantissa of fp16, in which the search replays it.
+    if let Some(precision) = settings.options.precision
+        && precision != Precision::Tf32
+        && !can_compute_in(precision, settings.checkpoint.is_some())
+    {
+        let next_step = "Give the quantised weights as the checkpoint, and the activations' precision.";
+        return Err(Error::usage(
+            format!("a mistake cannot be replayed in {precision}"),
+            next_step,
+        ));
+    }
+    let Some(candidate) = candidate else { return Ok(()) };
+    let reads_more_than_tokens = candidate
+        .batches
+        .iter()
+        .any(|batch| batch.has_signal || batch.inputs.contains_key("decoder_input_ids"));
+    if candidate.holds_vectors() || reads_more_than_tokens {
+        let cause = "mistakes are replayed only in a decoder of text, and this run is of another kind of model";
+        let next_step = "Save its activations too: `logitdiff compare` then names the first that is wrong.";
+        return Err(Error::usage(cause, next_step).in_file(&candidate.name));
+    }
+    token_ids(candidate).map(drop)
+}

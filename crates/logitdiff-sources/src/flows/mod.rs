@@ -1,0 +1,11 @@
+//! What each command does, a file for each. They know which request goes to which scorer, and nothing of flags.
+
+mod compare;
+mod diagnose;
+mod record;
+mod weights;
+
+pub use compare::{compare, get_runs};
+pub use diagnose::diagnose;
+pub use record::{Recording, recording_precision};
+pub use weights::check_weights;

@@ -1,0 +1,21 @@
+//! Transformers models, which a worker written in Python runs.
+//!
+//! Four things are kept apart. `spec` is what the user wrote. `protocol` is what goes to the worker and what comes back.
+//! `worker` is the way there, which for the command is a `process`. `scorer` joins them into a
+//! [`Scorer`](crate::Scorer).
+
+mod cache;
+mod process;
+mod protocol;
+#[cfg(test)]
+mod python_types;
+mod scorer;
+mod spec;
+mod worker;
+
+pub use cache::Cache;
+pub use process::WorkerProcess;
+pub use protocol::WorkerRequest;
+pub use scorer::ModelScorer;
+pub use spec::LiveModel;
+pub use worker::Worker;

@@ -1,0 +1,58 @@
+"""Keeps matrix products in 16 bits quick on a CPU that has no instructions for them.
+
+There, torch takes 7 to 50 times as long for such a product as for one in fp32. Multiplying in fp32 and rounding the
+result once is the same arithmetic, and is what a GPU does: only the order of the sum differs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_PRODUCTS = {"linear", "matmul", "__matmul__", "mm", "addmm", "bmm", "baddbmm", "_grouped_mm"}
+# With fewer rows than this, widening the weights takes longer than the product does.
+_FEWEST_ROWS = 8
+# Smaller operands are quick anyway.
+_FEWEST_VALUES = 1 << 15
+
+
+def quick_products(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[Any]:
+    if device.type != "cpu":
+        return nullcontext()
+    if dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        return _WideProducts(dtype)
+    if dtype == torch.float16 and not torch.ops.mkldnn._is_mkldnn_fp16_supported():
+        return _WideProducts(dtype)
+    return nullcontext()
+
+
+class _WideProducts(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._dtype = dtype
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        is_product = getattr(function, "__name__", None) in _PRODUCTS
+        if not (is_product and "out" not in kwargs and self._is_worth_widening(args)):
+            return function(*args, **kwargs)
+        wide_kwargs = {name: self._widened(value) for name, value in kwargs.items()}
+        return function(*map(self._widened, args), **wide_kwargs).to(self._dtype)
+
+    def _is_worth_widening(self, args: Sequence[Any]) -> bool:
+        matrices = [value for value in args if isinstance(value, Tensor) and value.ndim > 1]
+        if len(matrices) < 2 or any(matrix.dtype != self._dtype for matrix in matrices):
+            return False
+        left, right = matrices[-2:]
+        has_many_rows = left.numel() >= _FEWEST_ROWS * left.shape[-1]
+        return bool(has_many_rows and max(left.numel(), right.numel()) >= _FEWEST_VALUES)
+
+    def _widened(self, value: Any) -> Any:
+        return value.float() if isinstance(value, Tensor) and value.dtype == self._dtype else value

@@ -1,0 +1,174 @@
+"""The worker's requests and replies. Do not edit: a test writes this file from the types in `protocol.rs`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arithmetic:
+    """How the model computes."""
+
+    # If there are any, they replace `mode`: the worker takes one that computes the model's own function.
+    baseline_modes: list[str] = field(default_factory=list)
+    # Such as "eager" or "chunked:24".
+    mode: str
+    # "fp32", "bf16", "fp16" or "fp64". With `weights` also "int8" or "fp8", to which the activations are rounded.
+    precision: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cache:
+    """Where results are kept for the next comparison."""
+
+    folder: str
+    most_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """What the comparison has shown."""
+
+    # A worker in the caller's own process is handed the run itself, which may have no file.
+    candidate_file: str | None = None
+    candidate_name: str
+    # The options of the comparison, as JSON.
+    options: str
+    # The precision of its baseline, unless nothing says what that should be.
+    precision: str | None = None
+    # Its report, as JSON.
+    report: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fetch:
+    """Asks for a model's weights and settings to be put into the Hugging Face cache. It needs no torch."""
+
+    model: Model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fetched:
+    """The reply to `Fetch`."""
+
+    folder: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """What the model reads."""
+
+    # For each sequence, the index of its first generated token. The mode decode prefills that many.
+    prompt_lengths: list[int | None] = field(default_factory=list)
+    # A safetensors file of another run's tensors, as NAME.BATCH. The model gets those that it has arguments for.
+    tensors_file: str | None = None
+    tokens: list[list[int]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """Which model is meant."""
+
+    # The name or folder of a LoRA adapter.
+    adapter: str | None = None
+    # "cpu", "cuda:1", or "auto" to spread it over devices. By default "cuda" if there is one.
+    device: str | None = None
+    # For a module that the worker was given, its place among those. Nothing is loaded then.
+    live_index: int | None = None
+    # A name on the Hugging Face hub, or a folder.
+    name: str
+    # A branch, tag or commit on the hub.
+    revision: str | None = None
+    trust_remote_code: bool = False
+    weights: Weights | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    """What is kept of the model's work."""
+
+    # The paths of modules whose outputs are kept too, where the model has them. `*` is any number.
+    activations: list[str] = field(default_factory=list)
+    # "blocks", with the routers and gates of a mixture of experts, or "all", with attention and the MLP too.
+    layers: str | None = None
+    # The names, of the scores or of activations, that stand for one vector of a whole sequence.
+    pooled: list[str] = field(default_factory=list)
+    # How to get that vector: "mean", "cls", "last" or "max", with ":unit" for a length of 1.
+    pooling: str | None = None
+    # "logits", or the name of hidden states or embeddings. By default the model's own.
+    scores: str | None = None
+    # Writes JSON Lines with this many logprobs of each position, in place of safetensors with all logits.
+    top_k: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recorded:
+    """The reply to `Score`."""
+
+    from_cache: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """Asks for a run. It is declined only where there are `baseline_modes`, and none of them is sound."""
+
+    arithmetic: Arithmetic
+    # Where to look for the run first, and to keep it.
+    cache: Cache | None = None
+    # The file to write. It appears whole or not at all.
+    file: str
+    inputs: Inputs
+    model: Model
+    outputs: Outputs
+    # Makes the run again even if the cache has it, because that entry has proved damaged.
+    replace_cached: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """Asks for the cause of a failed comparison. It is declined where no mistake can be replayed in the precision."""
+
+    budget_seconds: float
+    comparison: Comparison
+    model: Model
+    # What reports call the model.
+    model_name: str
+    # Where to write the measurements of the comparison with the mistakes replayed, if any are named.
+    replayed_file: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Searched:
+    """The reply to `Search`."""
+
+    # The report's `diagnosis`, as JSON.
+    diagnosis: str
+    has_replayed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokenize:
+    """Asks for the token ids of prompts. No weights are loaded."""
+
+    # Takes each prompt as a user's message, and applies the chat template.
+    as_chat: bool = False
+    cache: Cache | None = None
+    cut_to_context: bool = False
+    model: Model
+    prompts: list[str | list[int]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokenized:
+    """The reply to `Tokenize`."""
+
+    tokens: list[list[int]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weights:
+    """A decoded checkpoint, which is loaded in place of the model's own weights."""
+
+    folder: str
+    # The file or folder that it was decoded from.
+    origin: str

@@ -1,0 +1,95 @@
+"""Loads a model or its tokenizer through transformers."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import transformers
+
+from .._errors import explaining, refusal
+from .._executor.mode import Mode
+from .._model_kinds import keeps_vectors, longest_sequence
+from .._protocol import Model, Outputs, Tokenize
+from .architecture import loader_for
+
+if TYPE_CHECKING:
+    import torch
+
+
+def tokenize(request: Tokenize) -> list[list[int]]:
+    model = request.model
+    config = _from_pretrained(transformers.AutoConfig, model, "the model") if request.cut_to_context else None
+    tokenizer = _from_pretrained(transformers.AutoTokenizer, model, "the tokenizer")
+    if request.as_chat:
+        if not tokenizer.chat_template:
+            raise refusal("the model has no chat template", "Give the instruction-tuned model that the server runs.")
+        chats = [[{"role": "user", "content": prompt}] for prompt in request.prompts]
+        return list(tokenizer.apply_chat_template(chats, add_generation_prompt=True, return_dict=True)["input_ids"])
+    limit = longest_sequence(config) if config else None
+    if limit:
+        # Some encoders keep their first positions for padding.
+        limit = min(limit, tokenizer.model_max_length)
+    return [(tokenizer(prompt).input_ids if isinstance(prompt, str) else prompt)[:limit] for prompt in request.prompts]
+
+
+def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -> Any:
+    import torch
+
+    device = model.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    if mode.name == "cuda-graph" and not (device.startswith("cuda") and torch.cuda.is_available()):
+        raise refusal("the mode cuda-graph needs an NVIDIA GPU", "Use mode=padded for the same padding without one.")
+    folder = model.weights.folder if model.weights else None
+    config = _from_pretrained(transformers.AutoConfig, model, "the model", folder)
+    options = {
+        "dtype": dtype,
+        "attn_implementation": mode.attention,
+        "device_map": "auto" if device == "auto" else None,
+        "output_loading_info": True,
+    }
+    # The kernel that runs all experts at once has no fp64.
+    if dtype == torch.float64 and hasattr(transformers.PreTrainedModel, "set_experts_implementation"):
+        options["experts_implementation"] = "eager"
+    with _no_progress_bars_in_a_log():
+        loader = loader_for(config, outputs, model.trust_remote_code)
+        loaded, loading = _from_pretrained(loader, model, "the model", folder, **options)
+    if missing := sorted(name for name in loading["missing_keys"] if _is_needed(name, outputs)):
+        raise refusal(
+            f"the checkpoint lacks {len(missing)} of the weights of {type(loaded).__name__}, such as {missing[0]}, "
+            "so they would be random",
+            "Give a whole checkpoint. For a model with no head, save its output as `last_hidden_state`.",
+        )
+    if model.adapter:
+        with explaining(f"load the adapter {model.adapter}", "Check that it is a PEFT adapter for this model."):
+            loaded.load_adapter(model.adapter)
+    if device != "auto":
+        with explaining(f"move the model to {device}", "Choose another device, as in device=cpu."):
+            loaded.to(device)
+    return loaded.eval()
+
+
+def _from_pretrained(loader: Any, model: Model, what: str, folder: str | None = None, **options: Any) -> Any:
+    with explaining(f"load {what}", "Check the name or folder and the revision; log in for a gated model."):
+        name = folder or model.name
+        return loader.from_pretrained(
+            name, revision=model.revision, trust_remote_code=model.trust_remote_code, **options
+        )
+
+
+@contextmanager
+def _no_progress_bars_in_a_log() -> Iterator[None]:
+    logging = transformers.utils.logging
+    with ExitStack() as undo:
+        if logging.is_progress_bar_enabled() and not sys.stderr.isatty():
+            logging.disable_progress_bar()
+            undo.callback(logging.enable_progress_bar)
+        yield
+
+
+def _is_needed(weight: str, outputs: Outputs) -> bool:
+    """Many encoders are published without the pooler of their class, or without what only training uses."""
+    if weight.startswith("pooler.") and keeps_vectors(outputs):
+        return "pooler_output" in (outputs.scores, *outputs.activations)
+    return not weight.endswith("masked_spec_embed")

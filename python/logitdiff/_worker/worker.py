@@ -1,0 +1,120 @@
+"""Answers one request."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from .._errors import Declined, InputError, explaining, refusal
+from .._protocol import Fetch, Fetched, Recorded, Score, Search, Searched, Tokenize, Tokenized
+from .._writing import replacing
+from . import hub
+from .cache import Entry, Machine
+from .requests import Request, check, parse
+
+if TYPE_CHECKING:
+    from .._diagnose.recipes import Recipe
+    from .models import Models
+
+
+class Worker:
+    """`live_modules` are the modules that requests name by their place, and `own_recipes` a user's own mistakes."""
+
+    def __init__(self, live_modules: Sequence[Any] = (), own_recipes: Sequence[Recipe] = ()) -> None:
+        self._live_modules, self._own_recipes = live_modules, own_recipes
+        self._machine = Machine()
+
+    def answer(self, line: str | bytes, candidate: _native.Run | None = None) -> str:
+        """`candidate` is the run that a search is about, if the caller holds it in this process."""
+        try:
+            return json.dumps({"ok": asdict(self.reply(parse(line), candidate))})
+        except Declined as declined:
+            return json.dumps({"declined": str(declined)})
+        except ModuleNotFoundError as error:
+            cause = f"it needs transformers and torch, and {sys.executable} cannot import {error.name}"
+            return error_answer(cause, f"Install them with: {sys.executable} -m pip install torch transformers")
+        except InputError as error:
+            cause, _, next_step = str(error).rpartition("\n")
+            return error_answer(cause.removesuffix("."), next_step)
+
+    def reply(
+        self, request: Request, candidate: _native.Run | None = None
+    ) -> Tokenized | Recorded | Fetched | Searched:
+        match request:
+            case Tokenize():
+                return self._tokenize(request)
+            case Score():
+                return self._score(request)
+            case Fetch():
+                return Fetched(folder=hub.fetch(request.model))
+            case Search():
+                return self._search(request, candidate)
+
+    @cached_property
+    def _models(self) -> Models:
+        from .models import Models
+
+        return Models(self._live_modules)
+
+    def _tokenize(self, request: Tokenize) -> Tokenized:
+        entry = Entry.of(request, self._machine)
+        if entry and (tokens := entry.read_fact("tokens")):
+            return Tokenized(tokens=tokens)
+        from .loading import tokenize
+
+        tokens = tokenize(request)
+        if entry and entry == Entry.of(request, self._machine):
+            entry.store_fact("tokens", tokens)
+        return Tokenized(tokens=tokens)
+
+    def _score(self, request: Score) -> Recorded:
+        check(request)
+        entry = Entry.of(request, self._machine)
+        if entry and not request.replace_cached:
+            if entry.restore_run(request.file):
+                return Recorded(from_cache=True)
+            if reason := entry.read_fact("declined"):
+                raise Declined(reason)
+        # A model that has changed meanwhile gives another entry, under which this result must not be kept.
+        try:
+            self._record(request)
+        except Declined as declined:
+            if entry and entry == Entry.of(request, self._machine):
+                entry.store_fact("declined", str(declined))
+            raise
+        if entry and entry == Entry.of(request, self._machine):
+            entry.store_run(request.file)
+        return Recorded(from_cache=False)
+
+    def _record(self, request: Score) -> None:
+        # The file is opened first, so that a wrong path shows before a model has been downloaded.
+        with replacing(request.file) as file:
+            executor = self._models.for_scoring(request)
+            from .._record.recorder import record
+
+            record(executor, request, file, hub.cached_commit(request.model))
+
+    def _search(self, request: Search, candidate: _native.Run | None) -> Searched:
+        from .._diagnose.session import search
+
+        comparison = request.comparison
+        if candidate is None:
+            if comparison.candidate_file is None:
+                raise refusal("the candidate has no file for another process to read", "Save it, and give its path.")
+            candidate = _native.Run.open(comparison.candidate_file).named(comparison.candidate_name)
+        executor = self._models.for_searching(request.model)
+        with explaining("replay mistakes in the model", "Run `logitdiff compare` for the verdict without a search."):
+            result = search(executor, request, candidate, self._own_recipes)
+        if result.replayed:
+            Path(request.replayed_file).write_bytes(result.replayed)
+        return Searched(diagnosis=json.dumps(result.diagnosis), has_replayed=result.replayed is not None)
+
+
+def error_answer(cause: str, next_step: str) -> str:
+    return json.dumps({"error": {"cause": cause, "next_step": next_step}})
