@@ -5,6 +5,7 @@
 
 FOLDER gets a copy of the workspace, in which an environment variable switches a limit to the value that makes it do
 nothing. NAME=VALUE tries another value. A limit that nothing notices is to be deleted, or to get a test of its own.
+It covers the limits of the core, of rollouts and of weights. Those of the search, in Python, are not covered.
 """
 
 from __future__ import annotations
@@ -17,28 +18,33 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-LIMITS = "crates/logitdiff-core/src/limits.rs"
+CRATES = ["crates/logitdiff-core", "crates/logitdiff-rollouts", "crates/logitdiff-weights"]
+LIMIT_FILES = ["src/limits.rs", "src/limits/*.rs"]
 DEFINITION = re.compile(r"^(pub )?const (\w+): (\w+) =\s+([^;]+);", re.MULTILINE)
 SUITES = {
     "the calibration test": ["-p", "logitdiff-calibration", "--test", "calibration"],
     "the core's tests": ["-p", "logitdiff-core", "--test", "core"],
+    "the tests of rollouts and weights": ["-p", "logitdiff-rollouts", "-p", "logitdiff-weights"],
+    "the command's tests of rollouts": ["-p", "logitdiff", "--test", "cli", "rollouts"],
+    "the command's tests of weights": ["-p", "logitdiff", "--test", "cli", "weights"],
     "the GPU pairs": ["-p", "logitdiff", "--test", "cli", "field"],
 }
 
-# A limit that is not here has no such value: without it, its test would not exist.
+# The value at which each limit does nothing. One that is not here is tried only as NAME=VALUE. Most of those have no
+# such value: without them, their test would not exist.
 NEUTRAL = {
     "0.0": """
         LEAST_KL_COVERAGE LEAST_FP32_NOISE OFFSET_ROOM LEAST_SCORED ROUNDING_DISCOUNT SOFTENING NEGLIGIBLE_NOISE_SHARE
-        LEAST_BASELINE_ERROR SHARED_ERROR_DISTANCE LEAST_STATE_NOISE SEQUENCE_SHARE OWN_LEVEL_DEVIATIONS LOWEST_OWN_LEVEL
-        BAND_EXTRA_MARGIN SPIKE_DEVIATIONS UNRELATED_LEAD ASSUMED_SLOPE NEGATIVE_SLOPE_FROM_ERROR POSITIVE_SLOPE_FROM_ERROR LEAST_SLOPE_SCATTER
-        MEDIAN_EXTRA_MARGIN SMALLEST_FLIP FLIP_TAIL FLIP_BURST CLEAN_BETWEEN_BURSTS PROFILE_SOFTENING
-        CLEAN_IDS_DEVIATIONS RANGE_LOG_ODDS ROUGH_REMAINDER LEAST_SCALE_SCATTER SCALE_DRIFT CAP_NOISE_ROOM
-        STANDOUT_DEVIATIONS ONSET_MARGIN WRONG_FROM_THE_START UNTRAINED_GAP
+        LEAST_BASELINE_ERROR SHARED_ERROR_DISTANCE LEAST_STATE_NOISE SEQUENCE_SHARE OWN_LEVEL_DEVIATIONS
+        LOWEST_OWN_LEVEL BAND_EXTRA_MARGIN SPIKE_DEVIATIONS UNRELATED_LEAD ASSUMED_SLOPE NEGATIVE_SLOPE_FROM_ERROR
+        POSITIVE_SLOPE_FROM_ERROR LEAST_SLOPE_SCATTER MEDIAN_EXTRA_MARGIN SMALLEST_FLIP FLIP_TAIL FLIP_BURST
+        CLEAN_BETWEEN_BURSTS PROFILE_SOFTENING CLEAN_IDS_DEVIATIONS RANGE_LOG_ODDS ROUGH_REMAINDER LEAST_SCALE_SCATTER
+        SCALE_DRIFT CAP_NOISE_ROOM STANDOUT_DEVIATIONS ONSET_MARGIN WRONG_FROM_THE_START UNTRAINED_GAP
     """,
     "1.0": """
-        NEAR_CERTAIN_REST INFERENCE_ROOM LAYER_ROOM PEAK_ROOM FP32_ROOM CORRELATED_POSITIONS LARGEST_OVERDISPERSION COLUMN_ROOM
-        STRETCH_ROOM OWN_STRETCH_ROOM UNFITTED_TAIL_ROOM SPIKE_IN_STEADY_NOISE SPIKE_OVER_LARGEST_NOISE FIRST_POSITION_ROOM
-        OWN_FIRST_POSITION_ROOM TOP_SLOPE_ROOM LEAST_GROWTH
+        NEAR_CERTAIN_REST INFERENCE_ROOM LAYER_ROOM PEAK_ROOM FP32_ROOM CORRELATED_POSITIONS LARGEST_OVERDISPERSION
+        COLUMN_ROOM STRETCH_ROOM OWN_STRETCH_ROOM UNFITTED_TAIL_ROOM SPIKE_IN_STEADY_NOISE SPIKE_OVER_LARGEST_NOISE
+        FIRST_POSITION_ROOM OWN_FIRST_POSITION_ROOM TOP_SLOPE_ROOM LEAST_GROWTH
     """,
     "1e9": """
         ANGLE_ERROR_POSITION USELESS_BASELINE FP32_REACH LARGEST_STEP STRETCH_CEILING_DEVIATIONS LARGEST_FLIP
@@ -54,22 +60,69 @@ NEUTRAL = {
 }
 
 
+def limit_files(workspace: Path) -> list[Path]:
+    return [file for crate in CRATES for pattern in LIMIT_FILES for file in (workspace / crate).glob(pattern)]
+
+
+def limit_types(workspace: Path) -> dict[str, str]:
+    """The Rust type of each limit, by its name. Ranges and arrays are left out, and stay constants."""
+    definitions = (match for file in limit_files(workspace) for match in DEFINITION.finditer(file.read_text()))
+    return {match[2]: match[3] for match in definitions}
+
+
+def is_number(rust_type: str) -> bool:
+    return rust_type.islower()
+
+
+def as_function(definition: re.Match[str]) -> str:
+    _, name, rust_type, value = definition.groups()
+    if is_number(rust_type):
+        given = f'std::env::var("LIMIT_{name}").map_or({value}, |text| text.parse().unwrap())'
+        value = f"static VALUE: std::sync::LazyLock<{rust_type}> = std::sync::LazyLock::new(|| {given}); *VALUE"
+    return f"#[allow(non_snake_case)] pub fn {name}() -> {rust_type} {{ {value} }}"
+
+
 def make_switchable(workspace: Path) -> None:
-    """Turns every constant of `limits.rs` into a function, which for a number reads its variable first."""
-    limits = workspace / LIMITS
-    names = [match[2] for match in DEFINITION.finditer(limits.read_text())]
-    use_or_name = re.compile(rf"^(?:pub )?use [^;]+;|const \w+:|\b({'|'.join(names)})\b", re.MULTILINE)
-    for file in limits.parent.rglob("*.rs"):
-        file.write_text(use_or_name.sub(lambda match: match[0] + ("()" if match[1] else ""), file.read_text()))
+    """Turns every limit into a function, which for a number reads its variable first, and every use into a call."""
+    names = "|".join(limit_types(workspace))
+    not_a_use = r"//.*|^ *(?:pub )?use [^;]+;|const \w+:"
+    use = re.compile(rf"{not_a_use}|\b({names})\b", re.MULTILINE)
+    for crate in CRATES:
+        for file in (workspace / crate / "src").rglob("*.rs"):
+            file.write_text(use.sub(lambda match: match[0] + ("()" if match[1] else ""), file.read_text()))
+    for file in limit_files(workspace):
+        file.write_text(DEFINITION.sub(as_function, file.read_text()))
 
-    def as_function(match: re.Match[str]) -> str:
-        _, name, kind, value = match.groups()
-        if kind.islower():
-            given = f'std::env::var("LIMIT_{name}").map_or({value}, |text| text.parse().unwrap())'
-            value = f"static VALUE: std::sync::LazyLock<{kind}> = std::sync::LazyLock::new(|| {given}); *VALUE"
-        return f"#[allow(non_snake_case)] pub fn {name}() -> {kind} {{ {value} }}"
 
-    limits.write_text(DEFINITION.sub(as_function, limits.read_text()))
+def copy_workspace(folder: Path) -> Path:
+    workspace = folder / "workspace"
+    files = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
+    for file in filter(None, files):
+        (workspace / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / file, workspace / file)
+    if (ROOT.parent / "shared").exists() and not (folder / "shared").exists():
+        (folder / "shared").symlink_to(ROOT.parent / "shared")
+    return workspace
+
+
+def plan_trials(wanted: list[str]) -> list[tuple[str, str]]:
+    """The name and the value of each trial. With none wanted, those of every limit in NEUTRAL that still exists."""
+    numbers = {name for name, rust_type in limit_types(ROOT).items() if is_number(rust_type)}
+    neutral = {name: value for value, names in NEUTRAL.items() for name in names.split()}
+    if not wanted:
+        if gone := sorted(neutral.keys() - numbers):
+            print(f"Skipped, since they no longer exist: {', '.join(gone)}.", file=sys.stderr)
+        return [(name, value) for name, value in neutral.items() if name in numbers]
+
+    trials = []
+    for trial in wanted:
+        name, _, value = trial.partition("=")
+        if name not in numbers:
+            sys.exit(f"There is no limit {name} that is a single number.")
+        if not value and name not in neutral:
+            sys.exit(f"No value is known at which {name} does nothing. Give {name}=VALUE.")
+        trials.append((name, value or neutral[name]))
+    return trials
 
 
 def first_failing(workspace: Path, variables: dict[str, str]) -> str | None:
@@ -83,23 +136,13 @@ def first_failing(workspace: Path, variables: dict[str, str]) -> str | None:
 
 
 def main(folder: Path, wanted: list[str]) -> None:
-    workspace = folder / "workspace"
-    files = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
-    for file in filter(None, files):
-        (workspace / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / file, workspace / file)
-    if (ROOT.parent / "shared").exists() and not (folder / "shared").exists():
-        (folder / "shared").symlink_to(ROOT.parent / "shared")
+    trials = plan_trials(wanted)
+    workspace = copy_workspace(folder)
     make_switchable(workspace)
     if failing := first_failing(workspace, {}):
         sys.exit(f"With every limit in place, {failing} in {workspace} failed.")
 
-    neutral = {name: value for value, names in NEUTRAL.items() for name in names.split()}
-    for trial in wanted or neutral:
-        name, _, value = trial.partition("=")
-        if f"const {name}:" not in (ROOT / LIMITS).read_text():
-            sys.exit(f"There is no limit {name}.")
-        value = value or neutral[name]
+    for name, value in trials:
         print(f"{name} = {value}: {first_failing(workspace, {f'LIMIT_{name}': value}) or 'NOTHING'}", flush=True)
 
 

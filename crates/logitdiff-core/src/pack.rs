@@ -1,4 +1,6 @@
-//! Packs a reference and its noise floor into a golden. `run::golden` has the layout.
+//! Packs a reference and its noise floor into a golden: a small file that stands for both in later comparisons.
+//!
+//! Each row of the reference becomes one `Record`, with the baseline's distance from it. `run::golden` has the layout.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -56,59 +58,27 @@ pub fn pack_with(
     }
     alignment.basis = alignment.basis.min(Basis::Sketch);
     let width = reference.sequences[0].scores.width().and(alignment.width);
-    let profile = Mutex::<Profile>::default();
     let mut reader = Reader::new(&alignment, &options);
     reader.sketcher = width.map(Sketcher::new);
 
-    let positions: Vec<(&Pair, usize)> = alignment
-        .pairs
-        .iter()
-        .flat_map(|pair| pair.positions.clone().map(move |position| (pair, position)))
-        .collect();
-    let tokens: Vec<u32> = reference
-        .sequences
-        .iter()
-        .flat_map(|sequence| sequence.tokens.clone())
-        .flatten()
-        .collect();
-    let sequences: Vec<i64> = reference.sequences.iter().flat_map(sequence_fields).collect();
+    let mut positions = Vec::new();
+    for pair in &alignment.pairs {
+        for position in pair.positions.clone() {
+            positions.push((pair, position));
+        }
+    }
     let metadata = metadata(&alignment, precision, width);
-    file.append(&header(
-        &metadata,
-        reference.sequences.len(),
-        tokens.len(),
-        positions.len(),
-    ))?;
-    file.append(
-        &sequences
-            .iter()
-            .flat_map(|field| field.to_le_bytes())
-            .collect::<Vec<_>>(),
-    )?;
-    file.append(&tokens.iter().flat_map(|token| token.to_le_bytes()).collect::<Vec<_>>())?;
+    write_head(&mut file, reference, &metadata, positions.len())?;
 
+    let profile = Mutex::<Profile>::default();
     let progress = Progress::new(control, positions.len());
-    let mut floors = 0;
+    let mut has_noise = false;
     for batch in positions.chunks(BATCH) {
-        let mut records = vec![Record::unknown(); batch.len()];
-        let jobs = batch
-            .chunks(POSITIONS_A_JOB)
-            .zip(records.chunks_mut(POSITIONS_A_JOB))
-            .collect();
-        for_each_job(
-            jobs,
-            cores(),
-            |buffers: &mut Buffers, (positions, records): (&[_], &mut [_])| {
-                for (&(pair, position), slot) in positions.iter().zip(records) {
-                    *slot = record(&reader, pair, position, buffers, &profile)?;
-                }
-                progress.advance(positions.len())
-            },
-        )?;
-        floors += records.iter().filter(|record| stored::noise(record).is_some()).count();
+        let records = records(&reader, batch, &profile, &progress)?;
+        has_noise |= records.iter().any(|record| stored::noise(record).is_some());
         file.append(&little_endian(bytemuck::cast_slice(&records)))?;
     }
-    if let Some(baseline) = baselines.first().filter(|_| floors == 0) {
+    if !has_noise && let Some(baseline) = baselines.first() {
         let cause = "it has no sound row in common with the reference";
         return Err(
             Error::mismatch(cause, "Compare the two with `logitdiff compare` to see why.").in_file(&baseline.name),
@@ -118,6 +88,49 @@ pub fn pack_with(
     profile.resize(SKETCH_RANGES, f32::NAN);
     file.append(&little_endian(&profile))?;
     file.commit()
+}
+
+/// Writes all that comes before the records: the header, and the tensors `sequences` and `tokens`.
+fn write_head(
+    file: &mut HashedFile,
+    reference: &Run,
+    metadata: &BTreeMap<String, String>,
+    positions: usize,
+) -> Result<()> {
+    let (mut sequence_bytes, mut token_bytes) = (Vec::new(), Vec::new());
+    for sequence in &reference.sequences {
+        for field in sequence_fields(sequence) {
+            sequence_bytes.extend(field.to_le_bytes());
+        }
+        for token in sequence.tokens.iter().flatten() {
+            token_bytes.extend(token.to_le_bytes());
+        }
+    }
+    let tokens = token_bytes.len() / size_of::<u32>();
+    file.append(&header(metadata, reference.sequences.len(), tokens, positions))?;
+    file.append(&sequence_bytes)?;
+    file.append(&token_bytes)
+}
+
+/// The records of these positions, made on all cores.
+fn records(
+    reader: &Reader,
+    positions: &[(&Pair, usize)],
+    profile: &Mutex<Profile>,
+    progress: &Progress,
+) -> Result<Vec<Record>> {
+    let mut records = vec![Record::unknown(); positions.len()];
+    let jobs: Vec<_> = positions
+        .chunks(POSITIONS_A_JOB)
+        .zip(records.chunks_mut(POSITIONS_A_JOB))
+        .collect();
+    for_each_job(jobs, cores(), |buffers: &mut Buffers, (positions, slots)| {
+        for (&(pair, position), slot) in positions.iter().zip(slots) {
+            *slot = record(reader, pair, position, buffers, profile)?;
+        }
+        progress.advance(positions.len())
+    })?;
+    Ok(records)
 }
 
 /// A file that ends with the checksum of all that was written to it.
@@ -161,6 +174,7 @@ fn unsound_baseline(alignment: &Alignment, cause: &str) -> Error {
     Error::mismatch(cause, "A baseline must be a correct run of the reference's tokens.").in_file(names.join(" or "))
 }
 
+/// The record of one position. The baseline's error there is also added to `profile`.
 fn record(
     reader: &Reader,
     pair: &Pair,
@@ -223,7 +237,7 @@ fn record(
     if noise.is_broken {
         return Err(unsound_baseline(reader.alignment, "a row holds NaN, infinity or other masks").at(place()));
     }
-    if let Some((baseline, comparison)) = noise.loudest {
+    if let Some((baseline, comparison)) = noise.noisiest {
         set_floor(&mut record, &baseline.row, baseline.same_next, &comparison.gap);
         if let Ok(mut profile) = profile.lock() {
             profile.add_ranges(&kept, &comparison.range_errors);
@@ -232,6 +246,7 @@ fn record(
     Ok(record)
 }
 
+/// The reference's part of a record.
 fn record_of(row: &Row, sketcher: Option<&Sketcher>) -> Record {
     let mut record = Record::unknown();
     let summary = &row.summary;
@@ -258,6 +273,7 @@ fn record_of(row: &Row, sketcher: Option<&Sketcher>) -> Record {
     record
 }
 
+/// Fills in the baseline's part of a record.
 fn set_floor(record: &mut Record, baseline: &Row, same_next: bool, gap: &Gap) {
     for (rank, (id, _)) in record.top().into_iter().enumerate() {
         record.baseline_top[rank] = baseline.logprob(baseline.value(id)).unwrap_or(f32::NAN);

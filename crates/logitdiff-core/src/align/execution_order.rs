@@ -35,27 +35,27 @@ const USUAL_STAGE: usize = 10;
 
 /// Judges by two names alone, for runs that do not show the order. A module ends after all that lies in it.
 pub fn by_names(left: &str, right: &str) -> Ordering {
-    let key = |part: &str| (stage(part), natural_key(part));
-    let differing = left
-        .split('.')
-        .zip(right.split('.'))
-        .find(|(left, right)| left != right);
-    match differing {
-        Some((left, right)) => key(left).cmp(&key(right)),
-        None => right.len().cmp(&left.len()),
+    for (left, right) in left.split('.').zip(right.split('.')) {
+        if left != right {
+            return (stage(left), natural_key(left)).cmp(&(stage(right), natural_key(right)));
+        }
     }
+    // One module lies in the other, and the inner one has the longer name.
+    right.len().cmp(&left.len())
 }
 
+/// The index in [`STAGES`] of the longest word that one part of a name holds. Of equally long ones, the latest counts.
 fn stage(part: &str) -> usize {
     let part = part.to_lowercase();
-    let words = STAGES
-        .iter()
-        .enumerate()
-        .flat_map(|(stage, words)| words.iter().map(move |word| (stage, word)));
-    let longest = words
-        .filter(|(_, word)| part.contains(*word))
-        .max_by_key(|(_, word)| word.len());
-    longest.map_or(USUAL_STAGE, |(stage, _)| stage)
+    let (mut found, mut longest) = (USUAL_STAGE, 0);
+    for (stage, words) in STAGES.iter().enumerate() {
+        for word in *words {
+            if word.len() >= longest && part.contains(word) {
+                (found, longest) = (stage, word.len());
+            }
+        }
+    }
+    found
 }
 
 #[cfg(test)]

@@ -1,4 +1,17 @@
 //! Decides which rows of the runs stand for the same thing. Tokens are checked here, before any number.
+//!
+//! Two rows can be compared only if both models had read the same tokens. Runs may hold their sequences in another
+//! order, keep only the last rows, or generate different tokens. [`align`] sorts that out in these steps:
+//!
+//! | file | does |
+//! | --- | --- |
+//! | `spelled` | gives ids to tokens that a server named only by their text |
+//! | `bare` | fits an array that has no tokens or mask to the run beside it |
+//! | `vocabulary` | finds the token ids that all runs score, without padding |
+//! | `pairing` | finds which sequence of one run is which of another |
+//! | `placement` | numbers two sequences' positions alike, and finds the first token at which they part |
+//! | `pair` | puts those together: for each sequence, the positions to compare |
+//! | `states`, `execution_order` | pair the hidden states by name, and put them in the order of the model |
 
 mod bare;
 mod execution_order;
@@ -26,7 +39,7 @@ pub struct Alignment<'a> {
     pub baselines: Vec<Cow<'a, Run>>,
     /// What the poorest of the runs holds. Errors and noise are both measured on it.
     pub basis: Basis,
-    /// The token ids that all dense runs share.
+    /// How many token ids all runs with whole rows share.
     pub width: Option<usize>,
     pub pairs: Vec<Pair>,
     pub states: Vec<StatePair>,
@@ -48,14 +61,18 @@ impl Alignment<'_> {
     /// The vocabulary of the first golden among the runs.
     pub fn golden_width(&self) -> Option<usize> {
         let runs = [&self.reference, &self.candidate].into_iter().chain(&self.baselines);
-        runs.flat_map(|run| run.sequences.first())
-            .find_map(|sequence| match sequence.scores {
-                Scores::Sketched { vocabulary, .. } => Some(vocabulary),
-                _ => None,
-            })
+        for run in runs {
+            if let Some(sequence) = run.sequences.first()
+                && let Scores::Sketched { vocabulary, .. } = sequence.scores
+            {
+                return Some(vocabulary);
+            }
+        }
+        None
     }
 
-    /// The vocabulary that probes and sketches are spread over: a golden's own, or else the shared one.
+    /// The size of the vocabulary that a sketch's ranges and the fixed ids are spread over: a golden's own, or else the
+    /// shared one.
     pub fn sketch_width(&self) -> usize {
         self.golden_width().or(self.width).unwrap_or(0)
     }

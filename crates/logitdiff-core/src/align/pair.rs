@@ -19,8 +19,11 @@ pub struct Pair {
     pub baselines: Vec<Option<(Placed, Overlap)>>,
     /// The positions that both sides score from the same context.
     pub positions: Range<usize>,
+    /// As far as either side names them.
     pub tokens: Option<Vec<u32>>,
+    /// The position of the first generated token.
     pub generated_from: Option<usize>,
+    /// The first token at which the candidate differs from the reference.
     pub parting: Option<Parting>,
     /// False where only the last rows were saved, of a sequence of unknown length.
     pub numbered: bool,
@@ -31,19 +34,21 @@ pub struct Pair {
 impl Pair {
     /// The first place where a baseline was given another token. Generations may part, and then have done so by chance.
     pub fn baseline_parting(&self) -> Option<Parting> {
-        let given_tokens = self
-            .generated_from
-            .unwrap_or(if self.parting.is_some() { 0 } else { usize::MAX });
-        let partings = self
-            .baselines
-            .iter()
-            .flatten()
-            .filter_map(|(_, overlap)| overlap.parting);
-        partings
-            .filter(|parting| parting.index < given_tokens.min(self.positions.end))
-            .min_by_key(|parting| parting.index)
+        let given_tokens = match self.generated_from {
+            Some(position) => position,
+            // The two sides part, so any token may have been generated.
+            None if self.parting.is_some() => 0,
+            None => usize::MAX,
+        };
+        let mut partings = Vec::new();
+        for (_, overlap) in self.baselines.iter().flatten() {
+            partings.extend(overlap.parting);
+        }
+        let first = partings.into_iter().min_by_key(|parting| parting.index)?;
+        (first.index < given_tokens.min(self.positions.end)).then_some(first)
     }
 
+    /// The token at this position, if it is known.
     pub fn token(&self, index: usize) -> Option<u32> {
         self.tokens
             .as_ref()?
@@ -62,10 +67,10 @@ pub fn pair_up(
     notes: &mut Vec<String>,
 ) -> Result<(Vec<Pair>, Vec<usize>)> {
     let partners = pairing::partners(reference, candidate)?;
-    let baseline_partners = baselines
-        .iter()
-        .map(|baseline| pairing::partners(reference, baseline))
-        .collect::<Result<Vec<_>>>()?;
+    let mut baseline_partners = Vec::new();
+    for baseline in baselines {
+        baseline_partners.push(pairing::partners(reference, baseline)?);
+    }
     let (mut pairs, mut missing) = (Vec::new(), Vec::new());
     for (index, partner) in partners.iter().enumerate() {
         let Some(partner) = *partner else {
@@ -74,22 +79,24 @@ pub fn pair_up(
         };
         let mut pair = pair_of((reference, index), (candidate, partner), options);
         for (baseline, partners) in baselines.iter().zip(&baseline_partners) {
-            pair.baselines.push(partners[index].map(|partner| {
-                let placed = placement::place_beside((reference, pair.reference), (baseline, partner));
-                let mut overlap = placement::overlap((reference, pair.reference), (baseline, placed));
-                // The candidate may name tokens that the reference does not.
-                overlap.end_at(
-                    placement::parting_from(pair.tokens.as_deref(), (baseline, placed))
-                        .filter(|_| pair.parting.is_none()),
-                );
-                (placed, overlap)
-            }));
+            let placed = partners[index].map(|partner| place_baseline(&pair, reference, (baseline, partner)));
+            pair.baselines.push(placed);
         }
         pairs.push(pair);
     }
     notes.extend(remarks(&pairs, reference, candidate, options));
     check_overlap(&pairs, candidate, baselines)?;
     Ok((pairs, missing))
+}
+
+fn place_baseline(pair: &Pair, reference: &Run, (baseline, index): (&Run, usize)) -> (Placed, Overlap) {
+    let placed = placement::place_beside((reference, pair.reference), (baseline, index));
+    let mut overlap = placement::overlap((reference, pair.reference), (baseline, placed));
+    if pair.parting.is_none() {
+        // The candidate may name tokens that the reference does not.
+        overlap.end_at(placement::parting_from(pair.tokens.as_deref(), (baseline, placed)));
+    }
+    (placed, overlap)
 }
 
 fn pair_of((reference, index): (&Run, usize), (candidate, partner): (&Run, usize), options: &Options) -> Pair {
@@ -141,14 +148,13 @@ fn remarks(pairs: &[Pair], reference: &Run, candidate: &Run, options: &Options) 
             "The candidate has {extra} that the reference lacks, which could not be checked."
         ));
     }
-    let is_shorter = |pair: &&Pair| {
-        pair.parting.is_none() && pair.positions.len() + 1 < reference.sequences[pair.reference.sequence].scores.rows()
-    };
-    let shorter: Vec<usize> = pairs
-        .iter()
-        .filter(is_shorter)
-        .map(|pair| pair.reference.sequence)
-        .collect();
+    let mut shorter = Vec::new();
+    for pair in pairs {
+        let reference_rows = reference.sequences[pair.reference.sequence].scores.rows();
+        if pair.parting.is_none() && pair.positions.len() + 1 < reference_rows {
+            shorter.push(pair.reference.sequence);
+        }
+    }
     if !shorter.is_empty() && options.token_size.is_none() {
         notes.push(format!(
             "The candidate scores fewer positions than the reference in {}.",
@@ -158,39 +164,45 @@ fn remarks(pairs: &[Pair], reference: &Run, candidate: &Run, options: &Options) 
     notes
 }
 
+/// Refuses a candidate or a baseline that has no position to compare.
 fn check_overlap(pairs: &[Pair], candidate: &Run, baselines: &[Cow<Run>]) -> Result<()> {
-    let refuse = |run: &Run, parting: Option<(&Pair, &Parting)>| {
-        let error = match parting {
-            Some((pair, parting)) => Error::mismatch(
-                format!("no row has the reference's context, because {}", parting.describe()),
-                "Give both runs the same token ids: `logitdiff record SOURCE --like RUN` does that.",
-            )
-            .at(format!("sequence {}", pair.reference.sequence)),
-            None => Error::mismatch(
-                "it scores none of the positions that the reference scores",
-                "See what each file holds with `logitdiff inspect FILE`.",
-            ),
-        };
-        Err(error.in_file(&run.name))
-    };
     if pairs.iter().all(|pair| pair.positions.is_empty()) {
-        return refuse(
-            candidate,
-            pairs.iter().find_map(|pair| Some((pair, pair.parting.as_ref()?))),
-        );
+        let first_parting = pairs.iter().find_map(|pair| Some((pair, pair.parting?)));
+        return Err(no_overlap(candidate, first_parting));
     }
     for (index, baseline) in baselines.iter().enumerate() {
-        let overlaps = || {
-            pairs
-                .iter()
-                .filter_map(|pair| Some((pair, &pair.baselines[index].as_ref()?.1)))
-        };
-        if !overlaps().any(|(pair, overlap)| overlap.positions.clone().any(|t| pair.positions.contains(&t))) {
-            return refuse(
-                baseline,
-                overlaps().find_map(|(pair, overlap)| Some((pair, overlap.parting.as_ref()?))),
-            );
-        }
+        check_baseline_overlap(pairs, index, baseline)?;
     }
     Ok(())
+}
+
+fn check_baseline_overlap(pairs: &[Pair], index: usize, baseline: &Run) -> Result<()> {
+    let mut first_parting = None;
+    for pair in pairs {
+        let Some((_, overlap)) = &pair.baselines[index] else {
+            continue;
+        };
+        if overlap.positions.start.max(pair.positions.start) < overlap.positions.end.min(pair.positions.end) {
+            return Ok(());
+        }
+        if let Some(parting) = overlap.parting {
+            first_parting.get_or_insert((pair, parting));
+        }
+    }
+    Err(no_overlap(baseline, first_parting))
+}
+
+fn no_overlap(run: &Run, first_parting: Option<(&Pair, Parting)>) -> Error {
+    let error = match first_parting {
+        Some((pair, parting)) => Error::mismatch(
+            format!("no row has the reference's context, because {}", parting.describe()),
+            "Give both runs the same token ids: `logitdiff record SOURCE --like RUN` does that.",
+        )
+        .at(format!("sequence {}", pair.reference.sequence)),
+        None => Error::mismatch(
+            "it scores none of the positions that the reference scores",
+            "See what each file holds with `logitdiff inspect FILE`.",
+        ),
+    };
+    error.in_file(&run.name)
 }

@@ -1,5 +1,6 @@
 //! Which sequence of one run is which of another.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use crate::run::{Run, UNKNOWN_TOKEN};
@@ -24,48 +25,81 @@ pub fn partners(reference: &Run, other: &Run) -> Result<Vec<Option<usize>>> {
     Ok((0..wanted).map(Some).collect())
 }
 
+/// None unless every sequence names its tokens from the start.
 fn token_lists(run: &Run) -> Option<Vec<&[u32]>> {
-    let named = |tokens: &&[u32]| tokens.first() != Some(&UNKNOWN_TOKEN);
-    run.sequences
-        .iter()
-        .map(|sequence| sequence.tokens.as_deref().filter(named))
-        .collect()
+    let mut lists = Vec::new();
+    for sequence in &run.sequences {
+        let tokens = sequence.tokens.as_deref()?;
+        if tokens.first() == Some(&UNKNOWN_TOKEN) {
+            return None;
+        }
+        lists.push(tokens);
+    }
+    Some(lists)
 }
 
-/// Equal sequences pair first, then those with the longest common start, and what is left pairs in order.
+/// The sequences of the right run that have no partner yet, as their tokens and their index, in sorted order.
+type Unpaired<'a> = BTreeSet<(&'a [u32], usize)>;
+
+/// For each of `left`, its index in `right`. Equal sequences pair first, then those with the longest common start, and
+/// what is left pairs in order.
 fn by_tokens(left: &[&[u32]], right: &[&[u32]]) -> Vec<Option<usize>> {
-    let mut equal: HashMap<&[u32], Vec<usize>> = HashMap::new();
+    let mut with_tokens: HashMap<&[u32], Vec<usize>> = HashMap::new();
     for (index, tokens) in right.iter().enumerate() {
-        equal.entry(tokens).or_default().push(index);
+        with_tokens.entry(tokens).or_default().push(index);
     }
     // From the back, since the newest run is the last one in a file that is appended to.
-    let mut partners: Vec<Option<usize>> = left.iter().rev().map(|tokens| equal.get_mut(tokens)?.pop()).collect();
-    partners.reverse();
-    let mut free: BTreeSet<(&[u32], usize)> = equal
-        .into_iter()
-        .flat_map(|(tokens, indices)| indices.into_iter().map(move |i| (tokens, i)))
-        .collect();
+    let mut partners = vec![None; left.len()];
+    for (partner, tokens) in partners.iter_mut().zip(left).rev() {
+        *partner = with_tokens.get_mut(tokens).and_then(Vec::pop);
+    }
+    let mut unpaired = Unpaired::new();
+    for (tokens, indices) in with_tokens {
+        for index in indices {
+            unpaired.insert((tokens, index));
+        }
+    }
 
-    // In sorted order, the longest common start is with a neighbour. Of equals, the one in the same place wins.
-    let closest = |index: usize, free: &BTreeSet<(&[u32], usize)>| {
-        let key = (left[index], index);
-        let in_place = right.get(index).and_then(|&tokens| free.get(&(tokens, index)));
-        let choices = [free.range(..key).next_back(), free.range(key..).next(), in_place];
-        let scored = choices
-            .into_iter()
-            .flatten()
-            .map(|&(tokens, other)| (common_start(left[index], tokens), other));
-        scored.max_by_key(|&(shared, other)| (shared, other == index))
-    };
-    let mut waiting: Vec<usize> = (0..left.len()).filter(|&index| partners[index].is_none()).collect();
-    waiting.sort_by_cached_key(|&index| std::cmp::Reverse(closest(index, &free).map(|(shared, _)| shared)));
-    for index in waiting {
-        partners[index] = closest(index, &free).map(|(_, other)| other);
-        if let Some(other) = partners[index] {
-            free.remove(&(right[other], other));
+    // The sequence with the best match chooses first.
+    let mut waiting = Vec::new();
+    for (index, partner) in partners.iter().enumerate() {
+        if partner.is_none() {
+            let best_match = closest(left[index], index, right, &unpaired).map(|found| found.common_start);
+            waiting.push((Reverse(best_match), index));
+        }
+    }
+    waiting.sort();
+    for (_, index) in waiting {
+        if let Some(found) = closest(left[index], index, right, &unpaired) {
+            partners[index] = Some(found.index);
+            unpaired.remove(&(right[found.index], found.index));
         }
     }
     partners
+}
+
+/// A sequence of the right run, and how many first tokens it shares with the one that it was found for.
+struct Match {
+    index: usize,
+    common_start: usize,
+}
+
+/// The unpaired sequence that has the longest common start with `tokens`. Of equals, the one at the same `index` wins.
+fn closest<'a>(tokens: &'a [u32], index: usize, right: &[&'a [u32]], unpaired: &Unpaired<'a>) -> Option<Match> {
+    // In sorted order, the longest common start is with one of the two neighbours.
+    let before = unpaired.range(..(tokens, index)).next_back();
+    let after = unpaired.range((tokens, index)..).next();
+    let at_same_index = right.get(index).and_then(|&tokens| unpaired.get(&(tokens, index)));
+    let mut matches = Vec::new();
+    for &(other_tokens, other_index) in [before, after, at_same_index].into_iter().flatten() {
+        matches.push(Match {
+            index: other_index,
+            common_start: common_start(tokens, other_tokens),
+        });
+    }
+    matches
+        .into_iter()
+        .max_by_key(|found| (found.common_start, found.index == index))
 }
 
 fn common_start(left: &[u32], right: &[u32]) -> usize {

@@ -1,4 +1,5 @@
-//! Runs that know their tokens only by text, beside runs that know them by id.
+//! Gives ids to the tokens of a run that knows them only by their text, its spellings, so that it can be compared with
+//! a run that knows them by id.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use crate::run::{PartialRow, Run, SPELLED_TOKEN_BIT, Scores, UNKNOWN_TOKEN};
 use logitdiff_files::Result;
 
+/// `vocabulary` is each id's text, from a tokenizer. Without it, spelled tokens become unknown ones.
 pub fn reconcile(runs: &mut [Cow<Run>], vocabulary: Option<&[Vec<u8>]>, notes: &mut Vec<String>) -> Result<()> {
     if runs.iter().all(|run| run.spellings.is_empty()) || !runs.iter().any(|run| uses_ids(run)) {
         return Ok(());
@@ -47,23 +49,26 @@ fn replace_spellings(run: &mut Run, ids: &HashMap<&[u8], u32>) -> Result<()> {
         None => token,
     };
     for sequence in &mut run.sequences {
-        sequence
-            .tokens
-            .iter_mut()
-            .flatten()
-            .for_each(|token| *token = id_of(*token));
-        if let Scores::Partial(rows) = &sequence.scores {
-            let with_ids = |row| -> Result<PartialRow> {
-                let row = rows.read(row)?;
-                // The list ends at the first token without an id, so that it still holds the likeliest ones.
-                let top = row.top.iter().map(|&(token, value)| (id_of(token), value));
-                Ok(PartialRow {
-                    top: top.take_while(|&(id, _)| id != UNKNOWN_TOKEN).collect(),
-                    ..*row
-                })
-            };
-            sequence.scores = Scores::Partial(Arc::new((0..rows.rows()).map(with_ids).collect::<Result<Vec<_>>>()?));
+        for token in sequence.tokens.iter_mut().flatten() {
+            *token = id_of(*token);
         }
+        let Scores::Partial(rows) = &sequence.scores else {
+            continue;
+        };
+        let mut rows_with_ids = Vec::with_capacity(rows.rows());
+        for index in 0..rows.rows() {
+            let row = rows.read(index)?;
+            let mut top = Vec::new();
+            for &(token, value) in row.top.iter() {
+                // The list ends at the first token without an id, so that it still holds the likeliest ones.
+                match id_of(token) {
+                    UNKNOWN_TOKEN => break,
+                    id => top.push((id, value)),
+                }
+            }
+            rows_with_ids.push(PartialRow { top, ..*row });
+        }
+        sequence.scores = Scores::Partial(Arc::new(rows_with_ids));
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Pairs the hidden states, routers and other activations of two runs.
+//! Pairs the states of two runs by name. A state is a layer's output, a router's logits or any other activation.
 
 use std::collections::BTreeMap;
 
@@ -79,7 +79,8 @@ impl StateName {
         }
     }
 
-    /// A mapping is from a stored name to a stored name, or from a layer's number to a number. `*` stands for any number.
+    /// The candidate's name for this state, by the user's layer map. An entry maps a name to a name, or a layer's
+    /// number to a number. In a name, `*` stands for any number.
     fn mapped(&self, map: &BTreeMap<String, String>) -> String {
         if let Some(name) = map.get(&self.stored) {
             return name.clone();
@@ -104,6 +105,7 @@ impl StateName {
             .filter(|number| number.parse::<usize>().is_ok())
     }
 
+    /// Whether `from`, the left side of an entry in the layer map, applies to this state.
     fn is_meant_by(&self, from: &str) -> bool {
         from == self.stored || self.number_in(from).is_some() || self.layer.is_some_and(|own| from.parse() == Ok(own))
     }
@@ -154,17 +156,24 @@ pub fn pair_states(
 
 /// A misspelt layer would otherwise be left out in silence.
 fn note_on_left_over(candidate: &Run, pairs: &[StatePair]) -> Option<String> {
-    let is_left_over = |name: &&String| {
-        StateName::parse(name, false).kind == StateKind::Named && pairs.iter().all(|pair| pair.in_candidate != **name)
-    };
-    let names: Vec<&String> = candidate.sequences[0].states.keys().filter(is_left_over).collect();
-    let names = (!names.is_empty()).then(|| listed("tensor", &names))?;
+    let mut left_over = Vec::new();
+    for name in candidate.sequences[0].states.keys() {
+        let is_paired = pairs.iter().any(|pair| pair.in_candidate == *name);
+        if !is_paired && StateName::parse(name, false).kind == StateKind::Named {
+            left_over.push(name);
+        }
+    }
+    if left_over.is_empty() {
+        return None;
+    }
+    let names = listed("tensor", &left_over);
     Some(format!(
         "Ignored the candidate's {names}, since the reference has none of that name and shape; see --layer-map."
     ))
 }
 
-/// Our own names say their order. For others, a run that stored them as they came says it best.
+/// Sorts the pairs into the order of execution, and returns a note if that had to be guessed. Our own names, such as
+/// `layers.3`, are in order already. For other names, a run that recorded its order says it best.
 fn put_in_order(pairs: &mut [StatePair], reference: &Run, candidate: &Run) -> Option<String> {
     let named = pairs.iter().filter(|pair| pair.name.kind > StateKind::Block).count();
     if named == 0 || pairs.len() == 1 {

@@ -8,17 +8,21 @@ use crate::run::{Run, Scores, is_masked};
 use crate::stats;
 use logitdiff_files::{Error, Result};
 
-/// `runs` are the reference, the candidate and the baselines.
+/// How many ids are compared, counting from 0. None where no run has whole rows. `runs` are the reference, the candidate
+/// and the baselines.
 pub fn shared_width(runs: &[Cow<Run>], options: &Options, notes: &mut Vec<String>) -> Result<Option<usize>> {
-    let widths = || {
-        runs.iter()
-            .flat_map(|run| &run.sequences)
-            .filter_map(|sequence| sequence.scores.width())
-    };
-    let Some((stored, widest)) = widths().min().zip(widths().max()) else {
+    let mut widths = Vec::new();
+    for run in runs {
+        for sequence in &run.sequences {
+            widths.extend(sequence.scores.width());
+        }
+    }
+    let (Some(&stored), Some(&widest)) = (widths.iter().min(), widths.iter().max()) else {
         return Ok(None);
     };
-    if let Some(run) = runs.iter().find(|run| run.holds_vectors()).filter(|_| stored < widest) {
+    if stored < widest
+        && let Some(run) = runs.iter().find(|run| run.holds_vectors())
+    {
         let cause = format!("it holds embeddings, but the runs' rows are {stored} and {widest} wide");
         let next_step = "Give the same tensor on each side: FILE#NAME chooses one.";
         return Err(Error::mismatch(cause, next_step).in_file(&run.name));
@@ -36,37 +40,42 @@ pub fn shared_width(runs: &[Cow<Run>], options: &Options, notes: &mut Vec<String
 /// How many last ids the candidate masks as padding. Where the reference has numbers for them, they must be many, and
 /// as unlikely as tokens that were never trained; anything else is for the judge.
 fn padding(reference: &[Vec<f32>], candidate: &[Vec<f32>], options: &Options) -> usize {
-    let masked_tail = |row: &Vec<f32>| row.iter().rev().take_while(|&&value| is_masked(value)).count();
-    let Some((count, width)) = candidate.iter().map(|row| (masked_tail(row), row.len())).min() else {
+    let Some((count, width)) = candidate.iter().map(|row| (masked_at_end(row), row.len())).min() else {
         return 0;
     };
-    let both_mask = !reference.is_empty() && reference.iter().all(|row| masked_tail(row) >= count);
-    let is_untrained = |row: &Vec<f32>| {
-        let [tail, best] = [&row[width - count..], row].map(|values| stats::max(values.iter().copied()).unwrap_or(0.0));
-        tail - best < -UNTRAINED_GAP
-    };
-    let unused = count >= SMALLEST_PADDING && !options.has_rules() && reference.iter().all(is_untrained);
-    if count as f32 <= width as f32 * LARGEST_PADDING_SHARE && (both_mask || unused) {
-        count
-    } else {
-        0
-    }
+    let both_mask = !reference.is_empty() && reference.iter().all(|row| masked_at_end(row) >= count);
+    let are_unused = count >= SMALLEST_PADDING
+        && !options.has_rules()
+        && reference.iter().all(|row| are_untrained(&row[width - count..], row));
+    let are_few = count as f32 <= width as f32 * LARGEST_PADDING_SHARE;
+    if are_few && (both_mask || are_unused) { count } else { 0 }
 }
 
-/// The first and the last row of a dense run.
+fn masked_at_end(row: &[f32]) -> usize {
+    row.iter().rev().take_while(|&&value| is_masked(value)).count()
+}
+
+/// Whether all of `logits` lie far under the best of their row.
+fn are_untrained(logits: &[f32], row: &[f32]) -> bool {
+    let highest = stats::max(logits.iter().copied()).unwrap_or(0.0);
+    let best = stats::max(row.iter().copied()).unwrap_or(0.0);
+    highest - best < -UNTRAINED_GAP
+}
+
+/// The first and the last row of a run with whole rows, cut to `width`.
 fn end_rows(run: &Run, width: usize) -> Result<Vec<Vec<f32>>> {
-    let dense = || {
-        run.sequences.iter().filter_map(|sequence| match &sequence.scores {
-            Scores::Dense(rows) if rows.rows() > 0 => Some(rows),
-            _ => None,
-        })
+    let mut dense = Vec::new();
+    for sequence in &run.sequences {
+        if let Scores::Dense(rows) = &sequence.scores
+            && rows.rows() > 0
+        {
+            dense.push(rows);
+        }
+    }
+    let (Some(first), Some(last)) = (dense.first(), dense.last()) else {
+        return Ok(Vec::new());
     };
-    let ends = [
-        dense().next().map(|rows| (rows, 0)),
-        dense().next_back().map(|rows| (rows, rows.rows() - 1)),
-    ];
-    ends.into_iter()
-        .flatten()
-        .map(|(rows, row)| Ok(rows.read(row, &mut Vec::new())?[..width].to_vec()))
-        .collect()
+    let first_row = first.read(0, &mut Vec::new())?[..width].to_vec();
+    let last_row = last.read(last.rows() - 1, &mut Vec::new())?[..width].to_vec();
+    Ok(vec![first_row, last_row])
 }

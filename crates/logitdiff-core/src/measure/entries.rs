@@ -1,4 +1,20 @@
-//! Compares rows token by token, where one of them holds only some tokens.
+//! How far does a row lie from the reference's, where one of them lists only some tokens' logprobs?
+//!
+//! With d = row − reference, as logprobs, over the tokens that are compared,
+//!
+//! ```text
+//! several tokens:   error = √(variance of d + offset²)       offset = ln(Σ the row's probabilities / Σ the reference's)
+//! one token:        error = |d| / max(1 − p, 0.05)           p = the lower of its two probabilities
+//! ```
+//!
+//! Softmax ignores a constant in logits, but logprobs are normalised already, so here the offset counts. A single logprob
+//! moves by the error in its logit times 1 − p, so dividing by that puts it on the scale of the logits.
+//!
+//! For example, one token has a logprob of -0.22 (p = 0.80) in the reference and -0.20 in the row. The difference is
+//! 0.02, and the error 0.02 / 0.20 = 0.10.
+//!
+//! A token that a list lacks is known only to be under the list's last. It counts where the other side's value is over
+//! that bound, and then by the least difference that it can have.
 
 use super::figures::{Comparison, Extremes};
 use super::kernel::SMALLEST_DIVISOR;
@@ -10,7 +26,7 @@ use crate::stats;
 /// The exponential of more than about this overflows an f64.
 const LARGEST_EXPONENT: f64 = 700.0;
 
-/// The tokens on which every run at a position is weighed, so that a baseline's error is like the candidate's.
+/// The tokens on which every run at a position is compared, so that a baseline's error is like the candidate's.
 #[derive(Default)]
 pub struct View {
     ids: Vec<u32>,
@@ -19,26 +35,26 @@ pub struct View {
 }
 
 impl View {
+    /// `rows` start with the reference's.
     pub fn new<'a>(basis: Basis, rows: impl Iterator<Item = &'a Row<'a>> + Clone) -> Self {
         let single = basis == Basis::ActualToken;
-        let lengths = rows
-            .clone()
-            .filter(|row| row.is_partial())
-            .map(|row| row.summary.top.len());
-        let depth = if single { 1 } else { lengths.min().unwrap_or(0) };
-        let rows = rows.take(if single { 1 } else { usize::MAX });
-        Self {
-            ids: top_ids(rows, depth),
-            single,
-        }
+        let ids = if single {
+            top_ids(rows.take(1), 1)
+        } else {
+            let lists = rows.clone().filter(|row| row.is_partial());
+            let shortest_list = lists.map(|row| row.summary.top.len()).min();
+            top_ids(rows, shortest_list.unwrap_or(0))
+        };
+        Self { ids, single }
     }
 }
 
+/// The ids that are among the `depth` best of any of the rows, in order.
 fn top_ids<'a>(rows: impl Iterator<Item = &'a Row<'a>>, depth: usize) -> Vec<u32> {
-    let mut ids: Vec<u32> = rows
-        .flat_map(|row| row.summary.top.iter().take(depth))
-        .map(|entry| entry.id)
-        .collect();
+    let mut ids = Vec::new();
+    for row in rows {
+        ids.extend(row.summary.top.iter().take(depth).map(|entry| entry.id));
+    }
     ids.sort_unstable();
     ids.dedup();
     ids
@@ -55,6 +71,7 @@ struct Paired {
     listed: bool,
 }
 
+/// The tokens on which two rows are compared.
 pub struct Entries {
     pairs: Vec<Paired>,
     /// What turns each side's logprobs back into stored values, where both store whole rows.
@@ -83,50 +100,62 @@ impl Entries {
         )
     }
 
+    /// The tokens with these ids, and the actual token if it is the same on both sides.
     fn gather(reference: &Row, other: &Row, same_next: bool, ids: &[u32]) -> Self {
-        let mut values: Vec<_> = ids
-            .iter()
-            .filter_map(|&id| Some((reference.value(id)?, other.value(id)?, true)))
-            .collect();
-        if let Some((left, right)) = reference.actual().zip(other.actual())
+        let mut values = Vec::with_capacity(ids.len() + 1);
+        for &id in ids {
+            if let (Some(left), Some(right)) = (reference.value(id), other.value(id)) {
+                values.push((left, right, true));
+            }
+        }
+        if let (Some(left), Some(right)) = (reference.actual(), other.actual())
             && same_next
             && !values.contains(&(left, right, true))
         {
             values.push((left, right, false));
         }
-        let pair = |left: f32, right: f32, exact, listed| Paired {
+        let as_logprobs = |left: f32, right: f32, exact, listed| Paired {
             reference: f64::from(left) - reference.summary.log_sum,
             other: f64::from(right) - other.summary.log_sum,
             exact,
             listed,
         };
-        let exact = values
-            .iter()
-            .filter_map(|&(left, right, listed)| Some(pair(left.exact()?, right.exact()?, true, listed)));
-        let mut pairs: Vec<Paired> = exact.collect();
-        // A server may send logits for logprobs, and a bound must be read with the same offset as the values.
-        let offset = stats::median(pairs.iter().map(Paired::difference)).filter(|_| 2 * pairs.len() > values.len());
-        let offset = offset.unwrap_or(0.0);
-        pairs.extend(values.iter().filter_map(|&(left, right, listed)| match (left, right) {
-            (Logprob::Exact(left), Logprob::AtMost(right)) => {
-                Some(pair(left, right, false, listed)).filter(|pair| pair.difference() < offset)
+
+        let mut pairs = Vec::with_capacity(values.len());
+        for &(left, right, listed) in &values {
+            if let (Some(left), Some(right)) = (left.exact(), right.exact()) {
+                pairs.push(as_logprobs(left, right, true, listed));
             }
-            (Logprob::AtMost(left), Logprob::Exact(right)) => {
-                Some(pair(left, right, false, listed)).filter(|pair| pair.difference() > offset)
+        }
+        // A server may send logits for logprobs, and a bound must be read with the same offset as the exact values.
+        let offset = if 2 * pairs.len() > values.len() {
+            stats::median(pairs.iter().map(Paired::difference)).unwrap_or(0.0)
+        } else {
+            0.0
+        };
+        for &(left, right, listed) in &values {
+            let (Logprob::Exact(left_value) | Logprob::AtMost(left_value)) = left;
+            let (Logprob::Exact(right_value) | Logprob::AtMost(right_value)) = right;
+            let pair = as_logprobs(left_value, right_value, false, listed);
+            let breaks_bound = match (left, right) {
+                (Logprob::Exact(_), Logprob::AtMost(_)) => pair.difference() < offset,
+                (Logprob::AtMost(_), Logprob::Exact(_)) => pair.difference() > offset,
+                _ => false,
+            };
+            if breaks_bound {
+                pairs.push(pair);
             }
-            _ => None,
-        }));
-        let offset_of = |row: &Row| {
-            if reference.is_partial() || other.is_partial() {
-                0.0
-            } else {
-                row.summary.log_sum
-            }
+        }
+
+        let (reference_offset, other_offset) = if reference.is_partial() || other.is_partial() {
+            (0.0, 0.0)
+        } else {
+            (reference.summary.log_sum, other.summary.log_sum)
         };
         Self {
             pairs,
-            reference_offset: offset_of(reference),
-            other_offset: offset_of(other),
+            reference_offset,
+            other_offset,
         }
     }
 
@@ -145,8 +174,8 @@ impl Entries {
         .unwrap_or(0.0)
     }
 
-    /// Sets the figures that the judge weighs.
-    pub fn weigh(&self, comparison: &mut Comparison, basis: Basis, offset: Option<f32>) {
+    /// Sets the figures that the judge tests, by the formulas above.
+    pub fn set_error(&self, comparison: &mut Comparison, basis: Basis, offset: Option<f32>) {
         let gap = &mut comparison.gap;
         let differences = self.pairs.iter().map(Paired::difference);
         let references = self.pairs.iter().map(|pair| pair.reference as f32);
@@ -155,8 +184,8 @@ impl Entries {
         gap.slope = stats::slope(references.zip(differences.clone()));
         if let ([only], _) | ([only, ..], Basis::ActualToken) = (&self.pairs[..], basis) {
             // A logprob moves by the error in its logit times the probability of all other tokens.
-            let doubt = (-only.reference.min(only.other).exp_m1() as f32).max(NEAR_CERTAIN_REST);
-            gap.error = only.difference().abs() / doubt;
+            let others = (-only.reference.min(only.other).exp_m1() as f32).max(NEAR_CERTAIN_REST);
+            gap.error = only.difference().abs() / others;
             gap.peak = gap.error;
         } else {
             let mean = stats::mean(differences.clone()).unwrap_or(0.0);
@@ -209,18 +238,24 @@ impl Entries {
     /// listed ones. It is worked out within the listed tokens first, since servers' probabilities do not sum to 1
     /// exactly, and that alone would outweigh fp32's noise.
     pub fn kl(&self) -> (Option<f32>, f32) {
-        let listed = || self.pairs.iter().filter(|pair| pair.listed);
-        let mass: f64 = listed().map(|pair| pair.reference.exp()).sum();
-        let other_mass: f64 = listed().map(|pair| pair.other.exp()).sum();
-        if listed().count() < 2 || !mass.is_normal() || !other_mass.is_normal() {
+        let listed = self.pairs.iter().filter(|pair| pair.listed);
+        let (mut mass, mut other_mass) = (0.0_f64, 0.0_f64);
+        for pair in listed.clone() {
+            mass += pair.reference.exp();
+            other_mass += pair.other.exp();
+        }
+        if listed.clone().count() < 2 || !mass.is_normal() || !other_mass.is_normal() {
             return (None, 0.0);
         }
         let shift = (other_mass / mass).ln();
-        let term = |pair: &Paired| {
+        // Between two distributions, KL = Σ p (e^d − 1 − d). No term of that is negative, so nothing cancels.
+        let mut kl_within = 0.0;
+        for pair in listed {
             let difference = pair.other - pair.reference - shift;
-            pair.reference.exp() / mass * (difference.min(LARGEST_EXPONENT).exp_m1() - difference)
-        };
-        let mut kl = listed().map(term).sum::<f64>() * mass.min(1.0);
+            kl_within += pair.reference.exp() / mass * (difference.min(LARGEST_EXPONENT).exp_m1() - difference);
+        }
+        let mut kl = kl_within * mass.min(1.0);
+        // The two sides may also split their probability differently between the listed tokens and the rest.
         if mass.max(other_mass) < 1.0 && (mass - other_mass).abs() > NEGLIGIBLE_MASS.into() {
             let other_rest = (1.0 - other_mass).max(NEGLIGIBLE_MASS.into()).min(1.0);
             kl += (-mass * shift + (1.0 - mass) * ((1.0 - mass) / other_rest).ln()).max(0.0);

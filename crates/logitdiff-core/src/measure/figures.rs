@@ -41,13 +41,14 @@ impl<T> ByRole<T> {
     }
 }
 
+/// How far one row lies from the reference's. `gap.rs` has the formulas.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Gap {
-    /// The RMS of the difference about its mean, on the comparison's basis. This is what the judge weighs.
+    /// The RMS of the difference about its mean, on the comparison's basis. This is what the judge tests.
     pub error: f32,
     /// The largest distance of the difference from its mean.
     pub peak: f32,
-    /// Of the difference against the reference: 0.1 where the row is 1.1 times the reference.
+    /// The slope of the difference against the reference: 0.1 where the row is 1.1 times the reference.
     pub slope: f32,
     /// Where a row lists logprobs, the logarithm of their sum over the reference's for the same tokens. Noise moves
     /// probability among the tokens, and hardly any out of them.

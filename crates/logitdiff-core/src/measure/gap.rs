@@ -1,4 +1,17 @@
-//! How far one row lies from the reference's, in the same terms for every kind of run.
+//! How far does one row lie from the reference's?
+//!
+//! The answer is a [`Gap`], with the same figures whatever the runs hold. With d = row − reference,
+//!
+//! ```text
+//! error = √(mean of (d − mean d)²)        peak = the largest |d − mean d|
+//! slope = that of a least-squares line through d, against the reference
+//! ```
+//!
+//! The mean is taken out because softmax ignores a constant. For example, the reference is 0, 2, 4, 6 and the row is
+//! 1.0, 3.2, 5.4, 7.6. So d is 1.0, 1.2, 1.4, 1.6, with a mean of 1.3. The error is 0.22, the peak 0.3 and the slope 0.1.
+//!
+//! `kernel` computes this for whole rows, `sketched` estimates it for a golden, and `entries` takes it over the tokens
+//! that a list of logprobs holds. This file chooses among them.
 
 use super::entries::{Entries, View};
 use super::figures::{Comparison, Extremes, Fault, Gap};
@@ -14,6 +27,7 @@ use crate::run::{Basis, UNKNOWN_TOKEN, is_masked, is_number};
 /// What all comparisons at one position share.
 pub struct Terms<'a> {
     pub basis: Basis,
+    /// The tokens to compare, where a run holds only some.
     pub view: &'a View,
     pub sketcher: Option<&'a Sketcher>,
     pub rtol: f32,
@@ -34,14 +48,14 @@ pub fn compare(reference: &Row, other: &Counterpart, terms: &Terms) -> Option<Co
     match (terms.basis, terms.sketcher) {
         (Basis::Dense, _) => {}
         (Basis::Sketch, Some(sketcher)) if whole_rows => {
-            sketched::weigh(&mut comparison, reference, &other.row, sketcher, terms.holds_vectors)
+            sketched::estimate(&mut comparison, reference, &other.row, sketcher, terms.holds_vectors)
         }
         _ => {
             let entries = Entries::in_view(reference, &other.row, other.same_next, terms.view);
             if entries.is_empty() && comparison.fault.is_none() {
                 return None;
             }
-            entries.weigh(&mut comparison, terms.basis, entries.offset(reference, &other.row));
+            entries.set_error(&mut comparison, terms.basis, entries.offset(reference, &other.row));
             comparison.gap.rounding = rounding_error(shown_step(&other.row).max(reference.step));
         }
     }
@@ -51,29 +65,28 @@ pub fn compare(reference: &Row, other: &Counterpart, terms: &Terms) -> Option<Co
 
 /// What the baselines show at one position.
 pub struct Noise<'a> {
-    /// Every baseline is correct, so the noise is the largest of their errors.
-    pub loudest: Option<(&'a Counterpart<'a>, Comparison)>,
+    /// The baseline with the largest error. Every baseline is correct, so that error is the noise.
+    pub noisiest: Option<(&'a Counterpart<'a>, Comparison)>,
+    /// Whether any baseline has NaN or the like where the reference has not.
     pub is_broken: bool,
 }
 
 pub fn noise<'a>(reference: &Row, baselines: &'a [Counterpart<'a>], terms: &Terms) -> Noise<'a> {
     let mut noise = Noise {
-        loudest: None,
+        noisiest: None,
         is_broken: false,
     };
     for baseline in baselines {
         let Some(found) = compare(reference, baseline, terms) else {
             continue;
         };
+        let is_noisiest = match &noise.noisiest {
+            Some((_, so_far)) => found.gap.error >= so_far.gap.error,
+            None => true,
+        };
         match found.fault {
             Some(Fault::Lost(_) | Fault::Unmasked(_)) => noise.is_broken = true,
-            None if noise
-                .loudest
-                .as_ref()
-                .is_none_or(|(_, loudest)| found.gap.error >= loudest.gap.error) =>
-            {
-                noise.loudest = Some((baseline, found));
-            }
+            None if is_noisiest => noise.noisiest = Some((baseline, found)),
             _ => {}
         }
     }

@@ -19,7 +19,7 @@ pub struct Measurements {
     pub sequences: Vec<MeasuredSequence>,
     /// Sequences of the reference that the candidate lacks.
     pub missing: Vec<usize>,
-    /// The error over the vocabulary.
+    /// The typical error at each token id.
     pub profiles: ByRole<Profile>,
     pub notes: Vec<String>,
     pub spellings: HashMap<u32, Vec<u8>>,
@@ -37,7 +37,9 @@ pub struct Setup {
     pub reference: RunInfo,
     pub candidate: RunInfo,
     pub baselines: Vec<RunInfo>,
+    /// How much of each row the poorest run holds.
     pub basis: Basis,
+    /// How many token ids all runs with whole rows share.
     pub width: Option<usize>,
     /// The size of the vocabulary over which the ranges of a sketch and the fixed ids are spread. The calibration data
     /// stores it under its older name.
@@ -57,7 +59,7 @@ pub struct RunInfo {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct MeasuredSequence {
-    /// In the reference.
+    /// Its index in the reference.
     pub index: usize,
     pub tokens: Option<Vec<u32>>,
     pub generated_from: Option<usize>,
@@ -147,7 +149,9 @@ impl Measurements {
             None => self.totals = None,
         }
         self.left_out += later.left_out;
-        later.sequences.iter_mut().for_each(|sequence| sequence.index += offset);
+        for sequence in &mut later.sequences {
+            sequence.index += offset;
+        }
         self.sequences.append(&mut later.sequences);
         self.missing.extend(later.missing.iter().map(|index| index + offset));
         self.profiles.candidate.merge(&later.profiles.candidate);

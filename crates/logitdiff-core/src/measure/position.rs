@@ -18,7 +18,7 @@ use super::stored;
 use crate::align::Pair;
 use crate::precision::Precision;
 use crate::run::golden::FIXED_IDS;
-use crate::run::{Basis, Logprob, is_number};
+use crate::run::{Basis, is_number};
 use crate::stats;
 use logitdiff_files::Result;
 
@@ -27,9 +27,11 @@ const KEPT: usize = 5;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Position {
+    /// Its position in the sequence.
     pub index: u32,
+    /// The candidate's distance from the reference.
     pub gap: Gap,
-    /// The loudest baseline's gap.
+    /// The same for the baseline, or of several for the one with the largest error.
     pub noise: Option<Gap>,
     /// Whether a baseline has NaN or the like here, and the reference has not.
     pub baseline_is_broken: bool,
@@ -58,6 +60,7 @@ pub struct Position {
     pub states: Option<Box<StateFigures>>,
 }
 
+/// What is kept of one run's row.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct RowFigures {
     /// The first `kept` of them are its top tokens.
@@ -65,19 +68,23 @@ pub struct RowFigures {
     pub kept: u8,
     /// A stored value minus this is its logprob.
     pub log_sum: f32,
+    /// Whether the stored values are logprobs already.
     pub normalised: bool,
+    /// The 16-bit type that can hold all of the top values.
     pub stored_precision: Option<Precision>,
     /// The precision that the gaps between the top values show, which logprobs keep from their logits.
     pub spaced_as: Option<Precision>,
     pub entropy: Option<f32>,
     /// The actual token's logprob.
     pub actual: Option<f32>,
-    /// Stored values at fixed ids, or NaN.
+    /// The stored values at a few fixed ids across the vocabulary, or NaN. They are a sample of ordinary tokens.
     pub at_fixed_ids: [f32; FIXED_IDS],
 }
 
+/// Facts of a whole row's values.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Shape {
+    /// Their standard deviation.
     pub spread: f32,
     /// The power of two that the logits' rounding step is proportional to.
     pub binade: f32,
@@ -199,7 +206,7 @@ impl Position {
         values.filter_map(|(entry, candidate)| KeptValue::new(entry.id, entry.value, candidate))
     }
 
-    /// The same for the probes, which are spread over `width` ids.
+    /// The same for the fixed ids of a vocabulary of `width` ids.
     pub fn fixed_id_values(&self, width: usize) -> impl Iterator<Item = KeptValue> + Clone {
         let values = self.reference.at_fixed_ids.into_iter().zip(self.candidate.at_fixed_ids);
         fixed_ids(width)
@@ -275,10 +282,10 @@ fn measure_scores(
         });
     }
     let Noise {
-        loudest,
+        noisiest,
         is_broken: baseline_is_broken,
     } = gap::noise(&reference, &baselines, &terms);
-    let baseline = loudest
+    let baseline = noisiest
         .as_ref()
         .map(|(baseline, comparison)| (&baseline.row, comparison));
     if is_profiled(reader.basis(), &pair.positions, index)
@@ -344,25 +351,26 @@ fn shape(row: &Row) -> Option<Shape> {
 fn agreement(reference: &[Entry], candidate: &[Entry]) -> Agreement {
     let depth = reference.len().min(candidate.len()).min(TOP);
     let (reference, candidate) = (&reference[..depth], &candidate[..depth]);
-    Agreement {
+    let mut agreement = Agreement {
         depth: depth as u8,
-        shared: reference
-            .iter()
-            .filter(|left| candidate.iter().any(|right| left.id == right.id))
-            .count() as u8,
-        same_rank: reference
-            .iter()
-            .zip(candidate)
-            .filter(|(left, right)| left.id == right.id)
-            .count() as u8,
+        ..Agreement::default()
+    };
+    for (entry, at_same_rank) in reference.iter().zip(candidate) {
+        agreement.shared += u8::from(candidate.iter().any(|other| other.id == entry.id));
+        agreement.same_rank += u8::from(at_same_rank.id == entry.id);
     }
+    agreement
 }
 
+/// The candidate's distance from the baseline, over its distance from the reference.
 fn from_baseline(reference: &Row, candidate: &Row, baseline: &Row) -> Option<f32> {
-    let distance = |other: &Row| {
-        let value = |row: &Row, id| row.value(id).and_then(Logprob::exact);
-        let ids = candidate.summary.top.iter().take(TOP).map(|entry| entry.id);
-        stats::deviation(ids.filter_map(|id| Some(value(candidate, id)? - value(other, id)?)))
-    };
-    Some(distance(baseline)? / distance(reference).filter(|&distance| distance > 0.0)?)
+    let to_baseline = distance_at_top(candidate, baseline)?;
+    let to_reference = distance_at_top(candidate, reference)?;
+    (to_reference > 0.0).then_some(to_baseline / to_reference)
+}
+
+/// The standard deviation of two rows' difference, over the top tokens of the first.
+fn distance_at_top(row: &Row, other: &Row) -> Option<f32> {
+    let top = row.summary.top.iter().take(TOP);
+    stats::deviation(top.filter_map(|entry| Some(row.value(entry.id)?.exact()? - other.value(entry.id)?.exact()?)))
 }

@@ -1,4 +1,14 @@
-//! Where in the vocabulary the error lies: the mean logarithm of its size for each id, or each range of a sketch.
+//! Where in the vocabulary does the error lie?
+//!
+//! A **profile** has a cell for each token id, or for each range of a golden's sketch. Over the rows that are added,
+//!
+//! ```text
+//! cell = mean of log₂(|the error at this id| + softening)          softening = 0.3 × the row's typical error
+//! ```
+//!
+//! Logarithms keep a few very wrong rows from deciding the profile, and the softening keeps an error of zero from
+//! counting as endlessly small. For example, the typical error is 0.05, and in one shard of the output layer it is 0.8.
+//! The shard's cells lie log₂(0.815 / 0.065) = 3.6 over the others.
 
 use std::ops::Range;
 
@@ -44,19 +54,17 @@ impl Profile {
 
     pub fn merge(&mut self, other: &Self) {
         self.sums.resize(self.sums.len().max(other.sums.len()), 0);
-        self.sums
-            .iter_mut()
-            .zip(&other.sums)
-            .for_each(|(sum, other)| *sum += other);
+        for (sum, other) in self.sums.iter_mut().zip(&other.sums) {
+            *sum += other;
+        }
         self.rows += other.rows;
     }
 
-    /// `quiet` keeps an error of exactly zero from counting as endlessly small.
-    fn add(&mut self, errors: impl ExactSizeIterator<Item = f32>, quiet: f32) {
+    fn add(&mut self, errors: impl ExactSizeIterator<Item = f32>, softening: f32) {
         self.sums.resize(errors.len(), 0);
         dispatch!(Level::new(), _simd => for (sum, error) in self.sums.iter_mut().zip(errors) {
                     let size = if error.abs() < f32::INFINITY { error.abs() } else { 0.0 };
-                    *sum += u64::from((size + quiet).to_bits() >> 16);
+                    *sum += u64::from((size + softening).to_bits() >> 16);
         });
         self.rows += 1;
     }
@@ -71,7 +79,7 @@ impl Profile {
     pub fn add_ranges(&mut self, reference: &Row, errors: &[f32]) {
         let typical = stats::median(errors.iter().map(|error| error.abs()));
         if let Some(typical) = typical {
-            self.add(errors.iter().copied(), quiet(reference, typical));
+            self.add(errors.iter().copied(), softening(reference, typical));
         }
     }
 
@@ -81,15 +89,18 @@ impl Profile {
             return;
         };
         let pairs = left.iter().zip(right);
-        let numbers = pairs
-            .clone()
-            .step_by(left.len().div_ceil(SAMPLES))
-            .filter(|(l, r)| is_number(**l) && is_number(**r));
-        let sample = numbers.map(|(left, right)| right - left);
-        let Some(centre) = stats::median(sample.clone()) else {
+        // A sample gives the row's constant and its typical error. Both are quantiles, which a broken range leaves alone.
+        let mut sample = Vec::with_capacity(SAMPLES);
+        for (&left, &right) in pairs.clone().step_by(left.len().div_ceil(SAMPLES)) {
+            if is_number(left) && is_number(right) {
+                sample.push(right - left);
+            }
+        }
+        let Some(centre) = stats::median(sample.iter().copied()) else {
             return;
         };
-        let typical = stats::quantile(sample.map(|difference| (difference - centre).abs()), 0.25).unwrap_or(0.0);
+        let distances = sample.iter().map(|difference| (difference - centre).abs());
+        let typical = stats::quantile(distances, 0.25).unwrap_or(0.0);
         let error = |(&left, &right)| {
             if is_number(left) & is_number(right) {
                 right - left - centre
@@ -97,11 +108,12 @@ impl Profile {
                 0.0
             }
         };
-        self.add(pairs.map(error), quiet(reference, typical));
+        self.add(pairs.map(error), softening(reference, typical));
     }
 }
 
-fn quiet(reference: &Row, typical_error: f32) -> f32 {
+/// It is never under one fp32 step of the logits.
+fn softening(reference: &Row, typical_error: f32) -> f32 {
     (PROFILE_SOFTENING * typical_error).max(reference.summary.binade.max(1.0) * f32::EPSILON)
 }
 

@@ -8,8 +8,9 @@ use crate::limits::{FEW_CLASSES, NORMALISED_SLACK, STAND_IN_CEILING};
 use crate::run::golden::{FIXED_IDS, Record};
 use crate::run::{Logprob, PartialRow, Scores, is_masked, is_number};
 use logitdiff_files::Result;
-use logitdiff_files::tensor::Dtype;
+use logitdiff_files::tensor::{DenseRows, Dtype};
 
+/// The middle id of each eighth of a vocabulary. Their values are kept as a sample of ordinary tokens, beside the best.
 pub fn fixed_ids(width: usize) -> [u32; FIXED_IDS] {
     std::array::from_fn(|index| ((2 * index + 1) * width / (2 * FIXED_IDS)) as u32)
 }
@@ -52,6 +53,28 @@ pub struct Request {
     pub paired: bool,
 }
 
+/// The row in f64, if it is stored so and `values`, its f32 form, has lost anything. Values that were only widened to
+/// f64 thus give the same figures as before they were.
+fn exact_values(rows: &dyn DenseRows, row: usize, values: &[f32]) -> Result<Option<Vec<f64>>> {
+    if rows.dtype() != Dtype::F64 {
+        return Ok(None);
+    }
+    let mut exact = rows.read_f64(row)?;
+    exact.truncate(values.len());
+    let fits_f32 = exact
+        .iter()
+        .zip(values)
+        .all(|(&wide, &narrow)| wide == f64::from(narrow));
+    Ok(if fits_f32 { None } else { Some(exact) })
+}
+
+fn in_f64(values: &[f32], exact: &Option<Vec<f64>>) -> Vec<f64> {
+    match exact {
+        Some(exact) => exact.clone(),
+        None => values.iter().copied().map(f64::from).collect(),
+    }
+}
+
 impl<'a> Row<'a> {
     pub fn read(scores: &'a Scores, request: Request, buffer: &'a mut Vec<f32>) -> Result<Self> {
         let Request {
@@ -64,15 +87,7 @@ impl<'a> Row<'a> {
         Ok(match scores {
             Scores::Dense(rows) => {
                 let (values, cut) = rows.read(row, buffer)?.split_at(width);
-                let mut exact = (rows.dtype() == Dtype::F64).then(|| rows.read_f64(row)).transpose()?;
-                exact.iter_mut().for_each(|exact| exact.truncate(width));
-                // Values that were only widened lose nothing in f32, and then give the same figures as before they were.
-                exact.take_if(|exact| {
-                    exact
-                        .iter()
-                        .zip(values)
-                        .all(|(&wide, &narrow)| wide == f64::from(narrow))
-                });
+                let exact = exact_values(rows.as_ref(), row, values)?;
                 let actual = next
                     .and_then(|id| values.get(id as usize))
                     .map(|&value| Logprob::Exact(value));
@@ -128,7 +143,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// Where both rows are dense. It completes their summaries.
+    /// The difference of `other` from this row, where both are dense. The same pass completes their summaries.
     pub fn difference(&mut self, other: &mut Self, wanted: Wanted) -> Option<Difference> {
         let (
             Body::Dense {
@@ -145,13 +160,11 @@ impl<'a> Row<'a> {
         else {
             return None;
         };
-        let wide = |values: &[f32], exact: &Option<Vec<f64>>| {
-            exact
-                .clone()
-                .unwrap_or_else(|| values.iter().map(|&value| value.into()).collect())
+        let exact = if exact_left.is_some() || exact_right.is_some() {
+            Some([in_f64(left, exact_left), in_f64(right, exact_right)])
+        } else {
+            None
         };
-        let exact =
-            (exact_left.is_some() || exact_right.is_some()).then(|| [wide(left, exact_left), wide(right, exact_right)]);
         let exact = exact.as_ref().map(|rows| rows.each_ref().map(Vec::as_slice));
         Some(kernel::difference(
             [left, right],

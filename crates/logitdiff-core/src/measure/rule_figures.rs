@@ -26,23 +26,25 @@ pub fn measure(
     baseline: Option<&Row>,
     options: &Options,
 ) -> Option<Box<RuleFigures>> {
-    let sides = ByRole {
+    let two_tier_rtol = match options.tolerance() {
+        Some(tolerance) if options.two_tier => Some(tolerance.rtol as f32),
+        _ => None,
+    };
+    if two_tier_rtol.is_none() && options.clip_logits_epsilon.is_none() && options.top_n.is_none() {
+        return None;
+    }
+    let rows = ByRole {
         candidate: Some(candidate),
         baseline,
     };
-    let rtol = options
-        .tolerance()
-        .filter(|_| options.two_tier)
-        .map(|tolerance| tolerance.rtol as f32);
-    (rtol.is_some() || options.clip_logits_epsilon.is_some() || options.top_n.is_some()).then(|| {
-        Box::new(RuleFigures {
-            clipped_kl: sides.map(|other| clipped_kl(reference, other?, options.clip_logits_epsilon?)),
-            two_tier_atol: sides.map(|other| two_tier_atol(reference, other?, rtol?)),
-            best_tokens: options.top_n.and_then(|_| Fork::of_best_tokens(reference, candidate)),
-        })
-    })
+    Some(Box::new(RuleFigures {
+        clipped_kl: rows.map(|other| clipped_kl(reference, other?, options.clip_logits_epsilon?)),
+        two_tier_atol: rows.map(|other| two_tier_atol(reference, other?, two_tier_rtol?)),
+        best_tokens: options.top_n.and_then(|_| Fork::of_best_tokens(reference, candidate)),
+    }))
 }
 
+/// KL from the reference, after each side's probabilities are raised to at least `epsilon` and normalised again.
 fn clipped_kl(reference: &Row, other: &Row, epsilon: f64) -> Option<f32> {
     let floor = epsilon.ln();
     let clipped = |row: &Row, value: f32| {
@@ -63,14 +65,23 @@ fn clipped_kl(reference: &Row, other: &Row, epsilon: f64) -> Option<f32> {
     Some((sum / mass + (extra_mass / mass).ln_1p()).max(0.0) as f32)
 }
 
+/// The first tier asks that each side's best token is among the other's top five, and that they share three of those.
+/// The second holds the values of both sides' top five to a tolerance.
 fn two_tier_atol(reference: &Row, other: &Row, rtol: f32) -> Option<f32> {
-    let [left, right] = [reference, other].map(|row| row.summary.top.iter().take(TIER_DEPTH).map(|entry| entry.id));
-    let (left, right): (Vec<u32>, Vec<u32>) = (left.collect(), right.collect());
+    let (left, right) = (tier_ids(reference), tier_ids(other));
     let shared = left.iter().filter(|id| right.contains(id)).count();
     if !right.contains(left.first()?) || !left.contains(right.first()?) || shared < TIER_OVERLAP.min(left.len()) {
         return Some(f32::INFINITY);
     }
     let (reference, other) = (reference.values()?, other.values()?);
-    let needed = |&id: &u32| (other[id as usize] - reference[id as usize]).abs() - rtol * reference[id as usize].abs();
-    Some(left.iter().chain(&right).map(needed).fold(0.0, f32::max))
+    let mut atol = 0.0_f32;
+    for &id in left.iter().chain(&right) {
+        let (expected, found) = (reference[id as usize], other[id as usize]);
+        atol = atol.max((found - expected).abs() - rtol * expected.abs());
+    }
+    Some(atol)
+}
+
+fn tier_ids(row: &Row) -> Vec<u32> {
+    row.summary.top.iter().take(TIER_DEPTH).map(|entry| entry.id).collect()
 }

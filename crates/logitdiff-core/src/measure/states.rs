@@ -1,4 +1,18 @@
-//! Errors of hidden states and routers at one position. One row of each is in memory at a time.
+//! How far do the hidden states and routers at one position lie from the reference's?
+//!
+//! With d = state − reference, over the state's channels,
+//!
+//! ```text
+//! hidden state:    error = √(mean of d² / (reference² + typical²))       typical = the upper quartile of |reference|
+//! router logits:   error = the standard deviation of d
+//! gates:           error = the RMS of d, over the experts that both runs chose
+//! ```
+//!
+//! A hidden state has a few huge channels. Holding each channel to its own size or the typical one keeps those from
+//! drowning the others. For example, the typical magnitude is 1. A difference of 0.1 counts as 0.071 in a channel of
+//! size 1, and as 0.0001 in one of size 1,000.
+//!
+//! One row of each run is in memory at a time.
 
 use std::borrow::Cow;
 
@@ -72,8 +86,8 @@ pub fn measure(
         if !follows_positions {
             // Its one error is filed under the sequence's last position.
             for (role, other, stored) in others.filter(|_| position + 1 == pair.positions.end) {
-                let loudest = errors.get_mut(role);
-                *loudest = loudest.max(whole_error((reference, &name.stored), (other, stored), buffers)?);
+                let largest = errors.get_mut(role);
+                *largest = largest.max(whole_error((reference, &name.stored), (other, stored), buffers)?);
             }
             figures.errors.push(errors.map(bf16::from_f32));
             continue;
@@ -88,8 +102,8 @@ pub fn measure(
             if left.len() != right.len() {
                 continue;
             }
-            let loudest = errors.get_mut(role);
-            *loudest = loudest.max(error(name.kind, left, right));
+            let largest = errors.get_mut(role);
+            *largest = largest.max(error(name.kind, left, right));
             // Of several baselines, the first one's routing is counted.
             if name.kind == StateKind::Router && order <= 1 {
                 let wanted = choice(reader, reference, &name.stored, position, left)?;

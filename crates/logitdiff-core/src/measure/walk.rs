@@ -39,9 +39,13 @@ pub fn measure(alignment: Alignment, setup: Setup, options: &Options, control: C
     let screening = screen(&alignment, options)?;
     let mut visits = Vec::new();
     for (index, pair) in alignment.pairs.iter().enumerate() {
-        let kept = screening.as_ref().map(|screening| screening.kept[index].clone());
-        let positions = kept.unwrap_or_else(|| Some(vec![pair.positions.clone()]));
-        visits.extend(positions.map(|positions| Visit { pair, positions }));
+        let positions = match &screening {
+            Some(screening) => screening.kept[index].clone(),
+            None => Some(vec![pair.positions.clone()]),
+        };
+        if let Some(positions) = positions {
+            visits.push(Visit { pair, positions });
+        }
     }
     refuse_too_many(&visits, &alignment)?;
 
@@ -116,11 +120,9 @@ fn measure_positions(
                 .split_off_mut(..range.len())
                 .expect("there is a slot for each position");
             let starts = range.clone().step_by(POSITIONS_A_JOB);
-            jobs.extend(
-                starts
-                    .zip(own.chunks_mut(POSITIONS_A_JOB))
-                    .map(|(start, own)| (visit.pair, start, own)),
-            );
+            for (start, slots) in starts.zip(own.chunks_mut(POSITIONS_A_JOB)) {
+                jobs.push((visit.pair, start, slots));
+            }
         }
     }
     for_each_job(jobs, cores(), |buffers: &mut Buffers, (pair, start, slots)| {

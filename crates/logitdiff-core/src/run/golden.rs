@@ -19,9 +19,10 @@ pub const SEQUENCE_FIELDS: usize = 4;
 /// A sketch is one sum for each of this many ranges of token ids.
 pub const SKETCH_RANGES: usize = 256;
 
-/// Probes are values from fixed ids across the vocabulary, to test an explanation away from the top tokens.
+/// The values at this many fixed ids across the vocabulary are kept, to test an explanation away from the top tokens.
 pub const FIXED_IDS: usize = 8;
 
+/// How many of a row's best tokens are kept.
 pub const TOP_ENTRIES: usize = 32;
 
 /// Whole numbers up to this are exact in an f32.
@@ -33,15 +34,21 @@ pub const LARGEST_ID: u32 = 1 << 24;
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Record {
+    /// Signed sums that cover the whole row. `measure::kernel::Sketcher` makes them.
     pub sketch: [f32; SKETCH_RANGES],
+    /// The best tokens, best first, and their values as stored.
     pub top_ids: [f32; TOP_ENTRIES],
     pub top_values: [f32; TOP_ENTRIES],
     pub at_fixed_ids: [f32; FIXED_IDS],
+    /// A hash of the whole row, which shows whether a candidate's is identical.
     pub fingerprint: [f32; 2],
     /// The best token's logprob, from which the log of the row's sum follows without f32's rounding of it.
     pub best_logprob: f32,
+    /// The stored value of the token that came next.
     pub actual_value: f32,
+    /// The gap between the values that the run's format could store, or 0 where it held whole floats.
     pub step: f32,
+    // These seven are the row's figures of the same names in `measure::kernel::Summary`.
     pub entropy: f32,
     pub varentropy: f32,
     pub mean: f32,
@@ -52,6 +59,7 @@ pub struct Record {
     /// The baseline's logprobs for `top_ids` and the actual token, for candidates that hold no whole rows.
     pub baseline_top: [f32; TOP_ENTRIES],
     pub baseline_actual: f32,
+    // These six are the baseline's distance from the reference, as in `measure::Gap`.
     pub noise_error: f32,
     pub noise_peak: f32,
     pub noise_slope: f32,
@@ -74,11 +82,14 @@ impl Record {
 
     /// The likeliest tokens and their stored values, best first.
     pub fn top(&self) -> Vec<(u32, f32)> {
-        let entries = self.top_ids.into_iter().zip(self.top_values);
-        entries
-            .take_while(|(id, value)| !id.is_nan() && !value.is_nan())
-            .map(|(id, value)| (id as u32, value))
-            .collect()
+        let mut top = Vec::with_capacity(TOP_ENTRIES);
+        for (id, value) in self.top_ids.into_iter().zip(self.top_values) {
+            if id.is_nan() || value.is_nan() {
+                break;
+            }
+            top.push((id as u32, value));
+        }
+        top
     }
 
     pub fn actual(&self) -> Option<Logprob> {
@@ -96,10 +107,12 @@ impl Record {
 
     /// The baseline's logprobs for the reference's top tokens.
     pub fn baseline(&self) -> PartialRow {
-        let entries = self.top().into_iter().zip(self.baseline_top);
-        let mut top: Vec<_> = entries
-            .filter_map(|((id, _), value)| Some((id, known(value)?)))
-            .collect();
+        let mut top = Vec::with_capacity(TOP_ENTRIES);
+        for ((id, _), value) in self.top().into_iter().zip(self.baseline_top) {
+            if let Some(value) = known(value) {
+                top.push((id, value));
+            }
+        }
         top.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         PartialRow {
             actual: known(self.baseline_actual).map(Logprob::Exact),
