@@ -97,10 +97,18 @@ pub mod internal {
         };
     }
 
+    pub mod locate {
+        pub use crate::explain::{CleanErrors, ColumnUnit, Distances, best_place, find_step, match_in, shifts_within};
+    }
+
+    pub mod screening {
+        pub use crate::measure::{Levels, PassageSigns, Totals, choose_passages, cut_into_passages};
+    }
+
     pub mod limits {
         pub use crate::limits::{
-            CLEAR_STEP, CORRELATED_POSITIONS, FEW_POSITIONS, FEWEST_MATCHED_LOGPROBS, FP32_ROOM, LARGEST_PADDING_SHARE,
-            LOWEST_OWN_LEVEL, MARGINS, MEASURED, ONSET_WIDTH, OWN_STRETCH_ROOM, ROW_MATCH, SHORTEST_STRETCH,
+            CLEAR_STEP, CORRELATED_POSITIONS, FEW_POSITIONS, FEWEST_MATCHED_LOGPROBS, FEWEST_MATCHED_ROWS, FP32_ROOM,
+            LARGEST_PADDING_SHARE, LOWEST_OWN_LEVEL, MARGINS, MEASURED, OWN_STRETCH_ROOM, SHORTEST_STRETCH,
             SPIKE_CHANCES, UNRELATED_NATS, USUAL_SPREAD, WILD_NATS, WRONG_FROM_THE_START, typical_error,
         };
     }

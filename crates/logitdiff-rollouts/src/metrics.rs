@@ -4,13 +4,17 @@ use serde::Serialize;
 
 use super::batch::{Batch, Response};
 use crate::limits;
+use logitdiff_core::internal::judge::Logprobs;
 use logitdiff_core::internal::parallel::{cores, map_jobs};
+use logitdiff_core::internal::screening::Totals;
 use logitdiff_files::Result;
 
 /// Importance weights are clipped to between one over this and this, as verl does by default.
 pub const CLIP: f64 = 2.0;
 /// Past this many nats a weight only overflows.
 const LARGEST_DIFFERENCE: f64 = 50.0;
+/// The responses are summed in at most this many groups. It is fixed, so that the sums do not depend on the cores.
+const GROUPS: usize = 256;
 
 /// Over the tokens that the mask keeps and that are finite on both sides. It is flat, for a logger.
 #[derive(Clone, Default, Serialize)]
@@ -42,78 +46,106 @@ pub struct Metrics {
     pub bounded_k3: f64,
 }
 
+/// The core's sums, with the sampler as the reference, and those that only RL needs.
 #[derive(Default)]
 struct Sums {
-    tokens: usize,
-    differences: f64,
-    sizes: f64,
-    largest_size: f64,
-    /// Each weight less 1, which keeps the digits of a small k3.
-    weights: f64,
+    totals: Totals,
+    /// Of each importance weight less 1, which keeps the digits of a small difference.
+    excess_weights: f64,
     squared_weights: f64,
     bounded_k3: f64,
-    size_weights: f64,
     probability_gaps: f64,
     largest_probability_gap: f64,
-    clipped: usize,
+    clipped_tokens: usize,
+    clipped_sequences: usize,
+    /// The tokens of the sequences that are not bit-identical.
+    differing_tokens: usize,
 }
 
 impl Sums {
+    fn of_group(responses: &[Response]) -> Result<Self> {
+        let mut sums = Self::default();
+        for response in responses {
+            sums.merge(&Self::of(response));
+        }
+        Ok(sums)
+    }
+
     fn of(response: &Response) -> Self {
         let mut sums = Self::default();
-        for logprobs in response.logprobs().filter(|logprobs| logprobs.difference().is_finite()) {
-            let difference = f64::from(logprobs.scorer) - f64::from(logprobs.sampler);
-            let excess = difference.clamp(-LARGEST_DIFFERENCE, LARGEST_DIFFERENCE).exp_m1();
-            let bounded = difference.clamp(-f64::from(limits::WILD_NATS), f64::from(limits::WILD_NATS));
-            let size_weight = difference.abs().min(LARGEST_DIFFERENCE).exp();
-            let likelier = logprobs.scorer.max(logprobs.sampler).min(0.0).exp();
-            let probability_gap = f64::from(likelier) * (1.0 - size_weight.recip());
-            sums.tokens += 1;
-            sums.differences += difference;
-            sums.sizes += difference.abs();
-            sums.largest_size = sums.largest_size.max(difference.abs());
-            sums.weights += excess;
-            sums.squared_weights += (1.0 + excess).powi(2);
-            sums.bounded_k3 += if bounded == difference {
-                excess
-            } else {
-                bounded.exp_m1()
-            } - bounded;
-            sums.size_weights += size_weight;
-            sums.probability_gaps += probability_gap;
-            sums.largest_probability_gap = sums.largest_probability_gap.max(probability_gap);
-            sums.clipped += usize::from(size_weight > CLIP);
+        for logprobs in response.logprobs() {
+            if logprobs.difference().is_finite() {
+                sums.add(logprobs);
+            }
+        }
+        // A sequence's weight is the product of its tokens' weights.
+        sums.clipped_sequences = usize::from(sums.totals.difference.abs() > CLIP.ln());
+        if sums.totals.abs_difference > 0.0 {
+            sums.differing_tokens = sums.totals.scored;
         }
         sums
+    }
+
+    fn add(&mut self, logprobs: Logprobs) {
+        let weight = self.totals.add(logprobs.sampler, logprobs.scorer, LARGEST_DIFFERENCE);
+        self.excess_weights += weight.excess;
+        self.squared_weights += (1.0 + weight.excess).powi(2);
+        self.clipped_tokens += usize::from(weight.factor > CLIP);
+
+        let difference = f64::from(logprobs.scorer) - f64::from(logprobs.sampler);
+        let bound = f64::from(limits::WILD_NATS);
+        if difference.abs() <= bound {
+            self.bounded_k3 += weight.excess - difference;
+        } else {
+            let bounded = bound.copysign(difference);
+            self.bounded_k3 += bounded.exp_m1() - bounded;
+        }
+
+        let larger_probability = logprobs.scorer.max(logprobs.sampler).min(0.0).exp();
+        let probability_gap = f64::from(larger_probability) * (1.0 - weight.factor.recip());
+        self.probability_gaps += probability_gap;
+        self.largest_probability_gap = self.largest_probability_gap.max(probability_gap);
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.totals.merge(&other.totals);
+        self.excess_weights += other.excess_weights;
+        self.squared_weights += other.squared_weights;
+        self.bounded_k3 += other.bounded_k3;
+        self.probability_gaps += other.probability_gaps;
+        self.largest_probability_gap = self.largest_probability_gap.max(other.largest_probability_gap);
+        self.clipped_tokens += other.clipped_tokens;
+        self.clipped_sequences += other.clipped_sequences;
+        self.differing_tokens += other.differing_tokens;
     }
 }
 
 impl Metrics {
     pub fn of(batch: &Batch) -> Result<Self> {
-        let sums = map_jobs(batch.responses.iter().collect(), cores(), |response| {
-            Ok(Sums::of(response))
-        })?;
-        let total = |figure: fn(&Sums) -> f64| sums.iter().map(figure).sum::<f64>();
-        let largest = |figure: fn(&Sums) -> f64| sums.iter().map(figure).fold(0.0, f64::max);
-        let positions = sums.iter().map(|sums| sums.tokens).sum::<usize>();
-        let mean = |figure| total(figure) / positions.max(1) as f64;
-        let differing_tokens = total(|sums| if sums.sizes > 0.0 { sums.tokens as f64 } else { 0.0 });
-        let mean_ratio = 1.0 + mean(|sums| sums.weights);
+        let sequences = batch.responses.len();
+        let groups = batch.responses.chunks(sequences.div_ceil(GROUPS).max(1));
+        let mut sums = Sums::default();
+        for group in map_jobs(groups.collect(), cores(), Sums::of_group)? {
+            sums.merge(&group);
+        }
+        let totals = &sums.totals;
+        let tokens = totals.scored.max(1) as f64;
+        let mean_ratio = 1.0 + sums.excess_weights / tokens;
         Ok(Self {
-            positions,
-            sequences: sums.len(),
-            k3: mean(|sums| sums.weights - sums.differences),
-            token_mult_prob_error: mean(|sums| sums.size_weights),
-            rollout_probs_diff_mean: mean(|sums| sums.probability_gaps),
-            rollout_probs_diff_max: largest(|sums| sums.largest_probability_gap),
-            mean_abs_diff: mean(|sums| sums.sizes),
-            max_abs_diff: largest(|sums| sums.largest_size),
-            mean_diff: mean(|sums| sums.differences),
+            positions: totals.scored,
+            sequences,
+            k3: totals.k3 / tokens,
+            token_mult_prob_error: totals.exp_abs / tokens,
+            rollout_probs_diff_mean: sums.probability_gaps / tokens,
+            rollout_probs_diff_max: sums.largest_probability_gap,
+            mean_abs_diff: totals.abs_difference / tokens,
+            max_abs_diff: totals.max_abs.into(),
+            mean_diff: totals.difference / tokens,
             mean_ratio,
-            effective_sample_size: (mean_ratio.powi(2) / mean(|sums| sums.squared_weights)).min(1.0),
-            clipped_tokens: mean(|sums| sums.clipped as f64),
-            clipped_sequences: total(|sums| f64::from(sums.differences.abs() > CLIP.ln())) / sums.len().max(1) as f64,
-            bounded_k3: total(|sums| sums.bounded_k3) / differing_tokens.max(1.0),
+            effective_sample_size: (mean_ratio.powi(2) / (sums.squared_weights / tokens)).min(1.0),
+            clipped_tokens: sums.clipped_tokens as f64 / tokens,
+            clipped_sequences: sums.clipped_sequences as f64 / sequences.max(1) as f64,
+            bounded_k3: sums.bounded_k3 / sums.differing_tokens.max(1) as f64,
         })
     }
 }

@@ -140,6 +140,7 @@ pub struct Offset {
     pub renormalised: Option<Party>,
 }
 
+/// One of the two runs that are compared.
 #[derive(Clone, Copy)]
 pub enum Party {
     Reference,

@@ -38,40 +38,66 @@ pub fn hints(selection: &Selection, opinion: &Opinion, findings: &[Finding]) -> 
         .states
         .iter()
         .any(|name| name.kind == StateKind::Router);
-    let hints = [
-        coarser_precision(selection, opinion, findings).map(Hint::CoarserPrecision),
-        holder_of_probabilities(selection).map(Hint::HoldsProbabilities),
-        (!opinion.verdict.passes() && may_be_last_tokens(selection)).then_some(Hint::MayBeLastTokens),
-        floor.noisy_baseline.map(Hint::NoisyBaseline),
-        (floor.source != PrecisionSource::Given).then_some(Hint::InferredPrecision),
-        (!floor.is_measured() && !selection.is_identical()).then_some(Hint::AssumedFloor),
-        generations_part.then_some(Hint::GenerationsPart),
-        has_mixed_units(selection).then_some(Hint::MixedUnits),
-        (has_routers && opinion.routing.is_none()).then_some(Hint::UnknownExpertCount),
-    ];
-    hints.into_iter().flatten().collect()
+
+    let mut hints = Vec::new();
+    if let Some(precision) = coarser_precision(selection, opinion, findings) {
+        hints.push(Hint::CoarserPrecision(precision));
+    }
+    if let Some(side) = holder_of_probabilities(selection) {
+        hints.push(Hint::HoldsProbabilities(side));
+    }
+    if !opinion.verdict.passes() && may_be_last_tokens(selection) {
+        hints.push(Hint::MayBeLastTokens);
+    }
+    if let Some(baseline) = floor.noisy_baseline {
+        hints.push(Hint::NoisyBaseline(baseline));
+    }
+    if floor.source != PrecisionSource::Given {
+        hints.push(Hint::InferredPrecision);
+    }
+    if !floor.is_measured() && !selection.is_identical() {
+        hints.push(Hint::AssumedFloor);
+    }
+    if generations_part {
+        hints.push(Hint::GenerationsPart);
+    }
+    if has_mixed_units(selection) {
+        hints.push(Hint::MixedUnits);
+    }
+    if has_routers && opinion.routing.is_none() {
+        hints.push(Hint::UnknownExpertCount);
+    }
+    hints
 }
 
+/// The finest 16-bit precision under which the run would pass, where only the size of its error fails it.
 fn coarser_precision(selection: &Selection, opinion: &Opinion, findings: &[Finding]) -> Option<Precision> {
-    let patterns = || findings.iter().map(|finding| finding.shape.pattern());
-    let is_shapeless = patterns().all(|pattern| matches!(pattern, Pattern::Uniform | Pattern::PositionDependent));
-    if !is_shapeless || !opinion.judgement.has(Test::Size) {
+    if !opinion.judgement.has(Test::Size) {
         return None;
     }
-    let explains = |&precision: &Precision| {
-        precision > opinion.floor.precision && judge(&assumed_sample(selection, precision)).evidence.is_empty()
-    };
-    let precision = [Precision::Fp16, Precision::Bf16].into_iter().find(explains)?;
-    // Long contexts make an f16 cache louder too, but bf16 arithmetic is as loud at the start.
-    let grows = patterns().any(|pattern| pattern == Pattern::PositionDependent);
-    (precision == Precision::Fp16 || !grows).then_some(precision)
+    let mut grows = false;
+    for finding in findings {
+        match finding.shape.pattern() {
+            Pattern::Uniform => {}
+            Pattern::PositionDependent => grows = true,
+            _ => return None,
+        }
+    }
+    for precision in [Precision::Fp16, Precision::Bf16] {
+        if precision > opinion.floor.precision && judge(&assumed_sample(selection, precision)).evidence.is_empty() {
+            // An fp16 cache gives an error that grows with the context, but bf16 arithmetic is as loud at the start.
+            return (precision == Precision::Fp16 || !grows).then_some(precision);
+        }
+    }
+    None
 }
 
 fn holder_of_probabilities(selection: &Selection) -> Option<Party> {
-    let position = selection
-        .positions()
-        .next()
-        .filter(|position| position.entries as usize > FEW_CLASSES)?;
+    let position = selection.positions().next()?;
+    // A classifier's few outputs may be probabilities on purpose.
+    if position.entries as usize <= FEW_CLASSES {
+        return None;
+    }
     if holds_probabilities(&position.reference) {
         Some(Party::Reference)
     } else {

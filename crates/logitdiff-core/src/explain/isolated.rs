@@ -1,84 +1,111 @@
-//! Single wrong positions between sound neighbours.
+//! Single wrong positions between sound neighbours, as at the edge of a chunk or in one stale slot of a cache.
+//!
+//! ```text
+//! prominence = a point's log ratio - max(level of the 5 points before it, level of the 5 points after it)
+//! ```
+//!
+//! The level of some neighbours is their 0.4 quantile, so that a second wrong one among them does not raise it. Taking
+//! the louder side keeps the first point of an onset from counting. For example, a ratio of 20 between neighbours at
+//! ratios of 1 and 2 has a prominence of ln 10, which is over the ln 3 that is needed.
 
 use std::collections::BTreeMap;
 
-use super::case::{Case, Found};
+use super::failure::{Explained, Failure};
 use super::finding::{Isolated, Shape};
 use super::landmarks::period;
-use super::misplaced::{distance, position_at};
+use super::matching::Distances;
+use super::row_distance::{distances, position_at};
 use crate::judge::{Point, Test};
 use crate::limits::{self, NEIGHBOURS};
 use crate::run::Basis;
 use crate::stats;
 
 /// Where the single positions are all that is wrong.
-pub fn alone(case: &Case) -> Option<Found> {
-    let standouts = standouts(case);
-    let mut is_wrong = vec![false; standouts.len()];
-    for &index in case.judgement.channels.iter().flat_map(|summary| &summary.spikes) {
-        is_wrong[index] = standouts[index] > limits::STANDOUT.ln();
+pub fn alone(failure: &Failure) -> Option<Explained> {
+    let prominences = prominences(failure);
+    let mut is_wrong = vec![false; prominences.len()];
+    for channel in &failure.judgement.channels {
+        for &index in &channel.spikes {
+            is_wrong[index] = prominences[index] > limits::STANDOUT.ln();
+        }
     }
-    if case.judgement.has(Test::Column) {
-        for index in loud_columns(case, &standouts) {
+    if failure.judgement.has(Test::Column) {
+        for index in prominent_columns(failure, &prominences) {
             is_wrong[index] = true;
         }
     }
-    conclude(case, &is_wrong).filter(|found| !case.fails_with(&found.rest))
+    let explained = describe(failure, &is_wrong)?;
+    if failure.fails_with(&explained.rest) {
+        return None;
+    }
+    Some(explained)
 }
 
 /// Where unrelated rows stand far out of another fault's error.
-pub fn beside_another(case: &Case) -> Option<Found> {
-    let least = limits::SPIKE_IN_BURSTY_NOISE
-        .ln()
-        .max(limits::STANDOUT_DEVIATIONS * case.summary().deviation);
-    let is_wrong = |(point, standout): (&Point, f32)| {
-        !point.is_first && standout > least && point.rms.error > limits::UNRELATED_ROW * point.scale
-    };
-    conclude(
-        case,
-        &case
-            .points()
-            .iter()
-            .zip(standouts(case))
-            .map(is_wrong)
-            .collect::<Vec<_>>(),
-    )
+pub fn beside_another(failure: &Failure) -> Option<Explained> {
+    let by_chance = limits::STANDOUT_DEVIATIONS * failure.summary().deviation;
+    let least_prominence = by_chance.max(limits::SPIKE_IN_BURSTY_NOISE.ln());
+    let mut is_wrong = Vec::new();
+    for (point, prominence) in failure.points().iter().zip(prominences(failure)) {
+        let is_unrelated = point.rms.error > limits::UNRELATED_ROW * point.scale;
+        is_wrong.push(!point.is_first && prominence > least_prominence && is_unrelated);
+    }
+    describe(failure, &is_wrong)
 }
 
-/// How far each point's log ratio lies above its neighbours on the louder side.
-fn standouts(case: &Case) -> Vec<f32> {
-    let level = |neighbours: &[f32]| stats::quantile(neighbours.iter().copied(), limits::NEIGHBOUR_QUANTILE);
-    let mut standouts = Vec::new();
-    for points in case.sample.sequences() {
-        let log_ratios: Vec<f32> = points.iter().map(|point| case.log_ratio(point)).collect();
+/// One for each point. A point without neighbours has 0.
+fn prominences(failure: &Failure) -> Vec<f32> {
+    let mut prominences = Vec::new();
+    for points in failure.sample.sequences() {
+        let log_ratios: Vec<f32> = points.iter().map(|point| failure.log_ratio(point)).collect();
         for (index, log_ratio) in log_ratios.iter().enumerate() {
-            let before = level(&log_ratios[index.saturating_sub(NEIGHBOURS)..index]);
-            let after = level(&log_ratios[index + 1..log_ratios.len().min(index + 1 + NEIGHBOURS)]);
-            standouts.push(stats::max(before.into_iter().chain(after)).map_or(0.0, |louder| log_ratio - louder));
+            let before = level_of(&log_ratios[index.saturating_sub(NEIGHBOURS)..index]);
+            let after = level_of(&log_ratios[index + 1..log_ratios.len().min(index + 1 + NEIGHBOURS)]);
+            prominences.push(match stats::max(before.into_iter().chain(after)) {
+                Some(louder_side) => log_ratio - louder_side,
+                None => 0.0,
+            });
         }
     }
-    standouts
+    prominences
 }
 
-/// The indices of the points at positions that stand out over several sequences.
-fn loud_columns(case: &Case, standouts: &[f32]) -> Vec<usize> {
+fn level_of(neighbours: &[f32]) -> Option<f32> {
+    stats::quantile(neighbours.iter().copied(), limits::NEIGHBOUR_QUANTILE)
+}
+
+/// The indices of the points at positions that are prominent on average over several sequences.
+fn prominent_columns(failure: &Failure, prominences: &[f32]) -> Vec<usize> {
     let mut columns: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
-    for (index, point) in case.points().iter().enumerate().filter(|(_, point)| !point.is_first) {
-        columns.entry(point.position).or_default().push(index);
+    for (index, point) in failure.points().iter().enumerate() {
+        if !point.is_first {
+            columns.entry(point.position).or_default().push(index);
+        }
     }
-    let stands_out = |column: &Vec<usize>| {
-        column.len() > 1 && stats::mean(column.iter().map(|&index| standouts[index])) > Some(limits::CLEAR_STEP.ln())
-    };
-    columns.into_values().filter(stands_out).flatten().collect()
+    let mut prominent = Vec::new();
+    for column in columns.into_values() {
+        let mean = stats::mean(column.iter().map(|&index| prominences[index]));
+        if column.len() > 1 && mean > Some(limits::CLEAR_STEP.ln()) {
+            prominent.extend(column);
+        }
+    }
+    prominent
 }
 
-fn conclude(case: &Case, is_wrong: &[bool]) -> Option<Found> {
+/// None where no point is wrong, or where so many are that they are not isolated.
+fn describe(failure: &Failure, is_wrong: &[bool]) -> Option<Explained> {
     let (mut wrong, mut rest) = (Vec::new(), Vec::new());
-    for (point, &is_wrong) in case.points().iter().zip(is_wrong) {
-        if is_wrong { wrong.push(point) } else { rest.push(*point) }
+    let (mut positions, mut ratios) = (Vec::new(), Vec::new());
+    for (point, &is_wrong) in failure.points().iter().zip(is_wrong) {
+        if is_wrong {
+            wrong.push(point);
+            positions.push(point.position);
+            ratios.push(failure.log_ratio(point).exp());
+        } else {
+            rest.push(*point);
+        }
     }
-    let ratio = stats::median(wrong.iter().map(|point| case.log_ratio(point).exp()))?;
-    let mut positions: Vec<u32> = wrong.iter().map(|point| point.position).collect();
+    let ratio = stats::median(ratios)?;
     positions.sort_unstable();
     positions.dedup();
     let period = period(&positions);
@@ -87,25 +114,24 @@ fn conclude(case: &Case, is_wrong: &[bool]) -> Option<Found> {
     if are_many && period.is_none() {
         return None;
     }
-    let is_stale = wrong.iter().all(|point| repeats_previous(case, point) == Some(true));
     let shape = Shape::Isolated(Isolated {
+        is_stale: wrong.iter().all(|point| repeats_previous_row(failure, point)),
         positions,
-        sequences: case.sequence_numbers(wrong),
+        sequences: failure.sequence_numbers(wrong),
         ratio,
         period,
-        is_stale,
     });
-    Some(Found {
-        shape,
-        rest,
-        remaining: None,
-    })
+    Some(Explained::new(shape, rest))
 }
 
-fn repeats_previous(case: &Case, point: &Point) -> Option<bool> {
-    let basis = Some(case.selection.basis()).filter(|&basis| basis > Basis::ActualToken)?;
-    let own = case.selection.position(point);
-    let previous = position_at(case.selection.sequence(point), i64::from(point.position) - 1)?;
-    let from_own = distance(&own.candidate, &own.reference, basis)?;
-    Some(distance(&own.candidate, &previous.reference, basis)? < limits::ROW_MATCH * from_own)
+fn repeats_previous_row(failure: &Failure, point: &Point) -> bool {
+    let selection = failure.selection;
+    // One logprob may equal the previous one by chance.
+    if selection.basis() == Basis::ActualToken {
+        return false;
+    }
+    let Some(previous) = position_at(selection.sequence(point), i64::from(point.position) - 1) else {
+        return false;
+    };
+    distances(selection.position(point), previous, selection.basis()).is_some_and(Distances::is_match)
 }

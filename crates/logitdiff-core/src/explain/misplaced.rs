@@ -1,207 +1,154 @@
-//! Rows that are right, but belong to another position or another sequence.
+//! Rows that are right, but belong to another position or another sequence. `matching` has the rule for a match.
 
-use super::case::{Case, Found, sampled};
+use super::failure::{Explained, Failure};
 use super::finding::{RowMatch, Shape, Shifted, Swapped};
+use super::matching::{Match, best_match, shifts_within};
+use super::row_distance::{distances, position_at};
 use crate::judge::Point;
-use crate::measure::kernel::Entry;
-use crate::measure::{MeasuredSequence, Position, RowFigures};
-use crate::run::{Basis, is_number};
+use crate::run::Basis;
 use crate::{limits, stats};
 
-/// Each possible place is tried on so many rows, and only the best one on all of them.
-const SAMPLED_ROWS: usize = 12;
-/// The search for a sequence's double is quadratic, so it gives up if the first few wrong ones have none, and stops
-/// after some more.
+/// Looking for a sequence among all others takes quadratic time. So the search gives up if none of the first few wrong
+/// sequences is found, and otherwise stops after some more.
 const FIRST_SEARCHED: usize = 16;
 const MOST_SEARCHED: usize = 256;
 
-/// A sequence's loud points, and where they belong.
-struct Misplaced<Home> {
+/// One sequence's loud points, and where they belong: at a shift, or in the sequence with an index.
+struct Misplaced<Place> {
     loud: Vec<Point>,
-    home: Home,
-    fit: Fit,
+    found: Match<Place>,
 }
 
-/// The share of the rows that match elsewhere, and their median distance from their own rows and from those.
-struct Fit {
-    share: f32,
-    before: f32,
-    after: f32,
-}
-
-pub fn shifted(case: &Case) -> Option<Found> {
-    let find_shift = |points: &[Point]| {
-        let loud = loud_run(case, points).filter(|loud| loud.len() >= limits::FEWEST_MATCHED_ROWS)?;
-        let sequence = case.selection.sequence(&loud[0]);
-        let longest = limits::LONGEST_SHIFT.min(points.len() as i64 / 2);
-        let shifts = (1..=longest).flat_map(|size| [size, -size]);
-        find_home(case, loud, shifts, |point, shift| {
-            position_at(sequence, i64::from(point.position) + shift)
-        })
-    };
-    let misplaced: Vec<Misplaced<i64>> = case.sample.sequences().filter_map(find_shift).collect();
-    let shift = misplaced.iter().max_by_key(|sequence| sequence.loud.len())?.home;
-    let differs_between_sequences = misplaced.iter().any(|sequence| sequence.home != shift);
-    conclude(case, &misplaced, |rows| {
-        Shape::Shifted(Shifted {
-            shift,
-            differs_between_sequences,
-            rows,
-        })
-    })
-}
-
-pub fn swapped(case: &Case) -> Option<Found> {
-    let sequences = &case.selection.measurements.sequences;
-    let find_source = |loud: Vec<Point>| {
-        let own = loud[0].sequence as usize;
-        let others = (0..sequences.len()).filter(|&other| other != own);
-        find_home(case, loud, others, |point, other| {
-            sequences[other].positions.get(point.row as usize)
-        })
-    };
-    let mut wrong = case.sample.sequences().filter_map(|points| loud_run(case, points));
-    let mut misplaced: Vec<Misplaced<usize>> = wrong.by_ref().take(FIRST_SEARCHED).filter_map(find_source).collect();
-    if misplaced.is_empty() {
-        return None;
+pub fn shifted(failure: &Failure) -> Option<Explained> {
+    let mut misplaced = Vec::new();
+    for points in failure.sample.sequences() {
+        misplaced.extend(find_shift(failure, points));
     }
-    misplaced.extend(wrong.by_ref().take(MOST_SEARCHED).filter_map(find_source));
-    let unsearched = wrong.next().map(|loud| loud[0].sequence);
-
-    let sources = misplaced
-        .iter()
-        .map(|sequence| sequences[sequence.home].index)
-        .collect();
-    let searched_all = unsearched.is_none();
-    let mut found = conclude(case, &misplaced, |rows| {
-        Shape::Swapped(Swapped {
-            sources,
-            searched_all,
-            rows,
-        })
-    })?;
-    found
-        .rest
-        .retain(|point| unsearched.is_none_or(|unsearched| point.sequence < unsearched));
-    Some(found)
-}
-
-/// The loud points of a sequence, unless they are scattered: single stale rows are no shift.
-fn loud_run(case: &Case, points: &[Point]) -> Option<Vec<Point>> {
-    let loud: Vec<Point> = points.iter().filter(|point| case.is_loud(point)).copied().collect();
-    let adjacent = loud.windows(2).filter(|pair| pair[1].row == pair[0].row + 1).count();
-    (loud.len() >= points.len().min(limits::FEWEST_MATCHED_ROWS) && 2 * (adjacent + 1) > loud.len()).then_some(loud)
-}
-
-/// The home in which the points match best. `row_at` gives the reference's row for a point in a home.
-fn find_home<'a, Home: Copy>(
-    case: &Case,
-    loud: Vec<Point>,
-    homes: impl Iterator<Item = Home>,
-    row_at: impl Fn(&Point, Home) -> Option<&'a Position>,
-) -> Option<Misplaced<Home>> {
-    let tried = homes.filter_map(|home| {
-        Some((
-            home,
-            fit(case, sampled(&loud, SAMPLED_ROWS), |point| row_at(point, home))?,
-        ))
+    let longest = misplaced.iter().max_by_key(|sequence| sequence.loud.len())?;
+    let shift = longest.found.place;
+    let removal = remove(failure, &misplaced)?;
+    let shape = Shape::Shifted(Shifted {
+        shift,
+        differs_between_sequences: misplaced.iter().any(|sequence| sequence.found.place != shift),
+        rows: removal.rows,
     });
-    let (home, _) = tried.min_by(|(_, a), (_, b)| a.after.total_cmp(&b.after))?;
-    let fit = fit(case, loud.iter(), |point| row_at(point, home))?;
-    Some(Misplaced { loud, home, fit })
+    Some(Explained::new(shape, removal.rest).leaving(removal.remaining))
 }
 
-fn fit<'a, 'b>(
-    case: &Case,
-    points: impl Iterator<Item = &'a Point> + Clone,
-    other_row: impl Fn(&Point) -> Option<&'b Position>,
-) -> Option<Fit> {
-    let basis = case.selection.basis();
-    let (mut befores, mut afters, mut matched) = (Vec::new(), Vec::new(), 0);
-    for point in points.clone() {
-        let own = case.selection.position(point);
-        let before = distance(&own.candidate, &own.reference, basis);
-        let after = other_row(point).and_then(|other| distance(&own.candidate, &other.reference, basis));
-        if let Some((before, after)) = before.zip(after) {
-            befores.push(before);
-            afters.push(after);
-            matched += usize::from(after < limits::ROW_MATCH * before);
-        }
-    }
-    let fewest = match basis {
-        Basis::ActualToken => limits::FEWEST_MATCHED_LOGPROBS,
-        _ => points.count().min(limits::FEWEST_MATCHED_ROWS),
-    };
-    let share = matched as f32 / befores.len().max(1) as f32;
-    if matched < fewest || share < limits::MATCHED_ROWS {
+fn find_shift(failure: &Failure, points: &[Point]) -> Option<Misplaced<i64>> {
+    let loud = consecutive_loud_points(failure, points)?;
+    if loud.len() < limits::FEWEST_MATCHED_ROWS {
         return None;
     }
-    Some(Fit {
-        share,
+    let selection = failure.selection;
+    let distances_at = |point: &Point, shift: i64| {
+        let other = position_at(selection.sequence(point), i64::from(point.position) + shift)?;
+        distances(selection.position(point), other, selection.basis())
+    };
+    let fewest = fewest_matches(failure, &loud);
+    let found = best_match(&loud, shifts_within(points.len()), fewest, distances_at)?;
+    Some(Misplaced { loud, found })
+}
+
+pub fn swapped(failure: &Failure) -> Option<Explained> {
+    let mut misplaced = Vec::new();
+    let mut searched = 0;
+    let mut first_unsearched = None;
+    for points in failure.sample.sequences() {
+        let Some(loud) = consecutive_loud_points(failure, points) else {
+            continue;
+        };
+        if searched == FIRST_SEARCHED && misplaced.is_empty() {
+            return None;
+        }
+        if searched == FIRST_SEARCHED + MOST_SEARCHED {
+            first_unsearched = Some(loud[0].sequence);
+            break;
+        }
+        misplaced.extend(find_source(failure, loud));
+        searched += 1;
+    }
+
+    let mut removal = remove(failure, &misplaced)?;
+    // The sequences that were not searched are probably swapped too, and must not be named as a second fault.
+    if let Some(first_unsearched) = first_unsearched {
+        removal.rest.retain(|point| point.sequence < first_unsearched);
+    }
+    let mut sources = Vec::new();
+    for sequence in &misplaced {
+        sources.push(failure.selection.sequence_number(sequence.found.place as u32));
+    }
+    let shape = Shape::Swapped(Swapped {
+        sources,
+        searched_all: first_unsearched.is_none(),
+        rows: removal.rows,
+    });
+    Some(Explained::new(shape, removal.rest).leaving(removal.remaining))
+}
+
+/// The other sequence whose rows these points hold.
+fn find_source(failure: &Failure, loud: Vec<Point>) -> Option<Misplaced<usize>> {
+    let selection = failure.selection;
+    let sequences = &selection.measurements.sequences;
+    let own = loud[0].sequence as usize;
+    let others = (0..own).chain(own + 1..sequences.len());
+    let distances_in = |point: &Point, sequence: usize| {
+        let other = sequences[sequence].positions.get(point.row as usize)?;
+        distances(selection.position(point), other, selection.basis())
+    };
+    let found = best_match(&loud, others, fewest_matches(failure, &loud), distances_in)?;
+    Some(Misplaced { loud, found })
+}
+
+/// The loud points of a sequence, unless they are few or scattered: single stale rows are no shift.
+fn consecutive_loud_points(failure: &Failure, points: &[Point]) -> Option<Vec<Point>> {
+    let loud = failure.loud_among(points);
+    let adjacent_pairs = loud.windows(2).filter(|pair| pair[1].row == pair[0].row + 1).count();
+    let are_enough = loud.len() >= points.len().min(limits::FEWEST_MATCHED_ROWS);
+    let are_mostly_adjacent = 2 * (adjacent_pairs + 1) > loud.len();
+    (are_enough && are_mostly_adjacent).then_some(loud)
+}
+
+/// One logprob matches by chance far more easily than a row does.
+fn fewest_matches(failure: &Failure, loud: &[Point]) -> usize {
+    match failure.selection.basis() {
+        Basis::ActualToken => limits::FEWEST_MATCHED_LOGPROBS,
+        _ => loud.len().min(limits::FEWEST_MATCHED_ROWS),
+    }
+}
+
+struct Removal {
+    rows: RowMatch,
+    rest: Vec<Point>,
+    /// The removed rows' distance from where they belong, over their noise.
+    remaining: f32,
+}
+
+/// Takes out each misplaced sequence, from its first loud point on. None if there is none.
+fn remove<Place>(failure: &Failure, misplaced: &[Misplaced<Place>]) -> Option<Removal> {
+    let mut starts: Vec<&Point> = Vec::new();
+    let (mut shares, mut befores, mut afters) = (Vec::new(), Vec::new(), Vec::new());
+    for Misplaced { loud, found } in misplaced {
+        starts.push(&loud[0]);
+        shares.push(found.share);
+        befores.push(found.medians.before);
+        afters.push(found.medians.after);
+    }
+    let rows = RowMatch {
+        share: stats::median(shares)?,
         before: stats::median(befores)?,
         after: stats::median(afters)?,
-    })
-}
-
-/// Takes each misplaced sequence out of the case, from its first loud point on.
-fn conclude<Home>(case: &Case, misplaced: &[Misplaced<Home>], shape: impl FnOnce(RowMatch) -> Shape) -> Option<Found> {
-    let median = |figure: fn(&Fit) -> f32| stats::median(misplaced.iter().map(|sequence| figure(&sequence.fit)));
-    let starts = || misplaced.iter().map(|sequence| &sequence.loud[0]);
-    let rows = RowMatch {
-        share: median(|fit| fit.share)?,
-        before: median(|fit| fit.before)?,
-        after: median(|fit| fit.after)?,
-        first_position: starts().map(|point| point.position).min(),
-        sequences: case.sequence_numbers(starts()),
+        first_position: starts.iter().map(|start| start.position).min(),
+        sequences: failure.sequence_numbers(starts.iter().copied()),
     };
-    let (explained, rest): (Vec<Point>, Vec<Point>) = case.points().iter().partition(|point| {
-        let index = misplaced.binary_search_by_key(&point.sequence, |sequence| sequence.loud[0].sequence);
-        index.is_ok_and(|index| point.row >= misplaced[index].loud[0].row)
-    });
-    let remaining = rows.after / stats::median(explained.iter().map(|point| point.rms.noise))?;
-    Some(Found {
-        shape: shape(rows),
-        rest,
-        remaining: Some(remaining),
-    })
-}
 
-/// How far a candidate's row is from some row of the reference, by the few values that were kept of each.
-pub fn distance(candidate: &RowFigures, reference: &RowFigures, basis: Basis) -> Option<f32> {
-    if basis == Basis::ActualToken {
-        return Some((candidate.actual? - reference.actual?).abs());
+    let (mut removed_noise, mut rest) = (Vec::new(), Vec::new());
+    for &point in failure.points() {
+        match starts.binary_search_by_key(&point.sequence, |start| start.sequence) {
+            Ok(index) if point.row >= starts[index].row => removed_noise.push(point.rms.noise),
+            _ => rest.push(point),
+        }
     }
-    let probes = candidate
-        .at_fixed_ids
-        .iter()
-        .zip(&reference.at_fixed_ids)
-        .filter(|(a, b)| is_number(**a) && is_number(**b));
-    let at_probes = stats::deviation(probes.map(|(a, b)| a - b)).unwrap_or(0.0);
-    Some(
-        distance_of_top(candidate, reference)?
-            .max(distance_of_top(reference, candidate)?)
-            .max(at_probes),
-    )
-}
-
-/// Over `own`'s top tokens. One that `other` does not list is at least as far off as `other`'s last.
-fn distance_of_top(own: &RowFigures, other: &RowFigures) -> Option<f32> {
-    let logprob = |side: &RowFigures, entry: &Entry| entry.value - side.log_sum;
-    let last = logprob(other, other.top().last()?);
-    stats::rms(
-        own.top()
-            .iter()
-            .map(|entry| match other.top().iter().find(|theirs| theirs.id == entry.id) {
-                Some(theirs) => logprob(own, entry) - logprob(other, theirs),
-                None => (logprob(own, entry) - last).max(0.0),
-            }),
-    )
-}
-
-pub fn position_at(sequence: &MeasuredSequence, index: i64) -> Option<&Position> {
-    let row = sequence
-        .positions
-        .binary_search_by_key(&index, |position| position.index.into())
-        .ok()?;
-    Some(&sequence.positions[row])
+    let remaining = rows.after / stats::median(removed_noise)?;
+    Some(Removal { rows, rest, remaining })
 }

@@ -15,10 +15,10 @@ pub fn find(selection: &Selection) -> Option<Finding> {
         }
     }
     let &(earliest, ids, is_unmasked) = faulty.iter().min_by_key(|(row, ..)| row.position.index)?;
-    let mut sequences: Vec<usize> = faulty
-        .iter()
-        .map(|(row, ..)| selection.sequence_number(row.sequence))
-        .collect();
+    let mut sequences = Vec::new();
+    for (row, ..) in &faulty {
+        sequences.push(selection.sequence_number(row.sequence));
+    }
     sequences.dedup();
     let shape = Shape::NonFinite(NonFinite {
         sequence: selection.sequence_number(earliest.sequence),

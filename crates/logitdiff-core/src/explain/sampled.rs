@@ -1,22 +1,21 @@
-//! Generated tokens whose logprobs have a temperature or a truncation on one side only.
+//! Generated tokens whose logprobs have a temperature or a truncation on one side only. The judge's test of sampled
+//! tokens names the setting, and this file checks that nothing else is wrong.
 
-use super::case::{Case, Found};
+use super::failure::{Explained, Failure};
 use super::finding::Shape;
 use crate::judge::Test;
 use crate::verdict::skew_of_generated;
 
-pub fn find(case: &Case) -> Option<Found> {
-    let (cause, skew) = skew_of_generated(case.selection, case.points())?;
-    let rest = case
-        .points()
-        .iter()
-        .filter(|point| !point.is_generated)
-        .copied()
-        .collect::<Vec<_>>();
-    // Where the prompts fail too, the fault lies in the model.
-    (case.judgement.has(Test::Skew) && !case.fails_with(&rest)).then_some(Found {
-        shape: Shape::Skewed(cause, skew),
-        rest,
-        remaining: None,
-    })
+pub fn find(failure: &Failure) -> Option<Explained> {
+    if !failure.judgement.has(Test::Skew) {
+        return None;
+    }
+    let (cause, skew) = skew_of_generated(failure.selection, failure.points())?;
+    let mut prompt_points = failure.points().to_vec();
+    prompt_points.retain(|point| !point.is_generated);
+    // Where the prompts fail too, the fault lies in the model and not in the sampler.
+    if failure.fails_with(&prompt_points) {
+        return None;
+    }
+    Some(Explained::new(Shape::Skewed(cause, skew), prompt_points))
 }

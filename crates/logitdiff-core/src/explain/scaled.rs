@@ -1,6 +1,17 @@
-//! The candidate is the reference times a constant. Its `change` is that constant minus one.
+//! The candidate is the reference times a constant, as with a temperature or a lost logit scale.
+//!
+//! Each row has a slope: that of its difference against the reference's values. A scale gives every row the same
+//! slope, `change = scale - 1`, which is estimated by their median. With `spread` the standard deviation of the
+//! reference's row, the error that this leaves is
+//!
+//! ```text
+//! residual² = error² - (slope spread)² + ((slope - change) spread)²
+//! ```
+//!
+//! For example, a temperature of 0.8 is a scale of 1.25. A row with a spread of 3 and a slope of 0.25 has an error of
+//! at least 0.75. If its error is 0.752, the residual is about 0.05, which bf16's noise explains.
 
-use super::case::{Case, Found};
+use super::failure::{Explained, Failure};
 use super::finding::{Scaled, ScaledPart, Shape};
 use crate::judge::{Point, Test};
 use crate::{limits, stats};
@@ -8,90 +19,113 @@ use crate::{limits, stats};
 /// Errors are kept in f32, so what is left of one is only known to about this share of it.
 const RESOLUTION: f32 = 6e-3;
 
-pub fn find(case: &Case) -> Option<Found> {
-    case.sample.allowance.slope?;
-    let mut points: Vec<Point> = case
-        .points()
-        .iter()
-        .filter(|point| point.spread > 0.0)
-        .copied()
-        .collect();
-    let overall = fit(case, &points);
-    let change = overall.or_else(|| {
-        // A temperature may apply to generated positions only, or to some requests.
-        points.retain(|point| case.is_loud(point));
-        fit(case, &points).filter(|_| points.len() >= limits::FEW_POSITIONS)
-    })?;
+pub fn find(failure: &Failure) -> Option<Explained> {
+    let rows_have_slopes = failure.sample.allowance.slope.is_some();
+    if !rows_have_slopes {
+        return None;
+    }
+    let mut points = failure.points().to_vec();
+    points.retain(|point| point.spread > 0.0);
+    let change_of_all = fit(failure, &points);
+    let change = match change_of_all {
+        Some(change) => change,
+        None => fit_loud_points(failure, &points)?,
+    };
 
-    let applies = |point: &Point| overall.is_some() || residual(point, change) < point.rms.error;
-    let affected = || case.points().iter().filter(|point| applies(point));
-    let part = if overall.is_some() {
+    let (mut scaled, mut rest) = (Vec::new(), Vec::new());
+    for point in failure.points() {
+        if change_of_all.is_some() || residual(point, change) < point.rms.error {
+            scaled.push(point);
+            rest.push(without_scale(point, change));
+        } else {
+            rest.push(*point);
+        }
+    }
+    let part = if change_of_all.is_some() {
         ScaledPart::All
-    } else if affected().all(|point| point.is_generated) {
+    } else if scaled.iter().all(|point| point.is_generated) {
         ScaledPart::Generated
     } else {
-        ScaledPart::Share(affected().count() as f32 / case.points().len() as f32)
+        ScaledPart::Share(scaled.len() as f32 / rest.len() as f32)
     };
     let shape = Shape::Scaled(Scaled {
         scale: 1.0 + change,
         part,
-        first_position: affected().map(|point| point.position).min(),
-        sequences: case.sequence_numbers(affected()),
+        first_position: scaled.iter().map(|point| point.position).min(),
+        sequences: failure.sequence_numbers(scaled),
     });
-    let rest = case.points().iter().map(|point| {
-        if applies(point) {
-            without_scale(point, change)
-        } else {
-            *point
-        }
-    });
-    Some(Found {
-        shape,
-        rest: rest.collect(),
-        remaining: None,
-    })
+    Some(Explained::new(shape, rest))
 }
 
-/// The common slope of the difference, if it accounts for the error.
-fn fit(case: &Case, points: &[Point]) -> Option<f32> {
-    let median = |figure: &dyn Fn(&Point) -> f32| stats::median(points.iter().map(figure));
-    let change = median(&|point| point.slope)?;
-    let over_noise = median(&|point| change.abs() * point.spread / point.rms.noise)?;
-    let is_clear = case.judgement.has(Test::Slope) || over_noise > limits::CLEAR_STEP;
+/// A temperature may apply only to generated positions, or to some requests.
+fn fit_loud_points(failure: &Failure, points: &[Point]) -> Option<f32> {
+    let loud = failure.loud_among(points);
+    if loud.len() < limits::FEW_POSITIONS {
+        return None;
+    }
+    fit(failure, &loud)
+}
 
-    // A cap also bends each row's top tokens nearly straight, but by another slope in every row.
-    let scatter = median(&|point| (point.slope - change).abs())?;
-    let allowed_scatter = median(&scatter_by_chance)? + limits::SCALE_DRIFT * change.abs();
-    let is_constant = scatter < allowed_scatter;
+/// The common slope of these points, if it accounts for their error.
+fn fit(failure: &Failure, points: &[Point]) -> Option<f32> {
+    let change = median_of(points, |point| point.slope);
+    let holds = !points.is_empty()
+        && stands_out_of_noise(failure, points, change)
+        && is_same_in_all_rows(points, change)
+        && (explains_most_error(points, change) || !failure.sample.allowance.judges_size)
+        && follows_reference(points, change);
+    holds.then_some(change)
+}
 
-    let scaled_noise = |point: &Point| point.rms.noise * (1.0 + change.max(0.0));
-    let before = median(&|point| point.rms.error.powi(2) - point.rms.noise.powi(2))?;
-    let after = median(&|point| residual(point, change).powi(2) - scaled_noise(point).powi(2))?;
-    let accounts = after <= (1.0 - limits::EXPLAINED_SHARE) * before.max(0.0) || !case.sample.allowance.judges_size;
+fn median_of(points: &[Point], figure: impl Fn(&Point) -> f32) -> f32 {
+    stats::median(points.iter().map(figure)).unwrap_or(f32::NAN)
+}
 
-    // Logits that are flat or unrelated also have a slope near -1, but do not follow the reference.
+fn stands_out_of_noise(failure: &Failure, points: &[Point], change: f32) -> bool {
+    let over_noise = median_of(points, |point| change.abs() * point.spread / point.rms.noise);
+    failure.judgement.has(Test::Slope) || over_noise > limits::CLEAR_STEP
+}
+
+/// A soft cap also bends each row's top tokens nearly straight, but by another slope in every row.
+fn is_same_in_all_rows(points: &[Point], change: f32) -> bool {
+    let scatter = median_of(points, |point| (point.slope - change).abs());
+    scatter < median_of(points, slope_scatter_by_chance) + limits::SCALE_DRIFT * change.abs()
+}
+
+/// Compares the variance above the noise, before the scale is taken out and after.
+fn explains_most_error(points: &[Point], change: f32) -> bool {
+    // A scale over 1 enlarges the noise too.
+    let noise_scale = 1.0 + change.max(0.0);
+    let before = median_of(points, |point| point.rms.error.powi(2) - point.rms.noise.powi(2));
+    let after = median_of(points, |point| {
+        residual(point, change).powi(2) - (point.rms.noise * noise_scale).powi(2)
+    });
+    after <= (1.0 - limits::EXPLAINED_SHARE) * before.max(0.0)
+}
+
+/// Logits that are flat or unrelated have a slope near -1, and are no scaled copy.
+fn follows_reference(points: &[Point], change: f32) -> bool {
     let scale = 1.0 + change;
-    let follows = median(&|point| residual(point, change) / point.spread)? < limits::SCALE_FOLLOWS * scale
-        && scale > 2.0 * RESOLUTION;
-    (is_clear && is_constant && accounts && follows).then_some(change)
+    let relative_residual = median_of(points, |point| residual(point, change) / point.spread);
+    relative_residual < limits::SCALE_FOLLOWS * scale && scale > 2.0 * RESOLUTION
 }
 
-fn scatter_by_chance(point: &Point) -> f32 {
+fn slope_scatter_by_chance(point: &Point) -> f32 {
     let averaging = (point.values as f32).sqrt().recip().max(limits::LEAST_SCALE_SCATTER);
-    across(point) / point.spread * averaging
+    error_beside_slope(point) / point.spread * averaging
 }
 
 /// The part of a row's error that its own slope does not explain.
-fn across(point: &Point) -> f32 {
-    (point.rms.error.powi(2) * (1.0 - RESOLUTION * RESOLUTION) - (point.slope * point.spread).powi(2))
-        .max(0.0)
-        .sqrt()
+fn error_beside_slope(point: &Point) -> f32 {
+    let certain_variance = point.rms.error.powi(2) * (1.0 - RESOLUTION * RESOLUTION);
+    let variance_of_slope = (point.slope * point.spread).powi(2);
+    (certain_variance - variance_of_slope).max(0.0).sqrt()
 }
 
-/// The part that the common slope does not explain.
+/// The part of a row's error that the common slope does not explain.
 fn residual(point: &Point, change: f32) -> f32 {
-    let along = ((point.slope - change).abs() - RESOLUTION * change.abs()).max(0.0) * point.spread;
-    across(point).hypot(along)
+    let own_slope = ((point.slope - change).abs() - RESOLUTION * change.abs()).max(0.0);
+    error_beside_slope(point).hypot(own_slope * point.spread)
 }
 
 fn without_scale(point: &Point, change: f32) -> Point {

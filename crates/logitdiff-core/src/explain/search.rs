@@ -1,7 +1,7 @@
 //! Tries the patterns, exact causes first. Each one that holds is taken out of the error, and what is left is judged
 //! again, so that a second fault shows.
 
-use super::case::{Case, Found};
+use super::failure::{Explained, Failure};
 use super::finding::Finding;
 use super::hints::{Hint, hints};
 use super::{isolated, misplaced, non_finite, offset, onset, range, sampled, scaled, softcap, spread};
@@ -15,7 +15,8 @@ pub struct Explanation {
     pub hints: Vec<Hint>,
 }
 
-const PATTERNS: [fn(&Case) -> Option<Found>; 13] = [
+/// A pattern that names an exact cause comes before one that names only a place, and `uniform` holds for anything.
+const PATTERNS: [fn(&Failure) -> Option<Explained>; 13] = [
     misplaced::swapped,
     misplaced::shifted,
     softcap::find,
@@ -45,32 +46,37 @@ pub fn explain(selection: &Selection, opinion: &Opinion) -> Explanation {
 
 fn find_all(selection: &Selection, opinion: &Opinion) -> Vec<Finding> {
     let mut findings = Vec::from_iter(non_finite::find(selection));
-    let mut case = Case {
+    let mut failure = Failure {
         selection,
         sample: opinion.floor.sample.clone(),
         judgement: opinion.judgement.clone(),
     };
     for find in PATTERNS {
-        if !case.judgement.fails() {
+        if !failure.judgement.fails() {
             break;
         }
-        let Some(Found { shape, rest, remaining }) = find(&case) else {
+        let Some(Explained {
+            shape,
+            rest,
+            mut remaining,
+        }) = find(&failure)
+        else {
             continue;
         };
-        if findings
-            .iter()
-            .any(|earlier| earlier.shape.pattern() == shape.pattern())
-        {
+        let pattern = shape.pattern();
+        if findings.iter().any(|earlier| earlier.shape.pattern() == pattern) {
             continue;
         }
-        let channel = case.summary().channel;
-        case.sample.points = rest;
-        case.judgement = judge(&case.sample);
-        let of_the_rest = (!case.points().is_empty()).then(|| case.judgement.rms().ratio);
+        let channel = failure.summary().channel;
+        failure.sample.points = rest;
+        failure.judgement = judge(&failure.sample);
+        if remaining.is_none() && !failure.points().is_empty() {
+            remaining = Some(failure.judgement.rms().ratio);
+        }
         findings.push(Finding {
             shape,
             channel,
-            remaining: remaining.or(of_the_rest),
+            remaining,
         });
     }
     findings

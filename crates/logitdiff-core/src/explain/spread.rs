@@ -1,59 +1,62 @@
-//! Error that is spread over whole sequences: some of them, all of them, or all and growing.
+//! Error that is spread over whole sequences: some of them, all of them and growing, or all of them alike.
 
-use super::case::{Case, Found};
+use super::failure::{Explained, Failure};
 use super::finding::{Growth, Lengths, Shape, SomeSequences, Uniform};
-use crate::judge::{Point, Test};
+use crate::judge::{Evidence, Point, Test};
 use crate::{limits, stats};
 
-pub fn some_sequences(case: &Case) -> Option<Found> {
-    let wrong = case.wrong_sequences();
-    let is_wrong = |points: &[Point]| {
-        wrong
-            .binary_search_by_key(&points[0].sequence, |wrong| wrong[0].sequence)
-            .is_ok()
-    };
-    let others: Vec<&[Point]> = case.sample.sequences().filter(|points| !is_wrong(points)).collect();
-    let rest = others.concat();
-    let clean_level = case.mean_log_ratio(rest.iter().filter(|point| !point.is_first));
-    let clean_level = clean_level.filter(|&level| level <= case.summary().clean)?;
+/// Some sequences are wrong from their start and the others are clean, as with padding that is attended to.
+pub fn some_sequences(failure: &Failure) -> Option<Explained> {
+    let wrong = failure.wrong_sequences();
+    let wrong_indices: Vec<u32> = wrong.iter().map(|points| points[0].sequence).collect();
+    let mut clean = Vec::new();
+    for points in failure.sample.sequences() {
+        if wrong_indices.binary_search(&points[0].sequence).is_err() {
+            clean.push(points);
+        }
+    }
+    let rest = clean.concat();
+    let clean_level = failure.level_past_position_0(&rest)?;
+    if clean_level > failure.summary().clean {
+        return None;
+    }
 
-    // A short sequence may look clean only because an error that grows has had no time to.
+    // A short sequence may look clean only because a growing error has had no time to grow. So the wrong sequences must
+    // be wrong already at rows that the clean ones reach.
     let last_clean_row = rest.iter().map(|point| point.row).max()?;
-    let starts_wrong = |points: &[Point]| {
-        let start = points
-            .iter()
-            .filter(|point| !point.is_first && point.row <= last_clean_row);
-        let level = stats::median(start.take(limits::SHORTEST_STRETCH).map(|point| case.log_ratio(point)));
-        level.is_some_and(|level| level > clean_level + limits::CLEAR_STEP.ln())
-    };
-    let wrong_from_the_start = wrong.iter().filter(|points| starts_wrong(points)).count();
+    let mut wrong_from_the_start = 0;
+    for points in &wrong {
+        if starting_level(failure, points, last_clean_row) > Some(clean_level + limits::CLEAR_STEP.ln()) {
+            wrong_from_the_start += 1;
+        }
+    }
     if (wrong_from_the_start as f32 / wrong.len() as f32) < limits::WRONG_FROM_THE_START {
         return None;
     }
 
-    let points = || wrong.iter().copied().flatten();
+    let wrong_points = wrong.concat();
     let shape = Shape::SomeSequences(SomeSequences {
-        sequences: case.sequence_numbers(points()),
-        of_sequences: wrong.len() + others.len(),
-        ratio: case.mean_log_ratio(points())?.exp(),
-        first_position: points().map(|point| point.position).min(),
-        lengths: lengths(&wrong, &others),
+        sequences: failure.sequence_numbers(&wrong_points),
+        of_sequences: wrong.len() + clean.len(),
+        ratio: failure.mean_log_ratio(&wrong_points)?.exp(),
+        first_position: wrong_points.iter().map(|point| point.position).min(),
+        lengths: compare_lengths(&wrong, &clean),
     });
-    Some(Found {
-        shape,
-        rest,
-        remaining: None,
-    })
+    Some(Explained::new(shape, rest))
 }
 
-fn lengths(wrong: &[&[Point]], clean: &[&[Point]]) -> Lengths {
-    let ends = |sequences: &[&[Point]]| -> Vec<u32> {
-        sequences
-            .iter()
-            .filter_map(|points| Some(points.last()?.position))
-            .collect()
-    };
-    let (wrong, clean) = (ends(wrong), ends(clean));
+/// The median log ratio of a sequence's first few points after position 0, up to `last_row`.
+fn starting_level(failure: &Failure, points: &[Point], last_row: u32) -> Option<f32> {
+    let start = points.iter().filter(|point| !point.is_first && point.row <= last_row);
+    stats::median(
+        start
+            .take(limits::SHORTEST_STRETCH)
+            .map(|point| failure.log_ratio(point)),
+    )
+}
+
+fn compare_lengths(wrong: &[&[Point]], clean: &[&[Point]]) -> Lengths {
+    let (wrong, clean) = (last_positions(wrong), last_positions(clean));
     if wrong.iter().max() < clean.iter().min() {
         Lengths::Shorter
     } else if wrong.iter().min() > clean.iter().max() {
@@ -63,71 +66,74 @@ fn lengths(wrong: &[&[Point]], clean: &[&[Point]]) -> Lengths {
     }
 }
 
-pub fn growth(case: &Case) -> Option<Found> {
-    let points = || case.sample.later_points();
-    let position_at = |share| Some(stats::quantile(points().map(|point| point.position as f32), share)? as u32);
-    let (early_end, late_start) = (
-        position_at(limits::EARLY_QUANTILE)?,
-        position_at(limits::LATE_QUANTILE)?,
-    );
-    let early_points = || points().filter(|point| point.position <= early_end);
-    let early = case.mean_log_ratio(early_points())?;
-    let late = case.mean_log_ratio(points().filter(|point| point.position > late_start))?;
+fn last_positions(sequences: &[&[Point]]) -> Vec<u32> {
+    let last_points = sequences.iter().copied().filter_map(<[Point]>::last);
+    last_points.map(|point| point.position).collect()
+}
 
-    let averaging = (limits::CORRELATED_POSITIONS / early_points().count() as f32).sqrt();
-    let by_chance = limits::MARGINS.doubt * case.summary().deviation * averaging;
-    let grows = late - early > by_chance.max(limits::LEAST_GROWTH.ln()) || case.judgement.has(Test::Trend);
-    let starts_clean = starts_clean(case);
-    if !grows || starts_clean == Some(false) {
+/// Position 0 is clean, and the late positions are louder than the early ones, as with a wrong RoPE.
+pub fn growth(failure: &Failure) -> Option<Explained> {
+    let positions = failure.sample.later_points().map(|point| point.position as f32);
+    let early_end = stats::quantile(positions.clone(), limits::EARLY_QUANTILE)? as u32;
+    let late_start = stats::quantile(positions, limits::LATE_QUANTILE)? as u32;
+    let (mut early_points, mut late_points) = (Vec::new(), Vec::new());
+    for point in failure.sample.later_points() {
+        if point.position <= early_end {
+            early_points.push(point);
+        } else if point.position > late_start {
+            late_points.push(point);
+        }
+    }
+    let independent_points = early_points.len() as f32 / limits::CORRELATED_POSITIONS;
+    let early = failure.mean_log_ratio(early_points)?;
+    let late = failure.mean_log_ratio(late_points)?;
+
+    let by_chance = limits::MARGINS.doubt * failure.summary().deviation / independent_points.sqrt();
+    let grows = late - early > by_chance.max(limits::LEAST_GROWTH.ln()) || failure.judgement.has(Test::Trend);
+    let position_0_is_clean = position_0_is_clean(failure);
+    if !grows || position_0_is_clean == Some(false) {
         return None;
     }
-    let starts_clean = starts_clean.is_some();
     let shape = Shape::Growth(Growth {
         early_end,
         early_ratio: early.exp(),
         late_start,
         late_ratio: late.exp(),
-        starts_clean,
+        starts_clean: position_0_is_clean == Some(true),
     });
-    Some(Found {
-        shape,
-        rest: Vec::new(),
-        remaining: None,
-    })
+    Some(Explained::new(shape, Vec::new()))
 }
 
 /// The last resort, which holds for any failure.
-pub fn uniform(case: &Case) -> Option<Found> {
-    let evidence = *case.judgement.failures().min_by_key(|evidence| match evidence.test {
-        Test::Size => 0,
-        Test::Slope | Test::Offset | Test::Skew => 2,
-        _ => 1,
-    })?;
-    let summary = case.summary();
+pub fn uniform(failure: &Failure) -> Option<Explained> {
+    let evidence = failure.judgement.failures().copied().min_by_key(order_of_mention)?;
+    let summary = failure.summary();
     let is_clearly_loud = summary.ratio > limits::CLEAR_STEP * summary.clean.exp();
-    let spares_first_position = is_clearly_loud && starts_clean(case) == Some(true);
     let shape = Shape::Uniform(Uniform {
         ratio: summary.ratio,
         evidence,
-        spares_first_position,
+        spares_first_position: is_clearly_loud && position_0_is_clean(failure) == Some(true),
     });
-    Some(Found {
-        shape,
-        rest: Vec::new(),
-        remaining: None,
-    })
+    Some(Explained::new(shape, Vec::new()))
 }
 
-/// Whether position 0 is clean, if it was compared.
-fn starts_clean(case: &Case) -> Option<bool> {
-    let summary = case.summary();
-    let first = case.mean_log_ratio(case.sample.first_points())?;
-    // Without a baseline, a correct position 0 may be louder than the floor says.
-    let needs_room = !case.sample.allowance.measured && first <= summary.ratio.ln();
-    let room = if needs_room {
-        limits::OWN_FIRST_POSITION_ROOM.ln()
-    } else {
-        0.0
-    };
-    Some(first <= summary.clean + summary.deviation + room)
+/// The overall size says most. A slope, an offset or a skew says least, since its own pattern did not hold.
+fn order_of_mention(evidence: &Evidence) -> u8 {
+    match evidence.test {
+        Test::Size => 0,
+        Test::Slope | Test::Offset | Test::Skew => 2,
+        _ => 1,
+    }
+}
+
+/// None where position 0 was not compared.
+fn position_0_is_clean(failure: &Failure) -> Option<bool> {
+    let summary = failure.summary();
+    let level = failure.mean_log_ratio(failure.sample.first_points())?;
+    let mut limit = summary.clean + summary.deviation;
+    // Without a baseline, a correct position 0 may be louder than the floor says, though not louder than the whole run.
+    if !failure.sample.allowance.measured && level <= summary.ratio.ln() {
+        limit += limits::OWN_FIRST_POSITION_ROOM.ln();
+    }
+    Some(level <= limit)
 }

@@ -34,5 +34,5 @@ pub use reader::{Buffers, Reader};
 pub use routing::{Flip, Miscount, Routing};
 pub use row::{Request, Row};
 pub use rule_figures::TIER_DEPTH;
-pub use screening::Totals;
+pub use screening::{Levels, PassageSigns, Totals, choose_passages, cut_into_passages};
 pub use walk::{POSITIONS_A_JOB, measure};

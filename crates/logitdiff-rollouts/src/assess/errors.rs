@@ -1,13 +1,22 @@
-//! Each token's error, and the judge's points that are made of them.
+//! Each token's error.
 //!
-//! Noise in the logits moves a logprob in proportion to the probability of all other tokens, so a token's error is its
-//! difference over that. It is then about the same for likely and unlikely tokens, and so for easy and hard prompts.
+//! Noise in the logits moves a logprob in proportion to the probability of all other tokens. So, with d the difference
+//! of a token's two logprobs and p its probability,
+//!
+//! ```text
+//! error = |d| / (1 - p)
+//! ```
+//!
+//! is about the same for likely and unlikely tokens, and so for easy and hard prompts. For example, a d of 0.004 at a
+//! p of 0.9, and a d of 0.036 at a p of 0.1, are both an error of 0.04.
+
+use std::ops::Range;
 
 use serde::Serialize;
 
 use crate::batch::{Batch, Response};
 use crate::limits;
-use logitdiff_core::internal::judge::{Logprobs, Point, Reading};
+use logitdiff_core::internal::judge::Logprobs;
 use logitdiff_core::internal::parallel::{cores, map_jobs};
 use logitdiff_core::internal::stats;
 use logitdiff_core::internal::stats::Tally;
@@ -15,8 +24,6 @@ use logitdiff_files::Result;
 
 /// Quantiles are taken from this many tokens.
 const SAMPLED_TOKENS: usize = 100_000;
-/// In a larger batch, neighbouring tokens are pooled into one point.
-const MOST_POINTS: usize = 100_000;
 
 /// All that a batch needs to leave to serve as a baseline.
 #[derive(Debug, Clone, Copy, Serialize, serde::Deserialize)]
@@ -103,36 +110,19 @@ impl<'a> Errors<'a> {
             .filter(|(_, log)| !log.is_nan())
     }
 
-    /// The mean logarithm of these responses' errors.
-    pub fn level_of(&self, responses: &[usize]) -> Tally {
-        Tally::of(
-            &responses
-                .iter()
-                .map(|&response| self.levels[response])
-                .collect::<Vec<_>>(),
-        )
+    /// The logarithms of the errors of some of one response's tokens, each with its token's position.
+    pub fn in_passage(&self, response: usize, tokens: Range<usize>) -> impl Iterator<Item = (u32, f32)> {
+        let positions = self.batch.responses[response].tokens[tokens.clone()]
+            .iter()
+            .map(|token| token.position);
+        positions
+            .zip(self.logs[response][tokens].iter().copied())
+            .filter(|(_, log)| !log.is_nan())
     }
 
-    /// The points of these responses, beside a noise of `level`. Their sequences are indices of responses.
-    pub fn points(&self, responses: &[usize], level: f32) -> Vec<Point> {
-        let pooled = self.level_of(responses).count.div_ceil(MOST_POINTS).max(1);
-        let mut points = Vec::new();
-        for &response in responses {
-            let positions = self.batch.responses[response].tokens.iter().map(|token| token.position);
-            let tokens: Vec<(u32, f32)> = self.along(response, positions).collect();
-            for (row, block) in (0..).zip(tokens.chunks(pooled)) {
-                let error = block.iter().map(|&(_, log)| log).collect::<Tally>().mean().exp();
-                points.push(Point {
-                    sequence: response as u32,
-                    row,
-                    position: block[0].0,
-                    // Single tokens have a test of their own, in nats.
-                    excused_up_to: Some(f32::INFINITY),
-                    rms: Reading::new(error, level),
-                    ..Point::default()
-                });
-            }
-        }
-        points
+    /// The mean logarithm of these responses' errors.
+    pub fn level_of(&self, responses: &[usize]) -> Tally {
+        let levels: Vec<Tally> = responses.iter().map(|&response| self.levels[response]).collect();
+        Tally::of(&levels)
     }
 }

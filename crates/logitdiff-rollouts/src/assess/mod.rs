@@ -1,9 +1,15 @@
-//! The verdict on one batch, and what it rests on. `verdict` runs the tests, and the other files hold them.
+//! The verdict on one batch, and what it rests on. Start with `verdict`, which runs the tests in order.
+//!
+//! `values` and `shift` look at the logprobs themselves. `errors` turns them into one error for each token, and
+//! `screened` hands those to the core's judge. `place` asks whether one part of the batch has a larger error than the
+//! rest, and `size` whether the whole has a larger one than a baseline. `finding` lists what they can find.
 
 mod errors;
 mod finding;
 mod part;
 mod place;
+mod screened;
+mod shift;
 mod size;
 mod values;
 mod verdict;

@@ -3,10 +3,12 @@
 use super::errors::Errors;
 use super::finding::Fault;
 use super::part::{Axis, Part};
+use super::screened::Screened;
 use super::size;
 use crate::limits;
-use logitdiff_core::internal::judge::{Allowance, Judgement, Place, Sample, judge, z_among};
-use logitdiff_core::internal::stats::{self, Split, Tally};
+use logitdiff_core::internal::judge::{Allowance, Judgement, Place, judge, z_among};
+use logitdiff_core::internal::locate::{CleanErrors, ColumnUnit, find_step};
+use logitdiff_core::internal::stats::{self, Tally};
 
 /// Turns and positions explain alike where every turn starts at one position. Then the turn says more.
 const AXES: [Axis; 3] = [Axis::Turn, Axis::Response, Axis::Sequence];
@@ -19,15 +21,18 @@ pub fn loud_part(errors: &Errors, least_level: f32) -> Option<(Fault, Part)> {
         judges_size: false,
         ..size::allowance(room_for_sequences(errors))
     };
-    let judgement = judge(&Sample {
-        points: errors.points(&all, least_level),
-        allowance,
-    });
+    let screened = Screened::new(errors, &all);
+    let judgement = judge(&screened.sample(least_level, allowance));
     if !judgement.fails() {
         return None;
     }
     let search = Search {
         errors,
+        clean_errors: CleanErrors {
+            highest_mean: least_level.ln() + judgement.rms().clean,
+            // The judge's deviation is that of a block's mean, and the search takes single tokens.
+            deviation: judgement.rms().deviation * (screened.block as f32).sqrt(),
+        },
         clean: least_level.ln() + judgement.rms().level,
         judgement: &judgement,
     };
@@ -63,6 +68,7 @@ struct Search<'a> {
     judgement: &'a Judgement,
     /// The mean logarithm of a clean part's errors.
     clean: f32,
+    clean_errors: CleanErrors,
 }
 
 impl Search<'_> {
@@ -99,27 +105,17 @@ impl Search<'_> {
 
     /// A sharp step that these responses share, along whichever axis shows it best.
     fn onset(&self, responses: &[usize]) -> Option<(Fault, Part)> {
-        let mut best: Option<(Axis, Vec<Tally>, Split)> = None;
-        for axis in AXES {
-            let columns = self.columns(responses, axis);
-            let is_better = |split: &Split| {
-                best.as_ref()
-                    .is_none_or(|best| split.gain > CLEARLY_BETTER * best.2.gain)
-            };
-            if let Some(split) = stats::best_split(&columns).filter(is_better) {
-                best = Some((axis, columns, split));
-            }
-        }
-        let (axis, columns, split) = best?;
-        let (before, after) = columns.split_at(split.index);
-        let rise = Tally::of(after).mean() - Tally::of(before).mean();
-        let near = if axis == Axis::Turn { 1 } else { 2 * limits::ONSET_WIDTH };
-        let height = Tally::of(&after[..near.min(after.len())]).mean()
-            - Tally::of(&before[before.len().saturating_sub(near)..]).mean();
-        if !(rise > limits::CLEAR_STEP.ln() && height > rise / 2.0) {
+        let (axis, columns) = self.best_axis(responses)?;
+        let unit = match axis {
+            Axis::Turn => ColumnUnit::Turn,
+            Axis::Response | Axis::Sequence => ColumnUnit::Position,
+        };
+        let step = find_step((0..).zip(columns), unit, self.clean_errors)?;
+        // A fainter step would not have failed the batch. It is the mean of responses with a step and others without.
+        if step.rise <= limits::CLEAR_STEP.ln() {
             return None;
         }
-        let from = split.index as u32;
+        let from = step.first;
         let reaches = |&response: &usize| axis.along(&self.errors.batch.responses[response]).last() >= Some(from);
         let part = Part {
             responses: responses.iter().copied().filter(reaches).collect(),
@@ -131,12 +127,27 @@ impl Search<'_> {
                 axis,
                 from,
                 sequences: part.sequences(self.errors.batch),
-                ratio: rise.exp(),
+                ratio: step.rise.exp(),
             },
             part,
         ))
     }
 
+    /// The axis along which one cut explains the most of the errors' variance, with its columns.
+    fn best_axis(&self, responses: &[usize]) -> Option<(Axis, Vec<Tally>)> {
+        let (mut best, mut best_gain) = (None, 0.0);
+        for axis in AXES {
+            let columns = self.columns(responses, axis);
+            if let Some(split) = stats::best_split(&columns)
+                && split.gain > CLEARLY_BETTER * best_gain
+            {
+                (best, best_gain) = (Some((axis, columns)), split.gain);
+            }
+        }
+        best
+    }
+
+    /// The logarithms of the errors at each place along the axis.
     fn columns(&self, responses: &[usize], axis: Axis) -> Vec<Tally> {
         let mut columns: Vec<Tally> = Vec::new();
         for &response in responses {

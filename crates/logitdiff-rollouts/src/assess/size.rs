@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use super::errors::{Errors, Noise, error_of};
 use super::finding::Fault;
 use super::part::Part;
+use super::screened::Screened;
 use crate::limits::{self, typical_error};
 use logitdiff_core::Precision;
-use logitdiff_core::internal::judge::{Allowance, Evidence, Sample, Test, judge};
+use logitdiff_core::internal::judge::{Allowance, Evidence, Test, judge};
 use logitdiff_core::internal::stats;
 
 /// The limits for errors whose noise is measured, but on other tokens.
@@ -30,10 +31,9 @@ pub fn weigh(errors: &Errors, responses: &[usize], level: f32, tokens: usize, ro
     // The logarithm of one token's error deviates by less than 1.
     let doubt_in_level = (limits::MARGINS.doubt * (limits::CORRELATED_POSITIONS / tokens as f32).sqrt()).exp();
     let allowance = allowance(room * limits::OTHER_PROMPTS_ROOM.max(doubt_in_level));
-    let judgement = judge(&Sample {
-        points: errors.points(responses, level),
-        allowance,
-    });
+    // The level of all tokens is known exactly, so the choice of passages must not move the ratio.
+    let screened = Screened::new(errors, responses);
+    let judgement = judge(&screened.sample(level * screened.bias(), allowance));
     judgement
         .failures()
         .find(|evidence| evidence.test == Test::Size)

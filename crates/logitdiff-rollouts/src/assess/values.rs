@@ -4,12 +4,8 @@ use super::finding::{Fault, Role, Spot};
 use crate::batch::{Batch, Response};
 use crate::limits;
 use logitdiff_core::internal::judge::{Logprobs, tail_reach};
-use logitdiff_core::internal::stats::{self, Tally};
 
 const ROLES: [Role; 2] = [Role::Trainer, Role::Sampler];
-const SHIFTS: [i64; 4] = [1, -1, 2, -2];
-/// Whether the sides are shifted or unrelated shows in this many tokens of each response.
-const ENOUGH_TOKENS: usize = 256;
 
 fn value_of(side: Role, logprobs: Logprobs) -> f32 {
     match side {
@@ -66,44 +62,6 @@ pub fn non_finite(batch: &Batch) -> Option<Fault> {
         tokens: 1 + broken.count(),
         first,
     })
-}
-
-/// The mean distance of the trainer's value for a token from the sampler's for the token `shift` places on.
-fn distance(batch: &Batch, responses: &[usize], shift: i64) -> Tally {
-    let mut distances = Tally::default();
-    for tokens in responses.iter().map(|&index| &batch.responses[index].tokens) {
-        for (index, token) in tokens.iter().enumerate().take(ENOUGH_TOKENS) {
-            let other = index
-                .checked_add_signed(shift as isize)
-                .and_then(|index| tokens.get(index));
-            let other = other.filter(|other| i64::from(other.position) == i64::from(token.position) + shift);
-            let gap = other.map(|other| (token.logprobs.scorer - other.logprobs.sampler).abs());
-            distances.extend(
-                gap.filter(|gap| gap.is_finite())
-                    .map(|gap| gap.min(limits::UNRELATED_NATS)),
-            );
-        }
-    }
-    distances
-}
-
-pub fn shifted(batch: &Batch, responses: &[usize]) -> Option<Fault> {
-    let before = distance(batch, responses, 0).mean();
-    SHIFTS.into_iter().find_map(|shift| {
-        let after = distance(batch, responses, shift);
-        let matches = after.count >= limits::FEWEST_MATCHED_LOGPROBS && after.mean() < limits::ROW_MATCH * before;
-        matches.then(|| Fault::Shifted {
-            shift,
-            before,
-            after: after.mean(),
-        })
-    })
-}
-
-/// Whether the sides differ about as much as two different tokens do. No precision explains that.
-pub fn are_unrelated(batch: &Batch, responses: &[usize]) -> bool {
-    let others = stats::mean(SHIFTS.map(|shift| distance(batch, responses, shift).mean()));
-    others.is_some_and(|others| distance(batch, responses, 0).mean() > limits::UNRELATED_SHARE * others)
 }
 
 /// Tokens that lie far beyond the tail of the others. Healthy mixtures of experts have some that are nats apart.

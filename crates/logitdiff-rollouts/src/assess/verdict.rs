@@ -3,7 +3,7 @@
 use super::errors::{Errors, Noise};
 use super::finding::{Doubt, Fault};
 use super::part::Part;
-use super::{place, size, values};
+use super::{place, shift, size, values};
 use crate::batch::Batch;
 use crate::limits::{self, typical_error};
 use crate::metrics::Metrics;
@@ -83,7 +83,7 @@ fn find_faults(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Fault>
         return faults;
     }
     let all: Vec<usize> = (0..batch.responses.len()).collect();
-    if let Some(shifted) = values::shifted(batch, &all) {
+    if let Some(shifted) = shift::shifted(batch, &all) {
         faults.push(shifted);
         return faults;
     }
@@ -113,7 +113,7 @@ fn find_faults(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Fault>
         )
     };
     let is_too_loud = found.metrics.bounded_k3 as f32 > limits::LOUDEST_HEALTHY_K3;
-    if spread.iter().all(is_unnamed) && is_too_loud && found.noise.is_some() && values::are_unrelated(batch, &all) {
+    if spread.iter().all(is_unnamed) && is_too_loud && found.noise.is_some() && shift::are_unrelated(batch, &all) {
         spread = vec![Fault::Unrelated];
     }
     if spread.is_empty() {
@@ -129,7 +129,7 @@ fn find_faults(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Fault>
 
 /// A shift or a setting that explains the loud part.
 fn cause_in(batch: &Batch, part: &Part) -> Option<Fault> {
-    values::shifted(batch, &part.responses).or_else(|| {
+    shift::shifted(batch, &part.responses).or_else(|| {
         let skew = test_sampled(part.logprobs(batch))?;
         Some(Fault::Skewed {
             cause: skew.fault.filter(|&cause| cause != SkewCause::Unknown)?,

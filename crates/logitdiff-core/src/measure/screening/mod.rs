@@ -1,16 +1,20 @@
-//! Runs of many millions of logprobs. Every token is read once and counted, and the judge is then shown only a part:
-//! an even sample, which gives the noise and any fault that is widespread, and the loudest passages, which hold any other.
+//! Runs of many millions of logprobs. Every token is read once and counted, and the judge is then shown only a part.
+//!
+//! `passage` takes a quick look at some consecutive logprobs, `totals` adds them up for the report, and `choice` picks
+//! the passages for the judge. This file adds the sequences whose fault no logprob shows.
 
+mod choice;
 mod passage;
 mod totals;
 
 use std::ops::Range;
 
+pub use choice::{Levels, PassageSigns, choose_passages, cut_into_passages};
 pub use totals::Totals;
 
 use self::passage::Passage;
 use crate::align::{Alignment, Pair};
-use crate::limits::{PASSAGE_LENGTH, SAMPLED_LOGPROBS, WORST_PASSAGES};
+use crate::limits::{SAMPLED_LOGPROBS, WORST_PASSAGES};
 use crate::options::Options;
 use crate::parallel::{cores, map_jobs};
 use crate::run::{Basis, Run, Scores};
@@ -32,8 +36,9 @@ pub fn screen(alignment: &Alignment, options: &Options) -> Result<Option<Screeni
     }
     let mut jobs = Vec::new();
     for (index, pair) in alignment.pairs.iter().enumerate() {
-        let starts = pair.positions.clone().step_by(PASSAGE_LENGTH);
-        jobs.extend(starts.map(|start| (index, start..pair.positions.end.min(start + PASSAGE_LENGTH))));
+        for positions in cut_into_passages(pair.positions.clone()) {
+            jobs.push((index, positions));
+        }
     }
     let passages = map_jobs(jobs, cores(), |(pair, positions)| {
         Passage::read(alignment, pair, positions, options)
@@ -42,27 +47,26 @@ pub fn screen(alignment: &Alignment, options: &Options) -> Result<Option<Screeni
         sequences: alignment.pairs.len(),
         ..Totals::default()
     };
-    passages.iter().for_each(|passage| totals.merge(&passage.totals));
+    let mut signs = Vec::new();
+    for passage in &passages {
+        totals.merge(&passage.totals);
+        signs.push(passage.signs());
+    }
 
-    let mut is_kept = even_sample(&passages);
-    for index in loudest(&passages) {
-        is_kept[index] = true;
+    let is_chosen = choose_passages(&signs, SAMPLED_LOGPROBS);
+    let is_irregular = irregular_pairs(&alignment.pairs, !is_chosen.contains(&false));
+    let mut kept = Vec::new();
+    for &is_irregular in &is_irregular {
+        kept.push(is_irregular.then(Vec::new));
     }
-    let mut kept = vec![None; alignment.pairs.len()];
-    for index in irregular_pairs(&alignment.pairs, is_kept.iter().all(|&is_kept| is_kept)) {
-        kept[index] = Some(Vec::new());
-    }
-    let has_parting_here = |passage: &Passage| {
-        kept[passage.pair].is_some() && passage.positions.end == alignment.pairs[passage.pair].positions.end
-    };
-    let chosen = passages
-        .iter()
-        .zip(is_kept)
-        .filter(|(passage, is_kept)| *is_kept || has_parting_here(passage));
-    for (passage, _) in chosen.collect::<Vec<_>>() {
-        kept[passage.pair]
-            .get_or_insert_default()
-            .push(passage.positions.clone());
+    for (passage, is_chosen) in passages.iter().zip(is_chosen) {
+        // Tokens part, and rows run out, at the end of a pair's positions.
+        let is_last = passage.positions.end == alignment.pairs[passage.pair].positions.end;
+        if is_chosen || (is_irregular[passage.pair] && is_last) {
+            kept[passage.pair]
+                .get_or_insert_default()
+                .push(passage.positions.clone());
+        }
     }
     Ok(Some(Screening { totals, kept }))
 }
@@ -73,42 +77,35 @@ fn is_partial(run: &Run) -> bool {
         .all(|sequence| matches!(sequence.scores, Scores::Partial(_)))
 }
 
-/// All of a small run. The golden ratio spreads the choice evenly, and falls into step with no size of batch.
-fn even_sample(passages: &[Passage]) -> Vec<bool> {
-    const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
-    let positions: usize = passages.iter().map(|passage| passage.positions.len()).sum();
-    let share = SAMPLED_LOGPROBS as f64 / positions as f64;
-    (0..passages.len())
-        .map(|index| (index as f64 * GOLDEN_RATIO).fract() < share)
-        .collect()
-}
+const IRREGULARITIES: usize = 5;
 
-/// The first few by each sign of trouble.
-fn loudest(passages: &[Passage]) -> Vec<usize> {
-    let mut loudest = Vec::new();
-    for sign in 0..passage::SIGNS {
-        let mut ranked: Vec<(f32, usize)> = passages.iter().map(|passage| passage.signs()[sign]).zip(0..).collect();
-        if ranked.len() > WORST_PASSAGES {
-            ranked.select_nth_unstable_by(WORST_PASSAGES, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+/// For each pair, whether to keep it because its tokens part or its rows are missing. Unless the whole run is kept, a
+/// few of each kind make the point.
+fn irregular_pairs(pairs: &[Pair], keeps_all: bool) -> Vec<bool> {
+    let mut seen = [0; IRREGULARITIES];
+    let mut is_kept = vec![false; pairs.len()];
+    for (index, pair) in pairs.iter().enumerate() {
+        for (kind, applies) in irregularities(pair).into_iter().enumerate() {
+            if applies && (keeps_all || seen[kind] < WORST_PASSAGES) {
+                seen[kind] += 1;
+                is_kept[index] = true;
+            }
         }
-        loudest.extend(ranked.iter().take(WORST_PASSAGES).map(|(_, index)| index));
     }
-    loudest
+    is_kept
 }
 
-/// Pairs whose tokens part or whose rows are missing, which no logprob shows. A few of each kind make the point.
-fn irregular_pairs(pairs: &[Pair], keeps_all: bool) -> Vec<usize> {
-    let kinds: [fn(&Pair) -> bool; 5] = [
-        |pair| {
-            pair.parting
-                .is_some_and(|parting| pair.generated_from.is_none_or(|from| parting.index < from))
-        },
-        |pair| pair.parting.is_some(),
-        |pair| pair.baseline_parting().is_some(),
-        |pair| pair.positions.is_empty(),
-        |pair| pair.positions.len() + 1 < pair.expected,
-    ];
-    let most = if keeps_all { usize::MAX } else { WORST_PASSAGES };
-    let of_kind = |is_of_kind: fn(&Pair) -> bool| (0..pairs.len()).filter(move |&i| is_of_kind(&pairs[i])).take(most);
-    kinds.into_iter().flat_map(of_kind).collect()
+fn irregularities(pair: &Pair) -> [bool; IRREGULARITIES] {
+    let parts_in_prompt = match (pair.parting, pair.generated_from) {
+        (Some(parting), Some(generated_from)) => parting.index < generated_from,
+        (parting, _) => parting.is_some(),
+    };
+    let lacks_rows = pair.positions.len() + 1 < pair.expected;
+    [
+        parts_in_prompt,
+        pair.parting.is_some(),
+        pair.baseline_parting().is_some(),
+        pair.positions.is_empty(),
+        lacks_rows,
+    ]
 }
