@@ -56,6 +56,7 @@ def with_noise(logits: np.ndarray, seed: int, size: float = 0.03) -> np.ndarray:
 
 def examples_in(page: str) -> str:
     """A page's Python examples as one program, in which each line keeps its number."""
-    parts = re.split(r"(?ms)(?<=^```python\n)(.*?)(?=^```$)", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+    (path,) = (ROOT / "docs").glob(f"*/{page}")
+    parts = re.split(r"(?ms)(?<=^```python\n)(.*?)(?=^```$)", path.read_text(encoding="utf-8"))
     assert len(parts) > 1, f"{page} has no example"
     return "".join(part if index % 2 else "\n" * part.count("\n") for index, part in enumerate(parts))

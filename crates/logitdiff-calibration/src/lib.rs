@@ -1,5 +1,5 @@
 //! Guards the verdict. `data` holds what the judge reads of the zoos' runs, without their logits, so that a test can
-//! replay every case in seconds. docs/benchmarks.md says how it is made and used.
+//! replay every case in seconds. docs/reference/benchmarks.md says how it is made and used.
 
 mod case;
 mod cells;

@@ -12,7 +12,8 @@ use logitdiff_files::json;
 use logitdiff_files::storage::Source;
 use logitdiff_files::tensor::Tensors;
 
-const CONVERT: &str = "Save the logits as safetensors, npy, npz, a torch file or JSON Lines (see docs/formats.md).";
+const CONVERT: &str =
+    "Save the logits as safetensors, npy, npz, a torch file or JSON Lines (see docs/reference/formats.md).";
 
 pub struct Context<'a> {
     pub options: &'a ReadOptions,

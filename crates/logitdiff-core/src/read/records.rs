@@ -141,7 +141,7 @@ fn unknown_record(record: &Json) -> Error {
     };
     Error::new(
         cause,
-        "Give a run: records with `logits` or `logprobs`, or a server's reply (see docs/formats.md).",
+        "Give a run: records with `logits` or `logprobs`, or a server's reply (see docs/reference/formats.md).",
     )
 }
 

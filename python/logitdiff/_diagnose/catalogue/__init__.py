@@ -1,4 +1,4 @@
-"""The mistakes that the reference can be made to commit. docs/diagnose.md lists them.
+"""The mistakes that the reference can be made to commit. docs/guides/diagnose.md lists them.
 
 Each function takes a `Scene` and yields its recipes, for the whole model or for one layer. Where the model lacks what a
 mistake needs, it yields `NotTried`. Two mistakes that compute the same function are one recipe, whose words name both.

@@ -4,7 +4,7 @@ use logitdiff_files::Error;
 use logitdiff_files::storage::cut_short;
 
 pub fn bad_layout(cause: String) -> Error {
-    Error::new(cause, "Check it against the layouts in docs/formats.md.")
+    Error::new(cause, "Check it against the layouts in docs/reference/formats.md.")
 }
 
 pub fn server_error(message: &str) -> Error {
