@@ -10,22 +10,11 @@ import numpy as np
 
 from ._arrays import HostArray, axes, to_host
 from ._errors import InputError
+from ._native import VECTORS, field_aliases
 
-_TOP = ("topk_", "top_k_", "top_")
-_NAMES = {
-    "logits": "logits",
-    "logprobs": "logprobs",
-    **{prefix + ending: "topk_logprobs" for prefix in _TOP for ending in ("logprobs", "log_probs", "logps", "values")},
-    **{prefix + "logits": "topk_logits" for prefix in _TOP},
-    **{prefix + ending: "topk_ids" for prefix in _TOP for ending in ("ids", "token_ids", "indices", "tokens")},
-    "sequence_lengths": "sequence_lengths",
-    "prompt_lengths": "prompt_lengths",
-    "experts_per_token": "experts_per_token",
-    **dict.fromkeys(["input_ids", "tokens", "token_ids", "ids"], "input_ids"),
-    **dict.fromkeys(["attention_mask", "mask"], "attention_mask"),
-}
-_VECTORS = ("last_hidden_state", "embeddings", "sentence_embedding", "pooler_output")
-_SCORES = ("logits", "topk_logprobs", "topk_logits", "logprobs", *_VECTORS)
+_WITHOUT_ALIASES = ("logits", "logprobs", "sequence_lengths", "prompt_lengths", "experts_per_token")
+_NAMES = field_aliases() | {name: name for name in _WITHOUT_ALIASES}
+_SCORES = ("logits", "topk_logprobs", "topk_logits", "logprobs", *VECTORS)
 _STATES = ("layers.", "routers.", "gates.")
 
 # A value is fetched when its turn comes, so that states that wait on disk are loaded one at a time.
@@ -50,14 +39,14 @@ class Batches:
         self.logits = [to_host(batch, name) for batch in (logits if self.is_list else [logits])]
         self.names = [field for field in self._fields if _is_own(field) or self._fits(field)]
         # Only our own names are known to have a row for each token.
-        self.has_other_shapes = self._scores in _VECTORS or not all(map(_is_own, self.names))
+        self.has_other_shapes = self._scores in VECTORS or not all(map(_is_own, self.names))
 
     def _fits(self, field: str) -> bool:
         """Whether a model's other input or activation has an array for each batch. Anything else is the user's own."""
         if field == self._scores:
             return True
         value = self._fields[field]()
-        if self._scores not in ("logits", *_VECTORS) or isinstance(value, list) != self.is_list:
+        if self._scores not in ("logits", *VECTORS) or isinstance(value, list) != self.is_list:
             return False
         arrays = value if self.is_list else [value]
         return len(arrays) == len(self.logits) and all(map(_holds_numbers, arrays))

@@ -8,6 +8,9 @@ from ._options import Settings
 from ._sides import Side
 
 __version__: str
+VECTORS: list[str]
+
+def field_aliases() -> dict[str, str]: ...
 
 class Run:
     @staticmethod

@@ -104,8 +104,8 @@ fn walk_side(part: &mut Part<impl Exchange>, side: &mut RowFigures, like: &RowFi
         part.cell_near("top_id", &mut entry.id, like.id);
         part.cell_near("top_value", &mut entry.value, like.value.to_bits() & stored_bits);
     }
-    for (probe, like) in side.at_fixed_ids.iter_mut().zip(like.at_fixed_ids) {
-        part.cell_near("probe", probe, like.to_bits() & stored_bits);
+    for (value, like) in side.at_fixed_ids.iter_mut().zip(like.at_fixed_ids) {
+        part.cell_near("probe", value, like.to_bits() & stored_bits);
     }
 }
 

@@ -78,15 +78,14 @@ pub mod internal {
     pub use crate::measure::{Fault, Gap, Measurements, Position, Profile, Routing, RowFigures};
     pub use crate::pack::pack_with;
     pub use crate::read::{
-        Inspection, ReadOptions, append, inspect, json_line, open_storage, parse_reply, refuse_overwriting,
+        ReadOptions, VECTORS, append, field_aliases, inspect, json_line, open_storage, parse_reply, refuse_overwriting,
         run_from_tensors, run_metadata, spelled_token,
     };
     pub use crate::report::checkpoint::CheckpointReport;
     pub use crate::report::diagnosis::Diagnosis;
     pub use crate::report::sampled::skew_in_words;
-    pub use crate::run::OwnState;
     pub use crate::run::{
-        Basis, Batch, Logprob, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN,
+        Basis, Batch, Logprob, OwnState, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN,
     };
     pub use crate::waivers::Waivers;
 
@@ -122,10 +121,10 @@ pub mod internal {
     }
 
     pub mod stats {
-        pub use crate::stats::*;
+        pub use crate::stats::{Tally, best_split, max, mean, median, quantile};
     }
 
     pub mod wording {
-        pub use crate::wording::{count, doubt_sentence, flags_as_keywords, listed, number, percent, times};
+        pub use crate::wording::{count, doubt_sentence, listed, number, percent, times};
     }
 }

@@ -91,24 +91,6 @@ impl Report {
         self
     }
 
-    /// For Python, whose users give keywords where the command's give flags.
-    #[doc(hidden)]
-    pub fn with_keywords(mut self) -> Self {
-        let body = &mut self.0.body;
-        let summaries = [&mut body.summary, &mut body.opinion.summary];
-        let rules = body.rules.iter_mut().map(|rule| &mut rule.as_given);
-        for text in summaries
-            .into_iter()
-            .chain(rules)
-            .chain(&mut body.opinion.doubts)
-            .chain(&mut body.notes)
-        {
-            *text = crate::wording::flags_as_keywords(text);
-        }
-        self.0.spelling = logitdiff_files::Spelling::Python;
-        self
-    }
-
     /// The RMS of all errors over that of all noise. Unlike in `ratio`, a few very wrong rows count in full.
     pub(crate) fn pooled_ratio(&self) -> Option<f32> {
         let (mut errors, mut noises) = (Vec::new(), Vec::new());

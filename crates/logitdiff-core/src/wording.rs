@@ -87,61 +87,6 @@ pub fn doubt_sentence(reason: &str, next_step: Option<&str>) -> String {
     }
 }
 
-/// `max_kl=0.1` for `--max-kl 0.1`. Commands between backticks stay as they are, and so does any unknown flag.
-pub fn flags_as_keywords(text: &str) -> String {
-    let parts = text.split('`').enumerate().map(|(index, part)| {
-        if index % 2 == 0 {
-            rename_flags(part)
-        } else {
-            part.to_owned()
-        }
-    });
-    parts.collect::<Vec<_>>().join("`")
-}
-
-fn rename_flags(text: &str) -> String {
-    const SWITCHES: [&str; 3] = ["two-tier", "skip-first-token", "trust-remote-code"];
-    const WITH_VALUES: &str = "baseline precision atol rtol max-kl clip-logits-epsilon top-n token-size \
-        ignore-token-ids accept-kl accept-perplexity experts-per-token layer-map tokenizer prompts budget \
-        like layers mode request repair";
-    let mut pieces = text.split("--");
-    let mut renamed = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let end = piece
-            .find(|letter: char| !letter.is_ascii_lowercase() && letter != '-')
-            .unwrap_or(piece.len());
-        let (flag, rest) = piece.split_at(end);
-        let starts_word = renamed.chars().last().is_none_or(char::is_whitespace);
-        let keyword = flag.replace('-', "_");
-        if starts_word && SWITCHES.contains(&flag) {
-            renamed += &format!("{keyword}=True{rest}");
-        } else if starts_word && WITH_VALUES.split(' ').any(|known| known == flag) {
-            renamed += &format!("{keyword}={}", as_value(rest));
-        } else {
-            renamed += &format!("--{piece}");
-        }
-    }
-    renamed
-}
-
-/// What follows a flag, with its value, if that comes first, as Python writes it.
-fn as_value(rest: &str) -> String {
-    let Some(after_space) = rest.strip_prefix(' ') else {
-        return rest.to_owned();
-    };
-    let word_end = after_space
-        .find(|letter: char| !letter.is_ascii_alphanumeric())
-        .unwrap_or(after_space.len());
-    let (word, others) = after_space.split_at(word_end);
-    if word.starts_with(|letter: char| letter.is_ascii_digit()) {
-        after_space.to_owned()
-    } else if word.ends_with(|letter: char| letter.is_ascii_digit()) {
-        format!("\"{word}\"{others}")
-    } else {
-        rest.to_owned()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,10 +1,10 @@
 //! The library's errors as Python's.
 
-use logitdiff_core::internal::wording::flags_as_keywords;
+use logitdiff_files::Spelling;
 use pyo3::prelude::*;
 
 pyo3::import_exception!(logitdiff._errors, InputError);
 
 pub fn input_error(error: logitdiff_core::Error) -> PyErr {
-    InputError::new_err(flags_as_keywords(&error.to_string()))
+    InputError::new_err(error.spelled(Spelling::Python))
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use logitdiff_core::internal::{self, Control, Measurements};
 use logitdiff_core::{Error, Options, Result, Run};
+use logitdiff_files::Spelling;
 use logitdiff_sources::tokenizer;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -77,7 +78,9 @@ pub fn parse(options: &str) -> Result<Options> {
     for (name, value) in &fields {
         serde_json::from_value::<Options>(serde_json::json!({ name: value })).map_err(|error| bad(error).at(name))?;
     }
-    serde_json::from_value(fields.into()).map_err(bad)
+    let mut options: Options = serde_json::from_value(fields.into()).map_err(bad)?;
+    options.spelling = Spelling::Python;
+    Ok(options)
 }
 
 pub fn vocabulary(given: Option<String>) -> Result<Option<Vec<Vec<u8>>>> {

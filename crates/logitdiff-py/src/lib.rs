@@ -14,8 +14,10 @@ mod run;
 mod sources;
 mod writing;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use logitdiff_core::internal;
 use pyo3::prelude::*;
 
 #[pyfunction]
@@ -23,11 +25,18 @@ fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> i32 {
     py.detach(|| logitdiff::run(arguments))
 }
 
+#[pyfunction]
+fn field_aliases() -> BTreeMap<String, &'static str> {
+    internal::field_aliases()
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const VECTORS: [&str; 4] = super::internal::VECTORS;
 
     #[pymodule_export]
     use crate::caller::PyLogProgress;
@@ -44,5 +53,5 @@ mod _native {
     #[pymodule_export]
     use crate::writing::{PyAtomicFile, PyTensorWriter};
     #[pymodule_export]
-    use crate::{rollouts::rollouts, run::PyRun, run_command};
+    use crate::{field_aliases, rollouts::rollouts, run::PyRun, run_command};
 }

@@ -28,7 +28,7 @@ enum Contents {
 
 impl From<Report> for PyReport {
     fn from(report: Report) -> Self {
-        Self::of(report.with_keywords())
+        Self::of(report)
     }
 }
 

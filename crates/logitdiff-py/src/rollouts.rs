@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use logitdiff_core::internal::Control;
+use logitdiff_files::Spelling;
 use logitdiff_files::tensor::Tensors;
 use logitdiff_rollouts::{Dump, Keys, RolloutOptions, RolloutReport};
 use pyo3::prelude::*;
@@ -65,6 +66,7 @@ pub fn rollouts(
         },
         precision: parse(options).map_err(input_error)?.precision,
         baselines,
+        spelling: Spelling::Python,
         reported: reported.collect::<Option<_>>().ok_or_else(not_of_rollouts)?,
     };
     let dump = dump.into_dump()?;
@@ -78,6 +80,6 @@ pub fn rollouts(
                 ..control
             },
         )?;
-        Ok(PyReport::of(report.with_keywords()))
+        Ok(PyReport::of(report))
     })
 }

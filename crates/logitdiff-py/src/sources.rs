@@ -10,6 +10,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::error::{InputError, input_error};
 use crate::interrupt::{cancellable, interruptible};
+use logitdiff_files::Spelling;
 
 #[derive(FromPyObject)]
 pub enum GivenDocument {
@@ -44,10 +45,11 @@ pub fn audit(
         request,
         tokenizer,
         repair,
+        spelling: Spelling::Python,
     };
     cancellable(py, move |caller| {
         let observer: Arc<dyn Observer> = caller;
-        let report = audit.run(None, &observer)?.with_keywords();
+        let report = audit.run(None, &observer)?;
         Ok((
             report.to_json(),
             strip_str(&report.to_terminal(".findings")).to_string(),

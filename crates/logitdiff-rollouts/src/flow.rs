@@ -12,7 +12,7 @@ use logitdiff_core::Verdict;
 use logitdiff_core::internal::parallel::cores;
 use logitdiff_core::internal::{Control, Progress};
 use logitdiff_files::tensor::Tensors;
-use logitdiff_files::{Error, Result};
+use logitdiff_files::{Error, Result, Spelling};
 
 pub enum Dump {
     /// A file, or a job's folder.
@@ -29,6 +29,7 @@ pub struct RolloutOptions {
     pub baselines: Vec<PathBuf>,
     /// Further baselines, as earlier reports give them.
     pub reported: Vec<(Verdict, Option<Noise>)>,
+    pub spelling: Spelling,
 }
 
 pub fn rollouts(dump: &Dump, options: &RolloutOptions, control: Control) -> Result<RolloutReport> {
@@ -45,7 +46,7 @@ pub fn rollouts(dump: &Dump, options: &RolloutOptions, control: Control) -> Resu
         .iter()
         .for_each(|&(verdict, noise)| history.add_baseline(verdict, noise));
 
-    let mut draft = Draft::new(dump.name(), control.vocabulary, logitdiff_files::Spelling::Command);
+    let mut draft = Draft::new(dump.name(), control.vocabulary, options.spelling);
     let passed_over = dump.for_each_step(&options.keys, control, |step, batch| {
         let floor = history.floor();
         let assessment = assess(&batch, &floor)?;

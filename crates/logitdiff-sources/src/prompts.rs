@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 
 use logitdiff_core::internal::token_ids;
 use logitdiff_core::{Error, Result, Run};
+use logitdiff_files::{Flag, message};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+const PROMPTS: Flag = Flag::named("prompts");
 
 const BUILT_IN: &str = include_str!("prompts.json");
 const KEYS: [&str; 4] = ["tokens", "input_ids", "prompt", "text"];
@@ -94,8 +97,10 @@ impl Sequences {
             Err(_) if reads_a_signal => Vec::new(),
             Err(_) => {
                 let cause = "it does not hold the id of every token, so nothing else can score the same ones";
-                let next_step =
-                    "Save `input_ids` or `tokens` with it, or give the prompts that made it with --prompts.";
+                let next_step = message!(
+                    "Save `input_ids` or `tokens` with it, or give the prompts that made it with {}.",
+                    PROMPTS
+                );
                 return Err(Error::new(cause, next_step).in_file(&run.name));
             }
         };
@@ -157,8 +162,12 @@ fn tasks_of(sequences: Vec<Vec<u32>>) -> Vec<Task> {
 fn read(file: Option<&Path>) -> Result<Vec<Task>> {
     let Some(path) = file else { return parse(BUILT_IN, true) };
     let named = |error: Error| error.in_file(path.display());
-    let bytes = std::fs::read(path)
-        .map_err(|error| named(Error::io(error.to_string(), "Check the path given to --prompts.")))?;
+    let bytes = std::fs::read(path).map_err(|error| {
+        named(Error::io(
+            error.to_string(),
+            message!("Check the path given to {}.", PROMPTS),
+        ))
+    })?;
     let text = str::from_utf8(&bytes).map_err(|error| {
         named(Error::new(
             format!("byte {} is not UTF-8", error.valid_up_to()),

@@ -97,7 +97,7 @@ pub fn align<'a>(
         }
         notes.extend(run.notes.iter().map(|note| format!("{}: {note}", run.name)));
     }
-    spelled::reconcile(&mut runs, control.vocabulary, &mut notes)?;
+    spelled::reconcile(&mut runs, control.vocabulary, options.spelling, &mut notes)?;
     bare::fit(&mut runs, &mut notes);
     let width = vocabulary::shared_width(&runs, options, &mut notes)?;
     let stored_floor = reference.floor.as_ref().filter(|_| baselines.is_empty());

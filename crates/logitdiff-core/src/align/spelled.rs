@@ -6,10 +6,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::run::{PartialRow, Run, SPELLED_TOKEN_BIT, Scores, UNKNOWN_TOKEN};
-use logitdiff_files::Result;
+use logitdiff_files::{Flag, Result, Spelling};
 
 /// `vocabulary` is each id's text, from a tokenizer. Without it, spelled tokens become unknown ones.
-pub fn reconcile(runs: &mut [Cow<Run>], vocabulary: Option<&[Vec<u8>]>, notes: &mut Vec<String>) -> Result<()> {
+pub fn reconcile(
+    runs: &mut [Cow<Run>],
+    vocabulary: Option<&[Vec<u8>]>,
+    spelling: Spelling,
+    notes: &mut Vec<String>,
+) -> Result<()> {
     if runs.iter().all(|run| run.spellings.is_empty()) || !runs.iter().any(|run| uses_ids(run)) {
         return Ok(());
     }
@@ -24,8 +29,9 @@ pub fn reconcile(runs: &mut [Cow<Run>], vocabulary: Option<&[Vec<u8>]>, notes: &
         if vocabulary.is_none() {
             notes.push(format!(
                 "{} gives tokens as text, so only the actual tokens' logprobs were compared, and the tokens \
-                 themselves were not checked. Give --tokenizer to use all of it.",
-                run.name
+                 themselves were not checked. Give {} to use all of it.",
+                run.name,
+                Flag::named("tokenizer").spelled(spelling)
             ));
         }
         replace_spellings(run.to_mut(), &ids)?;

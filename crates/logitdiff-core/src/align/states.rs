@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::execution_order;
 use crate::options::Options;
-use crate::run::Run;
+use crate::run::{OwnState, Run};
 use crate::wording::listed;
-use logitdiff_files::{Error, Result};
+use logitdiff_files::{Error, Flag, Result, message};
+
+const LAYER_MAP: Flag = Flag::named("layer-map");
 
 /// The names under which a model gives one vector for a whole sequence.
 const POOLED_OUTPUTS: [&str; 3] = ["embeddings", "sentence_embedding", "pooler_output"];
@@ -45,17 +47,15 @@ pub struct StatePair {
 
 impl StateName {
     fn parse(stored: &str, is_one_vector: bool) -> Self {
-        let parts: Vec<&str> = stored.split('.').collect();
-        let layer = parts.iter().find_map(|part| part.parse().ok());
-        let kind = match parts[..] {
-            [name] if is_one_vector && POOLED_OUTPUTS.contains(&name) => StateKind::Output,
-            _ if layer.is_none() => StateKind::Named,
-            ["layers", _] => StateKind::Block,
-            ["layers", _, "attention"] => StateKind::Attention,
-            ["layers", _, "mlp"] => StateKind::Mlp,
-            ["routers", _] => StateKind::Router,
-            ["gates", _] => StateKind::Gates,
-            _ => StateKind::Named,
+        let layer = stored.split('.').find_map(|part| part.parse().ok());
+        let kind = match OwnState::of(stored) {
+            Some(OwnState::Block) => StateKind::Block,
+            Some(OwnState::Attention) => StateKind::Attention,
+            Some(OwnState::Mlp) => StateKind::Mlp,
+            Some(OwnState::Router) => StateKind::Router,
+            Some(OwnState::Gates) => StateKind::Gates,
+            None if is_one_vector && POOLED_OUTPUTS.contains(&stored) => StateKind::Output,
+            None => StateKind::Named,
         };
         Self {
             layer,
@@ -143,19 +143,20 @@ pub fn pair_states(
             unpaired.push(name.stored);
         }
     }
+    let layer_map = LAYER_MAP.spelled(options.spelling);
     if !unpaired.is_empty() && !right.is_empty() {
         let names = listed("tensor", &unpaired);
         notes.push(format!(
-            "The candidate has nothing of the same name and width for {names}; see --layer-map."
+            "The candidate has nothing of the same name and width for {names}; see {layer_map}."
         ));
     }
-    notes.extend(note_on_left_over(candidate, &pairs));
+    notes.extend(note_on_left_over(candidate, &pairs, &layer_map));
     notes.extend(put_in_order(&mut pairs, reference, candidate));
     Ok(pairs)
 }
 
 /// A misspelt layer would otherwise be left out in silence.
-fn note_on_left_over(candidate: &Run, pairs: &[StatePair]) -> Option<String> {
+fn note_on_left_over(candidate: &Run, pairs: &[StatePair], layer_map: &str) -> Option<String> {
     let mut left_over = Vec::new();
     for name in candidate.sequences[0].states.keys() {
         let is_paired = pairs.iter().any(|pair| pair.in_candidate == *name);
@@ -168,7 +169,7 @@ fn note_on_left_over(candidate: &Run, pairs: &[StatePair]) -> Option<String> {
     }
     let names = listed("tensor", &left_over);
     Some(format!(
-        "Ignored the candidate's {names}, since the reference has none of that name and shape; see --layer-map."
+        "Ignored the candidate's {names}, since the reference has none of that name and shape; see {layer_map}."
     ))
 }
 
@@ -202,7 +203,7 @@ fn put_in_order(pairs: &mut [StatePair], reference: &Run, candidate: &Run) -> Op
 fn check_map(names: &[StateName], reference: &Run, candidate: &Run, options: &Options) -> Result<()> {
     for (from, to) in &options.layer_map {
         let refuse = |run: &Run, name: &str| {
-            let cause = format!("--layer-map names {name:?}, which is not among its layers");
+            let cause = message!("{} names {name:?}, which is not among its layers", LAYER_MAP);
             Err(Error::usage(cause, "List them with `logitdiff inspect FILE`.").in_file(&run.name))
         };
         let mut meant = names.iter().filter(|name| name.is_meant_by(from)).peekable();

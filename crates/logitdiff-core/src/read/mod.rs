@@ -20,8 +20,10 @@ mod records;
 mod replies;
 mod version;
 
+pub use assemble::aliases::field_aliases;
+pub use assemble::names::VECTORS;
 pub use assemble::run_from_tensors;
-pub use inspect::{Inspection, inspect};
+pub use inspect::inspect;
 pub use joining::append;
 pub use logprobs::{json_line, spelled_token};
 pub use open::{open_storage, parse_reply};

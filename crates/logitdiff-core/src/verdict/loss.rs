@@ -10,12 +10,12 @@ pub fn check(selection: &Selection) -> Result<Vec<RuleOutcome>> {
     let mut outcomes = Vec::new();
     if let Some(limit) = selection.options.accept_kl {
         let kl = selection.estimate(|position| position.gap.kl);
-        let kl = kl.ok_or_else(|| no_such_figure(selection.setup(), "--accept-kl"))?;
+        let kl = kl.ok_or_else(|| no_such_figure(selection.setup(), "accept-kl"))?;
         outcomes.push(outcome(RuleKind::AcceptKl, limit, kl.mean));
     }
     if let Some(limit) = selection.options.accept_perplexity {
         let difference = selection.estimate(Position::actual_difference);
-        let difference = difference.ok_or_else(|| no_such_figure(selection.setup(), "--accept-perplexity"))?;
+        let difference = difference.ok_or_else(|| no_such_figure(selection.setup(), "accept-perplexity"))?;
         let rise_in_percent = 100.0 * (-difference.mean).exp_m1();
         outcomes.push(outcome(RuleKind::AcceptPerplexity, limit, rise_in_percent));
     }

@@ -6,7 +6,7 @@ use crate::run::Basis;
 use crate::selection::Selection;
 use crate::wording::percent;
 use logitdiff_files::printing::printable;
-use logitdiff_files::{Error, Result};
+use logitdiff_files::{Error, Flag, Result, message};
 
 /// It needs only the setup, so that it can be asked before any row is read.
 pub fn refuse_uncheckable_rules(setup: &Setup, options: &Options) -> Result<()> {
@@ -21,45 +21,46 @@ pub fn refuse_uncheckable_rules(setup: &Setup, options: &Options) -> Result<()> 
         }
     }
     let needs = [
-        (options.two_tier, "--two-tier", Basis::Dense),
+        (options.two_tier, "two-tier", Basis::Dense),
         (
             options.clip_logits_epsilon.is_some(),
-            "--clip-logits-epsilon",
+            "clip-logits-epsilon",
             Basis::Dense,
         ),
-        (options.max_kl.is_some(), "--max-kl", Basis::TopK),
-        (options.accept_kl.is_some(), "--accept-kl", Basis::TopK),
-        (options.top_n.is_some(), "--top-n", Basis::TopK),
+        (options.max_kl.is_some(), "max-kl", Basis::TopK),
+        (options.accept_kl.is_some(), "accept-kl", Basis::TopK),
+        (options.top_n.is_some(), "top-n", Basis::TopK),
     ];
-    for (is_given, flag, least_basis) in needs {
+    for (is_given, option, least_basis) in needs {
         if is_given && setup.poorer_side().basis < least_basis {
-            return Err(holds_too_little(flag, setup.poorer_side()));
+            return Err(holds_too_little(option, setup.poorer_side()));
         }
     }
     // A golden's figures are estimates, and these limits are exact.
     let golden = [&setup.reference, &setup.candidate]
         .into_iter()
         .find(|run| run.basis == Basis::Sketch);
-    for (limit, flag) in [
-        (options.max_kl, "--max-kl"),
-        (options.atol, "--atol"),
-        (options.rtol, "--rtol"),
+    for (limit, option) in [
+        (options.max_kl, "max-kl"),
+        (options.atol, "atol"),
+        (options.rtol, "rtol"),
     ] {
         if let Some(golden) = golden.filter(|_| limit.is_some()) {
-            return Err(holds_too_little(flag, golden));
+            return Err(holds_too_little(option, golden));
         }
     }
     Ok(())
 }
 
-fn holds_too_little(flag: &str, run: &RunInfo) -> Error {
+fn holds_too_little(option: &'static str, run: &RunInfo) -> Error {
+    let flag = Flag::named(option);
     let holds = match run.basis {
         Basis::Sketch => "a golden keeps only a summary of each row",
         Basis::TopK => "it holds only the top logprobs",
         _ => "it holds only the actual tokens' logprobs",
     };
-    let next_step = format!("Drop {flag} for the calibrated verdict, or compare the full logits.");
-    Error::usage(format!("{flag} cannot be checked, because {holds}"), next_step).in_file(&run.name)
+    let next_step = message!("Drop {} for the calibrated verdict, or compare the full logits.", flag);
+    Error::usage(message!("{} cannot be checked, because {holds}", flag), next_step).in_file(&run.name)
 }
 
 pub fn refuse_empty_comparison(selection: &Selection) -> Result<()> {
@@ -80,22 +81,32 @@ pub fn refuse_empty_comparison(selection: &Selection) -> Result<()> {
     Ok(())
 }
 
-pub fn no_such_figure(setup: &Setup, flag: &str) -> Error {
-    let cause = format!("{flag} cannot be checked, as no position gives that figure");
+pub fn no_such_figure(setup: &Setup, option: &'static str) -> Error {
+    let cause = message!(
+        "{} cannot be checked, as no position gives that figure",
+        Flag::named(option)
+    );
     Error::usage(cause, "Save `input_ids` with the logits.").in_file(&setup.candidate.name)
 }
 
 pub fn top_n_too_deep(setup: &Setup, sequence: usize, n: usize, listed: usize) -> Error {
-    let cause = format!("--top-n {n} cannot be checked with the top {listed} logprobs");
-    let error = Error::usage(cause, "Lower --top-n, or record more of them.");
+    let cause = message!(
+        "{} cannot be checked with the top {listed} logprobs",
+        Flag::number("top-n", n)
+    );
+    let error = Error::usage(
+        cause,
+        message!("Lower {}, or record more of them.", Flag::named("top-n")),
+    );
     error.at(format!("sequence {sequence}")).in_file(&setup.candidate.name)
 }
 
 pub fn kl_not_covered(setup: &Setup, coverage: f32) -> Error {
-    let cause = format!(
-        "--max-kl cannot be checked, because the top logprobs cover only {} of a row",
-        percent(coverage)
+    let (flag, share) = (Flag::named("max-kl"), percent(coverage));
+    let cause = message!(
+        "{} cannot be checked, because the top logprobs cover only {share} of a row",
+        flag
     );
-    let next_step = "Drop --max-kl for the calibrated verdict, or record more of them.";
+    let next_step = message!("Drop {} for the calibrated verdict, or record more of them.", flag);
     Error::usage(cause, next_step).in_file(&setup.candidate.name)
 }

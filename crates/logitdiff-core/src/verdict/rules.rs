@@ -169,7 +169,7 @@ fn check_top_n(selection: &Selection, n: usize) -> Result<RuleOutcome> {
     }
     let compares_generations = |sequence: &MeasuredSequence| generates(sequence) && sequence.tokens.is_some();
     if forks.is_empty() && !selection.measurements.sequences.iter().any(compares_generations) {
-        return Err(refusals::no_such_figure(selection.setup(), "--top-n"));
+        return Err(refusals::no_such_figure(selection.setup(), "top-n"));
     }
 
     let mut failures = Vec::new();

@@ -13,7 +13,7 @@ use logitdiff_core::internal::wording::count;
 use logitdiff_files::limits;
 use logitdiff_files::names::natural_key;
 use logitdiff_files::tensor::Tensor;
-use logitdiff_files::{Error, Result};
+use logitdiff_files::{Error, Flag, Result, message};
 
 pub type Views = BTreeMap<String, Tensor>;
 
@@ -242,7 +242,12 @@ fn no_dump(views: &Views, keys: &Keys) -> Error {
     };
     Error::mismatch(
         format!("{cause}; it holds {}", listing(views)),
-        "Name the two with --trainer-key and --sampler-key, and the loss mask with --mask-key.",
+        message!(
+            "Name the two with {} and {}, and the loss mask with {}.",
+            Flag::named("trainer-key").in_python("trainer"),
+            Flag::named("sampler-key").in_python("sampler"),
+            Flag::named("mask-key").in_python("mask")
+        ),
     )
 }
 

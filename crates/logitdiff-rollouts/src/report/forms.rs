@@ -39,14 +39,6 @@ impl RolloutReport {
         Some((verdict, noise))
     }
 
-    /// For Python, whose users give keywords where the command's give flags.
-    pub fn with_keywords(mut self) -> Self {
-        for doubt in &mut self.body.doubts {
-            *doubt = logitdiff_core::internal::wording::flags_as_keywords(doubt);
-        }
-        self
-    }
-
     #[cfg(feature = "schemars")]
     #[doc(hidden)]
     pub fn schema() -> schemars::Schema {

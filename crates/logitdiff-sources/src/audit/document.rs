@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use logitdiff_core::{Error, Result};
+use logitdiff_files::Message;
 
 /// A reply is held in memory, as a tree several times its size.
 const MAX_BYTES: u64 = 1 << 30;
@@ -37,10 +38,11 @@ impl Document {
     /// An error, whether of reading or of `parse`, names the document and ends with `next_step`.
     pub(super) fn parse<T, E: ToString>(
         &self,
-        next_step: &str,
+        next_step: impl Into<Message>,
         parse: impl FnOnce(&[u8]) -> Result<T, E>,
     ) -> Result<T> {
-        let failed = |cause: String| Error::new(cause, next_step).in_file(self.name());
+        let next_step = next_step.into();
+        let failed = |cause: String| Error::new(cause, next_step.clone()).in_file(self.name());
         let read;
         let bytes = match self {
             Self::Named(path) => {

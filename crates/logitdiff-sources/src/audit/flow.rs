@@ -6,6 +6,7 @@ use std::sync::Arc;
 use logitdiff_core::internal::refuse_overwriting;
 use logitdiff_core::{Error, Result};
 use logitdiff_files::atomic::write_file;
+use logitdiff_files::{Flag, Message, Spelling, message};
 use logitdiff_text::{Reply, Vocabulary};
 
 use super::document::Document;
@@ -16,7 +17,8 @@ use crate::source::refuse_missing_prefix;
 use crate::tokenizer;
 
 const SAVE_A_REPLY: &str = "Give the body of a server's reply as it came, for example from `curl -o reply.json`.";
-const SAVE_A_REQUEST: &str = "Give --request the JSON body that was sent to the server.";
+const REQUEST: Flag = Flag::named("request");
+const REPAIR: Flag = Flag::named("repair");
 
 pub struct Audit {
     /// Its name may be a server's URL.
@@ -26,6 +28,7 @@ pub struct Audit {
     pub tokenizer: Option<String>,
     /// Where to write the reply again, with its text made from its ids.
     pub repair: Option<PathBuf>,
+    pub spelling: Spelling,
 }
 
 impl Audit {
@@ -34,16 +37,16 @@ impl Audit {
         self.refuse_overwriting(report_file)?;
         if self.repair.is_some() && self.tokenizer.is_none() {
             return Err(Error::usage(
-                "--repair needs the bytes of each id",
-                "Give --tokenizer too.",
+                message!("{} needs the bytes of each id", REPAIR),
+                message!("Give {} too.", Flag::named("tokenizer")),
             ));
         }
         let address = self.address()?;
         let vocabulary = self.tokenizer.as_deref().map(tokenizer::load).transpose()?;
         match (address, &self.request) {
             (Some(_), None) if self.repair.is_some() => Err(Error::new(
-                "--repair needs one reply, but probing a server gives many",
-                "Add --request FILE.",
+                message!("{} needs one reply, but a server's audit sends many requests", REPAIR),
+                message!("Give the one to send with {}.", REQUEST),
             )),
             (Some(address), None) => probe(&address, vocabulary.as_ref(), observer),
             (Some(address), Some(request)) => self.check(&send(&address, request, observer)?, vocabulary.as_ref()),
@@ -91,11 +94,12 @@ impl Audit {
             None
         };
         if let Some(request) = self.request.as_ref().or(beside.as_ref()) {
-            reply = request.parse(SAVE_A_REQUEST, |request| reply.with_request(request))?;
+            reply = request.parse(save_a_request(), |request| reply.with_request(request))?;
         }
         let mut report = self.check(&reply, vocabulary)?;
         if let Some(path) = beside.as_ref().and_then(Document::path) {
-            report.note(format!("Took the request from {path:?}; --request names another."));
+            let flag = REQUEST.spelled(self.spelling);
+            report.note(format!("Took the request from {path:?}; {flag} names another."));
         }
         Ok(report)
     }
@@ -118,6 +122,10 @@ impl Audit {
     }
 }
 
+fn save_a_request() -> Message {
+    message!("Give {} the JSON body that was sent to the server.", REQUEST)
+}
+
 fn probe(address: &Address, vocabulary: Option<&Vocabulary>, observer: &Arc<dyn Observer>) -> Result<AuditReport> {
     let mut report = AuditReport::default();
     for outcome in Server::connect(address, observer)?.probe(vocabulary)? {
@@ -132,7 +140,7 @@ fn probe(address: &Address, vocabulary: Option<&Vocabulary>, observer: &Arc<dyn 
 }
 
 fn send(address: &Address, request: &Document, observer: &Arc<dyn Observer>) -> Result<Reply> {
-    let request = request.parse(SAVE_A_REQUEST, |bytes| {
+    let request = request.parse(save_a_request(), |bytes| {
         serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes))
     })?;
     Server::connect(address, observer)?.replay(&request)

@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 
-use logitdiff_core::internal::wording::flags_as_keywords;
 use logitdiff_files::printing::printable;
 use logitdiff_text::{Audit, Finding, Severity};
 use serde::Serialize;
@@ -48,14 +47,6 @@ impl AuditReport {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
-    }
-
-    /// For Python, whose users give keywords where the command's give flags.
-    pub fn with_keywords(mut self) -> Self {
-        for note in &mut self.notes {
-            *note = flags_as_keywords(note);
-        }
-        self
     }
 
     pub fn exit_code(&self) -> i32 {

@@ -2,6 +2,7 @@
 
 use logitdiff_core::internal::baseline_precision;
 use logitdiff_core::{Precision, Result, Run};
+use logitdiff_files::{Flag, Spelling};
 
 use crate::scorer::{Answer, Request, RunOptions, Scorer};
 
@@ -32,6 +33,7 @@ pub fn record(
     precision: Option<Precision>,
     reference: &Run,
     candidate: &Run,
+    spelling: Spelling,
 ) -> Result<(Option<Run>, String)> {
     let Some(precision) = precision else {
         return Ok(none_since("nothing says what precision it should have"));
@@ -58,8 +60,9 @@ pub fn record(
     };
     let mode = run.provenance.get("mode").map_or("eager", String::as_str);
     let note = format!(
-        "The baseline recorded for it is the reference model {how} {}, mode {mode}; --baseline gives another.",
-        options.precision()
+        "The baseline recorded for it is the reference model {how} {}, mode {mode}; {} gives another.",
+        options.precision(),
+        Flag::named("baseline").spelled(spelling)
     );
     Ok((Some(run), note))
 }

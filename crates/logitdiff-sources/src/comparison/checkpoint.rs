@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use logitdiff_core::internal::{CheckpointReport, Control};
 use logitdiff_core::{Error, Options, Precision, Result, Run, compare};
+use logitdiff_files::{Flag, message};
 use logitdiff_weights::check_weights;
 use tempfile::TempDir;
 
@@ -21,7 +22,10 @@ pub struct Checkpoint {
 impl Checkpoint {
     pub fn decode(path: &Path, reference: &Source, context: &Context) -> Result<Self> {
         let Some(model) = reference.model() else {
-            let cause = "--checkpoint runs the reference's code on other weights, so the reference must be a model";
+            let cause = message!(
+                "{} runs the reference's code on other weights, so the reference must be a model",
+                Flag::named("checkpoint")
+            );
             return Err(Error::usage(cause, "Give it as hf:MODEL."));
         };
         let (original, copy) = (model.weights_folder()?, weights_path(path, context)?);

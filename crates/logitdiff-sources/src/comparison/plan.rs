@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use logitdiff_core::{Error, Result};
+use logitdiff_files::{Flag, message};
 
 use super::checkpoint::Checkpoint;
 use super::settings::Settings;
@@ -100,7 +101,10 @@ fn choose_tokens(sources: &[Source], prompts: &Prompts) -> Result<Tokens> {
     if sources.iter().all(|source| source.run().is_some()) {
         return match prompts {
             Prompts::File(_) => Err(Error::usage(
-                "--prompts has nothing to run, since every side is a file",
+                message!(
+                    "{} has nothing to run, since every side is a file",
+                    Flag::named("prompts")
+                ),
                 "Leave it out.",
             )),
             _ => Ok(Tokens::NotNeeded),
@@ -115,7 +119,7 @@ fn choose_tokens(sources: &[Source], prompts: &Prompts) -> Result<Tokens> {
         match (Sequences::of_run(run), prompts) {
             (Ok(_), Prompts::File(_)) => {
                 let cause = "it holds its own tokens, and they are the ones that the other side must score";
-                return Err(Error::usage(cause, "Leave out --prompts.").in_file(&run.name));
+                return Err(Error::usage(cause, message!("Leave out {}.", Flag::named("prompts"))).in_file(&run.name));
             }
             (Ok(sequences), _) => return Ok(Tokens::OfARun(sequences)),
             (Err(error), _) => lack_of_tokens = lack_of_tokens.or(Some(error)),

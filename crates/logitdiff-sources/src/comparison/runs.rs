@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use logitdiff_core::internal::CheckpointReport;
-use logitdiff_core::{Precision, Result, Run};
+use logitdiff_core::{Options, Precision, Result, Run};
 
 use super::baseline;
 use super::plan::{CANDIDATE, Plan, Purpose, REFERENCE, Tokens};
@@ -47,7 +47,7 @@ impl Runs {
         if let Some(model) = plan.sources[REFERENCE].model() {
             let of_reference = request(plan, REFERENCE, &sequences, &outputs);
             if runs.baselines.is_empty() {
-                runs.add_baseline(model.as_ref(), &of_reference, settings.options.precision)?;
+                runs.add_baseline(model.as_ref(), &of_reference, &settings.options)?;
             }
             if let Some(checkpoint) = &plan.checkpoint {
                 runs.checkpoint = Some(checkpoint.report_with_cost(model.as_ref(), &of_reference, &runs.reference)?);
@@ -65,14 +65,15 @@ impl Runs {
         file.as_ref().map(RunFile::path)
     }
 
-    fn add_baseline(&mut self, model: &dyn Scorer, of_reference: &Request, stated: Option<Precision>) -> Result<()> {
-        self.baseline_precision = baseline::precision(&self.reference, &self.candidate, stated)?;
+    fn add_baseline(&mut self, model: &dyn Scorer, of_reference: &Request, options: &Options) -> Result<()> {
+        self.baseline_precision = baseline::precision(&self.reference, &self.candidate, options.precision)?;
         let (run, note) = baseline::record(
             model,
             of_reference,
             self.baseline_precision,
             &self.reference,
             &self.candidate,
+            options.spelling,
         )?;
         self.baselines.extend(run);
         self.candidate.notes.push(note);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use logitdiff_core::internal::{json_line, refuse_overwriting};
 use logitdiff_core::{Error, Precision, Result, Run};
 use logitdiff_files::atomic::AtomicFile;
+use logitdiff_files::{Flag, message};
 
 use crate::outputs::Outputs;
 use crate::prompts::{Prompts, Sequences};
@@ -47,7 +48,11 @@ impl Recording {
         )?;
         if self.like.is_some() && self.prompts.is_some() {
             return Err(Error::usage(
-                "--like and --prompts both say what to score",
+                message!(
+                    "{} and {} both say what to score",
+                    Flag::named("like"),
+                    Flag::named("prompts")
+                ),
                 "Give only one of them.",
             ));
         }
@@ -97,9 +102,9 @@ impl Recording {
     /// Saved replies, in any dialect, become our own JSON Lines.
     fn rewrite_as_lines(&self, run: Run) -> Result<Vec<String>> {
         self.refuse_options_of_models("a file")?;
-        refuse_if(self.like.is_some(), "--like", "a file")?;
-        refuse_if(self.prompts.is_some(), "--prompts", "a file")?;
-        refuse_if(self.precision.is_some(), "--precision", "a file")?;
+        refuse_if(self.like.is_some(), "like", "a file")?;
+        refuse_if(self.prompts.is_some(), "prompts", "a file")?;
+        refuse_if(self.precision.is_some(), "precision", "a file")?;
         let mut file = AtomicFile::create(&self.output)?;
         for sequence in &run.sequences {
             let Ok(line) = json_line(&run, sequence) else {
@@ -114,8 +119,8 @@ impl Recording {
     }
 
     fn refuse_options_of_models(&self, source: &str) -> Result<()> {
-        refuse_if(self.layers.is_some(), "--layers", source)?;
-        refuse_if(self.mode.is_some(), "--mode", source)
+        refuse_if(self.layers.is_some(), "layers", source)?;
+        refuse_if(self.mode.is_some(), "mode", source)
     }
 }
 
@@ -124,10 +129,10 @@ fn like(run: &Run) -> Result<(Sequences, Outputs)> {
 }
 
 /// An option may be given on the source or as a flag.
-fn one_of(name: &str, on_source: Option<String>, as_flag: &Option<String>) -> Result<Option<String>> {
+fn one_of(name: &'static str, on_source: Option<String>, as_flag: &Option<String>) -> Result<Option<String>> {
     if on_source.is_some() && as_flag.is_some() && on_source != *as_flag {
         return Err(Error::usage(
-            format!("--{name} and the source's own {name} differ"),
+            message!("{} and the source's own {name} differ", Flag::named(name)),
             "Give only one of them.",
         ));
     }
@@ -138,10 +143,11 @@ fn is_json_lines(path: &Path) -> bool {
     path.extension().unwrap_or_default().eq_ignore_ascii_case("jsonl")
 }
 
-fn refuse_if(is_given: bool, flag: &str, source: &str) -> Result<()> {
+fn refuse_if(is_given: bool, option: &'static str, source: &str) -> Result<()> {
     if is_given {
         let next_step = "Leave it out, or record a model with hf:MODEL.";
-        return Err(Error::usage(format!("{flag} means nothing for {source}"), next_step));
+        let cause = message!("{} means nothing for {source}", Flag::named(option));
+        return Err(Error::usage(cause, next_step));
     }
     Ok(())
 }

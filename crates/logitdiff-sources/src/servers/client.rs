@@ -256,7 +256,7 @@ impl Response {
         )
     }
 
-    pub fn refusal(&self, next_step: &str) -> Error {
+    pub fn refusal(&self, next_step: impl Into<logitdiff_files::Message>) -> Error {
         let verb = if self.hides_error() {
             "hides an error in"
         } else {

@@ -9,6 +9,7 @@ use logitdiff_core::internal::json_line;
 use logitdiff_core::internal::parallel::for_each_job;
 use logitdiff_core::{Error, Result, Run};
 use logitdiff_files::atomic::AtomicFile;
+use logitdiff_files::{Flag, message};
 
 use super::generation::Generator;
 use super::journal::Journal;
@@ -242,7 +243,10 @@ fn score_and_generate(
 fn nothing_generated() -> Error {
     Error::of_source(
         "after every prompt the server ends at once, or writes a token whose text names no id",
-        "Give --prompts that stop in the middle of an English sentence. If these do, the model may be broken: read what \
+        message!(
+            "Give {} that stop in the middle of an English sentence. If these do, the model may be broken: read what \
          it writes.",
+            Flag::named("prompts")
+        ),
     )
 }

@@ -1,6 +1,7 @@
 //! The request that each kind of server needs to score given tokens, and to generate.
 
 use logitdiff_core::Result;
+use logitdiff_files::{Flag, Message, message};
 use serde_json::{Value, json};
 
 use super::client::Response;
@@ -8,8 +9,6 @@ use super::route::{Route, Scoring, TOP_KS};
 use super::scored::Scored;
 use super::server::{COMPLETIONS, Engine, Server};
 use crate::prompts::Prompt;
-
-const GIVE_IDS: &str = "Give token ids: lists of them in --prompts FILE, or another run with --like.";
 
 impl<'a> Scoring<'a> {
     /// None if the server cannot score given tokens. One that is not known is tried on the start of `sample`, by the
@@ -122,7 +121,10 @@ impl Server {
         match (ids, self.engine) {
             (ids @ Some(_), _) | (ids, Engine::Other) => Ok(ids),
             (None, Engine::Sglang) => self.tokenize_by_scoring(text).map(Some),
-            (None, _) => Err(response?.refusal(GIVE_IDS).at("/tokenize").in_file(&self.address.root)),
+            (None, _) => Err(response?
+                .refusal(give_ids())
+                .at("/tokenize")
+                .in_file(&self.address.root)),
         }
     }
 
@@ -141,7 +143,7 @@ impl Server {
         let ids = token_ids(entries.map(|entry| entry[1].clone()).collect());
         let is_whole = |ids: &Vec<u32>| reply["meta_info"]["prompt_tokens"] == ids.len();
         ids.filter(is_whole)
-            .ok_or_else(|| response.refusal(GIVE_IDS).at("/generate").in_file(&self.address.root))
+            .ok_or_else(|| response.refusal(give_ids()).at("/generate").in_file(&self.address.root))
     }
 }
 
@@ -149,4 +151,13 @@ fn token_ids(list: Value) -> Option<Vec<u32>> {
     serde_json::from_value(list)
         .ok()
         .filter(|ids: &Vec<u32>| !ids.is_empty())
+}
+
+fn give_ids() -> Message {
+    let (prompts, like) = (Flag::named("prompts"), Flag::named("like"));
+    message!(
+        "Give token ids: a file of them with {}, or another run with {}.",
+        prompts,
+        like
+    )
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use logitdiff_core::Result;
+use logitdiff_files::Spelling;
 use logitdiff_files::atomic::write_file;
 use logitdiff_sources::{Audit, Document};
 
@@ -34,6 +35,7 @@ impl Arguments {
             request: self.request.map(Document::Named),
             tokenizer: self.tokenizer,
             repair: self.repair,
+            spelling: Spelling::Command,
         };
         let report = audit.run(self.json.as_deref(), &output::observer())?;
         if let Some(path) = &self.json {

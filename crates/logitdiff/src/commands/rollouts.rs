@@ -59,7 +59,7 @@ impl Arguments {
             },
             precision: self.precision,
             baselines: self.baseline,
-            reported: Vec::new(),
+            ..RolloutOptions::default()
         };
         let report = output::with_progress("judging steps", |progress| {
             let control = Control {

@@ -2,6 +2,7 @@
 
 mod activations;
 mod actual;
+pub(super) mod aliases;
 mod call;
 mod inputs;
 mod lists;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::run::OwnState;
 use logitdiff_files::tensor::{Element, Tensor};
 use logitdiff_files::{Error, Result};
 
@@ -58,7 +59,7 @@ pub fn is_activation(name: &str, view: &Tensor) -> bool {
 
 /// Whether `name` is one of the states that have a row for each position by definition.
 pub fn is_own_state(name: &str) -> bool {
-    is_state(name) && matches!(name.split('.').nth(2), None | Some("attention" | "mlp")) && name.split('.').count() <= 3
+    OwnState::of(name).is_some()
 }
 
 /// Rows of only the best scores would pass for a tiny vocabulary.

@@ -9,9 +9,9 @@ use crate::run::{Logprob, PartialRow, PartialRows, Scores, Sequence, Start, is_m
 use logitdiff_files::tensor::{DenseRows, Dtype, Element, Tensor};
 use logitdiff_files::{Error, Result};
 
-const PREFIXES: [&str; 3] = ["topk_", "top_k_", "top_"];
-const VALUES: [&str; 5] = ["logprobs", "log_probs", "logps", "logits", "values"];
-const IDS: [&str; 4] = ["ids", "token_ids", "indices", "tokens"];
+pub const PREFIXES: [&str; 3] = ["topk_", "top_k_", "top_"];
+pub const VALUES: [&str; 5] = ["logprobs", "log_probs", "logps", "logits", "values"];
+pub const IDS: [&str; 4] = ["ids", "token_ids", "indices", "tokens"];
 
 pub struct Names<'a> {
     pub values: &'a str,

@@ -2,6 +2,7 @@
 
 use logitdiff_core::internal::{PartialRow, SPELLED_TOKEN_BIT, UNKNOWN_TOKEN};
 use logitdiff_core::{Error, Result};
+use logitdiff_files::{Flag, Message, message};
 use logitdiff_text::Vocabulary;
 use logitdiff_text::json::Json;
 use logitdiff_text::reply::{Answer, Choice, List, Shape, read_frame};
@@ -70,20 +71,24 @@ impl Generation {
         if counted == ids.len() {
             return Ok(());
         }
-        let (maker, next_step) = match way {
+        let (maker, next_step): (&str, Message) = match way {
             Way::Ids => (
                 "it was sent",
-                "Check that it adds no token, such as a BOS, to a prompt of ids.",
+                "Check that it adds no token, such as a BOS, to a prompt of ids.".into(),
             ),
             Way::Text { .. } => (
                 "the model's tokenizer makes",
-                "The server's tokenizer differs or adds a BOS, which is a fault of its model file, or its context is too \
-                 short. To compare all the same, give --prompts that both read alike, with the BOS if it adds one.",
+                message!(
+                    "The server's tokenizer differs or adds a BOS, which is a fault of its model file, or its context is too \
+                 short. To compare all the same, give {} that both read alike, with the BOS if it adds one.",
+                    Flag::named("prompts")
+                ),
             ),
             Way::Chat { .. } => (
                 "the model's chat template makes",
                 "The server has another template or a system prompt of its own. Give it the model's, or give hf: a \
-                 folder that has the server's.",
+                 folder that has the server's."
+                    .into(),
             ),
         };
         Err(Error::of_source(
