@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import inspect
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,6 +35,12 @@ REPORT_MEMBERS = (
 )
 REPORT_KEYS = """schema_version verdict summary opinion reference candidate baselines basis floor metrics findings rules
     partings worst notes"""
+
+
+def test_a_program_that_uses_the_released_names(tiny_llama, tmp_path):
+    program = Path(__file__).with_name("released_program.py")
+    done = subprocess.run([sys.executable, program, tiny_llama], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("function", PARAMETERS)

@@ -1,5 +1,6 @@
 //! Uses every name that a release has offered, as a user's program would. It may only grow.
 
+use logitdiff_core::{ActualToken, Cosine, Distribution, Finding, Metrics, TopK, TopOne};
 use logitdiff_core::{Error, ErrorKind, Options, Pattern, Precision, Report, Result, Run, Verdict, compare, pack};
 
 fn run(name: &str, scale: f32) -> Result<Run> {
@@ -100,4 +101,62 @@ fn kinds_of_error() -> Result<()> {
         ErrorKind::Mismatch
     );
     Ok(())
+}
+
+/// It is enough that this compiles: it names each field and variant, with its type.
+#[expect(dead_code)]
+fn every_field(metrics: &Metrics, finding: &Finding) {
+    let _: [usize; 3] = [metrics.sequences, metrics.positions, metrics.non_finite_positions];
+    let _: (u32, f32, f32) = (metrics.longest_position, metrics.max_abs_diff, metrics.max_rel_diff);
+    let _: (Option<[f32; 2]>, &[&str], &[&str]) = (metrics.entropy, &metrics.estimated, &metrics.lower_bounds);
+    for values in [&metrics.error, &metrics.kl].into_iter().flatten() {
+        let _: &Distribution = values;
+        let _: [f32; 5] = [values.mean, values.median, values.p90, values.p99, values.max];
+        let _: Option<[f32; 2]> = values.mean_interval;
+    }
+    if let Some(top @ TopOne { .. }) = &metrics.top1 {
+        let _: (f32, Option<[f32; 2]>) = (top.agreement, top.agreement_interval);
+        let _: Option<f32> = top.widest_flipped_margin;
+    }
+    if let Some(top @ TopK { .. }) = &metrics.top_k {
+        let _: (u8, [f32; 3]) = (top.k, [top.overlap, top.jaccard, top.rank_agreement]);
+    }
+    if let Some(cosine @ Cosine { .. }) = &metrics.cosine {
+        let _: [f32; 2] = [cosine.mean, cosine.min];
+    }
+    if let Some(actual @ ActualToken { .. }) = &metrics.actual_token {
+        let _: [f32; 4] = [
+            actual.mean_abs_diff,
+            actual.max_abs_diff,
+            actual.k3,
+            actual.mean_exp_abs,
+        ];
+        let _: (usize, [f32; 2], f32) = (actual.positions, actual.perplexity, actual.perplexity_change);
+        let _: Option<[f32; 2]> = actual.perplexity_change_interval;
+    }
+
+    let _: [&str; 3] = [&finding.summary, &finding.evidence, &finding.look_at];
+    let _: [Option<f32>; 4] = [finding.remaining, finding.scale, finding.temperature, finding.cap];
+    let _: [Option<u32>; 2] = [finding.first_position, finding.period];
+    let _: (&[u32], &[usize]) = (&finding.positions, &finding.sequences);
+    let _: (Option<i64>, Option<[u32; 2]>) = (finding.shift, finding.ids);
+
+    use Pattern::*;
+    let _ = [
+        NonFinite,
+        Shifted,
+        SequencesSwapped,
+        Scaled,
+        Softcapped,
+        Truncated,
+        Offset,
+    ];
+    let _ = [
+        VocabularyRange,
+        Isolated,
+        Onset,
+        SomeSequences,
+        PositionDependent,
+        Uniform,
+    ];
 }

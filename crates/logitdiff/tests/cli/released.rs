@@ -35,3 +35,19 @@ fn every_flag_is_still_there() {
         }
     }
 }
+
+/// A user's own settings can hold these two types, and still derive their schema.
+#[test]
+fn precisions_and_verdicts_have_schemas() {
+    #[derive(schemars::JsonSchema)]
+    #[expect(dead_code)]
+    struct Expectation {
+        precision: logitdiff_core::Precision,
+        verdict: logitdiff_core::Verdict,
+    }
+
+    let schema = schemars::schema_for!(Expectation).to_value().to_string();
+    for name in ["fp32", "bf16", "int4", "identical", "noise", "diverged", "inconclusive"] {
+        assert!(schema.contains(&format!("{name:?}")), "{schema} lacks {name}");
+    }
+}
