@@ -30,6 +30,8 @@ mod selection;
 
 mod floor;
 
+mod routing;
+
 mod verdict;
 
 mod explain;

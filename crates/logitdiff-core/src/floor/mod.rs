@@ -39,4 +39,5 @@ mod tests;
 pub use baseline::{NoisyBaseline, is_coarser_than};
 pub use inference::{Inference, PrecisionSource, infer_precision};
 pub use logits::{Floor, assumed_sample, baseline_sample};
+pub use points::points as blank_points;
 pub use states::state_sample;

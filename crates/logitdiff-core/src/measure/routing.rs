@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::limits::MOST_CHOSEN_EXPERTS;
+/// Models choose up to about this many experts for a token. Where their number is not known, so many are watched.
+const MOST_CHOSEN_EXPERTS: usize = 10;
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Routing {

@@ -4,7 +4,8 @@ use crate::floor::Floor;
 use crate::judge::{Evidence, Place, Test};
 use crate::measure::Setup;
 use crate::precision::Precision;
-use crate::verdict::{BaselineFault, Doubt, FlipLike};
+use crate::routing::FlipLike;
+use crate::verdict::{BaselineFault, Doubt};
 use crate::wording::{count, doubt_sentence, listed, percent, times};
 use logitdiff_files::{Flag, Spelling};
 
@@ -105,20 +106,7 @@ pub fn say(doubt: &Doubt, setup: &Setup, floor: &Floor, spelling: Spelling) -> S
             )
         }
         Doubt::Baseline(fault) => baseline(fault, precision),
-        Doubt::UnfadedEcho { sequence, flip, from } => Said::new(
-            format!(
-                "in sequence {sequence}, the error from position {from} on is more than the near tie at {flip} leaves"
-            ),
-            "Change the prompt before that tie, so that both runs choose the same experts.",
-        ),
-        Doubt::FlipLike(like @ FlipLike::LoudEcho) => Said::new(
-            flip_like(*like),
-            "Compare in fp32, where flips are rare, or on more sequences.",
-        ),
-        Doubt::FlipLike(like) => Said::new(
-            flip_like(*like),
-            "Record both runs with their layers, to judge the routers. In a dense model it is a bug.",
-        ),
+        Doubt::FlipLike(like) => flip_like(*like),
         Doubt::Borderline(evidence) => borderline(evidence, floor, spelling),
         Doubt::DivergentLayer(state) => Said::new(
             format!(
@@ -207,18 +195,35 @@ fn place(place: Place) -> String {
     }
 }
 
-fn flip_like(like: FlipLike) -> String {
-    match like {
-        FlipLike::LoudEcho => "the error after routing flips at near ties is more than they usually leave".to_owned(),
-        FlipLike::Bursts { loudest } => format!(
-            "the error comes in bursts of up to {} the noise, as routing flips in a mixture of experts do",
-            times(loudest)
+fn flip_like(like: FlipLike) -> Said {
+    let reason = match like {
+        FlipLike::LargeEcho { sequence, flip, from } => format!(
+            "in sequence {sequence}, the error from position {from} on is more than the near tie at {flip} leaves"
         ),
-        FlipLike::Fading { position, ratio } => format!(
-            "position {position} is {} the noise and fades after, as a routing flip in a mixture of experts does",
+        FlipLike::TooMany { count } => {
+            format!("{count} positions stand out from the noise, which is more than routing flips explain")
+        }
+        FlipLike::UnclearFlips => "the error lies at routing flips, which may or may not be noise".to_owned(),
+        FlipLike::Unseen {
+            count: 1,
+            position,
+            ratio,
+        } => format!(
+            "position {position} is {} the noise, as after a routing flip in a mixture of experts",
             times(ratio)
         ),
-    }
+        FlipLike::Unseen { count, ratio, .. } => format!(
+            "{count} positions are up to {} the noise, as after routing flips in a mixture of experts",
+            times(ratio)
+        ),
+    };
+    let next_step = match like {
+        FlipLike::Unseen { .. } => {
+            "Record both runs with their layers, to judge the routers. In a dense model it is a bug."
+        }
+        _ => "Compare on other prompts, or in fp32, where flips are rare.",
+    };
+    Said::new(reason, next_step)
 }
 
 fn borderline(evidence: &Evidence, floor: &Floor, spelling: Spelling) -> Said {

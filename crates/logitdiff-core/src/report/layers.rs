@@ -3,7 +3,8 @@
 use super::body::{FlipReport, LayersReport, RoutingReport};
 use crate::align::StateKind;
 use crate::measure::Setup;
-use crate::verdict::{Divergence, JudgedFlip, JudgedRouting, LayerResult, Layers};
+use crate::routing::{JudgedFlip, JudgedRouting};
+use crate::verdict::{Divergence, LayerResult, Layers};
 use crate::wording::{LISTED_ITEMS, count, listed, number, percent, times};
 
 const LISTED_POSITIONS: usize = 32;

@@ -2,22 +2,20 @@
 //! finite, be of a size that the precision explains, and have no shape of its own.
 
 use super::doubts::{BaselineFault, Doubt};
-use super::routing::Ties;
-use super::unseen_flips::resembles_flips;
 use crate::floor::{Floor, PrecisionSource, baseline_sample, is_coarser_than};
-use crate::judge::judge;
 use crate::measure::{Role, RunInfo, Setup};
+use crate::routing::{Flips, Target, explain_by_flips, judge_with_flips};
 use crate::selection::Selection;
 use crate::{limits, stats};
 
-pub fn doubt(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<Doubt> {
+pub fn doubt(selection: &Selection, floor: &Floor, flips: &Flips) -> Option<Doubt> {
     // Identical runs need no floor.
     if selection.is_identical() {
         return None;
     }
     let fault = other_tokens(selection)
         .or_else(|| not_finite(selection))
-        .or_else(|| misleading(selection, floor, ties));
+        .or_else(|| misleading(selection, floor, flips));
     fault.map(Doubt::Baseline)
 }
 
@@ -39,7 +37,7 @@ fn not_finite(selection: &Selection) -> Option<BaselineFault> {
     })
 }
 
-fn misleading(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<BaselineFault> {
+fn misleading(selection: &Selection, floor: &Floor, flips: &Flips) -> Option<BaselineFault> {
     if !floor.is_measured() {
         return None;
     }
@@ -56,11 +54,9 @@ fn misleading(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<Basel
         return Some(BaselineFault::SharesError);
     }
     let mut sample = baseline_sample(selection, floor);
-    ties.excuse(selection, Role::Baseline, &mut sample, usize::MAX);
-    let judgement = judge(&sample);
+    let judgement = judge_with_flips(selection, flips, Role::Baseline, Target::Logits, &mut sample);
     let failure = *judgement.failures().next()?;
-    let may_be_flips = resembles_flips(&sample, &judgement, floor.precision).is_some()
-        || ties.may_be_echo(selection, Role::Baseline, &sample);
+    let may_be_flips = explain_by_flips(selection, flips, Role::Baseline, &sample, &judgement).is_some();
     (!may_be_flips).then_some(BaselineFault::Fails(failure))
 }
 

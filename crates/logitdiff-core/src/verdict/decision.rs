@@ -4,14 +4,13 @@ use super::answer::Verdict;
 use super::doubts::Doubt;
 use super::layers::{Layers, judge_layers};
 use super::partings::{JudgedParting, PartingKind, judge_partings};
-use super::routing::{JudgedRouting, Ties};
 use super::rules::{self, FittingLimits, RuleOutcome};
-use super::unseen_flips::{FlipLike, resembles_flips};
 use super::{baseline, coverage, loss, ranges, refusals, sampled, thin_evidence};
 use crate::floor::{Floor, Inference, PrecisionSource, assumed_sample, infer_precision};
-use crate::judge::{Judgement, Point, Power, Reading, Sample, judge, power};
+use crate::judge::{Judgement, Point, Power, Reading, Sample, power};
 use crate::measure::{Fault, Role};
 use crate::precision::Precision;
+use crate::routing::{self, Flips, JudgedRouting, Target};
 use crate::run::Basis;
 use crate::selection::Selection;
 use logitdiff_files::Result;
@@ -124,13 +123,12 @@ pub fn form_opinion(selection: &Selection) -> Result<Opinion> {
 
 fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSource) -> Result<Opinion> {
     let mut floor = Floor::new(selection, precision, source);
-    let ties = Ties::new(selection, &floor);
-    let layers = judge_layers(selection, &floor, &ties);
-    let unfaded_echo = ties.unfaded_echo(selection, &floor.sample);
-    ties.excuse(selection, Role::Candidate, &mut floor.sample, usize::MAX);
-    let routing = ties.judge_routing(selection, &floor.sample);
+    let flips = Flips::classify(selection, &floor);
+    let layers = judge_layers(selection, &floor, &flips);
+    let mut judgement =
+        routing::judge_with_flips(selection, &flips, Role::Candidate, Target::Logits, &mut floor.sample);
+    let routing = routing::summarise(selection, &flips, &floor.sample);
 
-    let mut judgement = judge(&floor.sample);
     judgement
         .evidence
         .extend(sampled::test(selection, &floor.sample.points));
@@ -139,12 +137,10 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
     }
     let partings = judge_partings(selection, &floor.sample, &judgement);
     let accepted_loss = loss::check(selection)?;
-    let flip_like = match &routing {
-        _ if !judgement.fails() => None,
-        None => resembles_flips(&floor.sample, &judgement, precision),
-        Some(_) => ties
-            .may_be_echo(selection, Role::Candidate, &floor.sample)
-            .then_some(FlipLike::LoudEcho),
+    let flip_like = if judgement.fails() {
+        routing::explain_by_flips(selection, &flips, Role::Candidate, &floor.sample, &judgement)
+    } else {
+        routing::doubt_about_flips(&flips, &floor.sample)
     };
 
     let logits_fail = has_lost_values(selection) || (judgement.fails() && flip_like.is_none());
@@ -155,8 +151,8 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
         || routing.as_ref().is_some_and(|routing| routing.faulty);
     let mut doubts = coverage::doubts(selection, &partings);
     if !fails {
-        doubts.extend(baseline::doubt(selection, &floor, &ties));
-        doubts.extend(flip_like.map(Doubt::FlipLike).into_iter().chain(unfaded_echo));
+        doubts.extend(baseline::doubt(selection, &floor, &flips));
+        doubts.extend(flip_like.map(Doubt::FlipLike));
         doubts.extend(thin_evidence::doubts(
             selection,
             &floor,

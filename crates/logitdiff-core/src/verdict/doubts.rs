@@ -1,10 +1,10 @@
 //! Reasons why a run that did not fail cannot be passed either. A pass claims that the candidate was looked at
 //! (`coverage`), against a floor that can be believed (`baseline`), with a clear outcome (`thin_evidence`).
 
-use super::unseen_flips::FlipLike;
 use crate::align::{Parting, StateName};
 use crate::judge::Evidence;
 use crate::precision::Precision;
+use crate::routing::FlipLike;
 
 /// Sequences are numbered as in the reference.
 #[derive(Debug, Clone)]
@@ -47,12 +47,6 @@ pub enum Doubt {
     },
     Baseline(BaselineFault),
     FlipLike(FlipLike),
-    /// The error after a flip at a near tie is more than that flip leaves.
-    UnfadedEcho {
-        sequence: usize,
-        flip: u32,
-        from: u32,
-    },
     /// Past the limit for doubt, and short of the one for failure.
     Borderline(Evidence),
     /// A layer leaves the noise, though the logits do not.

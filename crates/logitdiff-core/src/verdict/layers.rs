@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::routing::Ties;
 use crate::align::{StateKind, StateName};
 use crate::floor::{Floor, state_sample};
-use crate::judge::{ChannelSummary, Point, Sample, judge};
+use crate::judge::{ChannelSummary, Point, Sample};
 use crate::measure::Role;
+use crate::routing::{Flips, Target, judge_with_flips};
 use crate::selection::Selection;
 use crate::{limits, stats};
 
@@ -57,7 +57,7 @@ pub struct LayerRow {
     pub ratios: Vec<Option<f32>>,
 }
 
-pub fn judge_layers(selection: &Selection, floor: &Floor, ties: &Ties) -> Option<Layers> {
+pub fn judge_layers(selection: &Selection, floor: &Floor, flips: &Flips) -> Option<Layers> {
     let states = &selection.setup().states;
     if states.is_empty() {
         return None;
@@ -77,8 +77,7 @@ pub fn judge_layers(selection: &Selection, floor: &Floor, ties: &Ties) -> Option
         let Some(mut sample) = state_sample(selection, floor, index) else {
             continue;
         };
-        ties.excuse(selection, Role::Candidate, &mut sample, index);
-        let judgement = judge(&sample);
+        let judgement = judge_with_flips(selection, flips, Role::Candidate, Target::State(index), &mut sample);
         layers.results.push(LayerResult {
             name: state.stored.clone(),
             layer: state.layer,

@@ -3,7 +3,6 @@
 //!
 //! Everything here returns typed data. The only sentences are the errors in `refusals`.
 
-mod aftermath;
 mod answer;
 mod baseline;
 mod coverage;
@@ -14,11 +13,9 @@ mod loss;
 mod partings;
 mod ranges;
 mod refusals;
-mod routing;
 mod rules;
 mod sampled;
 mod thin_evidence;
-mod unseen_flips;
 
 pub use answer::Verdict;
 pub use decision::{Decision, Opinion, decide, form_opinion};
@@ -27,7 +24,5 @@ pub use layers::{Divergence, LayerMap, LayerResult, Layers};
 pub use partings::{JudgedParting, PartingKind};
 pub use ranges::loud_ranges;
 pub use refusals::refuse_uncheckable_rules;
-pub use routing::{JudgedFlip, JudgedRouting};
 pub use rules::{FittingLimits, Place, Rule, RuleKind, RuleOutcome};
 pub use sampled::skew_of_generated;
-pub use unseen_flips::FlipLike;
