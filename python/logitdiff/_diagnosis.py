@@ -16,7 +16,8 @@ from ._report import Report
 from ._sides import to_sides
 
 if TYPE_CHECKING:
-    from ._diagnose.recipes import Recipe
+    from ._diagnose.edits import ModelEdits
+    from ._diagnose.mistakes import KnownMistake
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,9 @@ def diagnose(
     Args:
         model: ``"hf:MODEL"``, or a causal language model of torch. That is changed while the search runs, so nothing
             else may use it meanwhile, and is left as it was found.
-        candidate: Anything that :func:`compare` takes, with its tokens.
+        candidate: Anything that :func:`compare` takes: a run with its tokens, a server, a module or a function.
         precision: The arithmetic that the candidate is meant to use: fp32, fp16 or bf16.
-        input_ids: The tokens, where ``candidate`` does not hold them.
+        input_ids: The tokens, where ``candidate`` does not hold them. A module or a function is asked to score them.
         attention_mask: 1 for tokens and 0 for padding, where ``candidate`` does not hold it.
         budget: The seconds that the search may take.
         mistakes: Further mistakes to try.
@@ -85,18 +86,17 @@ def diagnose(
             "trust_remote_code": trust_remote_code,
         }
     )
-    host = Host([_as_recipe(mistake) for mistake in mistakes])
+    host = Host([_as_known_mistake(mistake) for mistake in mistakes])
     reference, candidate = to_sides(model, candidate, [], settings, host)
     return Report(_native.diagnose(reference, candidate, budget, settings, host))
 
 
-def _as_recipe(mistake: Mistake) -> Recipe:
-    from ._diagnose.recipes import Number, Recipe
+def _as_known_mistake(mistake: Mistake) -> KnownMistake:
+    # Imported here, since it needs torch, and `logitdiff` must import without that.
+    from ._diagnose.mistakes import FreeParameter, KnownMistake
 
-    return Recipe(
-        mistake.kind,
-        mistake.description,
-        "where the port does that",
-        lambda replay, *value: replay.enter_context(mistake.commit(replay.anatomy.model, *value)),
-        None if mistake.value is None else Number(mistake.value),
-    )
+    def edit_model(edits: ModelEdits, *value: float) -> None:
+        edits.enter_context(mistake.commit(edits.parts.model, *value))
+
+    parameter = None if mistake.value is None else FreeParameter(correct=mistake.value)
+    return KnownMistake(mistake.kind, mistake.description, "where the port does that", edit_model, parameter)

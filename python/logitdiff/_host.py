@@ -13,16 +13,16 @@ from . import _native
 from ._patches import is_patched
 
 if TYPE_CHECKING:
-    from ._diagnose.recipes import Recipe
+    from ._diagnose.mistakes import KnownMistake
     from ._worker.worker import Worker
 
 
 class Host:
     """The Rust code reads `other_python` and calls `answer`. A model that is loaded is freed with the host."""
 
-    def __init__(self, own_recipes: Sequence[Recipe] = ()) -> None:
+    def __init__(self, own_mistakes: Sequence[KnownMistake] = ()) -> None:
         self.live_modules: list[Any] = []
-        self._own_recipes = own_recipes
+        self._own_mistakes = own_mistakes
 
     @cached_property
     def other_python(self) -> str | None:
@@ -39,7 +39,7 @@ class Host:
     def _worker(self) -> Worker:
         from ._worker.worker import Worker
 
-        return Worker(self.live_modules, self._own_recipes)
+        return Worker(self.live_modules, self._own_mistakes)
 
 
 def _is_this_python(named: str) -> bool:

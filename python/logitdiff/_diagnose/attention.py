@@ -1,4 +1,8 @@
-"""A way into every family's attention: an implementation that transformers calls in place of its eager one."""
+"""Lets a mistake change the queries, keys, values, mask and scale inside attention.
+
+Hooks cannot reach those, since they exist only within a module's `forward`. But transformers lets us register an
+attention function, which most families then call. Ours applies the edits, and calls the family's own eager attention.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from torch import Tensor, nn
 
 _NAME = "logitdiff"
 # The attribute of an attention module that holds the edits to its calls.
-EDITS = "_logitdiff_edits"
+EDITS_ATTRIBUTE = "_logitdiff_edits"
 
 
 @dataclass
@@ -34,6 +38,7 @@ class AttentionCall:
         return queries[:, None], keys[None, :]
 
     def hide(self, where: Tensor) -> None:
+        """Masks the keys where the [query, key] table is true. `show` unmasks them."""
         self.mask = self.mask.masked_fill(where, torch.finfo(self.mask.dtype).min)
 
     def show(self, where: Tensor) -> None:
@@ -45,7 +50,7 @@ AttentionEdit = Callable[[AttentionCall], None]
 
 @contextmanager
 def editable_attention(model: Any) -> Iterator[None]:
-    """Within it, a model of transformers runs its eager attention, through any edits where its family allows that."""
+    """Within it, a model of transformers runs eager attention. Where its family allows, the edits come first."""
     if not hasattr(model, "set_attn_implementation"):
         yield
         return
@@ -54,7 +59,7 @@ def editable_attention(model: Any) -> Iterator[None]:
 
     AttentionInterface.register(_NAME, _attend)
     AttentionMaskInterface.register(_NAME, eager_mask)
-    has_interface = any(_eager_of(module) for module in model.modules())
+    has_interface = any(_eager_attention_of(module) for module in model.modules())
     before = model.config._attn_implementation
     model.set_attn_implementation(_NAME if has_interface else "eager")
     try:
@@ -67,7 +72,8 @@ def is_editable(attention: nn.Module | None) -> bool:
     return getattr(getattr(attention, "config", None), "_attn_implementation", None) == _NAME
 
 
-def _eager_of(module: nn.Module) -> Any:
+def _eager_attention_of(module: nn.Module) -> Any:
+    """The eager attention function of the file that defines the module, or None."""
     return getattr(sys.modules.get(type(module).__module__), "eager_attention_forward", None)
 
 
@@ -83,8 +89,9 @@ def _without_overflow(eager: Any, module: nn.Module, *tensors: Tensor, **options
 def _attend(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor, **options: Any
 ) -> Any:
-    eager = partial(_without_overflow, _eager_of(module))
-    if not (edits := getattr(module, EDITS, ())):
+    eager = partial(_without_overflow, _eager_attention_of(module))
+    edits = getattr(module, EDITS_ATTRIBUTE, ())
+    if not edits:
         return eager(module, query, key, value, attention_mask, **options)
     scale = options.pop("scaling", None) or query.shape[-1] ** -0.5
     call = AttentionCall(query, key, value, attention_mask, scale, options)

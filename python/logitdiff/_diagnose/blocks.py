@@ -1,56 +1,65 @@
-"""Where the candidate holds its layers, tests each block of the reference on the candidate's own input to it.
+"""Finds the blocks that are wrong, where the candidate holds each block's output.
 
-An error then cannot pass from one block to the next, so every bad block shows, and not only the first.
+In a plain comparison, the first wrong block spoils all later ones. Here each block of the reference gets the
+candidate's own output of the block before it. An error then cannot pass on, so every wrong block shows, and no other.
 """
 
 from __future__ import annotations
 
-import json
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .. import _native
-from .proof import Court
+from .mistakes import NO_MISTAKES
+from .replay import Replay, Replayer
+
+# One sequence's block outputs, as [position, channel], by names such as "layers.3".
+BlockOutputs = dict[str, Tensor]
 
 
-def bad_blocks(court: Court, precision: str) -> list[int] | None:
-    """None where the candidate does not hold a row of every block for every token."""
-    states = _candidate_states(court)
-    if states is None:
-        return None
-    reference, baseline = (_fed(court, states, run_precision) for run_precision in (None, precision))
-    layers = json.loads(court.hear(reference, baseline).report.json()).get("layers", {})
-    return [state["layer"] for state in layers.get("states", []) if state["diverged"]]
+def find_bad_blocks(replayer: Replayer) -> list[int]:
+    """Their layers. It is empty too where the candidate does not hold every block's output for every token."""
+    candidate_outputs = _candidate_outputs(replayer)
+    if candidate_outputs is None:
+        return []
+    reference = _replay_on(candidate_outputs, replayer, baseline_precision=None)
+    baseline = _replay_on(candidate_outputs, replayer, baseline_precision=replayer.precision)
+    states = replayer.compare(reference, baseline).report.get("layers", {}).get("states", [])
+    return [state["layer"] for state in states if state["diverged"]]
 
 
-def _candidate_states(court: Court) -> list[dict[str, Tensor]] | None:
-    width = court.runner.anatomy.setting("hidden_size")
-    states: list[dict[str, Tensor]] = []
-    for sequence, tokens in enumerate(court.runner.sequences):
-        states.append({})
-        for name in (f"layers.{block.number}" for block in court.runner.anatomy.blocks):
-            values = np.frombuffer(court.candidate.state(sequence, name) or b"", np.float32)
+def _candidate_outputs(replayer: Replayer) -> list[BlockOutputs] | None:
+    parts = replayer.runner.parts
+    width = parts.setting("hidden_size")
+    sequences = []
+    for sequence, tokens in enumerate(replayer.runner.sequences):
+        outputs = {}
+        for block in parts.blocks:
+            name = f"layers.{block.layer}"
+            values = np.frombuffer(replayer.candidate.state(sequence, name) or b"", np.float32)
             if not width or values.size != len(tokens) * width:
                 return None
-            states[-1][name] = torch.from_numpy(values.copy()).view(len(tokens), width)
-    return states
+            outputs[name] = torch.from_numpy(values.copy()).view(len(tokens), width)
+        sequences.append(outputs)
+    return sequences
 
 
-def _fed(court: Court, states: list[dict[str, Tensor]], precision: str | None) -> _native.Run:
-    logits: list[Tensor] = []
-    outputs: list[dict[str, Tensor]] = []
+def _replay_on(candidate_outputs: list[BlockOutputs], replayer: Replayer, baseline_precision: str | None) -> Replay:
+    runner = replayer.runner
+    replay = Replay([], [])
 
-    def exchange(name: str, output: Tensor) -> Tensor:
-        outputs[-1][name] = output[0].cpu()
-        return states[len(outputs) - 1][name].to(output)[None]
+    def keep_and_exchange(name: str, output: Tensor) -> Tensor:
+        """Keeps the block's own output for the judge, and passes the candidate's on to the next block."""
+        running_sequence = len(replay.states) - 1
+        replay.states[running_sequence][name] = output[0].cpu()
+        return candidate_outputs[running_sequence][name].to(output)[None]
 
-    with court.runner.committing((), precision) as replay:
-        for block in court.runner.anatomy.blocks:
-            replay.output(block.module, partial(exchange, f"layers.{block.number}"))
-        for sequence in range(len(states)):
-            outputs.append({})
-            logits.append(court.runner.logits(replay, sequence).cpu())
-    return court.run_of(court.name, logits, outputs)
+    with runner.making(NO_MISTAKES, baseline_precision) as edits:
+        for block in runner.parts.blocks:
+            edits.change_output(block.module, partial(keep_and_exchange, f"layers.{block.layer}"))
+        for sequence in range(len(runner.sequences)):
+            replay.states.append({})
+            replay.logits.append(runner.logits(edits, sequence).cpu())
+    return replay

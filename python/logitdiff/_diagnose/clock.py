@@ -9,7 +9,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class OutOfTimeError(Exception):
-    pass
+    """The budget is spent. It ends the search from wherever that is."""
 
 
 class Clock:
@@ -25,15 +25,17 @@ class Clock:
         return time.monotonic() - self._start
 
     def begin(self, stage: str) -> None:
+        """Prints what the search does next."""
         self._stage = stage
-        self._say(stage)
+        self._print(stage)
 
-    def tick(self, trials: int) -> None:
+    def check(self, trials: int) -> None:
+        """Raises `OutOfTimeError` once the budget is spent. Until then it prints the count of trials now and then."""
         if self.seconds > self._budget:
             raise OutOfTimeError
         if time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._say(f"{self._stage}: {trials} trials so far")
+            self._print(f"{self._stage}: {trials} trials so far")
 
-    def _say(self, text: str) -> None:
+    def _print(self, text: str) -> None:
         self._last_line = time.monotonic()
         print(f"[{self.seconds:3.0f} of {self._budget:.0f} s] {text}", file=sys.stderr, flush=True)

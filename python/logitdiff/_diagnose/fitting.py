@@ -1,129 +1,181 @@
-"""Fits the numbers of a theory. Near a match the error falls smoothly, so Gauss-Newton steps on their logarithms do."""
+"""Fits the free parameters of a hypothesis, and rounds them to values that someone might have typed.
+
+Near the port's value, the logits change almost linearly with ln(value). So a fit takes Gauss-Newton steps:
+
+    slope = (logits at value * e^h - logits at value) / h         one more trial for each parameter
+    step  = the least-squares solution of  slopes @ step = residual
+    value = value * e^step
+
+For example, the residual is [0.8, -0.4] at a RoPE base of 10,000. At 12,000, where h = ln 1.2 = 0.182, the logits have
+moved by [0.2, -0.1], so the slope is [1.097, -0.548]. The step is 0.729, and the next base is 20,736.
+
+The slopes are differences and not gradients, since a mistake may rebuild a module or set a plain float.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from . import limits
-from .bench import Bench, Outcome, Probe
-from .recipes import Number, Theory
-
-_FINEST_STEP = 1e-4
+from .mistakes import FreeParameter, Hypothesis
+from .trials import Evaluator, Trial
 
 
-def weighted(bench: Bench, probe: Probe, around: Outcome, rows: Tensor) -> Tensor:
-    """`rows` as one vector in which every position counts alike, however loud it is in `around`."""
-    return (rows / around.errors.hypot(bench.noise[probe.sequence][: len(rows)])[:, None]).flatten().double()
+class _Variable(NamedTuple):
+    """A free parameter of a hypothesis, at its present value."""
+
+    # The index of its mistake in the hypothesis.
+    place: int
+    value: float
+    parameter: FreeParameter
 
 
-def explained_share(directions: list[Tensor], residual: Tensor) -> float:
-    """Of the squared residual, by the best combination of the directions."""
-    matrix = torch.stack(directions, 1)
-    return float((matrix @ _solve(matrix, residual)).square().sum() / residual.square().sum().clamp_min(1e-30))
-
-
-def _solve(matrix: Tensor, residual: Tensor) -> Tensor:
-    return torch.linalg.pinv(matrix.T @ matrix) @ (matrix.T @ residual)
-
-
-def _numbers(theory: Theory) -> list[tuple[int, float, Number]]:
-    """The index, the value and the kind of each."""
-    return [
-        (index, part.number, part.recipe.number)
-        for index, part in enumerate(theory)
-        if part.number is not None and part.recipe.number
-    ]
-
-
-def _with_numbers(theory: Theory, values: dict[int, float]) -> Theory:
-    return tuple(part._replace(number=values.get(index, part.number)) for index, part in enumerate(theory))
-
-
-def fit(bench: Bench, probe: Probe, start: Outcome) -> Outcome:
-    best, steps = start, {index: math.inf for index, _, _ in _numbers(start.theory)}
-    for _ in range(limits.FIT_STEPS if steps else 0):
-        steps = _gauss_newton_steps(bench, probe, best, steps)
-        moved = _along(bench, probe, best, steps)
-        gain, best = best.loss - moved.loss, min(best, moved, key=_loss)
+def fit(evaluator: Evaluator, start: Trial) -> Trial:
+    """The best trial that Gauss-Newton steps reach from `start`, on the same prefix."""
+    steps = [math.inf] * len(_variables(start.hypothesis))
+    if not steps:
+        return start
+    best = start
+    for _ in range(limits.MOST_FIT_STEPS):
+        steps = _gauss_newton_steps(evaluator, best, steps)
+        moved = _line_search(evaluator, best, steps)
+        gain = best.loss - moved.loss
+        if gain > 0:
+            best = moved
         if gain < limits.LEAST_STEP_GAIN:
             break
     return best
 
 
-def _gauss_newton_steps(bench: Bench, probe: Probe, around: Outcome, last_steps: dict[int, float]) -> dict[int, float]:
-    """For the logarithm of each number. The slopes are measured over no more than the last step."""
-    numbers, directions = _numbers(around.theory), []
-    for index, value, number in numbers:
-        nudge = max(min(math.log(number.nudge), abs(last_steps[index])), _FINEST_STEP)
-        nudged = bench.attempt(_with_numbers(around.theory, {index: value * math.exp(nudge)}), probe)
-        directions.append(weighted(bench, probe, around, around.residual - nudged.residual) / nudge)
-    steps = _solve(torch.stack(directions, 1), weighted(bench, probe, around, around.residual))
-    steps = steps.clamp(-limits.LONGEST_STEP, limits.LONGEST_STEP)
-    return {index: float(step) for (index, _, _), step in zip(numbers, steps, strict=True)}
+def refine(evaluator: Evaluator, start: Trial) -> Trial:
+    """The hypothesis as a report should give it: fitted as well as can be, and then as simple as that fit allows."""
+    fitted = _walk_downhill(evaluator, fit(evaluator, start))
+    most_loss = fitted.loss + limits.NEGLIGIBLE_LOSS
+    return _round_values(evaluator, _drop_needless_mistakes(evaluator, fitted, most_loss), most_loss)
 
 
-def _along(bench: Bench, probe: Probe, start: Outcome, steps: dict[int, float]) -> Outcome:
-    """The best multiple of the steps. They fall short where the slopes are noisy, as when experts' routing flips."""
+def explained_share(directions: list[Tensor], residual: Tensor) -> float:
+    """The share of the squared residual that the best combination of the directions removes: a regression's R^2."""
+    matrix = torch.stack(directions, 1)
+    explained = matrix @ _least_squares(matrix, residual)
+    return float(explained.square().sum() / residual.square().sum().clamp_min(1e-30))
 
-    def moved(multiple: float) -> Outcome:
-        values = {index: value * math.exp(multiple * steps[index]) for index, value, _ in _numbers(start.theory)}
-        return bench.attempt(_with_numbers(start.theory, values), probe)
 
-    best = moved(1)
+def _least_squares(matrix: Tensor, residual: Tensor) -> Tensor:
+    # The pseudo-inverse copes with two parameters that do the same, and with one that does nothing.
+    return torch.linalg.pinv(matrix.T @ matrix) @ (matrix.T @ residual)
+
+
+def _variables(hypothesis: Hypothesis) -> list[_Variable]:
+    variables = []
+    for place, mistake in enumerate(hypothesis):
+        if mistake.parameter is not None and mistake.value is not None:
+            variables.append(_Variable(place, mistake.value, mistake.parameter))
+    return variables
+
+
+def _retry(evaluator: Evaluator, trial: Trial, values: dict[int, float]) -> Trial:
+    """The same trial with other values. `values` maps a mistake's place in the hypothesis to its new one."""
+    mistakes = list(trial.hypothesis)
+    for place, value in values.items():
+        mistakes[place] = mistakes[place].with_value(value)
+    return evaluator.run_trial(tuple(mistakes), trial.prefix)
+
+
+def _gauss_newton_steps(evaluator: Evaluator, trial: Trial, last_steps: list[float]) -> list[float]:
+    """A step in ln(value) for each variable."""
+    slopes = []
+    for variable, last_step in zip(_variables(trial.hypothesis), last_steps, strict=True):
+        # As the steps get shorter, the slope is measured more locally too.
+        h = min(math.log(variable.parameter.step_factor), abs(last_step))
+        h = max(h, limits.SHORTEST_SLOPE_STEP)
+        stepped = _retry(evaluator, trial, {variable.place: variable.value * math.exp(h)})
+        slopes.append(trial.weighted(trial.residual - stepped.residual) / h)
+    steps = _least_squares(torch.stack(slopes, 1), trial.weighted(trial.residual))
+    return [float(step) for step in steps.clamp(-limits.LONGEST_STEP, limits.LONGEST_STEP)]
+
+
+def _line_search(evaluator: Evaluator, start: Trial, steps: list[float]) -> Trial:
+    """Takes the steps. If that overshoots it takes shorter ones, and otherwise longer ones while the loss falls."""
+    best = _take_steps(evaluator, start, steps, 1)
     if best.loss > start.loss + limits.LEAST_STEP_GAIN:
-        return moved(0.3)
-    for multiple in (2.5, 6):
-        further = moved(multiple)
+        return _take_steps(evaluator, start, steps, limits.SHORTER_STEP)
+    for multiple in limits.LONGER_STEPS:
+        further = _take_steps(evaluator, start, steps, multiple)
         if further.loss >= best.loss:
             break
         best = further
     return best
 
 
-def settle(bench: Bench, probe: Probe, fitted: Outcome) -> Outcome:
-    """Walks each number downhill in fixed steps, which finds the bottom where the loss is too rough for slopes."""
-    best = fitted
-    for index, _, number in _numbers(fitted.theory):
-        for factor in (number.nudge**0.5, number.nudge**-0.5):
-            for _ in range(limits.FIT_STEPS):
-                value = best.theory[index].number or 0
-                moved = bench.attempt(_with_numbers(best.theory, {index: value * factor}), probe)
+def _take_steps(evaluator: Evaluator, start: Trial, steps: list[float], multiple: float) -> Trial:
+    values = {}
+    for variable, step in zip(_variables(start.hypothesis), steps, strict=True):
+        values[variable.place] = variable.value * math.exp(multiple * step)
+    return _retry(evaluator, start, values)
+
+
+def _walk_downhill(evaluator: Evaluator, start: Trial) -> Trial:
+    """Moves each value up, then down, in fixed steps while the loss falls. It works where slopes are too noisy."""
+    best = start
+    for place, value, parameter in _variables(start.hypothesis):
+        for factor in (parameter.step_factor**0.5, parameter.step_factor**-0.5):
+            for _ in range(limits.MOST_FIT_STEPS):
+                moved = _retry(evaluator, best, {place: value * factor})
                 if moved.loss >= best.loss:
                     break
-                best = moved
+                best, value = moved, value * factor
     return best
 
 
-def _loss(outcome: Outcome) -> float:
-    return outcome.loss
-
-
-def simplify(bench: Bench, probe: Probe, fitted: Outcome) -> Outcome:
-    """Drops the mistakes that are not needed, and rounds the numbers, as far as the fit stays as good."""
-    best, allowed = fitted, fitted.loss + limits.SIMPLER_COSTS
-    for dropped in fitted.theory:
-        if rest := tuple(part for part in best.theory if part.recipe is not dropped.recipe):
-            # A needless mistake may have taken over a share of another's number, which is therefore fitted again.
-            without = fit(bench, probe, bench.attempt(rest, probe))
-            best = without if without.loss <= allowed else best
-    for index, value, number in _numbers(best.theory):
-        rounded = (
-            bench.attempt(_with_numbers(best.theory, {index: other}), probe) for other in _rounder(value, number)
-        )
-        best = next((outcome for outcome in rounded if outcome.loss <= allowed), best)
+def _drop_needless_mistakes(evaluator: Evaluator, start: Trial, most_loss: float) -> Trial:
+    best = start
+    for dropped in start.hypothesis:
+        # The values change as they are fitted again, so a mistake is recognised by its function.
+        others = tuple(mistake for mistake in best.hypothesis if mistake.edit_model is not dropped.edit_model)
+        if not others:
+            continue
+        # A needless mistake may have done some of the work of another's parameter, so that is fitted again.
+        without = fit(evaluator, evaluator.run_trial(others, start.prefix))
+        if without.loss <= most_loss:
+            best = without
     return best
 
 
-def _rounder(value: float, number: Number) -> Iterator[float]:
-    """Numbers near `value` that someone might have typed, the likeliest first."""
-    guesses = sorted(number.guesses, key=lambda guess: abs(math.log(guess / value)))
-    one, two, three = (float(f"{value:.{digits}g}") for digits in (1, 2, 3))
-    reciprocal, in_halves = 1 / float(f"{1 / value:.1g}"), float(f"{5 * float(f'{value / 5:.2g}'):.3g}")
-    typed = [one, two, reciprocal, in_halves, three]
-    for other in dict.fromkeys([*guesses[:1], *typed]):
-        if other != number.own and abs(math.log(other / value)) < 2 * math.log(number.nudge):
-            yield other
+def _round_values(evaluator: Evaluator, start: Trial, most_loss: float) -> Trial:
+    best = start
+    for place, value, parameter in _variables(start.hypothesis):
+        for round_value in _round_values_near(value, parameter):
+            rounded = _retry(evaluator, best, {place: round_value})
+            if rounded.loss <= most_loss:
+                best = rounded
+                break
+    return best
+
+
+def _round_values_near(value: float, parameter: FreeParameter) -> list[float]:
+    """Values that someone might have typed, the likeliest first."""
+
+    def distance(other: float) -> float:
+        return abs(math.log(other / value))
+
+    nearest_usual = sorted(parameter.usual, key=distance)[:1]
+    # The comments give each for a value of 0.1234.
+    rounded = [
+        _to_digits(value, 1),  # 0.1
+        _to_digits(value, 2),  # 0.12
+        1 / _to_digits(1 / value, 1),  # 1/8
+        _to_digits(5 * _to_digits(value / 5, 2), 3),  # 0.125, a multiple of 5 in the third digit
+        _to_digits(value, 3),  # 0.123
+    ]
+    furthest = 2 * math.log(parameter.step_factor)
+    distinct = dict.fromkeys(nearest_usual + rounded)
+    return [other for other in distinct if other != parameter.correct and distance(other) < furthest]
+
+
+def _to_digits(value: float, significant_digits: int) -> float:
+    return float(f"{value:.{significant_digits}g}")

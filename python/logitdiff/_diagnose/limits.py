@@ -1,58 +1,131 @@
-"""Every number that steers the search or decides a proof.
+"""The thresholds that steer the search or decide a proof. `benchmarks/zoo/diagnose.py` scores a change to them.
 
-A loss is the mean logarithm of the error over the noise, so a difference of 0.1 is a tenth of the error.
+Most are losses or gains. A loss is about ln(error / noise), so a gain of 0.1 makes the error a tenth smaller, a gain of
+0.7 halves it, and a loss of 1 is an error of about three times the noise. `loss.py` has the exact formula.
 """
 
-# In fp32 another order of summing is as loud as several baselines, so errors under this many are all alike. In 16 bits
-# the same holds for errors well under the noise, which only chance gives.
-ALIKE_IN_FP32 = 3.0
-ALIKE_IN_16_BITS = 0.5
+# The loss
 
-# The search runs on the shortest prefix, of at least so many tokens, whose positions add up to so much loss beyond the
-# noise's. No position counts for more than 1.
-SHORTEST_PROBE = 16
-PROBE_SIGNAL = 12.0
-# A position is loud from this loss on.
-LOUD = 0.35
-# An error starts where this many positions in a row are mostly loud. It may first show this many positions late.
-ONSET_RUN = 4
+# Errors under this many times the noise all get about the same loss. In fp32, a correct port that sums in another order
+# can be several times as far off as the baseline is, so differences down there must not rank hypotheses.
+SOFTENING_IN_FP32 = 3.0
+# In 16 bits the baseline is a fair measure. Only an error well under the noise is chance, and must earn no more.
+SOFTENING_IN_16_BITS = 0.5
+# The least noise that a run is taken to have, about fp32's rounding. A baseline can equal the reference exactly.
+LEAST_NOISE = 1e-7
+# Two losses this close count as equal. So a rounder value or a shorter hypothesis may cost this much.
+NEGLIGIBLE_LOSS = 0.02
+
+# Where the error is
+
+# A position is *affected* by the fault from this loss on. In 16 bits that is an error of 1.5 times the noise.
+AFFECTED_LOSS = 0.35
+# The error starts at a position with this loss, if the median of `ONSET_WINDOW` positions from there on is affected.
+# The window keeps one noisy position from passing for the start.
+ONSET_LOSS = 0.7
+ONSET_WINDOW = 4
+# A mistake can be too faint to see at its first positions. So windows, chunks and the like are also tried as starting
+# up to this many positions before the error does.
 ONSET_LAG = 2
 
-# A number is fitted if a guess takes this much off the loss, or if its direction holds this share of the error.
-PROMISING_GAIN = 0.1
-PROMISING_SHARE = 0.1
+# The prefix
+
+# A position's *signal* is its loss above this, which noise alone gives little of.
+SIGNAL_THRESHOLD = 0.175
+# No position counts for more signal than this, so that one huge error cannot stand in for many positions.
+MOST_SIGNAL_OF_A_POSITION = 1.0
+# The prefix ends once its signal adds up to this, so after 12 clearly wrong positions. A longer one costs more in every
+# trial, and a shorter one ranks hypotheses by chance.
+PREFIX_SIGNAL = 12.0
+# The fewest tokens of a prefix. Mistakes in positions and attention need some context to differ from each other.
+SHORTEST_PREFIX = 16
+# A mistake may read this many tokens ahead, as shifted rows do. The last rows of a prefix lack those, and are left out.
+LOOK_AHEAD = 2
+
+# Which parameters are fitted. A fit costs many trials, so most are not.
+
+# A parameter is fitted if one of its usual values has this gain,
+GAIN_WORTH_FITTING = 0.1
+# or if a small change of it moves the logits in a direction that holds this share of the squared error.
+SHARE_WORTH_FITTING = 0.1
+# Two parameters are fitted together if their two directions hold this share.
+SHARE_WORTH_FITTING_A_PAIR = 0.2
+# The most fits in one sweep. The most promising come first.
 MOST_FITS = 4
-# A fit ends after so many steps, or at a step that gains less than this. The last bounds a step in the logarithm.
-FIT_STEPS = 8
+
+# A fit
+
+# The most steps of a fit. It ends sooner, at the first step that gains less than `LEAST_STEP_GAIN`.
+MOST_FIT_STEPS = 8
 LEAST_STEP_GAIN = 0.01
+# The bound on a Gauss-Newton step in ln(value), a factor of 4.5. The slope says little about values further off.
 LONGEST_STEP = 1.5
-# A rounder number or a simpler theory is taken if it costs no more loss than this.
-SIMPLER_COSTS = 0.02
+# The least change in ln(value) over which a slope is measured. Over less, it would be mostly rounding.
+SHORTEST_SLOPE_STEP = 1e-4
+# A step that makes the loss worse is tried again at this multiple of its length.
+SHORTER_STEP = 0.3
+# Any other step is tried at these multiples too. Noisy slopes, as where a router's choice flips, give short steps.
+LONGER_STEPS = (2.5, 6.0)
 
-# A theory is taken to the whole run if it leaves no more loss than this, or takes this much off it. A broken model's
-# own noise may be several times the sound one's.
-NEAR_MATCH = 1.0
+# Which hypotheses are replayed. A replay runs every token, so most are not.
+
+# A trial is replayed if it leaves less loss than this, and less than `NEAR_MATCH_SHARE` of the loss without mistakes.
+# It need not reach 0, since a broken model's own noise may be several times the sound model's.
+NEAR_MATCH_LOSS = 1.0
+NEAR_MATCH_SHARE = 0.5
+# This gain, an error 4.5 times smaller, is no accident. A trial that has it is replayed whatever loss it leaves, and a
+# replay that has it and passes need not meet `UNEXPLAINED_SHARE`.
 DECISIVE_GAIN = 1.5
-MOST_CONFIRMED = 2
-# A mistake that takes this much off the loss is kept, and a second one is looked for beside it.
+# The most replays after one stage.
+MOST_REPLAYS = 2
+# A single mistake with this gain may be one of two. It is assumed, and a second one is looked for.
 PARTIAL_GAIN = 0.12
-# Without a proof, a mistake is named only if it takes this much off the whole run's loss.
-NAMED_GAIN = 0.35
+# The most such mistakes, of those in the whole model, that get a search for a second one.
+MOST_PARTIAL_MISTAKES = 2
 
-# A proof leaves at most this share of the squared error above the noise, or this ratio. Correct runs reach 1.12.
+# What a replay shows. These gains are means over the affected positions of the whole run.
+
+# A replay with less gain explains nothing, and is not shown to the judge.
+LEAST_REPLAY_GAIN = 0.1
+# A hypothesis that does not reproduce the candidate is still reported, as "not proven", above this gain.
+GAIN_WORTH_REPORTING = 0.35
+# To reproduce the candidate, a hypothesis may leave this share of the squared error that lay above the noise.
 UNEXPLAINED_SHARE = 0.1
-ALWAYS_EXPLAINED = 1.12
-# Where the broken model is too noisy for the judge to trust as a baseline, the loss must have fallen by this much.
+# It may always leave this ratio of error to noise, because correct runs reach it.
+RATIO_OF_CORRECT_RUNS = 1.12
+# In fp32 it may leave this many times as much, for the same reason as `SOFTENING_IN_FP32`.
+ROOM_IN_FP32 = 3.0
+# A mistake can make the baseline so noisy that the judge will not pass anything. The gain must then be above this.
 GAIN_OVER_NOISY_BASELINE = 1.0
-# A rival within this of the best loss on the probe is tried on the whole run. It fits equally unless it is worse by
-# this many standard errors, counting so many neighbouring positions as one.
-RIVAL_LOSS = 0.15
-MOST_RIVALS = 3
-TELLING_DEVIATIONS = 3.0
-CORRELATED_POSITIONS = 3
-# An error under this loss has little shape, so other mistakes may mimic it, and the layers are searched for rivals too.
-FAINT = 0.8
 
-# Heads and experts get trials in so many of the likeliest layers, and so many of each there.
+# Alternatives
+
+# An alternative is replayed if its loss on the prefix is within this of the best hypothesis's.
+ALTERNATIVE_LOSS = 0.15
+# The most alternatives that are replayed, the closest first.
+MOST_ALTERNATIVES = 3
+# An alternative is ruled out if its loss on the whole run is worse by this many standard errors.
+STANDARD_ERRORS_TO_RULE_OUT = 3.0
+# Neighbouring positions share their context, so this many count as one independent sample in that standard error.
+CORRELATED_POSITIONS = 3
+# An error under this loss has so little shape that a mistake in one layer may mimic one in the whole model. The
+# likeliest layers are then searched for alternatives too.
+FAINT_LOSS = 0.8
+# Two hypotheses that fit equally are one answer if their kinds and places agree, and their values within this share.
+SAME_VALUE = 0.05
+
+# Suspects
+
+# Single heads and experts are too many to try all. They get trials in this many of the likeliest layers,
 SUSPECTED_LAYERS = 4
+# and in each of those, this many of the likeliest heads and as many experts.
 SUSPECTED_PARTS = 4
+# The ranking reads at most this many tokens, since a backward pass holds every activation in memory.
+MOST_TOKENS_FOR_GRADIENTS = 512
+# The backward passes that estimate the size of each part's effect. Each costs about as much as a forward pass.
+RANDOM_DIRECTIONS = 2
+# This share of the mean variance is added to each direction before whitening. The covariance comes from few rows, and
+# a direction in which they happen to have no noise would otherwise get all the weight.
+SHRINKAGE = 0.3
+# The most suspects in a report.
+MOST_REPORTED_SUSPECTS = 5

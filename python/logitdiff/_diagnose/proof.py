@@ -1,102 +1,108 @@
-"""Takes a theory to the judge: the reference with its mistakes, a baseline with them too, and the whole candidate."""
+"""Decides whether a hypothesis reproduces the candidate.
+
+The hypothesis is replayed twice: in fp32 as the reference, and in the candidate's precision as the baseline. The judge
+then compares the candidate with those two. A pass is not enough, since a faint error would pass with any mistake that
+happens to remove a part of it. With `before` and `after` the judge's ratio of error to noise without and with the
+mistakes, and `gain` the mean loss that they remove at the affected positions, all of these must hold:
+
+1. The judge passes the candidate. Or its only doubt is about the baseline, and gain > 1.
+2. after <= max(sqrt(1 + 0.1 * (before^2 - 1)), 1.12), or three times that in fp32. Or else gain > 1.5.
+3. gain > 0.1.
+
+Independent errors add in squares, so before^2 - 1 is the fault's own part, and rule 2 lets a tenth of it remain.
+
+For example, a bf16 port is at 2 times the noise, so rule 2 allows sqrt(1 + 0.1 * 3) = 1.14. A mistake that leaves 1.3,
+with a gain of 0.4, does not reproduce the port even if the judge passes it. One that leaves 1.05 does.
+
+To be *proven*, a hypothesis must also beat its alternatives: see `alternatives.py`.
+"""
 
 from __future__ import annotations
 
-import json
 import math
-import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from .. import _native
-from .._arrays import HostArray, to_host
 from . import limits
-from .recipes import Theory
-from .runner import Runner
-
-# A sequence's logits beyond this size wait on disk.
-_MOST_BYTES_IN_MEMORY = 64 << 20
-
-
-@dataclass(frozen=True)
-class Hearing:
-    """One comparison of the candidate."""
-
-    measurements: bytes
-    report: _native.Report
-
-    @property
-    def ratio(self) -> float:
-        return float(json.loads(self.report.json())["opinion"]["ratio"])
-
-    @property
-    def verdict(self) -> str:
-        return str(json.loads(self.report.json())["verdict"])
+from .fitting import refine
+from .mistakes import Hypothesis
+from .prefix import Prefix
+from .replay import Comparison, Replay, Replayer
+from .trials import Evaluator
 
 
 @dataclass(frozen=True)
-class Court:
-    runner: Runner
-    candidate: _native.Run
-    name: str
-    options: str
+class Explanation:
+    """A hypothesis that was replayed and judged."""
 
-    def logits(self, theory: Theory, precision: str | None = None) -> list[Tensor]:
-        with self.runner.committing(theory, precision) as replay:
-            return [_parked(self.runner.logits(replay, index)) for index in range(len(self.runner.sequences))]
-
-    def run_of(self, name: str, logits: Sequence[Tensor], states: Sequence[dict[str, Tensor]] = ()) -> _native.Run:
-        parts = []
-        for index, (tokens, rows) in enumerate(zip(self.runner.sequences, logits, strict=True)):
-            tensors = {"logits": rows, **(states[index] if states else {})}
-            arrays = {key: to_host(tensor, name) for key, tensor in tensors.items()}
-            parts.append(
-                _native.Run.from_arrays(name, arrays | {"input_ids": HostArray(np.array(tokens), "int64")}, {})
-            )
-        return _native.Run.join(name, parts)
-
-    def hear(self, reference: _native.Run, baseline: _native.Run | None) -> Hearing:
-        runs = [reference, self.candidate, *([baseline] if baseline else [])]
-        measurements = bytes(_native.measure(runs, self.options, None))
-        return Hearing(measurements, _native.conclude([measurements], self.options, None))
-
-    def hear_logits(self, reference: Sequence[Tensor], baseline: Sequence[Tensor] | None) -> Hearing:
-        return self.hear(self.run_of(self.name, reference), self.run_of("its baseline", baseline) if baseline else None)
+    hypothesis: Hypothesis
+    # The loss at each affected position, and the mean by which the hypothesis lowers it.
+    losses: Tensor
+    gain: float
+    comparison: Comparison
+    reproduces: bool
 
 
-def _parked(logits: Tensor) -> Tensor:
-    logits = logits.cpu()
-    size = logits.numel() * logits.element_size()
-    if size <= _MOST_BYTES_IN_MEMORY:
-        return logits
-    with tempfile.TemporaryFile() as file:
-        parked = torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=size)).view(logits.dtype).view(logits.shape)
-    return parked.copy_(logits)
-
-
-def is_proof(ratio_before: float, after: Hearing, gain: float, precision: str) -> bool:
-    """`gain` is the loss that the theory takes off the positions that were loud.
-
-    A pass is not enough. A faint error would pass with any mistake that happens to remove a part of it, so nearly all
-    that lay above the noise must be gone.
-    """
-    passes = after.verdict in ("identical", "noise")
-    if not passes and not (after.report.is_within_floor() and gain > limits.GAIN_OVER_NOISY_BASELINE):
+def reproduces(ratio_before: float, after: Comparison, gain: float, precision: str) -> bool:
+    """The three rules above."""
+    only_baseline_is_doubted = after.is_within_floor and gain > limits.GAIN_OVER_NOISY_BASELINE
+    if not (after.passes or only_baseline_is_doubted):
         return False
-    most_left = math.sqrt(1 + limits.UNEXPLAINED_SHARE * max(ratio_before**2 - 1, 0))
-    room = limits.ALIKE_IN_FP32 if precision == "fp32" else 1.0
-    is_explained = after.ratio <= room * max(most_left, limits.ALWAYS_EXPLAINED) or gain > limits.DECISIVE_GAIN
-    return is_explained and gain > limits.PROMISING_GAIN
+
+    squared_fault = max(ratio_before**2 - 1, 0)
+    most_ratio = max(math.sqrt(1 + limits.UNEXPLAINED_SHARE * squared_fault), limits.RATIO_OF_CORRECT_RUNS)
+    if precision == "fp32":
+        most_ratio *= limits.ROOM_IN_FP32
+    leaves_little = after.ratio <= most_ratio or gain > limits.DECISIVE_GAIN
+
+    return leaves_little and gain > limits.LEAST_REPLAY_GAIN
 
 
-def fits_equally(best: Tensor, rival: Tensor) -> bool:
-    """From the two theories' losses at the positions that were loud."""
-    worse = rival - best
-    if len(worse) < 2:
-        return True
-    standard_error = float(worse.std()) * math.sqrt(limits.CORRELATED_POSITIONS / len(worse))
-    return float(worse.mean()) < max(limits.TELLING_DEVIATIONS * standard_error, limits.SIMPLER_COSTS)
+class Prover:
+    """Takes hypotheses from the prefix to the whole run, and keeps the best explanation so far."""
+
+    def __init__(self, evaluator: Evaluator, replayer: Replayer, prefix: Prefix, ratio_before: float) -> None:
+        self.best: Explanation | None = None
+        self._evaluator, self._replayer, self._ratio_before = evaluator, replayer, ratio_before
+        self._whole_sequence = Prefix(prefix.sequence, len(evaluator.runner.sequences[prefix.sequence]))
+
+        # Gains are taken only where there was an error, so that a fault at a few positions is not averaged away. For a
+        # very faint fault the threshold is lowered, so that some positions still count.
+        losses = torch.cat(list(evaluator.initial_losses))
+        self._is_affected = losses >= min(limits.AFFECTED_LOSS, float(losses.max()) / 2)
+        self._losses_before = losses[self._is_affected]
+
+    @property
+    def has_reproduced(self) -> bool:
+        return self.best is not None and self.best.reproduces
+
+    def replay_and_compare(self, hypothesis: Hypothesis) -> None:
+        """Makes the hypothesis `best`, unless it explains next to nothing or less than the best so far."""
+        hypothesis = self.refined(hypothesis)
+        descriptions = " and ".join(mistake.description for mistake in hypothesis)
+        self._evaluator.clock.begin(f"Replaying the whole run, given that {descriptions}")
+
+        reference = self._replayer.replay(hypothesis)
+        losses = self.affected_losses(reference)
+        gain = float((self._losses_before - losses).mean())
+        if gain < limits.LEAST_REPLAY_GAIN:
+            return
+        if self.best is not None and gain < self.best.gain - limits.NEGLIGIBLE_LOSS:
+            return
+
+        # The baseline makes the mistakes too, because a broken model can be much noisier than the sound one.
+        comparison = self._replayer.compare(reference, self._replayer.replay(hypothesis, as_baseline=True))
+        is_reproduced = reproduces(self._ratio_before, comparison, gain, self._replayer.precision)
+        self.best = Explanation(hypothesis, losses, gain, comparison, is_reproduced)
+
+    def refined(self, hypothesis: Hypothesis) -> Hypothesis:
+        """A prefix gives a value only roughly, so it is fitted again on the prefix's whole sequence, and rounded."""
+        if len(hypothesis) == 1 and hypothesis[0].parameter is None:
+            return hypothesis
+        return refine(self._evaluator, self._evaluator.run_trial(hypothesis, self._whole_sequence)).hypothesis
+
+    def affected_losses(self, replay: Replay) -> Tensor:
+        """The replay's loss at each position that is affected without any mistake."""
+        return torch.cat(self._evaluator.loss.of_run(replay.logits))[self._is_affected]

@@ -1,73 +1,97 @@
-"""Changes a model for a while. Everything that a mistake does goes through here, so that all of it is undone."""
+"""Replays a hypothesis on every token, and has the judge compare the result with the candidate."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+import json
+import tempfile
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor, nn
+import numpy as np
+import torch
+from torch import Tensor
 
-from .anatomy import Anatomy, Block
-from .attention import EDITS, AttentionEdit
+from .. import _native
+from .._arrays import HostArray, to_host
+from .mistakes import Hypothesis
+from .runner import Runner
 
-Change = Callable[[Tensor], Tensor]
-
-
-@dataclass
-class Feed:
-    """What the model is given for one sequence."""
-
-    tokens: list[int]
-    # The row of the model's output that stands for each of the sequence's own positions.
-    rows: list[int]
-    positions: Tensor | None = None
-
-    def prefix(self, tokens: list[int]) -> None:
-        self.tokens = tokens + self.tokens
-        self.rows = [row + len(tokens) for row in self.rows]
+# A sequence's logits above this size are kept in a temporary file.
+_MOST_BYTES_IN_MEMORY = 64 << 20
 
 
-class Replay(ExitStack):
-    def __init__(self, anatomy: Anatomy) -> None:
-        super().__init__()
-        self.anatomy = anatomy
-        self.feed_edits: list[Callable[[Feed, int], None]] = []
-        self.logit_edits: list[Change] = []
+@dataclass(frozen=True)
+class Replay:
+    """What the model gave. Each list has an item for each sequence."""
 
-    def set(self, owner: Any, name: str, value: Any) -> None:
-        if name in vars(owner):
-            self.callback(setattr, owner, name, getattr(owner, name))
-        else:
-            self.callback(delattr, owner, name)
-        setattr(owner, name, value)
+    logits: list[Tensor]
+    # Other tensors for the judge, by the names that runs store them under, such as "layers.3". Each is [position, ...].
+    states: list[dict[str, Tensor]]
 
-    def weight(self, parameter: Tensor, value: Tensor) -> None:
-        self.callback(setattr, parameter, "data", parameter.data)
-        parameter.data = value
 
-    def input(self, module: nn.Module, change: Change) -> None:
-        self.enter_context(module.register_forward_pre_hook(lambda _, given: (change(given[0]), *given[1:])))
+@dataclass(frozen=True)
+class Comparison:
+    """The judge's result for the candidate against a replay."""
 
-    def output(self, module: nn.Module, change: Change) -> None:
-        """Of a module that returns several things, the first is changed."""
+    # What the report was made from. The final report draws the error that is left from these.
+    measurements: bytes
+    # The report, as its JSON has it.
+    report: dict[str, Any]
+    # Whether nothing speaks against the candidate, apart from any doubts about the baseline.
+    is_within_floor: bool
 
-        def hook(_module: nn.Module, _given: Any, output: Any) -> Any:
-            return (change(output[0]), *output[1:]) if isinstance(output, tuple) else change(output)
+    @property
+    def passes(self) -> bool:
+        return self.report["verdict"] in ("identical", "noise")
 
-        self.enter_context(module.register_forward_hook(hook))
+    @property
+    def ratio(self) -> float:
+        """The error over the noise."""
+        return float(self.report["opinion"]["ratio"])
 
-    def instead(self, module: nn.Module, compute: Change) -> None:
-        self.set(module, "forward", compute)
 
-    def attention(self, blocks: Iterable[Block], edit: AttentionEdit) -> None:
-        for block in blocks:
-            self.set(block.attention, EDITS, (*getattr(block.attention, EDITS, ()), edit))
+@dataclass(frozen=True)
+class Replayer:
+    runner: Runner
+    candidate: _native.Run
+    # The candidate's, and so that of every baseline.
+    precision: str
+    model_name: str
+    # The options of the comparison, as JSON.
+    options: str
 
-    def feed(self, edit: Callable[[Feed, int], None]) -> None:
-        """`edit` also gets the number of the sequence."""
-        self.feed_edits.append(edit)
+    def replay(self, hypothesis: Hypothesis, *, as_baseline: bool = False) -> Replay:
+        """In fp32, or in the candidate's precision for a baseline."""
+        replay = Replay([], [])
+        with self.runner.making(hypothesis, self.precision if as_baseline else None) as edits:
+            for sequence in range(len(self.runner.sequences)):
+                replay.logits.append(_spill_if_large(self.runner.logits(edits, sequence)))
+                replay.states.append({})
+        return replay
 
-    def logits(self, change: Change) -> None:
-        self.logit_edits.append(change)
+    def compare(self, reference: Replay, baseline: Replay) -> Comparison:
+        runs = [self._as_run(reference, self.model_name), self.candidate, self._as_run(baseline, "its baseline")]
+        measurements = bytes(_native.measure(runs, self.options, None))
+        report = _native.conclude([measurements], self.options, None)
+        return Comparison(measurements, json.loads(report.json()), report.is_within_floor())
+
+    def _as_run(self, replay: Replay, name: str) -> _native.Run:
+        runs = []
+        for tokens, logits, states in zip(self.runner.sequences, replay.logits, replay.states, strict=True):
+            arrays = {"logits": to_host(logits, name), "input_ids": HostArray(np.array(tokens), "int64")}
+            for state_name, state in states.items():
+                arrays[state_name] = to_host(state, name)
+            runs.append(_native.Run.from_arrays(name, arrays, {}))
+        return _native.Run.join(name, runs)
+
+
+def _spill_if_large(logits: Tensor) -> Tensor:
+    """The same logits on the CPU, mapped from a temporary file if they are large."""
+    logits = logits.cpu()
+    size = logits.numel() * logits.element_size()
+    if size <= _MOST_BYTES_IN_MEMORY:
+        return logits
+    # The mapping outlives the file's handle.
+    with tempfile.TemporaryFile() as file:
+        mapped = torch.from_numpy(np.memmap(file, np.uint8, "w+", shape=size))
+    return mapped.view(logits.dtype).view(logits.shape).copy_(logits)

@@ -1,87 +1,108 @@
-"""Runs the model with mistakes in it, and keeps count of the cost."""
+"""Calls the model with mistakes in it, and counts the cost."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._executor.executor import Executor, logits_of
-from .anatomy import Anatomy
-from .recipes import Theory
-from .replay import Feed, Replay
+from .edits import ModelEdits, ModelInput
+from .mistakes import Hypothesis
+from .model_parts import ModelParts
 
 
 class Runner:
-    def __init__(self, executor: Executor, anatomy: Anatomy, sequences: list[list[int]]) -> None:
-        self.executor, self.anatomy, self.sequences = executor, anatomy, sequences
+    def __init__(self, executor: Executor, parts: ModelParts, sequences: list[list[int]]) -> None:
+        self.parts, self.sequences = parts, sequences
+        self._executor = executor
         self._device = executor.device
         self._tokens_run = 0.0
-        # Each block's output for one input and one theory, from which a mistake in a later block can go on.
-        self._outputs: dict[int, Any] = {}
-        self._outputs_of: tuple[Theory, int, int] | None = None
+        # Each block's output, and the hypothesis, sequence and length that gave them. See `prefix_logits`.
+        self._block_outputs: dict[int, Any] = {}
+        self._block_outputs_key: tuple[Hypothesis, int, int] | None = None
 
     @property
-    def passes(self) -> float:
-        """The work so far, in forward passes of the whole run."""
+    def forward_passes(self) -> float:
+        """The work so far, in forward passes over all the sequences."""
         return self._tokens_run / sum(map(len, self.sequences))
 
-    def count(self, tokens: float) -> None:
+    def count_tokens(self, tokens: float) -> None:
         self._tokens_run += tokens
 
     @contextmanager
-    def committing(self, theory: Theory, precision: str | None = None) -> Iterator[Replay]:
-        """With a precision, the model is a baseline: as correct as before, but with that precision's noise."""
-        with self.executor.computing_in(precision or "fp32"), Replay(self.anatomy) as replay:
-            if precision == "fp32":
-                replay.enter_context(self.executor.nudged())
-            for part in theory:
-                part.commit(replay)
-            yield replay
+    def making(self, hypothesis: Hypothesis, baseline_precision: str | None = None) -> Iterator[ModelEdits]:
+        """Within it, the model makes the mistakes. It computes in fp32, or as a baseline in `baseline_precision`."""
+        with self._executor.computing_in(baseline_precision or "fp32"), ModelEdits(self.parts) as edits:
+            if baseline_precision == "fp32":
+                # A second run in fp32 would be identical. A change in the embeddings' last bit makes it round afresh.
+                edits.enter_context(self._executor.nudged())
+            for mistake in hypothesis:
+                mistake.apply(edits)
+            yield edits
 
-    def logits(self, replay: Replay, sequence: int, length: int | None = None, share: float = 1.0) -> Tensor:
-        """Of the sequence's first `length` positions. `share` is that of the blocks which really run."""
+    def model_input(self, edits: ModelEdits, sequence: int, length: int | None = None) -> ModelInput:
+        """The sequence's first `length` tokens, after any mistakes in the input."""
         tokens = self.sequences[sequence][:length]
-        feed = Feed(tokens, list(range(len(tokens))))
-        for edit in replay.feed_edits:
-            edit(feed, sequence)
-        ids = torch.tensor([feed.tokens], device=self._device)
-        offered = {"attention_mask": torch.ones_like(ids), "use_cache": False}
-        if feed.positions is not None:
-            offered["position_ids"] = feed.positions[None].to(self._device)
-        logits = logits_of(self.executor.call(ids, **offered))
-        self.count(share * len(feed.tokens))
-        logits = logits[0] if feed.tokens is tokens else logits[0, feed.rows]
-        for change in replay.logit_edits:
+        model_input = ModelInput(sequence, tokens, rows=list(range(len(tokens))))
+        for edit in edits.input_edits:
+            edit(model_input)
+        return model_input
+
+    def logits(self, edits: ModelEdits, sequence: int, length: int | None = None, skipped_blocks: int = 0) -> Tensor:
+        """[position, vocabulary], for the first `length` positions. `skipped_blocks` only lowers the counted cost."""
+        model_input = self.model_input(edits, sequence, length)
+        ids = torch.tensor([model_input.tokens], device=self._device)
+        arguments = {"attention_mask": torch.ones_like(ids), "use_cache": False}
+        if model_input.positions is not None:
+            arguments["position_ids"] = model_input.positions[None].to(self._device)
+        logits = logits_of(self._executor.call(ids, **arguments))[0]
+        # The output layer counts as one more block.
+        self.count_tokens((1 - skipped_blocks / (len(self.parts.blocks) + 1)) * len(model_input.tokens))
+
+        # Indexing copies the logits, which are large.
+        if model_input.rows != list(range(len(logits))):
+            logits = logits[model_input.rows]
+        for change in edits.logit_changes:
             logits = change(logits)
         return logits
 
-    def trial(self, theory: Theory, sequence: int, length: int) -> Tensor:
-        """Like `logits`. If the theory's last mistake lies in one layer, the blocks before it are not run again."""
-        layer = theory[-1].recipe.layer if theory else None
-        if not layer:
-            with self.committing(theory) as replay:
-                return self.logits(replay, sequence, length)
-        output = self._output_of(layer - 1, (theory[:-1], sequence, length))
-        with self.committing(theory) as replay:
-            for block in self.anatomy.blocks[:layer]:
-                replay.set(block.module, "forward", lambda *_, **__: output)
-            return self.logits(replay, sequence, length, 1 - layer / (len(self.anatomy.blocks) + 1))
+    def prefix_logits(self, hypothesis: Hypothesis, sequence: int, length: int) -> Tensor:
+        """The logits for a trial.
 
-    def _output_of(self, layer: int, key: tuple[Theory, int, int]) -> Any:
-        if key != self._outputs_of:
-            self._outputs_of = None
-            theory, sequence, length = key
-            with self.committing(theory) as replay:
-                for block in self.anatomy.blocks:
+        A sweep tries many hypotheses that differ only in their last mistake. If that lies in one layer, the blocks
+        before it give the same output every time. So they are run once, and from then on return what they gave.
+        """
+        layer = hypothesis[-1].layer if hypothesis else None
+        if layer is None or layer == 0:
+            with self.making(hypothesis) as edits:
+                return self.logits(edits, sequence, length)
 
-                    def keep(_module: Any, _given: Any, output: Any, number: int = block.number) -> None:
-                        self._outputs[number] = output
+        input_of_layer = self._cached_block_outputs(hypothesis[:-1], sequence, length)[layer - 1]
 
-                    replay.enter_context(block.module.register_forward_hook(keep))
-                self.logits(replay, sequence, length)
-            self._outputs_of = key
-        return self._outputs[layer]
+        def skip_block(*_arguments: Any, **_named: Any) -> Any:
+            return input_of_layer
+
+        with self.making(hypothesis) as edits:
+            for block in self.parts.blocks[:layer]:
+                edits.replace_forward(block.module, skip_block)
+            return self.logits(edits, sequence, length, skipped_blocks=layer)
+
+    def _cached_block_outputs(self, hypothesis: Hypothesis, sequence: int, length: int) -> dict[int, Any]:
+        key = (hypothesis, sequence, length)
+        if key != self._block_outputs_key:
+            # If the model raises below, the outputs are half replaced, and must match no key.
+            self._block_outputs_key = None
+            with self.making(hypothesis) as edits:
+                for block in self.parts.blocks:
+                    edits.enter_context(block.module.register_forward_hook(partial(self._keep_output, block.layer)))
+                self.logits(edits, sequence, length)
+            self._block_outputs_key = key
+        return self._block_outputs
+
+    def _keep_output(self, layer: int, _module: nn.Module, _arguments: Any, output: Any) -> None:
+        self._block_outputs[layer] = output

@@ -1,263 +1,202 @@
-"""The order of the search. Cheap and common mistakes come first, and it ends at the first proof."""
+"""The order of the search. Cheap and common mistakes come first, and it ends at the first that reproduces the run."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 
-import torch
-from torch import Tensor
-
-from . import catalogue, limits, suspects
-from .bench import Bench, Outcome, Probe, first_loud
-from .fitting import fit, settle, simplify
-from .proof import Court, Hearing, fits_equally, is_proof
-from .recipes import NotTried, Recipe, Recipes, Scene, Theory
-from .sweep import Record, Sweep
-
-
-@dataclass
-class Confirmed:
-    """A theory that was replayed on the whole run."""
-
-    theory: Theory
-    # At the positions that were loud.
-    losses: Tensor
-    gain: float
-    hearing: Hearing
-    is_proof: bool
-
-
-@dataclass
-class Findings:
-    """It is filled as the search goes, so that one which is stopped can still report."""
-
-    record: Record = field(default_factory=Record)
-    best: Confirmed | None = None
-    equal: list[Theory] = field(default_factory=list)
-    # False until the rivals of a proof have been heard.
-    is_settled: bool = False
-    suspects: list[suspects.Suspect] = field(default_factory=list)
-
-    @property
-    def named(self) -> Confirmed | None:
-        """The best theory, if it explains enough to be worth the user's time."""
-        return self.best if self.best and (self.best.is_proof or self.best.gain > limits.NAMED_GAIN) else None
+from . import catalogue, limits
+from .alternatives import Alternatives
+from .fitting import fit
+from .mistakes import NO_MISTAKES, Entries, Hypothesis, KnownMistake, Scope
+from .prefix import choose_prefix, possible_onsets
+from .proof import Explanation, Prover
+from .replay import Replayer
+from .suspects import Suspect, rank_suspects
+from .sweep import Coverage, Sweep
+from .trials import Evaluator, Trial, best_first
 
 
 @dataclass(frozen=True)
-class Leads:
-    """What the comparison has shown already."""
+class Clues:
+    """What is known before the first trial."""
 
+    # The error over the noise, as `compare` found it.
     ratio: float
-    losses: list[Tensor]
+    # The position from which `compare` found the run wrong, if it starts out right.
     onset: int | None
-    bad_blocks: Sequence[int]
-    # Whether the fault arose after the model, as a stale row or a broken shard does.
+    # Whether the error has a shape that arises after the model, as a stale row or a broken shard gives.
     is_outside_the_model: bool
+    # See `blocks.py`.
+    bad_blocks: Sequence[int]
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    # The best hypothesis, if it explains enough to be worth the user's time.
+    best: Explanation | None = None
+    # Other hypotheses that fit as well.
+    ties: Sequence[Hypothesis] = ()
+    are_alternatives_checked: bool = False
+    suspects: Sequence[Suspect] = ()
+    coverage: Coverage = field(default_factory=Coverage)
 
 
 class Search:
-    def __init__(self, bench: Bench, court: Court, precision: str, leads: Leads, own_recipes: Sequence[Recipe]) -> None:
-        self.findings = Findings()
-        self._bench, self._court, self._precision, self._leads = bench, court, precision, leads
-        self._own_recipes = own_recipes
-        self._probe = bench.choose_probe(leads.losses)
-        self._scene = Scene(bench.runner.anatomy, bench.runner.sequences, onsets=self._onsets())
-        all_losses = torch.cat(leads.losses)
-        self._is_loud = all_losses >= min(limits.LOUD, float(all_losses.max()) / 2)
-        self._loud_losses = all_losses[self._is_loud]
-        self._outcomes: list[Outcome] = []
-        self._confirmed: set[Theory] = set()
-        self._start_loss = 0.0
+    def __init__(
+        self, evaluator: Evaluator, replayer: Replayer, clues: Clues, own_mistakes: Sequence[KnownMistake]
+    ) -> None:
+        self._evaluator, self._replayer, self._clues, self._own_mistakes = evaluator, replayer, clues, own_mistakes
+        self._clock = evaluator.clock
+        self._samples = evaluator.loss.samples
+        self._prefix = choose_prefix(self._samples, evaluator.initial_losses)
+        onsets = possible_onsets(self._samples, evaluator.initial_losses, clues.onset)
+        self._scope = Scope(evaluator.runner.parts, evaluator.runner.sequences, onsets=onsets)
+        self._prover = Prover(evaluator, replayer, self._prefix, clues.ratio)
+        self._alternatives = Alternatives(evaluator, replayer, self._prover, self._prefix)
+
+        self._coverage = Coverage()
+        self._suspects: list[Suspect] = []
+        # The trials that all stages so far have returned, and those of their hypotheses that were replayed.
+        self._trials: list[Trial] = []
+        self._replayed: set[Hypothesis] = set()
+        # The loss on the prefix without any mistake. `run` measures it.
+        self._initial_loss = 0.0
 
     def run(self) -> None:
-        for stage in self._stages():
-            self._outcomes += stage
-            self._confirm_the_best(stage)
-            if self._is_proven():
-                self._hear_rivals()
+        """Raises `OutOfTimeError` when the budget is spent. `result` then has what was found until then."""
+        sweep = self._new_sweep(NO_MISTAKES)
+        self._initial_loss = sweep.start.loss
+        for trials in self._stages(sweep):
+            self._trials += trials
+            self._replay_near_matches(trials)
+            if self._prover.best is not None and self._prover.best.reproduces:
+                self._check_alternatives(self._prover.best.hypothesis)
                 return
-        # The best of the rest may still explain a good part.
-        if self._outcomes:
-            self._confirm(min(self._outcomes, key=_loss))
+        # Nothing reproduces the candidate, but the best trial may still explain a good part of the error.
+        if self._trials:
+            self._replay_once(best_first(self._trials)[0].hypothesis)
 
-    def _is_proven(self) -> bool:
-        return self.findings.best is not None and self.findings.best.is_proof
+    def result(self) -> SearchResult:
+        best = self._prover.best
+        if best is not None and not (best.reproduces or best.gain > limits.GAIN_WORTH_REPORTING):
+            best = None
+        alternatives = self._alternatives
+        return SearchResult(best, alternatives.ties, alternatives.are_checked, self._suspects, self._coverage)
 
-    def _stages(self) -> Iterator[list[Outcome]]:
-        begin, sweep = self._bench.clock.begin, self._sweep(())
-        self._start_loss = sweep.start.loss
-        if self._leads.onset:
-            begin(f"Trying mistakes that start near position {self._leads.onset}")
-            yield sweep.run(self._recipes(catalogue.WITH_AN_ONSET, self._scene))
-        begin("Trying mistakes in the whole model")
-        whole_model = sweep.run(self._whole_model(with_onsets=not self._leads.onset))
-        yield whole_model
-        if self._leads.is_outside_the_model:
+    def _stages(self, sweep: Sweep) -> Iterator[list[Trial]]:
+        """Yields the trials of each stage. A stage runs only if those before it have not reproduced the candidate."""
+        onset = self._clues.onset
+
+        # 1. If the error starts at a position: windows, lost caches and the like, which start there too.
+        if onset:
+            self._clock.begin(f"Trying mistakes that start near position {onset}")
+            yield sweep.run(catalogue.entries(catalogue.WITH_AN_ONSET, self._scope))
+
+        # 2. Each mistake in the whole model.
+        self._clock.begin("Trying mistakes in the whole model")
+        in_whole_model = sweep.run(self._whole_model_entries(self._scope, with_onsets=not onset))
+        yield in_whole_model
+        if self._clues.is_outside_the_model:
             return
-        begin("Fitting two numbers at once")
-        yield sweep.pairs()
-        for partial in self._partials(whole_model):
-            yield self._beside(partial)
-        yield from self._layers(sweep)
-        for partial in self._partials(self._outcomes)[:1]:
-            if partial.theory[-1].recipe.layer is not None:
-                yield self._beside(partial)
-            yield from self._layers(self._sweep(partial.theory))
 
-    def _partials(self, outcomes: list[Outcome]) -> list[Outcome]:
-        """The single mistakes that explain a part of the error."""
-        single = [outcome for outcome in outcomes if len(outcome.theory) == 1]
-        return [
-            outcome
-            for outcome in sorted(single, key=_loss)[:2]
-            if self._start_loss - outcome.loss > limits.PARTIAL_GAIN
-        ]
+        # 3. Two wrong parameters at once.
+        self._clock.begin("Fitting two numbers at once")
+        yield sweep.fit_pairs()
 
-    def _beside(self, partial: Outcome) -> list[Outcome]:
-        self._bench.clock.begin(
-            f"Looking for a second mistake, given that {partial.theory[0].to_cause()['description']}"
-        )
-        # What is left may show somewhere else than the first mistake did.
-        losses = self._bench.run_losses(self._court.logits(partial.theory))
-        probe, scene = self._probe, replace(self._scene, onsets=self._onsets(losses))
-        if partial.loss < limits.NEAR_MATCH:
-            probe = self._bench.choose_probe(losses)
-        outcomes = Sweep(self._bench, probe, partial.theory, self.findings.record).run(self._whole_model(True, scene))
-        return [fit(self._bench, probe, outcome) for outcome in sorted(outcomes, key=_loss)[: limits.MOST_FITS]]
+        # 4. A mistake of stage 2 that explains a part of the error, with a second one in the whole model.
+        for first in self._partial_explanations(in_whole_model)[: limits.MOST_PARTIAL_MISTAKES]:
+            yield self._add_second_mistake(first)
 
-    def _layers(self, sweep: Sweep, count: int | None = None) -> Iterator[list[Outcome]]:
-        self._bench.clock.begin("Ranking the layers")
-        ranked = suspects.rank(self._bench, sweep.start.theory, self._leads.losses)
-        self.findings.suspects = self.findings.suspects or ranked
-        every_layer = range(len(self._scene.anatomy.blocks))
-        order = dict.fromkeys(chain(self._leads.bad_blocks, (suspect.layer for suspect in ranked), every_layer))
-        self._bench.clock.begin("Trying mistakes in single layers")
-        for place, layer in enumerate(list(order)[:count]):
-            here = [suspect for suspect in ranked if suspect.layer == layer and place < limits.SUSPECTED_LAYERS]
-            heads, experts = (
-                [suspect.number or 0 for suspect in here if suspect.part == part][: limits.SUSPECTED_PARTS]
-                for part in ("head", "expert")
-            )
-            scene = replace(self._scene, layer=layer, heads=heads, experts=experts)
-            families = catalogue.OF_A_LAYER + (catalogue.WITH_AN_ONSET if self._leads.onset else [])
-            yield sweep.run(recipe for recipe in self._recipes(families, scene) if not isinstance(recipe, NotTried))
+        # 5. Each mistake in one layer. Every layer is a stage of its own, the likeliest first.
+        yield from self._sweep_layers(sweep)
 
-    def _sweep(self, granted: Theory) -> Sweep:
-        return Sweep(self._bench, self._probe, granted, self.findings.record)
+        # 6. The best partial explanation of all, with a second mistake: in the whole model unless stage 4 has done
+        # that, and then in each layer.
+        if partial_explanations := self._partial_explanations(self._trials):
+            first = partial_explanations[0]
+            if first.hypothesis[0].layer is not None:
+                yield self._add_second_mistake(first)
+            yield from self._sweep_layers(self._new_sweep(first.hypothesis))
 
-    def _whole_model(self, with_onsets: bool, scene: Scene | None = None) -> Recipes:
-        families = (
-            catalogue.OF_THE_WHOLE_MODEL + catalogue.OF_A_LAYER + (catalogue.WITH_AN_ONSET if with_onsets else [])
-        )
-        return chain(self._own_recipes, self._recipes(families, scene or self._scene))
+    def _new_sweep(self, assumed: Hypothesis) -> Sweep:
+        return Sweep(self._evaluator, self._prefix, assumed, self._coverage)
 
-    def _recipes(self, families: Sequence[catalogue.Family], scene: Scene) -> Recipes:
-        return chain.from_iterable(family(scene) for family in families)
+    def _whole_model_entries(self, scope: Scope, *, with_onsets: bool) -> Entries:
+        yield from self._own_mistakes
+        yield from catalogue.entries(catalogue.OF_THE_WHOLE_MODEL + catalogue.OF_A_LAYER, scope)
+        if with_onsets:
+            yield from catalogue.entries(catalogue.WITH_AN_ONSET, scope)
 
-    def _onsets(self, losses: list[Tensor] | None = None) -> list[int]:
-        """Where a mistake may start: at the first loud position, or a little before it."""
-        pairs = zip(self._bench.targets, losses or self._leads.losses, strict=True)
-        starts = [target.first_position + row for target, rows in pairs if (row := first_loud(rows)) is not None]
-        seen = {*sorted(starts)[:1], *([self._leads.onset] if self._leads.onset else [])}
-        return sorted({start - lag for start in seen for lag in range(limits.ONSET_LAG + 1) if start - lag > 1})
+    def _partial_explanations(self, trials: list[Trial]) -> list[Trial]:
+        """The trials of single mistakes that explain a part of the error, the best first."""
+        singles = best_first(trial for trial in trials if len(trial.hypothesis) == 1)
+        return [trial for trial in singles if self._initial_loss - trial.loss > limits.PARTIAL_GAIN]
 
-    def _confirm_the_best(self, outcomes: list[Outcome]) -> None:
-        for outcome in sorted(outcomes, key=_loss)[: limits.MOST_CONFIRMED]:
-            gain = self._start_loss - outcome.loss
-            is_near = outcome.loss < min(limits.NEAR_MATCH, self._start_loss / 2) or gain > limits.DECISIVE_GAIN
-            if is_near and not self._is_proven():
-                self._confirm(outcome)
+    def _add_second_mistake(self, first: Trial) -> list[Trial]:
+        self._clock.begin(f"Looking for a second mistake, given that {first.hypothesis[0].description}")
+        # The error that the first mistake leaves may start at another position, or lie mostly outside the prefix.
+        losses_left = self._evaluator.loss.of_run(self._replayer.replay(first.hypothesis).logits)
+        scope = replace(self._scope, onsets=possible_onsets(self._samples, losses_left, self._clues.onset))
+        prefix = choose_prefix(self._samples, losses_left) if first.loss < limits.NEAR_MATCH_LOSS else self._prefix
 
-    def _polished(self, outcome: Outcome) -> Theory:
-        """A prefix pins a number down only roughly, so it is fitted again on all of the sequence."""
-        if len(outcome.theory) == 1 and outcome.theory[0].number is None:
-            return outcome.theory
-        whole = Probe(self._probe.sequence, len(self._scene.sequences[self._probe.sequence]))
-        fitted = fit(self._bench, whole, self._bench.attempt(outcome.theory, whole))
-        return simplify(self._bench, whole, settle(self._bench, whole, fitted)).theory
+        sweep = Sweep(self._evaluator, prefix, first.hypothesis, self._coverage)
+        trials = sweep.run(self._whole_model_entries(scope, with_onsets=True))
+        # The first mistake's value was fitted without the second, so the two are fitted together.
+        return [fit(self._evaluator, trial) for trial in best_first(trials)[: limits.MOST_FITS]]
 
-    def _confirm(self, outcome: Outcome) -> None:
-        if outcome.theory in self._confirmed:
-            return
-        self._confirmed.add(outcome.theory)
-        theory = self._polished(outcome)
-        self._bench.clock.begin(
-            "Replaying the whole run, given that " + " and ".join(part.to_cause()["description"] for part in theory)
-        )
-        logits = self._court.logits(theory)
-        losses = self._losses_where_loud(logits)
-        gain = float((self._loud_losses - losses).mean())
-        best = self.findings.best
-        if gain < limits.PROMISING_GAIN or (best is not None and gain < best.gain - limits.SIMPLER_COSTS):
-            return
-        hearing = self._court.hear_logits(logits, self._court.logits(theory, self._precision))
-        self.findings.best = Confirmed(
-            theory, losses, gain, hearing, is_proof(self._leads.ratio, hearing, gain, self._precision)
-        )
+    def _sweep_layers(self, sweep: Sweep, most_layers: int | None = None) -> Iterator[list[Trial]]:
+        """Yields the trials of each layer."""
+        self._clock.begin("Ranking the layers")
+        suspects = rank_suspects(self._evaluator, sweep.assumed)
+        # The report lists those of the first ranking, which assumes no mistake.
+        self._suspects = self._suspects or suspects
 
-    def _losses_where_loud(self, logits: list[Tensor]) -> Tensor:
-        return torch.cat(self._bench.run_losses(logits))[self._is_loud]
+        self._clock.begin("Trying mistakes in single layers")
+        groups = catalogue.OF_A_LAYER + (catalogue.WITH_AN_ONSET if self._clues.onset else [])
+        for rank, layer in enumerate(self._layers_by_likelihood(suspects)[:most_layers]):
+            scope = replace(self._scope, layer=layer)
+            if rank < limits.SUSPECTED_LAYERS:
+                heads, experts = _likeliest(suspects, layer, "head"), _likeliest(suspects, layer, "expert")
+                scope = replace(scope, heads=heads, experts=experts)
+            # What one layer lacks, such as experts, another may have. So it is not reported as not tried.
+            yield sweep.run(entry for entry in catalogue.entries(groups, scope) if isinstance(entry, KnownMistake))
 
-    def _hear_rivals(self) -> None:
-        """A wrong proof is the worst result, so whatever else fits the probe must be worse on the whole run."""
-        best = self.findings.best
-        assert best is not None
-        self._bench.clock.begin("Checking that no other mistake fits as well")
-        rivals = self._outcomes + self._in_single_layers(best.theory) + self._with_another_first(best.theory)
-        if self._start_loss < limits.FAINT and len(best.theory) == 1 and best.theory[0].recipe.layer is None:
-            rivals += chain.from_iterable(self._layers(self._sweep(()), limits.SUSPECTED_LAYERS))
-        allowed = self._bench.attempt(best.theory, self._probe).loss + limits.RIVAL_LOSS
-        rivals = [
-            rival
-            for rival in rivals
-            if rival.loss < allowed
-            and len(rival.theory) <= len(best.theory)
-            and _places(rival.theory) != _places(best.theory)
-        ]
-        for rival in sorted(rivals, key=_loss)[: limits.MOST_RIVALS]:
-            theory = self._polished(rival)
-            losses = self._losses_where_loud(self._court.logits(theory))
-            if not fits_equally(losses, best.losses):
-                # The rival is clearly the better one.
-                self._confirmed.discard(rival.theory)
-                self._confirm(rival)
-                best = self.findings.best or best
-                self.findings.equal.clear()
-            elif fits_equally(best.losses, losses):
-                self.findings.equal.append(theory)
-        self.findings.is_settled = True
+    def _layers_by_likelihood(self, suspects: list[Suspect]) -> list[int]:
+        """Each layer once: those known to be wrong, then those of the suspects, then the rest."""
+        layers = list(self._clues.bad_blocks)
+        layers += [suspect.layer for suspect in suspects]
+        layers += range(len(self._scope.parts.blocks))
+        return list(dict.fromkeys(layers))
 
-    def _with_another_first(self, theory: Theory) -> list[Outcome]:
-        """The second mistake was sought with the first one granted, so the first has had no rivals beside it."""
-        first, *rest = theory
-        single = [outcome for outcome in self._outcomes if len(outcome.theory) == 1]
-        kin = [outcome for outcome in single if outcome.theory[0].recipe.kind == first.recipe.kind and rest]
-        closest = sorted(kin, key=_loss)[: limits.MOST_RIVALS + 1]
-        return [self._bench.attempt((*outcome.theory, *rest), self._probe) for outcome in closest]
+    def _replay_near_matches(self, trials: list[Trial]) -> None:
+        most_loss = min(limits.NEAR_MATCH_LOSS, limits.NEAR_MATCH_SHARE * self._initial_loss)
+        for trial in best_first(trials)[: limits.MOST_REPLAYS]:
+            is_near = trial.loss < most_loss or self._initial_loss - trial.loss > limits.DECISIVE_GAIN
+            if is_near and not self._prover.has_reproduced:
+                self._replay_once(trial.hypothesis)
 
-    def _in_single_layers(self, theory: Theory) -> list[Outcome]:
-        """The theory's last mistake in each layer alone."""
-        *granted, last = theory
-        outcomes = []
-        for layer in range(len(self._scene.anatomy.blocks)):
-            for recipe in self._recipes(
-                catalogue.OF_A_LAYER + catalogue.WITH_AN_ONSET, replace(self._scene, layer=layer)
-            ):
-                if isinstance(recipe, Recipe) and _is_same_mistake(recipe, last.recipe) and layer != last.recipe.layer:
-                    outcomes.append(self._bench.attempt((*granted, last._replace(recipe=recipe)), self._probe))
-        return outcomes
+    def _replay_once(self, hypothesis: Hypothesis) -> None:
+        if hypothesis not in self._replayed:
+            self._replayed.add(hypothesis)
+            self._prover.replay_and_compare(hypothesis)
+
+    def _check_alternatives(self, best: Hypothesis) -> None:
+        """The search has stopped early, so the alternatives that it has not reached yet get their trials first."""
+        self._clock.begin("Checking that no other mistake fits as well")
+        trials = list(self._trials)
+        trials += self._alternatives.try_in_each_layer(best, self._scope)
+        trials += self._alternatives.try_other_first_mistakes(best, self._trials)
+        if self._initial_loss < limits.FAINT_LOSS and len(best) == 1 and best[0].layer is None:
+            for in_layer in self._sweep_layers(self._new_sweep(NO_MISTAKES), limits.SUSPECTED_LAYERS):
+                trials += in_layer
+        self._alternatives.rule_out(trials)
 
 
-def _loss(outcome: Outcome) -> float:
-    return outcome.loss
-
-
-def _is_same_mistake(first: Recipe, second: Recipe) -> bool:
-    return first.does == second.does.removesuffix(" in every layer") and first.value == second.value
-
-
-def _places(theory: Theory) -> set[tuple[str, int | None, float | None]]:
-    return {(part.recipe.does, part.recipe.layer, part.recipe.value) for part in theory}
+def _likeliest(suspects: list[Suspect], layer: int, part: str) -> list[int]:
+    """The numbers of the layer's likeliest heads or experts."""
+    numbers = []
+    for suspect in suspects:
+        if suspect.layer == layer and suspect.part == part and suspect.number is not None:
+            numbers.append(suspect.number)
+    return numbers[: limits.SUSPECTED_PARTS]

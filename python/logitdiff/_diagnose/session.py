@@ -1,33 +1,33 @@
-"""One search, from a comparison that has failed to the `diagnosis` of its report."""
+"""The entry point: one search, from a comparison that has not passed to the `diagnosis` of its report."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import torch
+from torch import nn
 
 from .. import _native
 from .._errors import Declined
 from .._executor.executor import Executor
 from .._protocol import Search as SearchRequest
-from .anatomy import Anatomy
 from .attention import editable_attention
-from .bench import Bench
-from .blocks import bad_blocks
+from .blocks import find_bad_blocks
 from .clock import Clock, OutOfTimeError
 from .conclusion import conclude
-from .proof import Court
-from .recipes import Recipe
-from .replay import Replay
+from .loss import Loss
+from .mistakes import NO_MISTAKES, KnownMistake
+from .model_parts import ModelParts
+from .replay import Replayer
 from .runner import Runner
-from .search import Findings, Leads, Search
-from .target import targets
+from .sample import sample_candidate
+from .search import Clues, Search, SearchResult
+from .trials import Evaluator
 
-# Faults of these shapes arise on the logits' way out, so no layer is searched for them.
+# Errors of these shapes arise after the model has computed its logits, so no layer is searched for them.
 _OUTSIDE_THE_MODEL = ("non-finite", "sequences-swapped", "vocabulary-range", "isolated", "truncated", "offset")
 
 
@@ -38,66 +38,80 @@ class Result:
     replayed: bytes | None
 
 
-def search(executor: Executor, request: SearchRequest, candidate: _native.Run, own_recipes: Sequence[Recipe]) -> Result:
+def search(
+    executor: Executor, request: SearchRequest, candidate: _native.Run, own_mistakes: Sequence[KnownMistake]
+) -> Result:
     """The model is left as it was found.
 
     Raises:
         Declined: The model cannot compute in the candidate's precision.
     """
     comparison = request.comparison
-    # Where nothing says the precision, only a match in fp32 can prove anything.
-    held_to = comparison.precision or "fp32"
-    options = json.loads(comparison.options)
-    if comparison.precision is None:
-        options["precision"] = held_to
-    # tf32 has the mantissa of fp16.
-    precision = "fp16" if held_to == "tf32" else held_to
+    precision, options = comparison.precision, json.loads(comparison.options)
+    if precision is None:
+        # Where nothing says the candidate's precision, only a match in fp32 can prove anything.
+        precision = options["precision"] = "fp32"
+    elif precision == "tf32":
+        # It has the mantissa of fp16, which any device can compute in.
+        precision = "fp16"
     if not executor.can_compute_in(precision):
         raise Declined(f"the candidate seems to be in {precision}, and its weights were not given as the checkpoint")
 
-    anatomy = Anatomy(executor.model)
-    with ExitStack() as stack:
-        stack.enter_context(executor.evaluating())
-        stack.enter_context(editable_attention(executor.model))
-        stack.enter_context(executor.computing_in("fp32"))
-        _freeze_weights(stack.enter_context(Replay(anatomy)))
-        runner = Runner(executor, anatomy, candidate.tokens())
-        court = Court(runner, candidate, request.model_name, json.dumps(options))
-        return _search(court, precision, json.loads(comparison.report), Clock(request.budget_seconds), own_recipes)
+    runner = Runner(executor, ModelParts(executor.model), candidate.tokens())
+    replayer = Replayer(runner, candidate, precision, request.model_name, json.dumps(options))
+    with (
+        executor.evaluating(),
+        editable_attention(executor.model),
+        executor.computing_in("fp32"),
+        _frozen_weights(executor.model),
+    ):
+        return _search_until_stopped(replayer, json.loads(comparison.report), own_mistakes, request.budget_seconds)
 
 
-def _freeze_weights(replay: Replay) -> None:
-    """Suspects are ranked by gradients, which the weights themselves must not collect."""
-    for parameter in replay.anatomy.model.parameters():
-        replay.callback(parameter.requires_grad_, parameter.requires_grad)
-        parameter.requires_grad_(False)
+@contextmanager
+def _frozen_weights(model: nn.Module) -> Iterator[None]:
+    """Suspects are ranked by gradients, and those of the weights would only cost time and memory."""
+    with ExitStack() as undo:
+        for parameter in model.parameters():
+            undo.callback(parameter.requires_grad_, parameter.requires_grad)
+            parameter.requires_grad_(False)
+        yield
 
 
-def _search(
-    court: Court, precision: str, report: dict[str, Any], clock: Clock, own_recipes: Sequence[Recipe]
+def _search_until_stopped(
+    replayer: Replayer, report: dict[str, Any], own_mistakes: Sequence[KnownMistake], budget_seconds: float
 ) -> Result:
-    findings, blocks, stopped = Findings(), [], None
+    clock = Clock(budget_seconds)
+    running: Search | None = None
+    bad_blocks: list[int] = []
+    stopped = None
     try:
         clock.begin("Measuring the noise")
-        reference = court.logits(())
-        bench = Bench(court.runner, targets(court.candidate, reference[0].shape[-1]), precision, clock)
-        bench.measure_noise(reference, court.logits((), precision))
-        losses = bench.run_losses(reference)
-        del reference
-        blocks = bad_blocks(court, precision) or []
-        search = Search(bench, court, precision, _leads(report, losses, blocks), own_recipes)
-        findings = search.findings
-        search.run()
+        evaluator = _measure_noise(replayer, clock)
+        bad_blocks = find_bad_blocks(replayer)
+        running = Search(evaluator, replayer, _clues(report, bad_blocks), own_mistakes)
+        running.run()
     except OutOfTimeError:
         stopped = "budget"
     except KeyboardInterrupt:
         stopped = "interrupted"
-    diagnosis = conclude(findings, blocks, court.runner, clock) | {"stopped": stopped}
-    return Result(diagnosis, findings.named.hearing.measurements if findings.named else None)
+
+    result = running.result() if running else SearchResult()
+    diagnosis = conclude(result, bad_blocks, replayer.runner.parts)
+    diagnosis |= {"forward_passes": replayer.runner.forward_passes, "seconds": clock.seconds, "stopped": stopped}
+    return Result(diagnosis, result.best.comparison.measurements if result.best else None)
 
 
-def _leads(report: dict[str, Any], losses: list[torch.Tensor], blocks: list[int]) -> Leads:
+def _measure_noise(replayer: Replayer, clock: Clock) -> Evaluator:
+    reference = replayer.replay(NO_MISTAKES).logits
+    baseline = replayer.replay(NO_MISTAKES, as_baseline=True).logits
+    samples = sample_candidate(replayer.candidate, vocabulary=reference[0].shape[-1])
+    loss = Loss(samples, reference, baseline, replayer.precision)
+    return Evaluator(replayer.runner, loss, loss.of_run(reference), clock)
+
+
+def _clues(report: dict[str, Any], bad_blocks: list[int]) -> Clues:
     findings = report["findings"]
-    onset = next((finding["first_position"] for finding in findings if finding["pattern"] == "onset"), None)
+    onsets = [finding["first_position"] for finding in findings if finding["pattern"] == "onset"]
     is_outside = bool(findings) and all(finding["pattern"] in _OUTSIDE_THE_MODEL for finding in findings)
-    return Leads(report["opinion"]["ratio"], losses, onset, blocks, is_outside)
+    return Clues(report["opinion"]["ratio"], onsets[0] if onsets else None, is_outside, bad_blocks)

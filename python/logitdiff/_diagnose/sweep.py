@@ -1,4 +1,15 @@
-"""Tries a list of recipes on the probe, beside the mistakes that are taken for granted."""
+"""A sweep: a trial for each of a list of mistakes, on top of the mistakes that are already assumed.
+
+A mistake without a free parameter takes one trial. One with a parameter is tried at its usual values, and at one small
+step from the correct value. That step shows the *direction* in which the parameter moves the logits. A fit costs many
+more trials, so it is done only where
+
+    promise = max(share / 0.1, gain / 0.1) >= 1
+
+Here `share` is the part of the squared residual that lies along the direction, and `gain` is that of the best value
+tried. For example, the port's RoPE base is 37,000, and no usual value gains more than 0.05. But a step from 10,000 to
+12,000 moves the logits at a cosine of 0.6 to the residual. The share is 0.36 and the promise 3.6: the base is fitted.
+"""
 
 from __future__ import annotations
 
@@ -6,98 +17,119 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import combinations
+from operator import attrgetter, itemgetter
 
 from torch import Tensor
 
 from . import limits
-from .bench import Bench, Outcome, Probe
 from .clock import OutOfTimeError
-from .fitting import explained_share, fit, weighted
-from .recipes import NotTried, Part, Recipe, Theory
+from .fitting import explained_share, fit
+from .mistakes import FreeParameter, Hypothesis, KnownMistake, NotTried
+from .prefix import Prefix
+from .trials import Evaluator, Trial, best_first
 
 
 @dataclass
-class Record:
-    """What a search has tried, by kind, and what it could not."""
+class Coverage:
+    """What a search has tried and what it could not, for the report."""
 
+    # The number of mistakes of each kind.
     tried: Counter[str] = field(default_factory=Counter)
+    # The reason for each mistake.
     not_tried: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class _Lead:
-    """A number that may be worth fitting."""
+class _ScreenedParameter:
+    """What the first few trials have shown of a mistake with a free parameter."""
 
-    recipe: Recipe
-    best_guess: Outcome
-    # How the residual moves as the number leaves the model's own, where it has one.
+    # The mistake at its correct value, from which the fit of a pair starts.
+    at_correct_value: KnownMistake
+    best_trial: Trial
+    # None where the parameter has no correct value to step from.
     direction: Tensor | None
+    promise: float
 
 
 class Sweep:
-    def __init__(self, bench: Bench, probe: Probe, granted: Theory, record: Record) -> None:
-        self._bench, self.probe, self._granted, self._record = bench, probe, granted, record
-        self.start = bench.attempt(granted, probe)
-        self._residual = weighted(bench, probe, self.start, self.start.residual)
-        self._leads: list[_Lead] = []
+    def __init__(self, evaluator: Evaluator, prefix: Prefix, assumed: Hypothesis, coverage: Coverage) -> None:
+        self._evaluator, self._prefix, self._coverage = evaluator, prefix, coverage
+        self.assumed = assumed
+        # The trial with only the assumed mistakes, which the others must beat.
+        self.start = evaluator.run_trial(assumed, prefix)
+        self._residual = self.start.weighted(self.start.residual)
+        # Those of the latest `run`.
+        self._screened: list[_ScreenedParameter] = []
 
-    def run(self, recipes: Iterable[Recipe | NotTried]) -> list[Outcome]:
-        """The outcomes that are better than the start."""
-        outcomes: list[Outcome] = []
-        self._leads = []
-        for recipe in recipes:
-            if isinstance(recipe, NotTried):
-                self._record.not_tried.setdefault(*recipe)
-            elif not any(
-                recipe.does == part.recipe.does and recipe.layer == part.recipe.layer for part in self._granted
-            ):
-                outcomes += self._try(recipe)
-        promising = sorted(self._leads, key=self._promise, reverse=True)[: limits.MOST_FITS]
-        outcomes += [fit(self._bench, self.probe, lead.best_guess) for lead in promising if self._promise(lead) >= 1]
-        return [outcome for outcome in outcomes if outcome.loss < self.start.loss - limits.SIMPLER_COSTS]
+    def run(self, entries: Iterable[KnownMistake | NotTried]) -> list[Trial]:
+        """Returns the trials that lower the loss."""
+        trials: list[Trial] = []
+        self._screened = []
+        for entry in entries:
+            if isinstance(entry, NotTried):
+                self._coverage.not_tried.setdefault(entry.mistake, entry.reason)
+            elif not self._is_assumed(entry):
+                trials += self._try(entry)
 
-    def pairs(self) -> list[Outcome]:
-        """Fits two of the last run's numbers at once. Two wrong numbers can each hide that the other is one."""
-        leads = [(lead, lead.direction) for lead in self._leads if lead.direction is not None]
-        shares = [
-            (explained_share([first_direction, second_direction], self._residual), (first, second))
-            for (first, first_direction), (second, second_direction) in combinations(leads, 2)
-        ]
-        outcomes = []
-        for share, pair in sorted(shares, key=lambda entry: -entry[0])[: limits.MOST_FITS]:
-            if share > 2 * limits.PROMISING_SHARE:
-                parts = [Part(lead.recipe, lead.recipe.number.own) for lead in pair if lead.recipe.number]
-                outcomes.append(fit(self._bench, self.probe, self._bench.attempt((*self._granted, *parts), self.probe)))
-        return outcomes
+        by_promise = sorted(self._screened, key=attrgetter("promise"), reverse=True)
+        for screened in by_promise[: limits.MOST_FITS]:
+            if screened.promise >= 1:
+                trials.append(fit(self._evaluator, screened.best_trial))
+        return [trial for trial in trials if trial.loss < self.start.loss - limits.NEGLIGIBLE_LOSS]
 
-    def _try(self, recipe: Recipe) -> list[Outcome]:
+    def fit_pairs(self) -> list[Trial]:
+        """Fits two parameters of the latest `run` at once. Where both are wrong, neither alone may lower the loss."""
+        pairs = []
+        for first, second in combinations(self._screened, 2):
+            if first.direction is not None and second.direction is not None:
+                share = explained_share([first.direction, second.direction], self._residual)
+                pairs.append((share, first.at_correct_value, second.at_correct_value))
+        pairs.sort(key=itemgetter(0), reverse=True)
+
+        trials = []
+        for share, *mistakes in pairs[: limits.MOST_FITS]:
+            if share > limits.SHARE_WORTH_FITTING_A_PAIR:
+                trials.append(fit(self._evaluator, self._trial_with(*mistakes)))
+        return trials
+
+    def _is_assumed(self, mistake: KnownMistake) -> bool:
+        return any((mistake.does, mistake.layer) == (other.does, other.layer) for other in self.assumed)
+
+    def _trial_with(self, *mistakes: KnownMistake) -> Trial:
+        return self._evaluator.run_trial((*self.assumed, *mistakes), self._prefix)
+
+    def _try(self, mistake: KnownMistake) -> list[Trial]:
+        """Its trial. A mistake with a free parameter gives none yet, and is noted for fitting."""
+        trials = []
         try:
-            outcomes = self._attempts(recipe)
+            if mistake.parameter is None:
+                trials.append(self._trial_with(mistake))
+            else:
+                self._screened.append(self._screen(mistake, mistake.parameter))
         except (OutOfTimeError, MemoryError):
             raise
         except Exception as error:
-            # The catalogue cannot know every family, and a mistake that breaks one must not end the search.
+            # The catalogue cannot know every family of models, and a mistake that breaks one must not end the search.
             reason = f"the model cannot run with it ({type(error).__name__}: {str(error)[:100]})"
-            self._record.not_tried.setdefault("a port that " + recipe.does.replace("{value}", "N"), reason)
-            return []
-        self._record.tried[recipe.kind] += 1
-        return outcomes
+            self._coverage.not_tried.setdefault("a port that " + mistake.does.replace("{value}", "N"), reason)
+        else:
+            self._coverage.tried[mistake.kind] += 1
+        return trials
 
-    def _attempts(self, recipe: Recipe) -> list[Outcome]:
-        def attempt(value: float | None) -> Outcome:
-            return self._bench.attempt((*self._granted, Part(recipe, value)), self.probe)
+    def _screen(self, mistake: KnownMistake, parameter: FreeParameter) -> _ScreenedParameter:
+        trials = []
+        for value in dict.fromkeys(parameter.usual):
+            if value != parameter.correct:
+                trials.append(self._trial_with(mistake.with_value(value)))
 
-        number = recipe.number
-        if number is None:
-            return [attempt(None)]
-        guesses = [attempt(guess) for guess in dict.fromkeys(number.guesses) if guess != number.own]
-        direction = None
-        if number.own is not None:
-            guesses.append(attempt(number.own * number.nudge))
-            direction = weighted(self._bench, self.probe, self.start, self.start.residual - guesses[-1].residual)
-        self._leads.append(_Lead(recipe, min(guesses, key=lambda outcome: outcome.loss), direction))
-        return []
+        direction, share = None, 0.0
+        if parameter.correct is not None:
+            stepped = self._trial_with(mistake.with_value(parameter.correct * parameter.step_factor))
+            trials.append(stepped)
+            direction = self.start.weighted(self.start.residual - stepped.residual)
+            share = explained_share([direction], self._residual)
 
-    def _promise(self, lead: _Lead) -> float:
-        share = 0.0 if lead.direction is None else explained_share([lead.direction], self._residual)
-        return max(share / limits.PROMISING_SHARE, (self.start.loss - lead.best_guess.loss) / limits.PROMISING_GAIN)
+        best = best_first(trials)[0]
+        gain = self.start.loss - best.loss
+        promise = max(share / limits.SHARE_WORTH_FITTING, gain / limits.GAIN_WORTH_FITTING)
+        return _ScreenedParameter(mistake.with_value(parameter.correct), best, direction, promise)

@@ -19,15 +19,15 @@ from .cache import Entry, Machine
 from .requests import Request, check, parse
 
 if TYPE_CHECKING:
-    from .._diagnose.recipes import Recipe
+    from .._diagnose.mistakes import KnownMistake
     from .models import Models
 
 
 class Worker:
-    """`live_modules` are the modules that requests name by their place, and `own_recipes` a user's own mistakes."""
+    """`live_modules` are the modules that requests name by their place, and `own_mistakes` a user's own mistakes."""
 
-    def __init__(self, live_modules: Sequence[Any] = (), own_recipes: Sequence[Recipe] = ()) -> None:
-        self._live_modules, self._own_recipes = live_modules, own_recipes
+    def __init__(self, live_modules: Sequence[Any] = (), own_mistakes: Sequence[KnownMistake] = ()) -> None:
+        self._live_modules, self._own_mistakes = live_modules, own_mistakes
         self._machine = Machine()
 
     def answer(self, line: str | bytes, candidate: _native.Run | None = None) -> str:
@@ -110,7 +110,7 @@ class Worker:
             candidate = _native.Run.open(comparison.candidate_file).named(comparison.candidate_name)
         executor = self._models.for_searching(request.model)
         with explaining("replay mistakes in the model", "Run `logitdiff compare` for the verdict without a search."):
-            result = search(executor, request, candidate, self._own_recipes)
+            result = search(executor, request, candidate, self._own_mistakes)
         if result.replayed:
             Path(request.replayed_file).write_bytes(result.replayed)
         return Searched(diagnosis=json.dumps(result.diagnosis), has_replayed=result.replayed is not None)

@@ -1,22 +1,28 @@
-"""The mistakes that the reference can be made to commit. docs/guides/diagnose.md lists them.
+"""The mistakes that the reference can be edited to make. docs/guides/diagnose.md lists them.
 
-Each function takes a `Scene` and yields its recipes, for the whole model or for one layer. Where the model lacks what a
-mistake needs, it yields `NotTried`. Two mistakes that compute the same function are one recipe, whose words name both.
+Each public function of these files is a *group* of related mistakes. It takes a `Scope`, which asks for mistakes in the
+whole model or in one layer, and yields a `KnownMistake` for each. Where the model lacks what the group needs, it yields
+`NotTried`. Rare mistakes are yielded only for the whole model, since trying one in each layer costs a trial for each.
+
+Two mistakes that compute the same function are one entry, whose description names both. As two, they would always tie.
+
+To add a group, write such a function, and put it in one of the three lists below.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from ..recipes import Recipes, Scene
+from ..mistakes import Entries, Scope
 from . import attention, ends, norms, positions, rope, routing, weights
+from .weights import IN_EVERY_LAYER as IN_EVERY_LAYER
 
-Family = Callable[[Scene], Recipes]
+Group = Callable[[Scope], Entries]
 
-# These start at a position, so they are tried first where the error does.
-WITH_AN_ONSET: list[Family] = [attention.windows, attention.lost_cache, positions.restarts]
+# These begin to act at some position. They are tried at the positions where the error starts.
+WITH_AN_ONSET: list[Group] = [attention.windows, attention.lost_cache, positions.restarts]
 
-OF_THE_WHOLE_MODEL: list[Family] = [
+OF_THE_WHOLE_MODEL: list[Group] = [
     ends.logits,
     ends.tokens,
     ends.padding,
@@ -30,7 +36,7 @@ OF_THE_WHOLE_MODEL: list[Family] = [
 ]
 
 # These are tried in all layers at once, and then in each.
-OF_A_LAYER: list[Family] = [
+OF_A_LAYER: list[Group] = [
     attention.scale,
     attention.masks,
     attention.shared_heads,
@@ -42,7 +48,13 @@ OF_A_LAYER: list[Family] = [
     weights.swapped,
     weights.fused_order,
     weights.lost_biases,
-    weights.weak_parts,
+    weights.lost_or_scaled_parts,
     routing.gates,
+    routing.expert_count,
     routing.misplaced_experts,
 ]
+
+
+def entries(groups: Iterable[Group], scope: Scope) -> Entries:
+    for group in groups:
+        yield from group(scope)

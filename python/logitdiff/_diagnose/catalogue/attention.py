@@ -6,178 +6,197 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch import Tensor
 
 from ..attention import AttentionCall, AttentionEdit, is_editable
-from ..recipes import NotTried, Number, Recipe, Recipes, Scene
-from ..replay import Replay
+from ..edits import ModelEdits
+from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope
 
-NOT_EDITABLE = "the model does not compute attention through transformers' interface"
-_CACHE_BLOCKS = (1, 8, 16, 32, 64, 128, 256)
-
-
-def can_edit(scene: Scene) -> bool:
-    return any(is_editable(block.attention) for block in scene.anatomy.scope(scene.layer))
+# The numbers of tokens in a block of a paged KV cache that are tried.
+_CACHE_BLOCK_SIZES = (1, 8, 16, 32, 64, 128, 256)
 
 
-def editing(scene: Scene, edit: AttentionEdit) -> Callable[[Replay], None]:
-    blocks = [block for block in scene.anatomy.scope(scene.layer) if is_editable(block.attention)]
-    return lambda replay: replay.attention(blocks, edit)
+def can_edit_attention(scope: Scope) -> bool:
+    return any(is_editable(block.attention) for block in scope.blocks)
 
 
-def scale(scene: Scene) -> Recipes:
-    if not can_edit(scene):
-        yield NotTried("the attention scale, masks, the cache and shared heads", NOT_EDITABLE)
+def _in_attention(scope: Scope, edit: AttentionEdit) -> Callable[[ModelEdits], None]:
+    """The `edit_model` of a mistake that applies `edit` to each attention call in the scope."""
+    blocks = [block for block in scope.blocks if is_editable(block.attention)]
+    return partial(ModelEdits.edit_attention, blocks=blocks, edit=edit)
+
+
+def scale(scope: Scope) -> Entries:
+    if not can_edit_attention(scope):
+        # This is said once for all the groups of this file.
+        reason = "the model does not compute attention through transformers' interface"
+        yield NotTried("the attention scale, masks, the cache and shared heads", reason)
         return
 
-    def commit(replay: Replay, factor: float) -> None:
-        editing(scene, lambda call: setattr(call, "scale", call.scale * factor))(replay)
-
-    anatomy = scene.anatomy
-    head_size = anatomy.setting("head_dim") or anatomy.setting("hidden_size") // anatomy.heads
-    own = getattr(anatomy.blocks[scene.layer or 0].attention, "scaling", None) or head_size**-0.5
-    usual = (1.0, head_size**-0.5, 1 / head_size, anatomy.setting("hidden_size") ** -0.5)
-    yield Recipe(
+    parts = scope.parts
+    head_size = parts.setting("head_dim") or parts.setting("hidden_size") // parts.heads
+    correct_scale = getattr(scope.blocks[0].attention, "scaling", None) or head_size**-0.5
+    usual_scales = (1.0, head_size**-0.5, 1 / head_size, parts.setting("hidden_size") ** -0.5)
+    yield KnownMistake(
         "attention-scale",
         "multiplies the attention scores by a further {value}",
         "the attention scale: which size it comes from, and whether it is applied once. A scaled Q or K does the same",
-        commit,
-        Number(1.0, [other / own for other in usual]),
-        layer=scene.layer,
+        partial(_scale_scores_in, scope),
+        FreeParameter(1.0, [usual / correct_scale for usual in usual_scales]),
+        layer=scope.layer,
     )
-    if scene.layer is None:
+    if scope.layer is None:
         look_at = "scale_attn_by_inverse_layer_idx, or Megatron's apply_query_key_layer_scaling"
         for verb, power in (("divides", -1), ("multiplies", 1)):
             does = f"{verb} the attention scores by the layer's number"
-            yield Recipe("attention-scale", does, look_at, partial(_scaled_by_depth, power))
-    if anatomy.setting("attn_logit_softcapping"):
-        uncapped = editing(scene, lambda call: call.options.update(softcap=None))
-        yield Recipe(
-            "attention-scale", "does not cap the attention scores", "the kernel's soft cap", uncapped, layer=scene.layer
-        )
+            yield KnownMistake("attention-scale", does, look_at, partial(_scale_scores_by_depth, power))
+    if parts.setting("attn_logit_softcapping"):
+        does, look_at = "does not cap the attention scores", "the kernel's soft cap"
+        yield KnownMistake("attention-scale", does, look_at, _in_attention(scope, _drop_cap), layer=scope.layer)
 
 
-def _scaled_by_depth(power: int, replay: Replay) -> None:
-    def rescale(factor: float, call: AttentionCall) -> None:
-        call.scale *= factor
+def _scale_scores(factor: float, call: AttentionCall) -> None:
+    call.scale *= factor
 
-    for block in replay.anatomy.blocks:
+
+def _scale_scores_in(scope: Scope, edits: ModelEdits, factor: float) -> None:
+    edit_model = _in_attention(scope, partial(_scale_scores, factor))
+    edit_model(edits)
+
+
+def _scale_scores_by_depth(power: int, edits: ModelEdits) -> None:
+    for block in edits.parts.blocks:
         if is_editable(block.attention):
-            replay.attention([block], partial(rescale, (block.number + 1) ** power))
+            edits.edit_attention([block], partial(_scale_scores, (block.layer + 1) ** power))
 
 
-def masks(scene: Scene) -> Recipes:
-    if not can_edit(scene):
+def _drop_cap(call: AttentionCall) -> None:
+    call.options["softcap"] = None
+
+
+def masks(scope: Scope) -> Entries:
+    if not can_edit_attention(scope):
         return
-
-    def showing(where: Callable[[Tensor, Tensor], Tensor]) -> AttentionEdit:
-        return lambda call: call.show(where(*call.positions()))
-
-    def hiding(where: Callable[[Tensor, Tensor], Tensor]) -> AttentionEdit:
-        return lambda call: call.hide(where(*call.positions()))
-
-    edits = {
-        "lets each token see the next one": showing(lambda query, key: key == query + 1),
-        "has no causal mask": showing(lambda query, key: key > query),
-    }
-    if scene.layer is None:
-        edits["hides each token from itself"] = hiding(lambda query, key: (key == query) & (query > 0))
-        edits["hides the first token from the others"] = hiding(lambda query, key: (key == 0) & (query > 0))
-    for does, edit in edits.items():
-        yield Recipe("mask", does, "how the causal mask is built", editing(scene, edit), layer=scene.layer)
+    mask_edits = {"lets each token see the next one": _show_next_token, "has no causal mask": _show_later_tokens}
+    if scope.layer is None:
+        mask_edits["hides each token from itself"] = _hide_own_token
+        mask_edits["hides the first token from the others"] = _hide_first_token
+    for does, edit in mask_edits.items():
+        yield KnownMistake("mask", does, "how the causal mask is built", _in_attention(scope, edit), layer=scope.layer)
 
 
-def windows(scene: Scene) -> Recipes:
-    if not can_edit(scene):
+def _show_next_token(call: AttentionCall) -> None:
+    query, key = call.positions()
+    call.show(key == query + 1)
+
+
+def _show_later_tokens(call: AttentionCall) -> None:
+    query, key = call.positions()
+    call.show(key > query)
+
+
+def _hide_own_token(call: AttentionCall) -> None:
+    query, key = call.positions()
+    call.hide((key == query) & (query > 0))
+
+
+def _hide_first_token(call: AttentionCall) -> None:
+    query, key = call.positions()
+    call.hide((key == 0) & (query > 0))
+
+
+def windows(scope: Scope) -> Entries:
+    if not can_edit_attention(scope):
         return
-
-    def window(size: int, call: AttentionCall) -> None:
-        query, key = call.positions()
-        call.hide(query - key >= size)
-
-    def widened(size: int, call: AttentionCall) -> None:
-        query, key = call.positions()
-        call.show((query >= key) & (query - key < size))
-
     look_at = "the sliding window: its size, whether it counts the token itself, and which layers have it"
-    own = scene.anatomy.setting("sliding_window")
-    model_has = f", and the model's is {own}" if own else ", and the model has none"
-    for size in scene.onsets:
-        commit = editing(scene, partial(window, size))
-        yield Recipe(
-            "mask", "has a window of {value} tokens" + model_has, look_at, commit, value=size, layer=scene.layer
-        )
-    if own in scene.onsets:
-        commit = editing(scene, partial(widened, own + 1))
-        yield Recipe(
-            "mask", "has a window of {value} tokens" + model_has, look_at, commit, value=own + 1, layer=scene.layer
-        )
-        commit = editing(scene, partial(widened, max(map(len, scene.sequences))))
-        yield Recipe("mask", "has no sliding window" + model_has, look_at, commit, layer=scene.layer)
+    correct_size = scope.parts.setting("sliding_window")
+    model_has = f", and the model's is {correct_size}" if correct_size else ", and the model has none"
+    has_window = "has a window of {value} tokens" + model_has
+
+    # A window that is too narrow first hides a token at the position that equals its size.
+    for size in scope.onsets:
+        narrowed = _in_attention(scope, partial(_narrow_window, size))
+        yield KnownMistake("mask", has_window, look_at, narrowed, value=size, layer=scope.layer)
+    # One that is too wide first shows one at the position that equals the model's size.
+    if correct_size in scope.onsets:
+        one_wider = _in_attention(scope, partial(_widen_window, correct_size + 1))
+        yield KnownMistake("mask", has_window, look_at, one_wider, value=correct_size + 1, layer=scope.layer)
+        unbounded = _in_attention(scope, partial(_widen_window, max(map(len, scope.sequences))))
+        yield KnownMistake("mask", "has no sliding window" + model_has, look_at, unbounded, layer=scope.layer)
 
 
-def lost_cache(scene: Scene) -> Recipes:
-    if not can_edit(scene):
+def _narrow_window(size: int, call: AttentionCall) -> None:
+    query, key = call.positions()
+    call.hide(query - key >= size)
+
+
+def _widen_window(size: int, call: AttentionCall) -> None:
+    query, key = call.positions()
+    call.show((query >= key) & (query - key < size))
+
+
+def lost_cache(scope: Scope) -> Entries:
+    if not can_edit_attention(scope):
         return
-
-    def chunked(size: int, call: AttentionCall) -> None:
-        query, key = call.positions()
-        call.hide(query // size != key // size)
-
-    def zeroed(start: int, end: int, call: AttentionCall) -> None:
-        """Later tokens see a further copy of those slots that holds zeros, and not the slots themselves."""
-        query, key = call.positions()
-        copy_mask = call.mask[..., start:end].masked_fill(query < end, torch.finfo(call.mask.dtype).min)
-        call.hide((query >= end) & (key >= start) & (key < end))
-        call.mask = torch.cat([call.mask, copy_mask], -1)
-        call.key = torch.cat([call.key, torch.zeros_like(call.key[:, :, start:end])], 2)
-        call.value = torch.cat([call.value, torch.zeros_like(call.value[:, :, start:end])], 2)
-
-    for end in scene.onsets:
-        look_at = "how the cache is passed from one prefill chunk to the next"
-        commit = editing(scene, partial(chunked, end))
-        yield Recipe(
+    for onset in scope.onsets:
+        yield KnownMistake(
             "cache",
             "forgets earlier keys and values every {value} tokens",
-            look_at,
-            commit,
-            value=end,
-            layer=scene.layer,
+            "how the cache is passed from one prefill chunk to the next",
+            _in_attention(scope, partial(_hide_earlier_chunks, onset)),
+            value=onset,
+            layer=scope.layer,
         )
-        for start in sorted({max(end - size, 0) for size in _CACHE_BLOCKS}) if scene.layer is None else ():
-            does = f"finds zeros in the cache at positions {start} to {end - 1}"
-            yield Recipe(
+        if scope.layer is not None:
+            continue
+        for start in sorted({max(onset - size, 0) for size in _CACHE_BLOCK_SIZES}):
+            yield KnownMistake(
                 "cache",
-                does,
+                f"finds zeros in the cache at positions {start} to {onset - 1}",
                 "the block table, and where that block is written",
-                editing(scene, partial(zeroed, start, end)),
+                _in_attention(scope, partial(_zero_cache_block, start, onset)),
             )
 
 
-def shared_heads(scene: Scene) -> Recipes:
-    if not can_edit(scene):
+def _hide_earlier_chunks(size: int, call: AttentionCall) -> None:
+    query, key = call.positions()
+    call.hide(query // size != key // size)
+
+
+def _zero_cache_block(start: int, end: int, call: AttentionCall) -> None:
+    """Tokens from `end` on find zeros as the keys and values of `start` to `end`, and earlier ones the true values.
+
+    One call cannot hold two values for a position. So zeros are appended as further keys and values, and the mask shows
+    the later tokens those in place of the true ones.
+    """
+    query, key = call.positions()
+    mask_of_zeros = call.mask[..., start:end].masked_fill(query < end, torch.finfo(call.mask.dtype).min)
+    call.hide((query >= end) & (key >= start) & (key < end))
+    call.mask = torch.cat([call.mask, mask_of_zeros], -1)
+    call.key = torch.cat([call.key, torch.zeros_like(call.key[:, :, start:end])], 2)
+    call.value = torch.cat([call.value, torch.zeros_like(call.value[:, :, start:end])], 2)
+
+
+def shared_heads(scope: Scope) -> Entries:
+    """Mistakes in grouped-query attention."""
+    if not can_edit_attention(scope):
         return
-    shared = scene.anatomy.setting("num_key_value_heads") or scene.anatomy.heads
-    if not 1 < shared < scene.anatomy.heads:
+    kv_heads = scope.parts.setting("num_key_value_heads") or scope.parts.heads
+    if not 1 < kv_heads < scope.parts.heads:
         yield NotTried("how heads share keys and values", "the model has no groups of heads")
         return
 
-    def tiled(call: AttentionCall) -> None:
-        copies = call.query.shape[1] // call.key.shape[1]
-        call.key, call.value = call.key.repeat(1, copies, 1, 1), call.value.repeat(1, copies, 1, 1)
-
-    def first_only(call: AttentionCall) -> None:
-        call.key, call.value = call.key[:, :1], call.value[:, :1]
-
     look_at = "how keys and values are repeated for the query heads: each in turn (repeat_interleave), not tiled"
-    yield Recipe(
-        "kv-heads",
-        "gives the query heads their keys and values in rotation",
-        look_at,
-        editing(scene, tiled),
-        layer=scene.layer,
-    )
-    if scene.layer is None:
-        yield Recipe(
-            "kv-heads", "gives every query head the first keys and values", look_at, editing(scene, first_only)
-        )
+    does = "gives the query heads their keys and values in rotation"
+    yield KnownMistake("kv-heads", does, look_at, _in_attention(scope, _tile_kv_heads), layer=scope.layer)
+    if scope.layer is None:
+        does = "gives every query head the first keys and values"
+        yield KnownMistake("kv-heads", does, look_at, _in_attention(scope, _keep_first_kv_head))
+
+
+def _tile_kv_heads(call: AttentionCall) -> None:
+    copies = call.query.shape[1] // call.key.shape[1]
+    call.key, call.value = call.key.repeat(1, copies, 1, 1), call.value.repeat(1, copies, 1, 1)
+
+
+def _keep_first_kv_head(call: AttentionCall) -> None:
+    call.key, call.value = call.key[:, :1], call.value[:, :1]

@@ -2,117 +2,135 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..recipes import NotTried, Number, Recipe, Recipes, Scene
-from ..replay import Feed, Replay
-
-
-def _feeding(edit: Callable[[Feed, int], None]) -> Callable[[Replay], None]:
-    return lambda replay: replay.feed(edit)
+from ..edits import ModelEdits, ModelInput
+from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope
 
 
-def _token_id(scene: Scene, name: str) -> int | None:
-    token = scene.anatomy.setting(name)
-    return None if token is None else int(token[0] if isinstance(token, list) else token)
+def _token_id(scope: Scope, setting: str) -> int | None:
+    token = scope.parts.setting(setting)
+    if isinstance(token, list):
+        token = token[0]
+    return None if token is None else int(token)
 
 
-def tokens(scene: Scene) -> Recipes:
+def tokens(scope: Scope) -> Entries:
     look_at = "add_special_tokens, and whether the chat template has a BOS already"
-    bos = _token_id(scene, "bos_token_id")
+    bos = _token_id(scope, "bos_token_id")
     if bos is None:
         yield NotTried("an added BOS", "the model's configuration names none")
     else:
-        does = (
-            "reads the BOS twice" if scene.sequences[0][0] == bos else "reads a BOS that is not among its saved tokens"
-        )
-        yield Recipe("input", does, look_at, _feeding(lambda feed, _: feed.prefix([bos])))
-
-    def without_first(feed: Feed, _sequence: int) -> None:
-        if len(feed.tokens) > 1:
-            feed.tokens, feed.rows = feed.tokens[1:], [max(row - 1, 0) for row in feed.rows]
-
-    yield Recipe("input", "does not read its first token", look_at, _feeding(without_first))
+        has_bos = scope.sequences[0][0] == bos
+        does = "reads the BOS twice" if has_bos else "reads a BOS that is not among its saved tokens"
+        yield KnownMistake("input", does, look_at, partial(_prepend_token, bos))
+    yield KnownMistake("input", "does not read its first token", look_at, _drop_first_token)
 
 
-def padding(scene: Scene) -> Recipes:
-    longest = max(map(len, scene.sequences))
-    if all(len(sequence) == longest for sequence in scene.sequences):
+def _prepend_token(token: int, edits: ModelEdits) -> None:
+    edits.edit_model_input(partial(ModelInput.prepend, tokens=[token]))
+
+
+def _drop_first_token(edits: ModelEdits) -> None:
+    def edit(model_input: ModelInput) -> None:
+        if len(model_input.tokens) > 1:
+            model_input.tokens = model_input.tokens[1:]
+            model_input.rows = [max(row - 1, 0) for row in model_input.rows]
+
+    edits.edit_model_input(edit)
+
+
+def padding(scope: Scope) -> Entries:
+    """The port ran its sequences as one batch, padded on the left, and did not mask the padding."""
+    if len({len(sequence) for sequence in scope.sequences}) == 1:
         return
-
-    def padded(token: int, is_counted: bool, feed: Feed, sequence: int) -> None:
-        count = longest - len(scene.sequences[sequence])
-        feed.prefix([token] * count)
-        if not is_counted and "position_ids" in scene.anatomy.arguments:
-            feed.positions = (torch.arange(len(feed.tokens)) - count).clamp_min(0)
-
-    for token in sorted({0, _token_id(scene, "pad_token_id") or 0, _token_id(scene, "eos_token_id") or 0}):
-        for is_counted in (False, True):
-            does = f"attends to the padding (id {token}) on the left" + (
-                ", and counts it in its positions" if is_counted else ""
-            )
-            yield Recipe(
-                "mask",
-                does,
-                "whether the attention mask of a batch reaches the model",
-                _feeding(partial(padded, token, is_counted)),
-            )
+    look_at = "whether the attention mask of a batch reaches the model"
+    for token in sorted({0, _token_id(scope, "pad_token_id") or 0, _token_id(scope, "eos_token_id") or 0}):
+        does = f"attends to the padding (id {token}) on the left"
+        yield KnownMistake("mask", does, look_at, partial(_pad_on_the_left, scope, token, counts_padding=False))
+        does += ", and counts it in its positions"
+        yield KnownMistake("mask", does, look_at, partial(_pad_on_the_left, scope, token, counts_padding=True))
 
 
-def embedding_scale(scene: Scene) -> Recipes:
-    if not scene.anatomy.embeddings:
+def _pad_on_the_left(scope: Scope, token: int, edits: ModelEdits, *, counts_padding: bool) -> None:
+    def edit(model_input: ModelInput) -> None:
+        count = scope.padding_of(model_input.sequence)
+        model_input.prepend([token] * count)
+        if not counts_padding and "position_ids" in scope.parts.forward_arguments:
+            model_input.positions = (torch.arange(len(model_input.tokens)) - count).clamp_min(0)
+
+    edits.edit_model_input(edit)
+
+
+def embedding_scale(scope: Scope) -> Entries:
+    parts = scope.parts
+    if not parts.embeddings:
         yield NotTried("the embedding's scale", "the model has no nn.Embedding")
         return
-    embedding, *others = scene.anatomy.embeddings
-    root = embedding.embedding_dim**0.5
-    yield Recipe(
+    of_tokens, *of_positions = parts.embeddings
+    root = of_tokens.embedding_dim**0.5
+    yield KnownMistake(
         "scale",
         "multiplies the embeddings by a further {value}",
         f"the embedding's multiplier. The square root of its width is {root:.4g}",
-        lambda replay, factor: replay.output(embedding, lambda output: output * factor),
-        Number(1.0, (root, 1 / root, 1 / (scene.anatomy.setting("embedding_multiplier") or 1.0))),
+        partial(_scale_embedding, of_tokens),
+        FreeParameter(1.0, (root, 1 / root, 1 / (parts.setting("embedding_multiplier") or 1.0))),
     )
-    for table in others:
-        tensor = scene.anatomy.name(table.weight)
-        commit = partial(lambda table, replay: replay.output(table, torch.zeros_like), table)
-        yield Recipe(
-            "positions", f"does not add {tensor}", "where position embeddings are added", commit, tensor=tensor
-        )
+    for embedding in of_positions:
+        tensor = parts.name(embedding.weight)
+        does, look_at = f"does not add {tensor}", "where position embeddings are added"
+        yield KnownMistake("positions", does, look_at, partial(_drop_embedding, embedding), tensor=tensor)
 
 
-def logits(scene: Scene) -> Recipes:
-    setting = scene.anatomy.setting
-    yield Recipe(
+def _scale_embedding(embedding: nn.Module, edits: ModelEdits, factor: float) -> None:
+    edits.change_output(embedding, lambda output: output * factor)
+
+
+def _drop_embedding(embedding: nn.Module, edits: ModelEdits) -> None:
+    edits.change_output(embedding, torch.zeros_like)
+
+
+def logits(scope: Scope) -> Entries:
+    parts = scope.parts
+    # The divisors that undo the model's own scale, as a port does that ignores it.
+    usual_divisors = (1 / (parts.setting("logits_scaling") or 1.0), parts.setting("logit_scale") or 1.0)
+    yield KnownMistake(
         "logits",
         "divides the logits by {value}",
         "a temperature, the model's logit scale, or a scaled final norm",
-        lambda replay, divisor: replay.logits(lambda logits: logits / divisor),
-        Number(1.0, (1 / (setting("logits_scaling") or 1.0), setting("logit_scale") or 1.0)),
+        _divide_logits,
+        FreeParameter(1.0, usual_divisors),
     )
-    yield Recipe(
-        "logits",
-        "caps the logits at {value}",
-        "final_logit_softcapping in the configuration",
-        lambda replay, cap: replay.logits(lambda logits: cap * torch.tanh(logits / cap)),
-        Number(None, (15, 30, 50, 200)),
-    )
-    if setting("final_logit_softcapping"):
-        config = scene.anatomy.model.config.get_text_config()
-        yield Recipe(
-            "logits",
-            "does not cap the logits",
-            "final_logit_softcapping in the configuration",
-            lambda replay: replay.set(config, "final_logit_softcapping", None),
-        )
 
-    def shifted(shift: int, logits: Tensor) -> Tensor:
-        return logits[(torch.arange(len(logits)) + shift).clamp(0, len(logits) - 1)]
+    look_at = "final_logit_softcapping in the configuration"
+    cap = FreeParameter(correct=None, usual=(15, 30, 50, 200))
+    yield KnownMistake("logits", "caps the logits at {value}", look_at, _cap_logits, cap)
+    if parts.setting("final_logit_softcapping"):
+        yield KnownMistake("logits", "does not cap the logits", look_at, _drop_cap)
 
+    look_at = "logits that are paired with labels, or a buffer read a step late"
     for shift in (1, -1, 2, -2):
         does = f"gives at each position the row of position t{shift:+}"
-        commit = partial(lambda shift, replay: replay.logits(partial(shifted, shift)), shift)
-        yield Recipe("logits", does, "logits that are paired with labels, or a buffer read a step late", commit)
+        yield KnownMistake("logits", does, look_at, partial(_shift_rows, shift))
+
+
+def _divide_logits(edits: ModelEdits, divisor: float) -> None:
+    edits.change_logits(lambda logits: logits / divisor)
+
+
+def _cap_logits(edits: ModelEdits, cap: float) -> None:
+    edits.change_logits(lambda logits: cap * torch.tanh(logits / cap))
+
+
+def _drop_cap(edits: ModelEdits) -> None:
+    edits.set_attribute(edits.parts.model.config.get_text_config(), "final_logit_softcapping", None)
+
+
+def _shift_rows(shift: int, edits: ModelEdits) -> None:
+    def shifted(logits: Tensor) -> Tensor:
+        return logits[(torch.arange(len(logits)) + shift).clamp(0, len(logits) - 1)]
+
+    edits.change_logits(shifted)

@@ -1,4 +1,4 @@
-"""Mistakes in the numbers that tokens get as their positions."""
+"""Mistakes in the position ids that tokens get."""
 
 from __future__ import annotations
 
@@ -8,56 +8,64 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from ..recipes import NotTried, Recipe, Recipes, Scene
-from ..replay import Feed, Replay
+from ..edits import Change, ModelEdits, ModelInput
+from ..mistakes import Entries, KnownMistake, NotTried, Scope
 
-_LOOK_AT = "how the position ids are made"
+# Each takes the position at which the mistake starts and the correct ids, and gives the port's ids.
+_CHANGES_FROM_A_POSITION: dict[str, Callable[[int, Tensor], Tensor]] = {
+    "starts its positions again every {value} tokens": lambda start, ids: ids % start,
+    "holds its positions still from {value} on": lambda start, ids: ids.clamp_max(start - 1),
+    "is one position ahead from {value} on": lambda start, ids: ids + (ids >= start),
+    "is one position behind from {value} on": lambda start, ids: ids - (ids >= start).long(),
+}
 
 
-def _renumbering(change: Callable[[Tensor], Tensor]) -> Callable[[Replay], None]:
-    def edit(feed: Feed, _sequence: int) -> None:
-        feed.positions = change(torch.arange(len(feed.tokens)) if feed.positions is None else feed.positions)
-
-    return lambda replay: replay.feed(edit)
-
-
-def numbering(scene: Scene) -> Recipes:
-    if "position_ids" not in scene.anatomy.arguments:
+def numbering(scope: Scope) -> Entries:
+    if "position_ids" not in scope.parts.forward_arguments:
         yield NotTried("position ids", "the model takes none")
         return
-    yield Recipe("positions", "gives every token position 0", _LOOK_AT, _renumbering(torch.zeros_like))
-    yield Recipe(
-        "positions", "holds the position ids in bf16", _LOOK_AT, _renumbering(lambda ids: ids.bfloat16().long())
-    )
+    look_at = "how the position ids are made"
+    yield KnownMistake("positions", "gives every token position 0", look_at, partial(_renumber, torch.zeros_like))
+    yield KnownMistake("positions", "holds the position ids in bf16", look_at, partial(_renumber, _round_to_bf16))
+
     # RoPE sees only distances, so an offset shows only where positions are learnt.
-    if scene.anatomy.rotaries:
+    if scope.parts.rotaries:
         return
     for offset in (1, 2, -1):
-        commit = _renumbering(partial(lambda offset, ids: (ids + offset).clamp_min(0), offset))
-        yield Recipe("positions", "counts positions from {value}", _LOOK_AT, commit, value=offset)
-
-    def from_the_padding(feed: Feed, sequence: int) -> None:
-        padding = max(map(len, scene.sequences)) - len(scene.sequences[sequence])
-        feed.positions = torch.arange(len(feed.tokens)) + padding
-
-    yield Recipe(
-        "positions",
-        "counts the padding on the left in its positions",
-        _LOOK_AT,
-        lambda replay: replay.feed(from_the_padding),
-    )
+        add_offset = partial(_renumber, partial(_add_offset, offset))
+        yield KnownMistake("positions", "counts positions from {value}", look_at, add_offset, value=offset)
+    does = "counts the padding on the left in its positions"
+    yield KnownMistake("positions", does, look_at, partial(_count_padding, scope))
 
 
-def restarts(scene: Scene) -> Recipes:
-    if "position_ids" not in scene.anatomy.arguments or scene.layer is not None:
+def restarts(scope: Scope) -> Entries:
+    if "position_ids" not in scope.parts.forward_arguments or scope.layer is not None:
         return
-    changes: dict[str, Callable[[int, Tensor], Tensor]] = {
-        "starts its positions again every {value} tokens": lambda start, ids: ids % start,
-        "holds its positions still from {value} on": lambda start, ids: ids.clamp_max(start - 1),
-        "is one position ahead from {value} on": lambda start, ids: ids + (ids >= start),
-        "is one position behind from {value} on": lambda start, ids: ids - (ids >= start).long(),
-    }
-    for start in scene.onsets:
-        for does, change in changes.items():
-            look_at = "the offset of the position ids in a later chunk, or in decoding"
-            yield Recipe("positions", does, look_at, _renumbering(partial(change, start)), value=start)
+    look_at = "the offset of the position ids in a later chunk, or in decoding"
+    for start in scope.onsets:
+        for does, change in _CHANGES_FROM_A_POSITION.items():
+            yield KnownMistake("positions", does, look_at, partial(_renumber, partial(change, start)), value=start)
+
+
+def _renumber(change: Change, edits: ModelEdits) -> None:
+    def edit(model_input: ModelInput) -> None:
+        if model_input.positions is None:
+            model_input.positions = torch.arange(len(model_input.tokens))
+        model_input.positions = change(model_input.positions)
+
+    edits.edit_model_input(edit)
+
+
+def _round_to_bf16(ids: Tensor) -> Tensor:
+    return ids.bfloat16().long()
+
+
+def _add_offset(offset: int, ids: Tensor) -> Tensor:
+    return (ids + offset).clamp_min(0)
+
+
+def _count_padding(scope: Scope, edits: ModelEdits) -> None:
+    def edit(model_input: ModelInput) -> None:
+        model_input.positions = torch.arange(len(model_input.tokens)) + scope.padding_of(model_input.sequence)
+
+    edits.edit_model_input(edit)

@@ -11,154 +11,186 @@ import torch
 from torch import Tensor, nn
 
 from ..attention import AttentionCall
-from ..recipes import NotTried, Number, Recipe, Recipes, Scene, show
-from ..replay import Replay
-from .attention import can_edit
+from ..edits import Change, ModelEdits
+from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope, format_number
+from .attention import can_edit_attention
 
 _USUAL_BASES = (1e4, 1e5, 5e5, 1e6)
 
+# Takes queries or keys, and the cosine and sine of each pair of channels. Gives them rotated.
+Rotation = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-def frequencies(scene: Scene) -> Recipes:
-    rotaries = [rotary for rotary in scene.anatomy.rotaries if _settings(getattr(rotary, "config", None))]
+
+def frequencies(scope: Scope) -> Entries:
+    rotaries = [rotary for rotary in scope.parts.rotaries if _rope_settings(getattr(rotary, "config", None))]
     if not rotaries:
         yield NotTried("RoPE", "the model has no rotary embedding of transformers")
         return
+    all_settings = _rope_settings(rotaries[0].config)
 
-    def rebuilt(replay: Replay, **changes: Any) -> None:
-        for rotary in rotaries:
-            config = copy.deepcopy(rotary.config)
-            for settings in _settings(config):
-                settings.update(changes)
-            replay.instead(rotary, type(rotary)(config).to(next(rotary.buffers()).device).forward)
-
-    settings = _settings(rotaries[0].config)
-    bases = sorted({float(each["rope_theta"]) for each in settings})
-    yield Recipe(
+    bases = sorted({float(settings["rope_theta"]) for settings in all_settings})
+    yield KnownMistake(
         "rope",
-        "uses a RoPE base of {value}, and the model's is " + " and ".join(map(show, bases)),
+        "uses a RoPE base of {value}, and the model's is " + " and ".join(map(format_number, bases)),
         "where the port reads rope_theta from the configuration",
-        lambda replay, base: rebuilt(replay, rope_theta=base),
-        Number(bases[0] if len(bases) == 1 else None, [*_USUAL_BASES, *bases], nudge=1.2),
+        partial(_set_setting, rotaries, "rope_theta"),
+        FreeParameter(bases[0] if len(bases) == 1 else None, [*_USUAL_BASES, *bases], step_factor=1.2),
     )
-    if any(each.get("rope_type", "default") != "default" for each in settings):
-        yield Recipe(
-            "rope",
-            "ignores the model's RoPE scaling",
-            "where the port reads rope_scaling",
-            partial(rebuilt, rope_type="default"),
-        )
-    yield Recipe(
+    if any(settings.get("rope_type", "default") != "default" for settings in all_settings):
+        unscaled = partial(_set_setting, rotaries, "rope_type", value="default")
+        yield KnownMistake("rope", "ignores the model's RoPE scaling", "where the port reads rope_scaling", unscaled)
+    yield KnownMistake(
         "rope",
         "scales RoPE linearly by {value}, dividing every position by that",
         "rope_scaling and its factor",
-        lambda replay, factor: _change_frequencies(replay, lambda frequencies: frequencies / factor),
-        Number(1.0, (2, 4, 8), nudge=1.02),
+        _divide_frequencies,
+        FreeParameter(1.0, (2, 4, 8), step_factor=1.02),
     )
-    own_share = min(each.get("partial_rotary_factor", 1.0) for each in settings)
-    for share in sorted({0.25, 0.5, 1.0} - {own_share}) if own_share < 1 else ():
-        yield Recipe(
-            "rope",
-            f"rotates {share:.0%} of each head, and the model {own_share:.0%}",
-            "partial_rotary_factor or rotary_pct",
-            partial(rebuilt, partial_rotary_factor=share),
-            value=share,
-        )
+
+    correct_share = min(settings.get("partial_rotary_factor", 1.0) for settings in all_settings)
+    if correct_share < 1:
+        for share in sorted({0.25, 0.5, 1.0} - {correct_share}):
+            yield KnownMistake(
+                "rope",
+                f"rotates {share:.0%} of each head, and the model {correct_share:.0%}",
+                "partial_rotary_factor or rotary_pct",
+                partial(_set_setting, rotaries, "partial_rotary_factor", value=share),
+                value=share,
+            )
 
 
-def _settings(config: Any) -> list[dict[str, Any]]:
-    """The dicts that hold a base: one, or one for each kind of layer."""
+def _rope_settings(config: Any) -> list[dict[str, Any]]:
+    """The dicts of a configuration that hold a base: one, or one for each kind of layer."""
     parameters = getattr(config, "rope_parameters", None) or {}
     return [each for each in (parameters, *parameters.values()) if isinstance(each, dict) and "rope_theta" in each]
 
 
-def _change_frequencies(replay: Replay, change: Callable[[Tensor], Tensor]) -> None:
-    for rotary in replay.anatomy.rotaries:
-        # Another mistake may have put a new module's `forward` in its place.
-        for name, buffer in rotary.forward.__self__.named_buffers():
+def _set_setting(rotaries: list[nn.Module], name: str, edits: ModelEdits, value: Any) -> None:
+    """A rotary embedding reads its settings only when it is built, so a new one is built to stand in for it."""
+    for rotary in rotaries:
+        config = copy.deepcopy(rotary.config)
+        for settings in _rope_settings(config):
+            settings[name] = value
+        rebuilt = type(rotary)(config).to(next(rotary.buffers()).device)
+        edits.replace_forward(rotary, rebuilt.forward)
+
+
+def _change_frequencies(edits: ModelEdits, change: Change) -> None:
+    for rotary in edits.parts.rotaries:
+        # Another mistake may have put a rebuilt module in its place.
+        in_use = rotary.forward.__self__
+        for name, buffer in in_use.named_buffers():
             if name.endswith("inv_freq"):
-                replay.weight(buffer, change(buffer.data))
+                edits.set_weight(buffer, change(buffer.data))
 
 
-def angles(scene: Scene) -> Recipes:
-    rotaries = [rotary for rotary in scene.anatomy.rotaries if hasattr(rotary, "inv_freq")]
+def _divide_frequencies(edits: ModelEdits, factor: float) -> None:
+    _change_frequencies(edits, lambda frequencies: frequencies / factor)
+
+
+def angles(scope: Scope) -> Entries:
+    """The port holds in 16 bits what must stay in fp32."""
+    rotaries = [rotary for rotary in scope.parts.rotaries if hasattr(rotary, "inv_freq")]
     if not rotaries:
         return
-
-    def rounded_angles(dtype: torch.dtype, replay: Replay) -> None:
-        def hook(rotary: nn.Module, given: tuple[Tensor, ...], named: dict[str, Tensor], output: Any) -> Any:
-            positions = named["position_ids"] if "position_ids" in named else given[1]
-            halves = (positions[..., None].float() * rotary.inv_freq.float()).to(dtype).float()
-            whole = halves.repeat(1, 1, output[0].shape[-1] // halves.shape[-1])
-            size = getattr(rotary, "attention_scaling", 1.0)
-            return (whole.cos() * size).to(output[0].dtype), (whole.sin() * size).to(output[0].dtype)
-
-        for rotary in rotaries:
-            replay.enter_context(rotary.register_forward_hook(hook, with_kwargs=True))
-
-    def rounded_frequencies(dtype: torch.dtype, replay: Replay) -> None:
-        _change_frequencies(replay, lambda frequencies: frequencies.to(dtype).to(frequencies.dtype))
-
-    def both(dtype: torch.dtype, replay: Replay) -> None:
-        rounded_frequencies(dtype, replay)
-        rounded_angles(dtype, replay)
-
+    look_at = "RoPE's frequencies and angles, which must stay in fp32 when the model is cast"
     for name, dtype in (("bf16", torch.bfloat16), ("fp16", torch.float16)):
-        look_at = "RoPE's frequencies and angles, which must stay in fp32 when the model is cast"
-        yield Recipe("rope", f"rounds RoPE's angles to {name}", look_at, partial(rounded_angles, dtype))
-        yield Recipe("rope", f"rounds RoPE's frequencies to {name}", look_at, partial(rounded_frequencies, dtype))
-        yield Recipe("rope", f"computes RoPE's frequencies and angles in {name}", look_at, partial(both, dtype))
+        yield KnownMistake("rope", f"rounds RoPE's angles to {name}", look_at, partial(_round_angles, rotaries, dtype))
+        yield KnownMistake("rope", f"rounds RoPE's frequencies to {name}", look_at, partial(_round_frequencies, dtype))
+        does = f"computes RoPE's frequencies and angles in {name}"
+        yield KnownMistake("rope", does, look_at, partial(_round_frequencies_and_angles, rotaries, dtype))
 
 
-def layouts(scene: Scene) -> Recipes:
-    if not scene.anatomy.rotaries or not can_edit(scene):
+def _round_angles(rotaries: list[nn.Module], dtype: torch.dtype, edits: ModelEdits) -> None:
+    def recompute(rotary: nn.Module, arguments: tuple[Tensor, ...], named: dict[str, Tensor], output: Any) -> Any:
+        correct_cos = output[0]
+        positions = named["position_ids"] if "position_ids" in named else arguments[1]
+        of_pairs = (positions[..., None].float() * rotary.inv_freq.float()).to(dtype).float()
+        of_channels = of_pairs.repeat(1, 1, correct_cos.shape[-1] // of_pairs.shape[-1])
+        scale = getattr(rotary, "attention_scaling", 1.0)
+        return (of_channels.cos() * scale).to(correct_cos.dtype), (of_channels.sin() * scale).to(correct_cos.dtype)
+
+    for rotary in rotaries:
+        edits.enter_context(rotary.register_forward_hook(recompute, with_kwargs=True))
+
+
+def _round_frequencies(dtype: torch.dtype, edits: ModelEdits) -> None:
+    _change_frequencies(edits, lambda frequencies: frequencies.to(dtype).to(frequencies.dtype))
+
+
+def _round_frequencies_and_angles(rotaries: list[nn.Module], dtype: torch.dtype, edits: ModelEdits) -> None:
+    _round_frequencies(dtype, edits)
+    _round_angles(rotaries, dtype, edits)
+
+
+def layouts(scope: Scope) -> Entries:
+    """The port rotates other pairs of channels, or none."""
+    if not scope.parts.rotaries or not can_edit_attention(scope):
         return
     pairing = "whether RoPE pairs neighbours or halves, and whether Q and K were permuted for it in conversion"
-    layouts: dict[str, tuple[Callable[[Tensor, Tensor, Tensor], Tensor], str]] = {
-        "rotates neighbouring channels together, and the model does not": (_neighbours, pairing),
-        "does not apply RoPE": (lambda x, _cos, _sin: x, "where RoPE is applied to Q and K"),
-    }
-    if scene.layer is None:
-        layouts["rotates the two halves of each head together, and the model does not"] = (_halves, pairing)
-        layouts["permutes Q and K for RoPE once too often"] = (_permuted_again, pairing)
-        layouts["rotates the wrong way"] = (lambda x, cos, sin: _halves(x, cos, -sin), "the sign in rotate_half")
-    for does, (rotate, look_at) in layouts.items():
-        yield Recipe("rope", does, look_at, partial(_own_rotation, scene, rotate), layer=scene.layer)
+    rotations: list[tuple[str, str, Rotation]] = [
+        ("rotates neighbouring channels together, and the model does not", pairing, _rotate_neighbours),
+        ("does not apply RoPE", "where RoPE is applied to Q and K", _do_not_rotate),
+    ]
+    if scope.layer is None:
+        rotations += [
+            ("rotates the two halves of each head together, and the model does not", pairing, _rotate_halves),
+            ("permutes Q and K for RoPE once too often", pairing, _permute_and_rotate_halves),
+            ("rotates the wrong way", "the sign in rotate_half", _rotate_halves_backwards),
+        ]
+    for does, look_at, rotate in rotations:
+        yield KnownMistake("rope", does, look_at, partial(_replace_rotation, scope, rotate), layer=scope.layer)
 
 
-def _own_rotation(scene: Scene, rotate: Callable[[Tensor, Tensor, Tensor], Tensor], replay: Replay) -> None:
-    """Gives the model a rotation by zero, and rotates the queries and keys that come of it."""
-    tables: list[Tensor] = []
+def _replace_rotation(scope: Scope, rotate: Rotation, edits: ModelEdits) -> None:
+    """The model's own rotation is out of a hook's reach. So it gets angles of zero, and ours is applied after it."""
+    # Those of the attention module that is running.
+    cos_and_sin: list[Tensor] = []
 
-    def withhold(_module: nn.Module, given: Any, named: dict[str, Any]) -> Any:
-        cos, sin = tables[:] = named["position_embeddings"]
-        return given, named | {"position_embeddings": (torch.ones_like(cos), torch.zeros_like(sin))}
+    def keep_and_zero_angles(_module: nn.Module, arguments: Any, named: dict[str, Any]) -> Any:
+        cos, sin = named["position_embeddings"]
+        cos_and_sin[:] = [cos, sin]
+        return arguments, named | {"position_embeddings": (torch.ones_like(cos), torch.zeros_like(sin))}
 
-    def edit(call: AttentionCall) -> None:
-        width = tables[0].shape[-1]
-        cos, sin = (table[:, None, :, : width // 2] for table in tables)
-        call.query, call.key = (
-            torch.cat([rotate(x[..., :width], cos, sin), x[..., width:]], -1) for x in (call.query, call.key)
-        )
+    def rotate_queries_and_keys(call: AttentionCall) -> None:
+        call.query = _rotate_leading_channels(rotate, call.query, *cos_and_sin)
+        call.key = _rotate_leading_channels(rotate, call.key, *cos_and_sin)
 
-    blocks = [block for block in scene.anatomy.scope(scene.layer) if block.attention is not None]
-    for attention in (block.attention for block in blocks if block.attention is not None):
-        replay.enter_context(attention.register_forward_pre_hook(withhold, with_kwargs=True))
-    replay.attention(blocks, edit)
+    for block in scope.blocks:
+        if block.attention is not None:
+            edits.enter_context(block.attention.register_forward_pre_hook(keep_and_zero_angles, with_kwargs=True))
+            edits.edit_attention([block], rotate_queries_and_keys)
 
 
-def _rotated(first: Tensor, second: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def _rotate_leading_channels(rotate: Rotation, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """The tables may cover only a part of each head. They hold each angle twice, so their first half is enough."""
+    width = cos.shape[-1]
+    rotated = rotate(x[..., :width], cos[:, None, :, : width // 2], sin[:, None, :, : width // 2])
+    return torch.cat([rotated, x[..., width:]], -1)
+
+
+def _rotate_pairs(first: Tensor, second: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """The order of the channels that come out does not matter, as long as queries and keys share it."""
     return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
 
 
-def _halves(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def _rotate_halves(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     first, second = x.chunk(2, -1)
-    return _rotated(first, second, cos, sin)
+    return _rotate_pairs(first, second, cos, sin)
 
 
-def _neighbours(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    return _rotated(x[..., 0::2], x[..., 1::2], cos, sin)
+def _rotate_halves_backwards(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    return _rotate_halves(x, cos, -sin)
 
 
-def _permuted_again(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    return _halves(torch.stack(x.chunk(2, -1), -1).flatten(-2), cos, sin)
+def _rotate_neighbours(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    return _rotate_pairs(x[..., 0::2], x[..., 1::2], cos, sin)
+
+
+def _permute_and_rotate_halves(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    interleaved = torch.stack(x.chunk(2, -1), -1).flatten(-2)
+    return _rotate_halves(interleaved, cos, sin)
+
+
+def _do_not_rotate(x: Tensor, _cos: Tensor, _sin: Tensor) -> Tensor:
+    return x

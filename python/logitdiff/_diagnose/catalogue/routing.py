@@ -10,97 +10,127 @@ import torch
 from torch import Tensor, nn
 
 from ..._hooks import router_logits
-from ..anatomy import Block
-from ..recipes import NotTried, Recipe, Recipes, Scene
-from ..replay import Replay
+from ..edits import ModelEdits
+from ..mistakes import Entries, KnownMistake, NotTried, Scope
+from ..model_parts import Block
 
-# From the router's logits, the chosen experts and their gates, to other experts and gates.
+# Takes the router's logits [token, expert], and the chosen experts and their gates, both [token, choice]. Gives the
+# experts and gates to use instead.
 Rerouting = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-def reroute(blocks: list[Block], change: Rerouting, replay: Replay) -> None:
-    logits: list[Tensor] = []
+def reroute(blocks: list[Block], change: Rerouting, edits: ModelEdits) -> None:
+    """Changes what the experts are told of the router's choice."""
+    # Those of the router that ran last, which is that of the experts that run next.
+    latest_logits: list[Tensor] = []
 
-    def keep(_router: nn.Module, _given: Any, output: Any) -> None:
-        logits[:] = [router_logits(list(output) if isinstance(output, tuple) else [output]).float()]
+    def after_router(_router: nn.Module, _arguments: Any, output: Any) -> None:
+        latest_logits[:] = [router_logits(list(output) if isinstance(output, tuple) else [output]).float()]
 
-    def before_experts(_experts: nn.Module, given: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        states, chosen, gates, *others = given
-        chosen, new_gates = change(logits[0], chosen, gates.float())
+    def before_experts(_experts: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        states, chosen, gates, *others = arguments
+        chosen, new_gates = change(latest_logits[0], chosen, gates.float())
         return states, chosen, new_gates.to(gates.dtype), *others
 
     for block in blocks:
         assert block.router is not None and block.experts is not None
-        replay.enter_context(block.router.register_forward_hook(keep))
-        replay.enter_context(block.experts.register_forward_pre_hook(before_experts))
+        edits.enter_context(block.router.register_forward_hook(after_router))
+        edits.enter_context(block.experts.register_forward_pre_hook(before_experts))
+
+
+def _blocks_with_experts(scope: Scope) -> list[Block]:
+    return [block for block in scope.blocks if block.experts is not None]
+
+
+def gates(scope: Scope) -> Entries:
+    """The port chooses the right experts, and weighs them wrongly."""
+    blocks = _blocks_with_experts(scope)
+    if not blocks:
+        yield NotTried("routing", "the model has no experts")
+        return
+    reroutings: dict[str, Rerouting] = {"does not normalise the chosen experts' gates": _unnormalised_gates}
+    if scope.layer is None:
+        reroutings |= {
+            "normalises the chosen experts' gates, and the model does not": _normalised_gates,
+            "gives the chosen experts equal gates": _equal_gates,
+            "takes its gates from a sigmoid": _sigmoid_gates,
+            "takes the softmax of its gates twice": _softmax_of_gates,
+        }
+    look_at = "the order of softmax and top-k, and norm_topk_prob"
+    for does, change in reroutings.items():
+        yield KnownMistake("routing", does, look_at, partial(reroute, blocks, change), layer=scope.layer)
 
 
 def _normalised(gates: Tensor) -> Tensor:
     return gates / gates.sum(-1, keepdim=True)
 
 
-def gates(scene: Scene) -> Recipes:
-    blocks = [block for block in scene.anatomy.scope(scene.layer) if block.experts is not None]
-    if not blocks:
-        yield NotTried("routing", "the model has no experts")
+def _unnormalised_gates(logits: Tensor, chosen: Tensor, _gates: Tensor) -> tuple[Tensor, Tensor]:
+    return chosen, logits.softmax(-1).gather(-1, chosen)
+
+
+def _normalised_gates(_logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+    return chosen, _normalised(gates)
+
+
+def _equal_gates(_logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+    return chosen, _normalised(torch.ones_like(gates))
+
+
+def _sigmoid_gates(logits: Tensor, chosen: Tensor, _gates: Tensor) -> tuple[Tensor, Tensor]:
+    return chosen, _normalised(logits.sigmoid().gather(-1, chosen))
+
+
+def _softmax_of_gates(_logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+    return chosen, gates.softmax(-1)
+
+
+def expert_count(scope: Scope) -> Entries:
+    """The port sends each token to too few experts, or too many."""
+    with_top_k = []
+    for block in _blocks_with_experts(scope):
+        with_top_k += [module for module in block.module.modules() if isinstance(vars(module).get("top_k"), int)]
+    if not with_top_k:
         return
-    weighings: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
-        "does not normalise the chosen experts' gates": lambda logits, chosen, _: logits.softmax(-1).gather(-1, chosen),
-    }
-    if scene.layer is None:
-        weighings |= {
-            "normalises the chosen experts' gates, and the model does not": lambda _, __, gates: _normalised(gates),
-            "gives the chosen experts equal gates": lambda _, __, gates: _normalised(torch.ones_like(gates)),
-            "takes its gates from a sigmoid": lambda logits, chosen, _: _normalised(
-                logits.sigmoid().gather(-1, chosen)
-            ),
-            "takes the softmax of its gates twice": lambda _, __, gates: gates.softmax(-1),
-        }
-    for does, weigh in weighings.items():
-        change = partial(lambda weigh, logits, chosen, gates: (chosen, weigh(logits, chosen, gates)), weigh)
-        look_at = "the order of softmax and top-k, and norm_topk_prob"
-        yield Recipe("routing", does, look_at, partial(reroute, blocks, change), layer=scene.layer)
-
-    holders = [
-        module for block in blocks for module in block.module.modules() if isinstance(vars(module).get("top_k"), int)
-    ]
-
-    def choosing(count: int, replay: Replay) -> None:
-        for holder in holders:
-            replay.set(holder, "top_k", count)
-
-    own = holders[0].top_k if holders else 0
-    counts = {own - 1, own + 1, own // 2, 1, 2} if scene.layer is None else {own - 1}
-    for count in sorted(counts - {0, own}) if holders else ():
-        does = "sends each token to {value} experts, and the model to " + str(own)
-        yield Recipe(
+    correct = with_top_k[0].top_k
+    counts = {correct - 1, correct + 1, correct // 2, 1, 2} if scope.layer is None else {correct - 1}
+    for count in sorted(counts - {0, correct}):
+        yield KnownMistake(
             "routing",
-            does,
+            "sends each token to {value} experts, and the model to " + str(correct),
             "where the port reads num_experts_per_tok",
-            partial(choosing, count),
+            partial(_set_top_k, with_top_k, count),
             value=count,
-            layer=scene.layer,
+            layer=scope.layer,
         )
 
 
-def misplaced_experts(scene: Scene) -> Recipes:
-    if scene.layer is None or not scene.experts:
+def _set_top_k(modules: list[nn.Module], count: int, edits: ModelEdits) -> None:
+    for module in modules:
+        edits.set_attribute(module, "top_k", count)
+
+
+def misplaced_experts(scope: Scope) -> Entries:
+    """The likeliest expert of one layer is lost, or has changed places with one of the next likeliest."""
+    if scope.layer is None or not scope.experts:
         return
-    block = scene.anatomy.blocks[scene.layer]
-    first, *others = scene.experts
-
-    def lost(_logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
-        return chosen, gates * (chosen != first)
-
-    def swapped(other: int, _logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
-        return chosen.masked_fill(chosen == first, other).masked_fill(chosen == other, first), gates
+    block = scope.parts.blocks[scope.layer]
+    likeliest, *others = scope.experts
+    changes = {f"gets nothing from expert {likeliest}": partial(_lose_expert, likeliest)}
+    for other in others:
+        does = f"has experts {min(likeliest, other)} and {max(likeliest, other)} swapped"
+        changes[does] = partial(_swap_experts, likeliest, other)
 
     look_at = "the order in which the experts' weights are stacked or sharded"
-    on_experts = partial(Recipe, "weights", layer=scene.layer, tensor=scene.anatomy.name(block.experts))
-    yield on_experts(f"gets nothing from expert {first}", look_at, partial(reroute, [block], lost))
-    for other in others:
-        yield on_experts(
-            f"has experts {min(first, other)} and {max(first, other)} swapped",
-            look_at,
-            partial(reroute, [block], partial(swapped, other)),
-        )
+    tensor = scope.parts.name(block.experts)
+    for does, change in changes.items():
+        edit_model = partial(reroute, [block], change)
+        yield KnownMistake("weights", does, look_at, edit_model, layer=scope.layer, tensor=tensor)
+
+
+def _lose_expert(expert: int, _logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+    return chosen, gates * (chosen != expert)
+
+
+def _swap_experts(first: int, second: int, _logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+    return chosen.masked_fill(chosen == first, second).masked_fill(chosen == second, first), gates

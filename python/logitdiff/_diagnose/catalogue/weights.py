@@ -1,4 +1,7 @@
-"""Mistakes in loading weights, and in what the blocks do with them."""
+"""Mistakes in loading weights, and in what the blocks do with them.
+
+A parameter's *role* is its name within its block, such as "mlp.up_proj.weight".
+"""
 
 from __future__ import annotations
 
@@ -9,8 +12,11 @@ from itertools import combinations
 import torch
 from torch import Tensor, nn
 
-from ..recipes import NotTried, Number, Recipe, Recipes, Scene
-from ..replay import Change, Replay
+from ..edits import Change, ModelEdits
+from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope
+
+# It ends the description of a mistake in one role's tensors of all layers.
+IN_EVERY_LAYER = " in every layer"
 
 _ACTIVATIONS: dict[str, Change] = {
     "SiLU": nn.functional.silu,
@@ -21,222 +27,218 @@ _ACTIVATIONS: dict[str, Change] = {
     "the squared ReLU": lambda x: x.relu().square(),
     "a sigmoid": torch.sigmoid,
 }
-_IN_ONE_LAYER = ("SiLU", "the exact GELU", "ReLU")
+_ACTIVATIONS_TRIED_IN_ONE_LAYER = ("SiLU", "the exact GELU", "ReLU")
 _FUSED_QKV = ("query_key_value.weight", "c_attn.weight", "qkv_proj.weight", "Wqkv.weight")
 
 
-def _roles(scene: Scene) -> dict[str, list[nn.Parameter]]:
-    """The parameters in the scene's blocks, by their name within a block."""
-    roles: dict[str, list[nn.Parameter]] = {}
-    for block in scene.anatomy.scope(scene.layer):
+def _parameters_by_role(scope: Scope) -> dict[str, list[nn.Parameter]]:
+    by_role: dict[str, list[nn.Parameter]] = {}
+    for block in scope.blocks:
         for role, parameter in block.module.named_parameters():
-            roles.setdefault(role, []).append(parameter)
-    return roles
+            by_role.setdefault(role, []).append(parameter)
+    return by_role
 
 
-def _on_tensors(scene: Scene, role: str, does: str, look_at: str, commit: Callable[[Replay], None]) -> Recipe:
-    """`does` has {tensor} where the tensor's name goes."""
-    if scene.layer is None:
-        return Recipe("weights", does.replace("{tensor}", role) + " in every layer", look_at, commit, tensor=role)
-    tensor = f"{scene.anatomy.name(scene.anatomy.blocks[scene.layer].module)}.{role}"
-    return Recipe("weights", does.replace("{tensor}", role), look_at, commit, layer=scene.layer, tensor=tensor)
+def _mistake_in_role(
+    scope: Scope, role: str, does: str, look_at: str, edit_model: Callable[[ModelEdits], None]
+) -> KnownMistake:
+    if scope.layer is None:
+        return KnownMistake("weights", does + IN_EVERY_LAYER, look_at, edit_model, tensor=role)
+    tensor = f"{scope.parts.name(scope.blocks[0].module)}.{role}"
+    return KnownMistake("weights", does, look_at, edit_model, layer=scope.layer, tensor=tensor)
 
 
-def _changed(parameters: list[nn.Parameter], change: Change, replay: Replay) -> None:
+def _change_weights(parameters: list[nn.Parameter], change: Change, edits: ModelEdits) -> None:
     for parameter in parameters:
-        replay.weight(parameter, change(parameter.data))
+        edits.set_weight(parameter, change(parameter.data))
 
 
-def transposed(scene: Scene) -> Recipes:
-    for role, parameters in _roles(scene).items():
-        if parameters[0].ndim == 2 and parameters[0].shape[0] == parameters[0].shape[1]:
-            look_at = "that tensor's layout in conversion: it is square, so no check of shapes sees this"
-            yield _on_tensors(scene, role, "has {tensor} transposed", look_at, partial(_changed, parameters, torch.t))
+def transposed(scope: Scope) -> Entries:
+    look_at = "that tensor's layout in conversion: it is square, so no check of shapes sees this"
+    for role, parameters in _parameters_by_role(scope).items():
+        shape = parameters[0].shape
+        if len(shape) == 2 and shape[0] == shape[1]:
+            transpose = partial(_change_weights, parameters, torch.t)
+            yield _mistake_in_role(scope, role, f"has {role} transposed", look_at, transpose)
 
 
-def swapped(scene: Scene) -> Recipes:
-    def commit(first: list[nn.Parameter], second: list[nn.Parameter], replay: Replay) -> None:
-        for left, right in zip(first, second, strict=True):
-            left_data = left.data
-            replay.weight(left, right.data)
-            replay.weight(right, left_data)
-
-    weights = [(role, parameters) for role, parameters in _roles(scene).items() if role.endswith(".weight")]
-    for (role, first), (other, second) in combinations(weights, 2):
-        are_siblings = role.split(".")[:-2] == other.split(".")[:-2]
-        if are_siblings and first[0].shape == second[0].shape and len(first) == len(second):
-            does = f"has {{tensor}} and {other} swapped"
-            yield _on_tensors(scene, role, does, "the map of names in conversion", partial(commit, first, second))
+def swapped(scope: Scope) -> Entries:
+    """Two weights of the same shape and the same parent module, such as the MLP's gate and up."""
+    by_role = _parameters_by_role(scope)
+    roles = [role for role in by_role if role.endswith(".weight")]
+    for role, other_role in combinations(roles, 2):
+        first, second = by_role[role], by_role[other_role]
+        have_same_parent = role.split(".")[:-2] == other_role.split(".")[:-2]
+        if have_same_parent and first[0].shape == second[0].shape and len(first) == len(second):
+            does, look_at = f"has {role} and {other_role} swapped", "the map of names in conversion"
+            yield _mistake_in_role(scope, role, does, look_at, partial(_swap_weights, first, second))
 
 
-def fused_order(scene: Scene) -> Recipes:
+def _swap_weights(first: list[nn.Parameter], second: list[nn.Parameter], edits: ModelEdits) -> None:
+    for left, right in zip(first, second, strict=True):
+        left_data = left.data
+        edits.set_weight(left, right.data)
+        edits.set_weight(right, left_data)
+
+
+def fused_order(scope: Scope) -> Entries:
     """A fused tensor whose parts lie in another order."""
-    roles, heads = _roles(scene), scene.anatomy.heads
-    for role, parameters in roles.items():
+    by_role, heads = _parameters_by_role(scope), scope.parts.heads
+    for role, parameters in by_role.items():
         if "gate_up" in role and not role.endswith("bias"):
-            halves = partial(_changed, parameters, lambda weight: weight.roll(weight.shape[-2] // 2, -2))
-            yield _on_tensors(
-                scene,
-                role,
-                "has the gate and up halves of {tensor} swapped",
-                "the order in which they are joined",
-                halves,
-            )
-        if role.endswith(_FUSED_QKV) and max(parameters[0].shape) == 3 * min(parameters[0].shape):
-            with_biases = parameters + roles.get(role.removesuffix("weight") + "bias", [])
-            for order, grid in (("head by head", (heads, 3)), ("as Q, K and V", (3, heads))):
-                commit = partial(_changed, with_biases, partial(_regrouped, grid))
-                yield _on_tensors(
-                    scene,
-                    role,
-                    f"splits {{tensor}} {order}, and the model does not",
-                    "the layout of the fused QKV",
-                    commit,
-                )
+            does, look_at = f"has the gate and up halves of {role} swapped", "the order in which they are joined"
+            yield _mistake_in_role(scope, role, does, look_at, partial(_change_weights, parameters, _swap_halves))
+
+        shape = parameters[0].shape
+        if role.endswith(_FUSED_QKV) and max(shape) == 3 * min(shape):
+            with_biases = parameters + by_role.get(role.removesuffix("weight") + "bias", [])
+            for order, groups in (("head by head", (heads, 3)), ("as Q, K and V", (3, heads))):
+                does, look_at = f"splits {role} {order}, and the model does not", "the layout of the fused QKV"
+                regroup = partial(_change_weights, with_biases, partial(_regroup_qkv, groups))
+                yield _mistake_in_role(scope, role, does, look_at, regroup)
 
 
-def _regrouped(grid: tuple[int, int], weight: Tensor) -> Tensor:
+def _swap_halves(weight: Tensor) -> Tensor:
+    return weight.roll(weight.shape[-2] // 2, -2)
+
+
+def _regroup_qkv(groups: tuple[int, int], weight: Tensor) -> Tensor:
+    """Reads the longest axis as [*groups, channel], and exchanges the two groups: [head, 3] becomes [3, head]."""
     axis = weight.shape.index(max(weight.shape))
-    return weight.unflatten(axis, (*grid, -1)).transpose(axis, axis + 1).flatten(axis, axis + 2)
+    return weight.unflatten(axis, (*groups, -1)).transpose(axis, axis + 1).flatten(axis, axis + 2)
 
 
-def lost_biases(scene: Scene) -> Recipes:
-    biases = {role: parameters for role, parameters in _roles(scene).items() if role.endswith("bias")}
+def lost_biases(scope: Scope) -> Entries:
+    biases = {role: parameters for role, parameters in _parameters_by_role(scope).items() if role.endswith("bias")}
     look_at = "whether that bias is converted and added"
     for role, parameters in biases.items():
-        yield _on_tensors(scene, role, "has lost {tensor}", look_at, partial(_changed, parameters, torch.zeros_like))
-    if scene.layer is not None:
+        set_to_zero = partial(_change_weights, parameters, torch.zeros_like)
+        yield _mistake_in_role(scope, role, f"has lost {role}", look_at, set_to_zero)
+    if scope.layer is not None:
         return
     if not biases:
         yield NotTried("a lost bias", "the model has none")
-    groups = {
+
+    # A norm is a child of the block, as in "ln_1.bias". A projection lies deeper, as in "attn.c_proj.bias".
+    lost_together = {
         "attention's biases": [role for role in biases if "att" in role.split(".")[0] and role.count(".") > 1],
         "MLP's biases": [role for role in biases if "mlp" in role],
         "norms' biases": [role for role in biases if role.count(".") == 1],
         "blocks' biases": list(biases),
     }
-    for name, roles in groups.items():
+    for name, roles in lost_together.items():
         if len(roles) > 1:
             parameters = [parameter for role in roles for parameter in biases[role]]
-            yield Recipe(
-                "weights", f"has lost all of the {name}", look_at, partial(_changed, parameters, torch.zeros_like)
-            )
+            set_to_zero = partial(_change_weights, parameters, torch.zeros_like)
+            yield KnownMistake("weights", f"has lost all of the {name}", look_at, set_to_zero)
 
 
-def activations(scene: Scene) -> Recipes:
-    modules = [module for block in scene.anatomy.scope(scene.layer) for module in block.activations]
+def activations(scope: Scope) -> Entries:
+    modules = [module for block in scope.blocks for module in block.activations]
     if not modules:
         yield NotTried("another activation", "the model's activation is not a module of its own")
         return
-
-    def commit(function: Change, replay: Replay) -> None:
-        for module in modules:
-            replay.instead(module, function)
-
-    sample = torch.linspace(-4, 4, 33)
-    own = next(
-        (
-            name
-            for name, function in _ACTIVATIONS.items()
-            if torch.allclose(function(sample), modules[0](sample), atol=1e-6)
-        ),
-        None,
-    )
+    correct = _name_of_activation(modules[0])
+    look_at = "where the port reads hidden_act, and its library's default"
     for name, function in _ACTIVATIONS.items():
-        if name != own and (scene.layer is None or name in _IN_ONE_LAYER):
-            does = f"uses {name} in the MLP" + (f", and the model {own}" if own else "")
-            yield Recipe(
-                "activation",
-                does,
-                "where the port reads hidden_act, and its library's default",
-                partial(commit, function),
-                layer=scene.layer,
-            )
+        if name != correct and (scope.layer is None or name in _ACTIVATIONS_TRIED_IN_ONE_LAYER):
+            does = f"uses {name} in the MLP" + (f", and the model {correct}" if correct else "")
+            edit_model = partial(_replace_activations, modules, function)
+            yield KnownMistake("activation", does, look_at, edit_model, layer=scope.layer)
 
 
-def residual_scale(scene: Scene) -> Recipes:
-    blocks = scene.anatomy.blocks
-    attentions = [block.attention for block in blocks if block.attention is not None]
-    mlps = [block.mlp for block in blocks if block.mlp is not None]
-    guesses = [0.5, 2.0, 1 / (scene.anatomy.setting("residual_multiplier") or 1.0)]
-    for name, modules in (
-        ("every update", attentions + mlps),
-        ("attention's output", attentions),
-        ("the MLP's output", mlps),
-    ):
+def _name_of_activation(module: nn.Module) -> str | None:
+    """By what it computes, since transformers has several classes for the same function."""
+    inputs = torch.linspace(-4, 4, 33)
+    for name, function in _ACTIVATIONS.items():
+        if torch.allclose(function(inputs), module(inputs), atol=1e-6):
+            return name
+    return None
+
+
+def _replace_activations(modules: list[nn.Module], function: Change, edits: ModelEdits) -> None:
+    for module in modules:
+        edits.replace_forward(module, function)
+
+
+def residual_scale(scope: Scope) -> Entries:
+    attentions = [block.attention for block in scope.blocks if block.attention is not None]
+    mlps = [block.mlp for block in scope.blocks if block.mlp is not None]
+    usual_factors = [0.5, 2.0, 1 / (scope.parts.setting("residual_multiplier") or 1.0)]
+    updates = {"every update": attentions + mlps, "attention's output": attentions, "the MLP's output": mlps}
+    for name, modules in updates.items():
         if modules:
-            look_at = "the residual multiplier, and sums or means across parallel shards"
-            yield Recipe(
+            yield KnownMistake(
                 "scale",
                 f"multiplies {name} by {{value}} before it joins the residual",
-                look_at,
-                partial(_scaled, modules),
-                Number(1.0, guesses, nudge=1.02),
+                "the residual multiplier, and sums or means across parallel shards",
+                partial(_scale_outputs, modules),
+                FreeParameter(1.0, usual_factors, step_factor=1.02),
             )
 
 
-def residual_order(scene: Scene) -> Recipes:
-    blocks = [block.module for block in scene.anatomy.blocks if hasattr(block.module, "use_parallel_residual")]
+def _scale_outputs(modules: list[nn.Module], edits: ModelEdits, factor: float) -> None:
+    for module in modules:
+        edits.change_output(module, lambda output: output * factor)
 
-    def commit(replay: Replay) -> None:
-        for block in blocks:
-            replay.set(block, "use_parallel_residual", not block.use_parallel_residual)
 
+def residual_order(scope: Scope) -> Entries:
+    blocks = [block.module for block in scope.blocks if hasattr(block.module, "use_parallel_residual")]
     if blocks:
         order = "one after the other" if blocks[0].use_parallel_residual else "side by side"
-        yield Recipe(
-            "scale", f"runs attention and the MLP {order}, and the model does not", "use_parallel_residual", commit
-        )
+        does = f"runs attention and the MLP {order}, and the model does not"
+        yield KnownMistake("scale", does, "use_parallel_residual", partial(_flip_parallel_residual, blocks))
 
 
-def _scaled(modules: list[nn.Module], replay: Replay, factor: float) -> None:
-    for module in modules:
-        replay.output(module, lambda output: output * factor)
+def _flip_parallel_residual(blocks: list[nn.Module], edits: ModelEdits) -> None:
+    for block in blocks:
+        edits.set_attribute(block, "use_parallel_residual", not block.use_parallel_residual)
 
 
-def weak_parts(scene: Scene) -> Recipes:
-    """One layer's attention, MLP or head that is lost or scaled."""
-    if scene.layer is None:
+def lost_or_scaled_parts(scope: Scope) -> Entries:
+    """One layer's attention, MLP or head, or its whole block."""
+    if scope.layer is None:
         return
-    block, anatomy = scene.anatomy.blocks[scene.layer], scene.anatomy
-    halves = [("attention", block.attention, block.attention_output), ("MLP", block.mlp, block.mlp_output)]
-    halves = [(name, module, output) for name, module, output in halves if module is not None]
-    for name, module, output in halves:
-        tensor = None if output is None else anatomy.name(output.weight)
-        look_at = "that tensor and the one before it: whether they were loaded, and their scales"
-        lost = partial(_scaled, [module], factor=0.0)
-        yield Recipe("weights", f"gets nothing from the {name}", look_at, lost, layer=scene.layer, tensor=tensor)
-        yield Recipe(
-            "weights",
-            f"scales the {name}'s output by {{value}}",
-            look_at,
-            partial(_scaled, [module]),
-            Number(1.0),
-            layer=scene.layer,
-            tensor=tensor,
-        )
-    skipped = partial(_scaled, [module for _, module, _ in halves], factor=0.0)
-    yield Recipe(
-        "weights", "skips the whole block", "the loop over the layers, and their count", skipped, layer=scene.layer
+    layer, block = scope.layer, scope.blocks[0]
+
+    sublayers = []
+    look_at = "that tensor and the one before it: whether they were loaded, and their scales"
+    for name, module, projection in (
+        ("attention", block.attention, block.attention_output),
+        ("MLP", block.mlp, block.mlp_output),
+    ):
+        if module is None:
+            continue
+        sublayers.append(module)
+        tensor = None if projection is None else scope.parts.name(projection.weight)
+        lose, scale = partial(_scale_outputs, [module], factor=0.0), partial(_scale_outputs, [module])
+        yield KnownMistake("weights", f"gets nothing from the {name}", look_at, lose, layer=layer, tensor=tensor)
+        does = f"scales the {name}'s output by {{value}}"
+        yield KnownMistake("weights", does, look_at, scale, FreeParameter(1.0), layer=layer, tensor=tensor)
+
+    skip = partial(_scale_outputs, sublayers, factor=0.0)
+    yield KnownMistake(
+        "weights", "skips the whole block", "the loop over the layers, and their count", skip, layer=layer
     )
+
     if block.attention_output is not None:
-        for head in scene.heads:
-            commit = partial(_dead_head, block.attention_output, head)
-            look_at = "how heads are split among shards, and that head's rows of V"
-            yield Recipe(
+        for head in scope.heads:
+            yield KnownMistake(
                 "weights",
                 f"gets nothing from head {head}",
-                look_at,
-                commit,
-                layer=scene.layer,
-                tensor=anatomy.name(block.attention_output.weight),
+                "how heads are split among shards, and that head's rows of V",
+                partial(_lose_head, block.attention_output, head),
+                layer=layer,
+                tensor=scope.parts.name(block.attention_output.weight),
             )
 
 
-def scale_heads(gains: Tensor, joined: Tensor) -> Tensor:
-    """`gains` is [head] or [position, head], and `joined` is what the attention's output layer is given."""
-    return (joined.unflatten(-1, (gains.shape[-1], -1)) * gains.to(joined)[..., None]).flatten(-2)
+def scale_heads(factors: Tensor, joined_heads: Tensor) -> Tensor:
+    """`factors` is [head] or [position, head]. `joined_heads` is the input of attention's output projection."""
+    by_head = joined_heads.unflatten(-1, (factors.shape[-1], -1))
+    return (by_head * factors.to(joined_heads)[..., None]).flatten(-2)
 
 
-def _dead_head(attention_output: nn.Module, head: int, replay: Replay) -> None:
-    replay.input(attention_output, partial(scale_heads, torch.arange(replay.anatomy.heads) != head))
+def _lose_head(attention_output: nn.Module, head: int, edits: ModelEdits) -> None:
+    is_kept = torch.arange(edits.parts.heads) != head
+    edits.change_input(attention_output, partial(scale_heads, is_kept))

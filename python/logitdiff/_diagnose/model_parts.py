@@ -1,9 +1,8 @@
-"""Finds the parts of a language model, by what transformers' families share."""
+"""Finds the parts of a language model, by the names and types that the families of transformers share."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch import nn
 
 from .._hooks import SUBLAYERS, child, find_blocks, find_mixture
 
+# The names that the families give to these modules.
 _ATTENTION_OUTPUTS = ("o_proj", "out_proj", "c_proj", "dense", "wo", "proj")
 _MLP_OUTPUTS = ("down_proj", "c_proj", "dense_4h_to_h", "fc2", "fc_out", "w2", "wo")
 _ACTIVATIONS = ("act_fn", "act", "activation_fn", "activation", "gelu_impl")
@@ -18,24 +18,26 @@ _ACTIVATIONS = ("act_fn", "act", "activation_fn", "activation", "gelu_impl")
 
 @dataclass(frozen=True)
 class Block:
-    """Any part may be missing."""
+    """One layer of the model. A part is None where the block has none, or calls it by an unknown name."""
 
-    number: int
+    layer: int
     module: nn.Module
     attention: nn.Module | None
+    # The projection that follows the heads.
     attention_output: nn.Module | None
     mlp: nn.Module | None
+    # The down projection.
     mlp_output: nn.Module | None
     router: nn.Module | None
     experts: nn.Module | None
 
     @classmethod
-    def of(cls, number: int, module: nn.Module) -> Block:
+    def of(cls, layer: int, module: nn.Module) -> Block:
         attention, mlp = child(module, SUBLAYERS["attention"]), child(module, SUBLAYERS["mlp"])
         router, experts = find_mixture(module) or (None, None)
         attention_output = None if attention is None else child(attention, _ATTENTION_OUTPUTS)
         mlp_output = child(module if mlp is None else mlp, _MLP_OUTPUTS)
-        return cls(number, module, attention, attention_output, mlp, mlp_output, router, experts)
+        return cls(layer, module, attention, attention_output, mlp, mlp_output, router, experts)
 
     @property
     def norms(self) -> list[nn.Module]:
@@ -47,33 +49,28 @@ class Block:
         return [module for module in found if module is not None]
 
 
-class Anatomy:
+class ModelParts:
     def __init__(self, model: nn.Module) -> None:
         self.model = model
-        self.blocks = [Block.of(number, module) for number, module in enumerate(find_blocks(model))]
-        self._names: dict[int, str] = {
-            id(part): name for name, part in (*model.named_modules(), *model.named_parameters())
-        }
+        self.blocks = [Block.of(layer, module) for layer, module in enumerate(find_blocks(model))]
+        self._names: dict[int, str] = {id(module): name for name, module in model.named_modules()}
+        self._names |= {id(parameter): name for name, parameter in model.named_parameters()}
         in_blocks = {id(module) for block in self.blocks for module in block.module.modules()}
         outside = [module for module in model.modules() if id(module) not in in_blocks]
         self.outer_norms = [module for module in outside if is_norm(module)]
         self.embeddings = [module for module in outside if isinstance(module, nn.Embedding)]
         self.rotaries = [module for module in model.modules() if "Rotary" in type(module).__name__]
-        self.arguments = inspect.signature(model.forward).parameters.keys()
-
-    def scope(self, layer: int | None) -> Sequence[Block]:
-        """One block, or all for None."""
-        return self.blocks if layer is None else [self.blocks[layer]]
+        self.forward_arguments = inspect.signature(model.forward).parameters.keys()
 
     def name(self, part: Any) -> str:
-        """Of a module or a parameter, as in the model."""
+        """The path of a module or a parameter, such as "model.layers.3.mlp"."""
         return self._names[id(part)]
 
-    def setting(self, *names: str) -> Any:
-        """The first of these that the model's configuration has, or None."""
+    def setting(self, name: str) -> Any:
+        """A value of the model's configuration, or None."""
         config = getattr(self.model, "config", None)
         config = getattr(config, "text_config", None) or config
-        return next((value for name in names if (value := getattr(config, name, None)) is not None), None)
+        return getattr(config, name, None)
 
     @property
     def heads(self) -> int:

@@ -1,0 +1,109 @@
+"""Checks that no other hypothesis explains the candidate as well as the one that reproduces it.
+
+Different mistakes can give nearly the same logits, such as two forms of GELU in bf16. So the hypotheses that did nearly
+as well on the prefix are replayed, and each is held against the best in a paired test. Over the n affected positions,
+
+    excess         = the alternative's loss - the best's loss
+    standard error = standard deviation of excess * sqrt(3 / n)         3 neighbouring positions count as one
+    ruled out      if mean of excess >= max(3 * standard error, 0.02)
+
+For example, the excess has a standard deviation of 0.2 over 300 positions, so the standard error is 0.02. A mean excess
+of 0.10 rules the alternative out. At 0.04 it fits equally, and the report names both. If the same test rules out the
+best instead, the alternative takes its place.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torch import Tensor
+
+from . import catalogue, limits
+from .mistakes import Hypothesis, KnownMistake, Scope
+from .prefix import Prefix
+from .proof import Prover
+from .replay import Replayer
+from .trials import Evaluator, Trial, best_first
+
+
+def fits_as_well(losses: Tensor, other_losses: Tensor) -> bool:
+    """False if the test above rules out `losses` in favour of `other_losses`."""
+    excess = losses - other_losses
+    if len(excess) < 2:
+        return True
+    standard_error = float(excess.std()) * math.sqrt(limits.CORRELATED_POSITIONS / len(excess))
+    return float(excess.mean()) < max(limits.STANDARD_ERRORS_TO_RULE_OUT * standard_error, limits.NEGLIGIBLE_LOSS)
+
+
+class Alternatives:
+    def __init__(self, evaluator: Evaluator, replayer: Replayer, prover: Prover, prefix: Prefix) -> None:
+        self._evaluator, self._replayer, self._prover, self._prefix = evaluator, replayer, prover, prefix
+        # The hypotheses that fit as well as the prover's best.
+        self.ties: list[Hypothesis] = []
+        # False until `rule_out` has run to its end. A search that is stopped before that proves nothing.
+        self.are_checked = False
+
+    def try_in_each_layer(self, hypothesis: Hypothesis, scope: Scope) -> list[Trial]:
+        """Trials with the last mistake moved to each single layer, which the search may have stopped short of."""
+        *others, last = hypothesis
+        trials = []
+        for layer in range(len(scope.parts.blocks)):
+            if layer == last.layer:
+                continue
+            for entry in catalogue.entries(catalogue.OF_A_LAYER + catalogue.WITH_AN_ONSET, replace(scope, layer=layer)):
+                if isinstance(entry, KnownMistake) and _is_same_mistake_in_one_layer(entry, last):
+                    trials.append(self._evaluator.run_trial((*others, entry.with_value(last.value)), self._prefix))
+        return trials
+
+    def try_other_first_mistakes(self, hypothesis: Hypothesis, earlier: Sequence[Trial]) -> list[Trial]:
+        """Trials with the first of two mistakes exchanged for others of its kind.
+
+        The first was chosen while the second still blurred the loss, and has been assumed ever since.
+        """
+        first, *others = hypothesis
+        if not others:
+            return []
+        singles = [trial for trial in earlier if len(trial.hypothesis) == 1]
+        of_same_kind = [trial for trial in singles if trial.hypothesis[0].kind == first.kind]
+        trials = []
+        # One more is taken, since the first mistake itself is among them.
+        for single in best_first(of_same_kind)[: limits.MOST_ALTERNATIVES + 1]:
+            trials.append(self._evaluator.run_trial((*single.hypothesis, *others), self._prefix))
+        return trials
+
+    def rule_out(self, trials: Sequence[Trial]) -> None:
+        """Replays the closest of `trials`. Each is ruled out, becomes a tie, or replaces the prover's best."""
+        prover = self._prover
+        assert prover.best is not None
+        for trial in self._closest(trials, prover.best.hypothesis):
+            alternative = prover.refined(trial.hypothesis)
+            losses = prover.affected_losses(self._replayer.replay(alternative))
+            if not fits_as_well(prover.best.losses, losses):
+                prover.replay_and_compare(trial.hypothesis)
+                # They were ties with the hypothesis that has just lost.
+                self.ties.clear()
+            elif fits_as_well(losses, prover.best.losses):
+                self.ties.append(alternative)
+        self.are_checked = True
+
+    def _closest(self, trials: Sequence[Trial], best: Hypothesis) -> list[Trial]:
+        most_loss = self._evaluator.run_trial(best, self._prefix).loss + limits.ALTERNATIVE_LOSS
+        close = []
+        for trial in trials:
+            # A hypothesis with more mistakes is no alternative: of two that fit, the simpler one is the answer.
+            is_as_simple = len(trial.hypothesis) <= len(best)
+            is_different = _without_fitted_values(trial.hypothesis) != _without_fitted_values(best)
+            if trial.loss < most_loss and is_as_simple and is_different:
+                close.append(trial)
+        return best_first(close)[: limits.MOST_ALTERNATIVES]
+
+
+def _is_same_mistake_in_one_layer(in_one_layer: KnownMistake, other: KnownMistake) -> bool:
+    does_the_same = in_one_layer.does == other.does.removesuffix(catalogue.IN_EVERY_LAYER)
+    return does_the_same and in_one_layer.fixed_value == other.fixed_value
+
+
+def _without_fitted_values(hypothesis: Hypothesis) -> set[tuple[str, int | None, float | None]]:
+    return {(mistake.does, mistake.layer, mistake.fixed_value) for mistake in hypothesis}

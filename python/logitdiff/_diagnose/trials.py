@@ -1,0 +1,64 @@
+"""A trial: one hypothesis, run on a prefix, and the loss that it leaves there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from torch import Tensor
+
+from . import limits
+from .clock import Clock
+from .loss import Loss
+from .mistakes import Hypothesis
+from .prefix import Prefix, row_where_error_starts
+from .runner import Runner
+
+
+@dataclass(frozen=True)
+class Trial:
+    hypothesis: Hypothesis
+    prefix: Prefix
+    loss: float
+    # [row, column]: what the hypothesis leaves unexplained.
+    residual: Tensor
+    # [row, 1]: see `Loss.row_scales`.
+    row_scales: Tensor
+
+    def weighted(self, rows: Tensor) -> Tensor:
+        """A residual, or a change of one, as a vector for least squares. Each position counts about alike in it."""
+        return (rows / self.row_scales).flatten().double()
+
+
+def best_first(trials: Iterable[Trial]) -> list[Trial]:
+    return sorted(trials, key=attrgetter("loss"))
+
+
+class Evaluator:
+    """Runs trials. `initial_losses` are those of each sequence's rows without any mistake."""
+
+    def __init__(self, runner: Runner, loss: Loss, initial_losses: Sequence[Tensor], clock: Clock) -> None:
+        self.runner, self.loss, self.initial_losses, self.clock = runner, loss, initial_losses, clock
+        self._trial_count = 0
+        self._rows_before_error = [row_where_error_starts(losses) or 0 for losses in initial_losses]
+
+    def check_budget(self) -> None:
+        """Raises `OutOfTimeError` once the budget is spent."""
+        self.clock.check(self._trial_count)
+
+    def run_trial(self, hypothesis: Hypothesis, prefix: Prefix) -> Trial:
+        self.check_budget()
+        self._trial_count += 1
+        sequence, length = prefix
+        sample = self.loss.samples[sequence]
+        residual = sample.residual(self.runner.prefix_logits(hypothesis, sequence, length))
+        if length < len(sample.tokens):
+            residual = residual[: -limits.LOOK_AHEAD]
+        errors = sample.errors(residual)
+
+        # Every row adds to the sum, so a mistake that spoils correct rows pays for it. But only the rows from the start
+        # of the error on are counted, or a long correct start would make every gain look small.
+        total_loss = float(self.loss.of_errors(sequence, errors).sum())
+        counted_rows = max(len(errors) - self._rows_before_error[sequence], 1)
+        return Trial(hypothesis, prefix, total_loss / counted_rows, residual, self.loss.row_scales(sequence, errors))
