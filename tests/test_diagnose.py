@@ -14,6 +14,7 @@ import pytest
 import torch
 
 import logitdiff
+from command import run
 from support import HIDDEN, ROOT, random_tokens, tiny_model
 
 IDS = torch.tensor(random_tokens(48, 48))
@@ -22,6 +23,16 @@ IDS = torch.tensor(random_tokens(48, 48))
 def logits_of(model, **inputs):
     with torch.no_grad():
         return model(IDS, attention_mask=inputs.pop("mask", torch.ones_like(IDS)), **inputs).logits
+
+
+def captured(model, ids=IDS):
+    with logitdiff.capture(model) as recording, torch.no_grad():
+        model(ids)
+    return dict(recording)
+
+
+def without(prefixes, recording):
+    return {name: value for name, value in recording.items() if not name.startswith(prefixes)}
 
 
 def diagnose(model, logits, **options):
@@ -97,7 +108,7 @@ def test_two_mistakes_at_once():
     )
 
 
-def test_the_first_of_two_mistakes_has_its_rivals_too():
+def test_the_first_of_two_mistakes_is_held_against_its_alternatives_too():
     port = tiny_model("llama", hidden_act="gelu_pytorch_tanh", **rope(4000.0)).bfloat16()
     diagnosis = diagnose(tiny_model("llama"), logits_of(port), precision="bf16").diagnosis
     assert "tanh form" in str([diagnosis["causes"], diagnosis["equally"]])
@@ -123,18 +134,77 @@ def test_top_logprobs_are_enough():
     )
 
 
+def test_a_live_module_is_asked_to_score_the_prompts(tmp_path):
+    (tmp_path / "prompts.json").write_text(json.dumps(IDS.tolist()))
+    model, port = tiny_model("llama"), tiny_model("llama", **rope(500.0))
+    report = logitdiff.diagnose(model, port, prompts=tmp_path / "prompts.json", precision="fp32")
+    assert_proven(report, {"kind": "rope", "value": 500})
+
+
 def test_a_fault_in_no_catalogue_is_not_proven_and_its_blocks_are_named():
     model = port = tiny_model("llama")
     for layer in (0, 2):
         port = changed(
             port, f"model.layers.{layer}.mlp.up_proj.weight", lambda weight: weight + 0.05 * torch.randn_like(weight)
         )
-    with logitdiff.capture(port) as run, torch.no_grad():
-        port(IDS)
-    report = logitdiff.diagnose(model, run, precision="fp32")
+    report = logitdiff.diagnose(model, captured(port), precision="fp32")
     assert (report.verdict, report.diagnosis["proven"], report.diagnosis["bad_blocks"]) == ("diverged", False, [0, 2])
     assert "leads and not proof" in " ".join(str(report).split())
     assert {"mistake": "routing", "reason": "the model has no experts"} in report.diagnosis["not_tried"]
+
+
+def mixtures_with_a_near_tie(layer):
+    """A model and its port with another RoPE base. For one token, the port's second and third experts are within
+    fp32's noise of each other, and the model with that base would choose the other one."""
+    model, port = tiny_model("mixtral"), tiny_model("mixtral", **rope(500.0))
+    router, router_inputs = port.model.layers[layer].mlp.gate, []
+    with router.register_forward_pre_hook(lambda _, given: router_inputs.append(given[0])):
+        logits_of(port)
+    state = router_inputs[0].reshape(-1, HIDDEN)[30]
+    scores, experts = (router.weight.data @ state).sort(descending=True)
+    for mixture, margin in ((model, 5e-6), (port, -5e-6)):
+        rise = scores[1] - scores[2] - margin
+        mixture.model.layers[layer].mlp.gate.weight.data[experts[2]] += rise * state / state.dot(state)
+    return model, port
+
+
+def test_a_near_tie_does_not_spoil_a_proof_where_the_port_holds_its_routers():
+    model, port = mixtures_with_a_near_tie(layer=2)
+    recording = captured(port)
+    for held in (recording, without(("gates.", "layers.", "experts_per_token"), recording)):
+        assert_proven(logitdiff.diagnose(model, held, precision="fp32"), {"kind": "rope", "value": 500})
+
+    # Without the routers nothing explains that token's error, so the right cause is named and not proven.
+    diagnosis = logitdiff.diagnose(model, without(("routers.", "gates."), recording), precision="fp32").diagnosis
+    assert not diagnosis["reproduced"] and diagnosis["causes"][0]["value"] == 500
+
+
+def test_swapped_experts_are_proven_although_the_ports_gates_are_right():
+    model = port = tiny_model("mixtral")
+    for tensor in ("gate_up_proj", "down_proj"):
+        port = changed(port, f"model.layers.1.mlp.experts.{tensor}", lambda weight: weight[[0, 4, 2, 3, 1, 5]])
+    report = logitdiff.diagnose(model, captured(port), precision="fp32")
+    assert_proven(report, {"description": "in layer 1, the port has experts 1 and 4 swapped"})
+
+
+def test_a_replays_routing_has_its_mistakes_in_it():
+    model = tiny_model("mixtral")
+    one_expert = captured(tiny_model("mixtral", num_experts_per_tok=1))
+    assert_proven(logitdiff.diagnose(model, one_expert, precision="fp32"), {"kind": "routing", "value": 1})
+
+    with_bos = without("experts_per_token", captured(model, torch.nn.functional.pad(IDS, (1, 0), value=1)))
+    after_bos = {name: rows.reshape(2, 49, -1)[:, 1:] for name, rows in with_bos.items()} | {"input_ids": IDS}
+    assert_proven(logitdiff.diagnose(model, after_bos, precision="fp32"), {"kind": "input"})
+
+
+def test_a_mistake_that_the_ports_gates_contradict_is_not_proven():
+    model, port = tiny_model("mixtral"), tiny_model("mixtral")
+    for block in port.model.layers:
+        block.mlp.gate.register_forward_hook(lambda _, given, output: (output[0], output[1] / 2, output[2]))
+    # Halved gates give the same logits as a halved output of the MLP.
+    assert_proven(diagnose(model, logits_of(port)), {"kind": "scale", "value": 0.5})
+    diagnosis = logitdiff.diagnose(model, captured(port), precision="fp32").diagnosis
+    assert not diagnosis["reproduced"] and diagnosis["causes"][0]["value"] == 0.5
 
 
 def test_a_mistake_of_ones_own_and_a_tie_with_it():
@@ -180,23 +250,19 @@ def test_bad_input_is_refused(model, candidate, message):
         logitdiff.diagnose(model, candidate)
 
 
-def command(*arguments):
-    return [sys.executable, "-m", "logitdiff", *map(str, arguments)]
-
-
 def test_the_command_that_compare_offers_proves_the_cause(tiny_llama, tmp_path):
     port = tmp_path / "my port.safetensors"
     logitdiff.save(port, logits_of(tiny_model("llama", **rope(500.0))), input_ids=IDS)
-    compared = subprocess.run(
-        command("compare", f"hf:{tiny_llama}", port, "--precision", "fp32"), capture_output=True, text=True
-    )
+    # This fills the cache, so that the command need not start torch to compare.
+    logitdiff.compare(f"hf:{tiny_llama}", port, precision="fp32")
+    compared = run("compare", f"hf:{tiny_llama}", port, "--precision", "fp32", expect=1)
     assert compared.stdout.splitlines()[-1] == f"  logitdiff diagnose hf:{tiny_llama} '{port}' --precision fp32"
 
     reports = ["--json", "-", "--html", tmp_path / "page"]
-    done = subprocess.run(command("diagnose", f"hf:{tiny_llama}", port, *reports), capture_output=True, text=True)
+    done = run("diagnose", f"hf:{tiny_llama}", port, *reports, expect=1)
     report = json.loads(done.stdout)
     jsonschema.validate(report, json.loads((ROOT / "docs/report.schema.json").read_text()))
-    assert done.returncode == 1 and report["summary"] == "the port uses a RoPE base of 500, and the model's is 10,000"
+    assert report["summary"] == "the port uses a RoPE base of 500, and the model's is 10,000"
     assert "Trying mistakes" in done.stderr and 'class="replayed"' in (tmp_path / "page").read_text()
 
 
@@ -206,7 +272,8 @@ def test_ctrl_c_ends_the_commands_search_with_a_report(tiny_llama, tmp_path):
         logits = tiny_model("llama")(ids).logits
     logits[:, -20:] = logits[:, -20:].roll(5, -1)
     logitdiff.save(tmp_path / "port", logits, input_ids=ids)
-    arguments = command("diagnose", f"hf:{tiny_llama}", tmp_path / "port", "--precision", "fp32", "--json", "-")
+    arguments = [sys.executable, "-m", "logitdiff", "diagnose", f"hf:{tiny_llama}", tmp_path / "port"]
+    arguments += ["--precision", "fp32", "--json", "-"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "Trying" in line)
         process.send_signal(signal.SIGINT)

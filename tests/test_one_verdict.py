@@ -39,8 +39,9 @@ def test_the_two_functions_agree(kind, dtype, precision, tmp_path):
     tiny_model(kind).save_pretrained(tmp_path)
     port = tiny_model(kind).to(dtype)
     verdicts = set()
+    candidates = (captured(port), captured(damaged(port)))
     for reference in (f"hf:{tmp_path}", tiny_model(kind)):
-        for candidate in (captured(port), captured(damaged(port))):
+        for candidate in candidates:
             compared = logitdiff.compare(reference, candidate, precision=precision)
             diagnosed = logitdiff.diagnose(reference, candidate, precision=precision, budget=1e-9)
             assert shared_part(json.loads(diagnosed.to_json())) == shared_part(json.loads(compared.to_json()))
@@ -50,7 +51,10 @@ def test_the_two_functions_agree(kind, dtype, precision, tmp_path):
 
 def test_the_command_agrees_and_takes_what_compare_has_cached(tiny_llama, tmp_path):
     logitdiff.save(tmp_path / "port", captured(tiny_model("llama").bfloat16()))
+    # The function fills the cache, so neither command has to start torch.
+    in_python = json.loads(logitdiff.compare(f"hf:{tiny_llama}", tmp_path / "port").to_json())
     compared = report("compare", f"hf:{tiny_llama}", tmp_path / "port")
     diagnosed = report("diagnose", f"hf:{tiny_llama}", tmp_path / "port")
-    assert shared_part(diagnosed) == shared_part(compared)
-    assert sum("from the cache" in note for note in diagnosed["notes"]) == 2
+    assert shared_part(diagnosed) == shared_part(compared) == shared_part(in_python)
+    for of_command in (compared, diagnosed):
+        assert sum("from the cache" in note for note in of_command["notes"]) == 2

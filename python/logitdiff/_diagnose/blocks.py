@@ -1,7 +1,7 @@
 """Finds the blocks that are wrong, where the candidate holds each block's output.
 
 In a plain comparison, the first wrong block spoils all later ones. Here each block of the reference gets the
-candidate's own output of the block before it. An error then cannot pass on, so every wrong block shows, and no other.
+candidate's own output of the block before it. An error then cannot pass on, so later wrong blocks show too.
 """
 
 from __future__ import annotations

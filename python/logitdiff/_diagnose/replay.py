@@ -1,10 +1,16 @@
-"""Replays a hypothesis on every token, and has the judge compare the result with the candidate."""
+"""Replays a hypothesis on every token, and has the judge compare the result with the candidate.
+
+In a mixture of experts, rounding can tip a near tie between two experts, which leaves a large error at that token. The
+judge excuses such a flip only if both runs hold their routers' logits. So where the candidate holds them, a replay
+keeps its routers and gates too, as the reference of `compare` does.
+"""
 
 from __future__ import annotations
 
 import json
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +19,14 @@ from torch import Tensor
 
 from .. import _native
 from .._arrays import HostArray, to_host
+from .._hooks import as_rows, experts_per_token, watch
+from .edits import ModelEdits
 from .mistakes import Hypothesis
 from .runner import Runner
 
 # A sequence's logits above this size are kept in a temporary file.
 _MOST_BYTES_IN_MEMORY = 64 << 20
+_ROUTING_STATES = ("routers.", "gates.")
 
 
 @dataclass(frozen=True)
@@ -65,8 +74,12 @@ class Replayer:
         replay = Replay([], [])
         with self.runner.making(hypothesis, self.precision if as_baseline else None) as edits:
             for sequence in range(len(self.runner.sequences)):
-                replay.logits.append(_spill_if_large(self.runner.logits(edits, sequence)))
-                replay.states.append({})
+                if self._candidate_holds_routing:
+                    logits, states = self._logits_and_routing(edits, sequence)
+                else:
+                    logits, states = self.runner.logits(edits, sequence), {}
+                replay.logits.append(_spill_if_large(logits))
+                replay.states.append(states)
         return replay
 
     def compare(self, reference: Replay, baseline: Replay) -> Comparison:
@@ -75,13 +88,36 @@ class Replayer:
         report = _native.conclude([measurements], self.options, None)
         return Comparison(measurements, json.loads(report.json()), report.is_within_floor())
 
+    @cached_property
+    def _candidate_holds_routing(self) -> bool:
+        for block in self.runner.parts.blocks:
+            if any(self.candidate.state(0, f"{kind}{block.layer}") for kind in _ROUTING_STATES):
+                return True
+        return False
+
+    def _logits_and_routing(self, edits: ModelEdits, sequence: int) -> tuple[Tensor, dict[str, Tensor]]:
+        model_input = self.runner.model_input(edits, sequence)
+        routing = {}
+
+        def keep(name: str, state: Tensor) -> None:
+            if name.startswith(_ROUTING_STATES) and (rows := as_rows(state, 1, len(model_input.tokens))) is not None:
+                # A mistake may have added or dropped tokens, so the rows are chosen as those of the logits are.
+                routing[name] = rows[model_input.rows].cpu()
+
+        # These hooks come after the mistakes' own, and so see the routing with the mistakes in it.
+        with watch([block.module for block in self.runner.parts.blocks], keep, sublayers=False):
+            return self.runner.logits(edits, sequence), routing
+
     def _as_run(self, replay: Replay, name: str) -> _native.Run:
+        # For a candidate without gates, the judge needs this number to tell which experts its routers chose.
+        count = experts_per_token(self.runner.parts.model)
+        metadata = {"experts_per_token": str(count)} if count else {}
         runs = []
         for tokens, logits, states in zip(self.runner.sequences, replay.logits, replay.states, strict=True):
             arrays = {"logits": to_host(logits, name), "input_ids": HostArray(np.array(tokens), "int64")}
             for state_name, state in states.items():
                 arrays[state_name] = to_host(state, name)
-            runs.append(_native.Run.from_arrays(name, arrays, {}))
+            runs.append(_native.Run.from_arrays(name, arrays, metadata))
         return _native.Run.join(name, runs)
 
 

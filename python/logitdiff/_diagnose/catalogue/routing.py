@@ -17,6 +17,8 @@ from ..model_parts import Block
 # Takes the router's logits [token, expert], and the chosen experts and their gates, both [token, choice]. Gives the
 # experts and gates to use instead.
 Rerouting = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
+# The same, without the router's logits.
+ExpertChange = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 def reroute(blocks: list[Block], change: Rerouting, edits: ModelEdits) -> None:
@@ -124,13 +126,23 @@ def misplaced_experts(scope: Scope) -> Entries:
     look_at = "the order in which the experts' weights are stacked or sharded"
     tensor = scope.parts.name(block.experts)
     for does, change in changes.items():
-        edit_model = partial(reroute, [block], change)
+        edit_model = partial(_change_inside_experts, block.experts, change)
         yield KnownMistake("weights", does, look_at, edit_model, layer=scope.layer, tensor=tensor)
 
 
-def _lose_expert(expert: int, _logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+def _change_inside_experts(experts: nn.Module, change: ExpertChange, edits: ModelEdits) -> None:
+    """Wrong weights leave the port's recorded gates right. So unlike `reroute`, this acts where no hook sees it."""
+    correct_forward = experts.forward
+
+    def forward(states: Tensor, chosen: Tensor, gates: Tensor, *others: Any, **named: Any) -> Any:
+        return correct_forward(states, *change(chosen, gates), *others, **named)
+
+    edits.replace_forward(experts, forward)
+
+
+def _lose_expert(expert: int, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
     return chosen, gates * (chosen != expert)
 
 
-def _swap_experts(first: int, second: int, _logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+def _swap_experts(first: int, second: int, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
     return chosen.masked_fill(chosen == first, second).masked_fill(chosen == second, first), gates
