@@ -62,31 +62,50 @@ def matches(key: str, wanted: Any, found: Any) -> bool:
     return math.isclose(found or 0, wanted, rel_tol=0.15) if key == "value" else found == wanted
 
 
-def names(expected: dict[str, Any], found: dict[str, Any]) -> bool:
+def is_expected_cause(expected: dict[str, Any], found: dict[str, Any]) -> bool:
     return all(matches(key, wanted, found.get(key)) for key, wanted in expected.items())
+
+
+def diagnose(zoo: Path, case: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+    """The command's exit code and its report."""
+    name = case["name"]
+    # As in "dense/bf16-gelu".
+    precision = name.split("/")[1][:4]
+    command = [PROGRAM, "diagnose", f"hf:{case['model']}", zoo / f"{name}.safetensors", "--precision", precision]
+    done = subprocess.run([*command, "--json", "-"], capture_output=True, check=False)
+    if not done.stdout:
+        sys.exit(done.stderr.decode())
+    return done.returncode, json.loads(done.stdout)
 
 
 def main(zoo: Path, text: str) -> int:
     wrong = named = proven = 0
     passes, seconds = [], []
-    for case in (case for case in cases(zoo) if text in case["name"]):
-        name, cause = case["name"], case["cause"]
-        command = [PROGRAM, "diagnose", f"hf:{case['model']}", zoo / f"{name}.safetensors", "--json", "-"]
-        done = subprocess.run([*command, "--precision", name.split("/")[1][:4]], capture_output=True, check=False)
-        report = json.loads(done.stdout or sys.exit(done.stderr.decode()))
+    for case in cases(zoo):
+        if text not in case["name"]:
+            continue
+        exit_code, report = diagnose(zoo, case)
         diagnosis = report["diagnosis"]
-        first = (diagnosis["causes"] or [{}])[0]
-        is_named = cause is not None and names(cause, first)
-        is_wrong = done.returncode != (cause is not None) or (diagnosis["proven"] and not is_named)
-        wrong, named, proven = wrong + is_wrong, named + is_named, proven + (is_named and diagnosis["proven"])
-        if cause is not None:
+        first_cause = diagnosis["causes"][0] if diagnosis["causes"] else {}
+        is_bug = case["cause"] is not None
+        is_named = is_bug and is_expected_cause(case["cause"], first_cause)
+        is_wrong = exit_code != (1 if is_bug else 0) or (diagnosis["proven"] and not is_named)
+
+        wrong += is_wrong
+        named += is_named
+        proven += is_named and diagnosis["proven"]
+        if is_bug:
             passes.append(diagnosis["forward_passes"])
             seconds.append(diagnosis["seconds"])
-        outcome = (
-            "WRONG" if is_wrong else "proven" if diagnosis["proven"] else "named" if is_named else report["verdict"]
-        )
+
+        if is_wrong:
+            outcome = "WRONG"
+        elif is_named:
+            outcome = "proven" if diagnosis["proven"] else "named"
+        else:
+            outcome = report["verdict"]
         cost = f"{diagnosis['forward_passes']:.0f} passes, {diagnosis['seconds']:.0f} s"
-        print(f"{name}: {outcome}, {cost}: {first.get('description', report['summary'])}", flush=True)
+        print(f"{case['name']}: {outcome}, {cost}: {first_cause.get('description', report['summary'])}", flush=True)
     print(f"wrong {wrong}, named {named}/{len(passes)}, proven {proven}")
     if passes:
         print(f"median {statistics.median(passes):.0f} passes and {statistics.median(seconds):.0f} s")
