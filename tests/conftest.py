@@ -6,7 +6,7 @@ import pytest
 
 from support import tiny_model
 
-pytest_plugins = ["pytester"]
+pytest_plugins = ["pytester", "skips"]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from command import report, run
+from skips import NO_SHARED_FOLDER
 from support import REAL_MODEL, ROOT
 
 RECORDED = ROOT / "crates" / "logitdiff" / "tests" / "recorded" / "vllm"
@@ -28,7 +29,7 @@ def test_another_models_tokenizer_is_suspected() -> None:
     assert any("check that the tokenizer" in note for note in result["notes"])
 
 
-@pytest.mark.skipif(not FIELD.is_dir(), reason="the replies from the field are not part of the repository")
+@pytest.mark.skipif(not FIELD.is_dir(), reason=NO_SHARED_FOLDER)
 @pytest.mark.parametrize("name", ["vllm/seq_prompt_logprobs20", "vllm/chat_cjk_as_ids", "llama.cpp/native_cjk_grammar"])
 def test_a_correct_replys_strings_agree_with_the_real_tokenizer(name: str) -> None:
     assert report("audit", FIELD / f"{name}.reply.json", "--tokenizer", REAL_MODEL)["findings"] == []

@@ -14,6 +14,7 @@ import torch
 
 import command
 import logitdiff
+from skips import NO_GPU
 from support import random_logits, random_tokens, tiny_model, with_noise
 
 REFERENCE = random_logits(2, 24, 500)
@@ -82,7 +83,7 @@ def test_every_form_gives_the_same_values(form):
     assert (report.verdict, report.metrics["positions"], report.metrics["sequences"]) == ("identical", 48, 2)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no NVIDIA GPU")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason=NO_GPU)
 def test_tensors_on_a_gpu():
     assert logitdiff.compare(EXACT, torch.from_numpy(EXACT).bfloat16().cuda()).verdict == "identical"
 

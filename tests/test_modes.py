@@ -16,11 +16,12 @@ from transformers.models.llama import modeling_llama
 
 import logitdiff
 import recording
+from skips import NO_GPU
 from support import REAL_MODEL
 
 LENGTHS = (44, 31, 13)
 CHUNK = 16
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no NVIDIA GPU")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason=NO_GPU)
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs g++")
 
 

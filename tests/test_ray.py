@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import logitdiff
+from skips import NO_NETWORK_NAMESPACE
 
 # The new process namespace also ends whatever Ray leaves running.
 ISOLATE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
@@ -17,7 +18,7 @@ ISOLATE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--ki
 
 def test_a_cluster_gives_the_report_of_one_process():
     if not shutil.which("unshare") or subprocess.run([*ISOLATE, "true"], capture_output=True).returncode:
-        pytest.skip("Ray is only started in a network namespace, and unshare cannot make one here")
+        pytest.skip(NO_NETWORK_NAMESPACE)
     inner = Path(__file__).with_name("isolated_ray.py")
     command = [*ISOLATE, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", inner]
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=400)

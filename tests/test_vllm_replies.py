@@ -9,11 +9,12 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+from skips import NO_SHARED_FOLDER
 from support import REAL_MODEL, ROOT
 
 REPLIES = ROOT.parent / "shared/field/replies/vllm"
 
-pytestmark = pytest.mark.skipif(not REPLIES.exists(), reason="the recorded replies are not part of the repository")
+pytestmark = pytest.mark.skipif(not REPLIES.exists(), reason=NO_SHARED_FOLDER)
 
 
 @pytest.fixture(scope="module")
