@@ -1,9 +1,12 @@
 #!/usr/bin/env python3
-"""Time `logitdiff compare hf:MODEL RUN` beside a plain script that makes the same two forward passes.
+"""Time a comparison with a model beside the two plain forward passes that it needs, the reference and the baseline.
 
-    waiting.py FOLDER      needs torch, transformers and the Python package, and 2 GB there
+    waiting.py FOLDER [command] [python]      both by default; needs torch, transformers, the package, and 2 GB there
 
-The run is SmolLM2's in bf16, on the built-in prompts. The command is timed with an empty cache and with a full one.
+command: `logitdiff compare hf:MODEL RUN`, for SmolLM2's run in bf16 on the built-in prompts, with an empty cache and
+with a full one.
+python: `logitdiff.compare` in a process that has called it before, for a Llama of 1M parameters in bf16. Each call has
+new tokens, so nothing comes from the cache.
 """
 
 from __future__ import annotations
@@ -13,6 +16,9 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from measuring import PROGRAM
@@ -30,6 +36,16 @@ for dtype in (torch.float32, torch.bfloat16):
     with torch.inference_mode():
         logits = [model(ids[None], use_cache=False).logits for ids in sequences]
 """
+TINY_LLAMA = {
+    "vocab_size": 2048,
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+}
+# The sequences of a call in Python, and the tokens of each.
+SHAPES = [(4, 64), (8, 512)]
+CALLS = 15
 
 
 def seconds(*command: object) -> float:
@@ -38,11 +54,9 @@ def seconds(*command: object) -> float:
     return time.perf_counter() - start
 
 
-def main(folder: Path) -> None:
+def time_the_command(folder: Path) -> None:
     from safetensors.torch import load_file, save_file
 
-    folder.mkdir(parents=True, exist_ok=True)
-    os.environ |= {"LOGITDIFF_CACHE_DIR": str(folder / "cache"), "LOGITDIFF_PYTHON": sys.executable}
     recorded, run = folder / "recorded.safetensors", folder / "port.safetensors"
     seconds(PROGRAM, "record", f"hf:{MODEL},precision=bf16,mode=sdpa", "-o", recorded)
     # As a port saves it, with no word of its precision.
@@ -58,7 +72,61 @@ def main(folder: Path) -> None:
     print(f"compare again: {again:.1f} s, {again / plain:.2f} times that")
 
 
+@contextmanager
+def timed(times: list[tuple[float, float]]) -> Iterator[None]:
+    """Adds the milliseconds on the clock, and those of the processor, which other programs disturb less."""
+    start, processor_start = time.perf_counter(), time.process_time()
+    yield
+    times.append((1000 * (time.perf_counter() - start), 1000 * (time.process_time() - processor_start)))
+
+
+def time_calls_in_python(folder: Path) -> None:
+    import torch
+    from transformers import AutoModelForCausalLM, LlamaConfig
+
+    import logitdiff
+
+    tiny = folder / "tiny"
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(LlamaConfig(**TINY_LLAMA)).save_pretrained(tiny)
+    in_fp32, in_bf16, port = (
+        AutoModelForCausalLM.from_pretrained(tiny, dtype=dtype, attn_implementation=attention)
+        for dtype, attention in [(torch.float32, "eager"), (torch.bfloat16, "eager"), (torch.bfloat16, "sdpa")]
+    )
+    for shape in SHAPES:
+        times = defaultdict(list)
+        for _ in range(1 + CALLS):
+            ids = torch.randint(TINY_LLAMA["vocab_size"], shape)
+            with torch.no_grad():
+                candidate = {"input_ids": ids, "logits": port(ids).logits}
+                with timed(times["the plain forward passes"]):
+                    runs = [[model(one[None], use_cache=False).logits for one in ids] for model in (in_fp32, in_bf16)]
+            with timed(times["judging their logits"]):
+                logitdiff.assert_parity(torch.cat(runs[0]), candidate, baseline=torch.cat(runs[1]))
+            for name, reference in {"compare with hf:": f"hf:{tiny}", "compare with a live module": in_fp32}.items():
+                with timed(times[name]):
+                    logitdiff.assert_parity(reference, candidate)
+
+        print(f"{in_fp32.num_parameters():,} parameters, {shape[0]} sequences of {shape[1]} tokens:")
+        # The first call imports what the others find ready.
+        medians = {name: [*map(statistics.median, zip(*own[1:], strict=True))] for name, own in times.items()}
+        plain_clock, plain_processor = medians["the plain forward passes"]
+        for name, (clock, processor) in medians.items():
+            print(f"  {name}: {clock:.0f} ms, {clock / plain_clock:.1f} times the passes", end="")
+            print(f" (processor: {processor:.0f} ms, {processor / plain_processor:.1f} times)")
+
+
+PARTS = {"command": time_the_command, "python": time_calls_in_python}
+
+
+def main(folder: Path, parts: list[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    os.environ |= {"LOGITDIFF_CACHE_DIR": str(folder / "cache"), "LOGITDIFF_PYTHON": sys.executable}
+    for part in parts or PARTS:
+        PARTS[part](folder)
+
+
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= PARTS.keys():
         sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

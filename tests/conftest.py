@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,21 @@ import pytest
 from support import tiny_model
 
 pytest_plugins = ["pytester", "skips"]
+
+# Side by side, these start first, so that no worker is left with a long file when the others have finished.
+LONGEST_FIRST = ["llama_server", "diagnose", "ollama", "docs", "other_models", "modes", "tutorial", "families"]
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("numprocesses", None):
+        # The workers inherit these. Each has one core, for which more threads would only fight.
+        os.environ |= {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if hasattr(config, "workerinput"):
+        places = {f"test_{name}": place for place, name in enumerate(LONGEST_FIRST)}
+        items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture(scope="session", autouse=True)

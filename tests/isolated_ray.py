@@ -25,7 +25,8 @@ def ray():
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "Ray must not see a network"
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "PYTHONPATH": str(ROOT / "tests")}
+    search_path = filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")])
+    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "PYTHONPATH": os.pathsep.join(search_path)}
     import ray
 
     ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20, _node_ip_address="127.0.0.1")

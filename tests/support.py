@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,11 @@ def random_logits(*shape: int, seed: int = 0) -> np.ndarray:
 def with_noise(logits: np.ndarray, seed: int, size: float = 0.03) -> np.ndarray:
     """The same logits as another implementation might give them, by default in bf16."""
     return logits + size * np.random.default_rng(seed).standard_normal(logits.shape, dtype=np.float32)
+
+
+def fields_of(report: Any) -> dict[str, Any]:
+    """What `--json` writes. A call in this process saves the seconds in which a worker imports torch."""
+    return json.loads(report.to_json())
 
 
 def examples_in(page: str) -> str:

@@ -50,6 +50,26 @@ class Plain(torch.nn.Module):
         return self.head(state)
 
 
+class Changed(Plain):
+    """Its logits go through `change`."""
+
+    def __init__(self, change):
+        super().__init__()
+        self.change = change
+
+    def forward(self, ids):
+        return self.change(super().forward(ids))
+
+
+def as_function(module):
+    return lambda ids: module.eval()(ids)
+
+
+as_module_and_as_function = pytest.mark.parametrize(
+    "form", [lambda module: module, as_function], ids=["module", "function"]
+)
+
+
 def port_of_plain(activation):
     weights = {name: jnp.asarray(value) for name, value in Plain().state_dict().items()}
 
@@ -116,6 +136,152 @@ def test_a_live_reference_gives_its_own_baseline_and_is_left_as_it_was(dtype):
     assert torch.equal(run_of(model)["logits"], run_of(before)["logits"])
 
 
+def test_a_reference_in_the_middle_of_training_goes_on_as_it_would_have():
+    def collector_of_gradients(weight):
+        """DistributedDataParallel has its hooks there."""
+        return weight.view_as(weight).grad_fn.next_functions[0][0]
+
+    model, untouched = (tiny_model("llama", tie_word_embeddings=True).train() for _ in range(2))
+    model.model.layers[0].eval()
+    loss, weight = model(IDS, labels=IDS).loss, model.lm_head.weight
+    collector = collector_of_gradients(weight)
+    port = tiny_model("llama", tie_word_embeddings=True, **WRONG_BASE).bfloat16()
+    random_state = torch.get_rng_state()
+    assert logitdiff.compare(model, port, input_ids=IDS).verdict == "diverged"
+    assert logitdiff.diagnose(model, port, input_ids=IDS).diagnosis["proven"]
+
+    assert model.model.embed_tokens.weight is weight and collector_of_gradients(weight) is collector
+    assert (model.training, model.model.layers[0].training, weight.grad) == (True, False, None)
+    assert torch.equal(torch.get_rng_state(), random_state)
+    loss.backward()
+    untouched(IDS, labels=IDS).loss.backward()
+    assert torch.equal(weight.grad, untouched.lm_head.weight.grad)
+
+
+def test_a_table_that_a_reference_builds_in_our_precision_does_not_stay():
+    class Lazy(Plain):
+        def __init__(self):
+            super().__init__()
+            self.tables = {}
+
+        def forward(self, ids):
+            self.tables.setdefault("identity", torch.eye(VOCABULARY, dtype=self.head.weight.dtype))
+            self.last_logits = super().forward(ids) @ self.tables["identity"]
+            return self.last_logits
+
+    model = Lazy().bfloat16()
+    assert logitdiff.compare(model, Lazy().bfloat16(), input_ids=IDS).verdict == "noise"
+    assert model.tables == {} and not hasattr(model, "last_logits")
+
+
+@pytest.mark.parametrize(("raised", "caught"), [(KeyboardInterrupt,) * 2, (ZeroDivisionError, logitdiff.InputError)])
+def test_a_reference_that_is_stopped_midway_is_left_as_it_was(raised, caught):
+    def stop_in_bf16(logits):
+        if logits.dtype == torch.bfloat16:
+            raise raised
+        return logits
+
+    model = Changed(stop_in_bf16)
+    with pytest.raises(caught):
+        logitdiff.compare(model, Plain().bfloat16(), input_ids=IDS)
+    assert model.training and all(map(torch.equal, model.parameters(), Plain().parameters()))
+
+
+def test_a_reference_that_was_made_in_inference_mode():
+    with torch.inference_mode():
+        model = tiny_model("llama")
+    assert logitdiff.compare(model, tiny_model("llama").bfloat16(), input_ids=IDS).verdict == "noise"
+
+
+def test_a_module_without_layers_gives_no_nudged_baseline():
+    class Table(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.logits = torch.nn.Parameter(Plain().head.weight @ Plain().embedding.weight.T)
+
+        def forward(self, ids):
+            return self.logits[ids]
+
+    report = logitdiff.compare(Table(), Table(), input_ids=IDS)
+    assert report.verdict == "identical" and "Recorded no baseline" in notes(report), report
+
+
+def test_a_candidate_in_training_mode_runs_without_dropout_and_the_report_says_so():
+    port = Plain().train()
+    report = logitdiff.compare(Plain(), port, input_ids=IDS)
+    assert report.verdict == "identical" and "out of training mode" in notes(report) and port.training
+    assert "training mode" not in notes(logitdiff.compare(Plain(), port.eval(), input_ids=IDS))
+    assert not logitdiff.compare(Plain(), lambda ids: port.train()(ids), input_ids=IDS).passed
+
+
+def test_one_module_may_be_both_sides_but_not_its_own_baseline():
+    model = tiny_model("llama").bfloat16()
+    report = logitdiff.compare(model, model, input_ids=IDS)
+    assert report.verdict == "noise" and report.metrics["max_abs_diff"] > 0
+    with pytest.raises(logitdiff.InputError, match="it is the candidate itself"):
+        logitdiff.compare(tiny_model("llama"), model, baseline=model, input_ids=IDS)
+
+
+@as_module_and_as_function
+@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
+def test_values_that_are_no_numbers_never_pass(form, value):
+    broken = form(Changed(lambda logits: torch.full_like(logits, value)))
+    assert logitdiff.compare(Plain(), broken, input_ids=IDS).verdict == "diverged"
+    assert not logitdiff.compare(broken, broken, input_ids=IDS).passed
+
+
+@as_module_and_as_function
+@pytest.mark.parametrize(
+    ("change", "passes"),
+    [
+        (lambda logits: logits.log_softmax(-1), True),
+        (lambda logits: {"logprobs": logits.log_softmax(-1)}, True),
+        (lambda logits: (logits, None), True),
+        (lambda logits: logits.detach().numpy(), True),
+        (lambda logits: logits.softmax(-1), False),
+        (lambda logits: logits[..., :100], False),
+        (lambda logits: logits.roll(1, 1), False),
+    ],
+)
+def test_each_form_of_a_result_is_judged(form, change, passes):
+    assert logitdiff.compare(Plain(), form(Changed(change)), input_ids=IDS, precision="fp32").passed == passes
+
+
+@as_module_and_as_function
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda logits: None, "no logits, but an object of the type NoneType"),
+        (lambda logits: (), "no logits, but an object of the type tuple"),
+        (lambda logits: {"scores": logits}, "no logits, but scores"),
+        (lambda logits: logits.long(), "gives int64, and logits are floats"),
+        (lambda logits: (logits.sum(), logits), r"gives the shape \[\]"),
+        (lambda logits: logits[:, -1:], r"gives the shape \[1, 1, 211\]"),
+        (lambda logits: logits.mT, r"gives the shape \[1, 211, 48\]"),
+        (lambda logits: logits[..., :0], r"gives the shape \[1, 48, 0\]"),
+    ],
+)
+def test_a_result_that_is_no_logits_is_refused(form, change, message):
+    with pytest.raises(logitdiff.InputError, match=rf"^(candidate|Changed): .*{message}.\nReturn the logits"):
+        logitdiff.compare(Plain(), form(Changed(change)), input_ids=IDS)
+
+
+@as_module_and_as_function
+def test_a_side_that_overwrites_its_ids_reaches_neither_the_users_nor_the_references(form):
+    class Overwriting(Plain):
+        def forward(self, ids):
+            return super().forward(ids.fill_(3))
+
+    ids = IDS.clone()
+    assert logitdiff.compare(Plain(), form(Overwriting()), input_ids=list(ids)).verdict == "diverged"
+    assert torch.equal(ids, IDS)
+
+
+def test_a_package_that_only_the_module_needs_is_named():
+    with pytest.raises(logitdiff.InputError, match=r"cannot import own_kernels.\nInstall the package that has it"):
+        logitdiff.compare(Plain(), Changed(lambda _: __import__("own_kernels")), input_ids=IDS)
+
+
 def test_a_live_candidate_runs_as_it_is(tiny_llama):
     port = tiny_model("llama").bfloat16()
     live = logitdiff.compare(f"hf:{tiny_llama}", port, input_ids=IDS)
@@ -170,6 +336,8 @@ def test_a_functions_own_exception_reaches_the_caller():
         (Plain(), {"input_ids": [[1, -2]]}, "whole numbers"),
         (Plain(), {"input_ids": IDS, "attention_mask": [1]}, "another shape"),
         (Plain(), {"input_ids": [[1, VOCABULARY]]}, "cannot run the model"),
+        (lambda ids: ids, {"input_ids": [[1], [2]], "attention_mask": [[1], [0]]}, "no token of sequence 1"),
+        (Plain(), {"input_ids": IDS, "prompts": "prompts.txt"}, "both say what to score"),
     ],
 )
 def test_bad_input_is_refused(candidate, options, message):

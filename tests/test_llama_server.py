@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 from huggingface_hub import snapshot_download
 
+import logitdiff
 from command import report, run
 from serving import free_port, running
-from support import REAL_MODEL
+from support import REAL_MODEL, fields_of
 
 LLAMA_SERVER = shutil.which("llama-server", path=os.environ.get("LLAMA_CPP_BIN"))
 ALL_IN_F32 = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")
@@ -63,14 +64,14 @@ def correct(folder: Path) -> Iterator[str]:
 def against_transformers(folder: Path) -> list[object]:
     """The start of a comparison with a recorded reference and baseline."""
     reference, baseline = folder / "reference.safetensors", folder / "baseline.safetensors"
-    run("record", f"hf:{REAL_MODEL}", "--prompts", folder / "prompts.json", "-o", reference)
-    run("record", f"hf:{REAL_MODEL}", "--like", reference, "--mode", "sdpa", "-o", baseline)
+    logitdiff.record(f"hf:{REAL_MODEL}", reference, prompts=folder / "prompts.json")
+    logitdiff.record(f"hf:{REAL_MODEL}", baseline, like=reference, mode="sdpa")
     return ["compare", "--precision", "fp32", "--baseline", baseline, reference]
 
 
 def test_the_f32_model_is_noise_in_its_prompts_and_its_generations(folder: Path, correct: str) -> None:
     prompts = folder / "prompts.json"
-    result = report("compare", f"hf:{REAL_MODEL}", correct, "--precision", "fp32", "--prompts", prompts)
+    result = fields_of(logitdiff.compare(f"hf:{REAL_MODEL}", correct, precision="fp32", prompts=prompts))
     assert result["verdict"] == "noise"
 
     run("record", correct, "--prompts", prompts, "-o", folder / "run.jsonl")
@@ -95,13 +96,15 @@ def test_the_default_f16_cache_is_explained(folder: Path, against_transformers: 
 def test_a_quantised_server_is_judged_on_its_own_weights(folder: Path) -> None:
     quantised = folder / "q4.gguf"
     subprocess.run(["llama-quantize", folder / "f32.gguf", quantised, "Q4_0"], check=True, capture_output=True)
-    flags = ["--checkpoint", quantised, "--precision", "int8", "--prompts", folder / "prompts.json"]
+    prompts = folder / "prompts.json"
     with serving(quantised) as url:
-        result = report("compare", f"hf:{REAL_MODEL}", url, *flags)
+        result = report(
+            "compare", f"hf:{REAL_MODEL}", url, "--checkpoint", quantised, "--precision=int8", "--prompts", prompts
+        )
     assert result["checkpoint"]["cost"]["kl"] > 10 * result["metrics"]["kl"]["mean"]
     with serving(quantised, "--rope-freq-base", "10000") as url:
-        wrong = report("compare", f"hf:{REAL_MODEL}", url, *flags, expect=1)
-    assert (wrong["verdict"], wrong["checkpoint"]["verdict"]) == ("diverged", "noise")
+        wrong = logitdiff.compare(f"hf:{REAL_MODEL}", url, checkpoint=quantised, precision="int8", prompts=prompts)
+    assert (wrong.verdict, wrong.checkpoint["verdict"]) == ("diverged", "noise")
 
 
 def test_drafted_tokens_are_not_taken_for_certain(folder: Path) -> None:

@@ -7,16 +7,18 @@ import os
 import shutil
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 import pytest
 from huggingface_hub import snapshot_download
 
+import logitdiff
 from command import report, run
 from serving import WITHOUT_PROXY, free_port, running
-from support import REAL_MODEL
+from support import REAL_MODEL, fields_of
 
 OLLAMA = shutil.which("ollama")
 PROMPTS = [
@@ -84,30 +86,35 @@ def chat_only(ollama: str) -> Iterator[str]:
         gateway.shutdown()
 
 
-def against_transformers(url: str, model: str, folder: Path) -> list[object]:
+def against_transformers(
+    function: Callable[..., logitdiff.Report], url: str, model: str, folder: Path
+) -> dict[str, Any]:
     """Ollama keeps its KV cache in f16."""
     server = f"{url},model={model},generate={GENERATED}"
-    return ["compare", f"hf:{REAL_MODEL}", server, "--precision", "fp16", "--prompts", folder / "prompts.json"]
+    return fields_of(function(f"hf:{REAL_MODEL}", server, precision="fp16", prompts=folder / "prompts.json"))
 
 
 def test_a_sound_gguf_is_noise(ollama: str, folder: Path) -> None:
-    result = report(*against_transformers(ollama, "sound", folder))
+    result = against_transformers(logitdiff.compare, ollama, "sound", folder)
     assert (result["verdict"], result["metrics"]["positions"]) == ("noise", 2 * GENERATED)
     assert any("Left out the prompts" in note for note in result["notes"])
 
 
 def test_a_conversion_bug_diverges(ollama: str, folder: Path) -> None:
-    assert report(*against_transformers(ollama, "unpermuted", folder), expect=1)["verdict"] == "diverged"
+    assert against_transformers(logitdiff.compare, ollama, "unpermuted", folder)["verdict"] == "diverged"
 
 
 def test_diagnose_gives_the_verdict_of_compare_and_names_the_bug(ollama: str, folder: Path) -> None:
-    assert report("diagnose", *against_transformers(ollama, "sound", folder)[1:])["verdict"] == "noise"
-    diagnosis = report("diagnose", *against_transformers(ollama, "unpermuted", folder)[1:], expect=1)["diagnosis"]
+    assert against_transformers(logitdiff.diagnose, ollama, "sound", folder)["verdict"] == "noise"
+    # The command's worker is another process, which must be given the server's run as a file.
+    server = f"{ollama},model=unpermuted,generate={GENERATED}"
+    flags = ["--precision", "fp16", "--prompts", folder / "prompts.json"]
+    diagnosis = report("diagnose", f"hf:{REAL_MODEL}", server, *flags, expect=1)["diagnosis"]
     assert (diagnosis["proven"], diagnosis["causes"][0]["kind"]) == (True, "rope"), diagnosis
 
 
 def test_a_chat_is_scored_after_the_models_template(chat_only: str, folder: Path) -> None:
-    result = report(*against_transformers(chat_only, "sound", folder))
+    result = against_transformers(logitdiff.compare, chat_only, "sound", folder)
     assert result["verdict"] == "noise"
     assert any("as a user's message" in note for note in result["notes"])
 

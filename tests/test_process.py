@@ -54,15 +54,21 @@ def test_no_framework_is_imported():
     assert run(code) == "[]"
 
 
-def test_ctrl_c_ends_the_recorder_too(tiny_llama):
+def test_ctrl_c_ends_a_worker_in_another_process_too(tiny_llama, tmp_path, monkeypatch):
+    # The worker itself presses Ctrl-C for its parent, in the middle of a request that would never end.
+    (tmp_path / "torch.py").write_text("import os, signal\nos.kill(os.getppid(), signal.SIGINT)\nsignal.pause()\n")
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\nPYTHONPATH="{tmp_path}:$PYTHONPATH" exec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    monkeypatch.setenv("LOGITDIFF_PYTHON", str(python))
     code = f"""
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             logitdiff.compare("hf:{tiny_llama}", dict(logits=np.tile(row, (3, 1)), input_ids=[3, 4, 5]))
         except KeyboardInterrupt:
             try:
-                os.waitpid(-1, os.WNOHANG)
+                while True:
+                    os.wait()
             except ChildProcessError:
                 print("no child is left")
     """

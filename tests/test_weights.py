@@ -136,7 +136,8 @@ CONVENTIONS = {
 def test_a_convention_is_listed_and_passes_from_either_side(convention, state, check):
     port = renamed(convention(state))
     report = check(port)
-    assert report.passed and CONVENTIONS[convention] in str(report) and "Only the" not in str(report), report
+    text = " ".join(str(report).split())
+    assert report.passed and CONVENTIONS[convention] in text and "Only the" not in text, report
     assert check(port, reverse=True).passed, check(port, reverse=True)
 
 

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from .._errors import refusal
 from .._hooks import Sink, as_rows, find_blocks
+from .._logits import wrong_shape
 from .executor import Executor, logits_of
 from .mode import NUDGED, Mode
 
@@ -90,7 +91,9 @@ class Execution:
         if self._before_call:
             self._before_call()
         output = forward(ids, **inputs)
-        self.emit("logits", logits_of(output))
+        logits = logits_of(output)
+        if logits.numel() == 0 or not self.emit_if_by_token("logits", logits):
+            raise wrong_shape(real.shape, logits.shape)
         return output
 
     def _pad(self, sequences: list[list[int]], length: int, *, left: bool) -> tuple[Tensor, Tensor]:

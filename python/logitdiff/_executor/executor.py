@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .._errors import InputError
 from .._hooks import find_blocks
+from .._logits import logits_in, wrong_dtype
 from .activations import Activations
 from .mode import AS_GIVEN, DTYPE_NAMES, ROUNDED_PRECISIONS
-from .precision import DtypePlan, cast_for_good, cast_meanwhile, is_all_in, plan_of_any_module, plan_of_transformers
+from .precision import (
+    DtypePlan,
+    cast_for_good,
+    cast_meanwhile,
+    configs_of,
+    is_all_in,
+    plan_of_any_module,
+    plan_of_transformers,
+)
 from .wide_products import quick_products
 
 
@@ -59,8 +69,9 @@ class Executor:
         """No dropout, and no gradients unless they are asked for again."""
         with ExitStack() as undo, torch.no_grad():
             for module in self.model.modules():
-                undo.callback(setattr, module, "training", module.training)
-                module.training = False
+                if module.training:
+                    undo.callback(setattr, module, "training", True)
+                    module.training = False
             yield
 
     @contextmanager
@@ -100,17 +111,28 @@ class Executor:
         before = self.model.config._attn_implementation if self.is_transformers else None
         with ExitStack() as undo:
             if attention not in (None, before) and attention and self.can_attend_by(attention):
+                # The parts of a model, such as its vision tower, may each have another attention.
+                for config in configs_of(self.model):
+                    undo.callback(setattr, config, "_attn_implementation_internal", config._attn_implementation)
                 self.model.set_attn_implementation(attention)
-                undo.callback(self.model.set_attn_implementation, before)
             yield
+
+    def can_be_nudged(self) -> bool:
+        try:
+            self._first_layer()
+        except InputError:
+            return False
+        return True
 
     @contextmanager
     def nudged(self) -> Iterator[None]:
         """Changes the last bit of the embeddings. Every later rounding then falls as it might with other kernels."""
-        embeddings = [module for module in self.model.modules() if isinstance(module, nn.Embedding)]
-        first = embeddings[0] if embeddings else find_blocks(self.model)[0]
-        with first.register_forward_hook(_nudge):
+        with self._first_layer().register_forward_hook(_nudge):
             yield
+
+    def _first_layer(self) -> nn.Module:
+        embeddings = [module for module in self.model.modules() if isinstance(module, nn.Embedding)]
+        return embeddings[0] if embeddings else find_blocks(self.model)[0]
 
     def _plan(self, dtype: torch.dtype) -> DtypePlan:
         if dtype == torch.float32 and is_all_in(self.model, dtype):
@@ -127,9 +149,10 @@ def dtype_of(precision: str, activations: Activations | None) -> torch.dtype:
 
 
 def logits_of(output: Any) -> Tensor:
-    if isinstance(output, Mapping):
-        return output["logits"]
-    return output[0] if isinstance(output, tuple) else getattr(output, "logits", output)
+    logits = torch.as_tensor(logits_in(output))
+    if not logits.is_floating_point():
+        raise wrong_dtype(str(logits.dtype).removeprefix("torch."))
+    return logits
 
 
 def _nudge(_module: nn.Module, _inputs: Any, output: Any) -> Any:

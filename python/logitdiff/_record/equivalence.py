@@ -48,7 +48,9 @@ def departure(executor: Executor, recording: Recording, mode: Mode, precision: s
 def sound_mode(executor: Executor, recording: Recording, names: list[str], precision: str) -> Mode | None:
     """The one of these modes that suits a baseline: it rounds in its own way, and does nothing else."""
     if not executor.is_transformers:
-        return EAGER if "eager" in names else Mode(NUDGED)
+        if "eager" in names:
+            return EAGER
+        return Mode(NUDGED) if executor.can_be_nudged() else None
     # To round in its own way, a chunk must be shorter than the sequences, and out of step with a kernel's tiles.
     odd_chunk = min(Mode("chunked").size, recording.longest // 3) | 1
     distances: dict[Mode, float] = {}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from datetime import datetime, timezone
 from typing import Any
 
 import torch
 
+from .. import _transformers_version
 from .._executor.executor import Executor
 from .._executor.mode import AS_GIVEN, Mode
 from .._hooks import experts_per_token
@@ -15,7 +15,7 @@ from .._protocol import Score
 
 
 def provenance(
-    executor: Executor, request: Score, mode: Mode, commit: str | None, departure: str | None
+    executor: Executor, request: Score, mode: Mode, commit: str | None, departure: str | None, was_training: bool
 ) -> dict[str, str]:
     """`departure` says how the mode departs from eager, if it does."""
     model, device, precision = executor.model, executor.device, request.arithmetic.precision
@@ -29,12 +29,19 @@ def provenance(
         "experts_per_token": experts_per_token(model),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device,
         "torch": torch.__version__,
-        "transformers": sys.modules["transformers"].__version__ if executor.is_transformers else None,
+        "transformers": _transformers_version.installed() if executor.is_transformers else None,
         "recorded": datetime.now(timezone.utc).isoformat(timespec="seconds"),
     }
+    notes = []
     if departure is not None:
         facts["departs_from_eager"] = departure
-        facts["logitdiff_notes"] = f"The mode {mode} {departure}."
+        notes.append(f"The mode {mode} {departure}.")
+    if was_training and precision == AS_GIVEN:
+        notes.append("It was taken out of training mode for this run. To keep that, give a function that calls it.")
+    watches_experts = executor.is_transformers and request.outputs.layers and experts_per_token(model)
+    if watches_experts and not _transformers_version.shows_gates():
+        notes.append(f"transformers {facts['transformers']} hides the gates and some routers. Version 5 shows them.")
+    facts["logitdiff_notes"] = "\n".join(notes) or None
     return {key: str(value) for key, value in facts.items() if value is not None}
 
 

@@ -22,6 +22,7 @@ def record(executor: Executor, request: Score, file: AtomicFile, commit: str | N
         Declined: A baseline was asked for, and none of its modes is sound for this model.
     """
     precision, mode = request.arithmetic.precision, Mode.parse(request.arithmetic.mode)
+    was_training = any(module.training for module in executor.model.modules())
     with (
         explaining("run the model", _advice(executor, request.inputs.tokens)),
         executor.evaluating(),
@@ -35,7 +36,7 @@ def record(executor: Executor, request: Score, file: AtomicFile, commit: str | N
             mode, how_it_departs = chosen, None
         else:
             how_it_departs = departure(executor, recording, mode, precision)
-        facts = provenance(executor, request, mode, commit, how_it_departs)
+        facts = provenance(executor, request, mode, commit, how_it_departs, was_training)
         with progress(f"Recording {precision}, {mode}", recording.tokens) as advance:
             recording.write(mode, file, facts, advance)
 

@@ -13,6 +13,7 @@ from .._errors import explaining, refusal
 from .._executor.mode import Mode
 from .._model_kinds import keeps_vectors, longest_sequence
 from .._protocol import Model, Outputs, Tokenize
+from .._transformers_version import check_can_load
 from .architecture import loader_for
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def tokenize(request: Tokenize) -> list[list[int]]:
 def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -> Any:
     import torch
 
+    check_can_load()
     device = model.device or ("cuda" if torch.cuda.is_available() else "cpu")
     if mode.name == "cuda-graph" and not (device.startswith("cuda") and torch.cuda.is_available()):
         raise refusal("the mode cuda-graph needs an NVIDIA GPU", "Use mode=padded for the same padding without one.")

@@ -16,6 +16,7 @@ from .._executor.executor import Executor, dtype_of
 from .._executor.mode import EAGER, Mode
 from .._model_kinds import keeps_vectors, predicts_next_tokens
 from .._protocol import Model, Outputs, Score
+from .._transformers_version import check_can_search
 from .cache import files_in
 
 
@@ -39,6 +40,8 @@ class Models:
 
     def for_searching(self, model: Model) -> Executor:
         executor = self._executor(model, "fp32", EAGER, Outputs(scores="logits"))
+        if executor.is_transformers:
+            check_can_search()
         if executor.is_transformers and not predicts_next_tokens(executor.model):
             raise refusal(
                 f"mistakes are replayed only in a decoder of text, and {type(executor.model).__name__} is none",

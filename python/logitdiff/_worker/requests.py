@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from dataclasses import is_dataclass
+from functools import cache
 from typing import Any, get_args, get_type_hints
 
 from .. import _native
@@ -14,6 +15,7 @@ from .._protocol import Fetch, Score, Search, Tokenize
 
 Request = Tokenize | Score | Fetch | Search
 _BY_TAG = {kind.__name__.lower(): kind for kind in get_args(Request)}
+_field_types = cache(get_type_hints)
 
 
 def parse(line: str | bytes) -> Request:
@@ -31,7 +33,7 @@ def parse(line: str | bytes) -> Request:
 
 def _build(kind: Any, fields: dict[str, Any]) -> Any:
     """The dataclass `kind`, with those of its fields that are dataclasses built in turn."""
-    hints = get_type_hints(kind)
+    hints = _field_types(kind)
     values = {}
     for name, value in fields.items():
         if isinstance(value, dict):

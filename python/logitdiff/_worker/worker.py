@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._errors import Declined, InputError, explaining, refusal
+from .._executor.mode import AS_GIVEN
 from .._protocol import Fetch, Fetched, Recorded, Score, Search, Searched, Tokenize, Tokenized
-from .._writing import replacing
 from . import hub
 from .cache import Entry, Machine
 from .requests import Request, check, parse
@@ -21,6 +22,8 @@ from .requests import Request, check, parse
 if TYPE_CHECKING:
     from .._diagnose.mistakes import KnownMistake
     from .models import Models
+
+_COME_WITH_TRANSFORMERS = ("torch", "transformers", "huggingface_hub", "numpy", "safetensors", "tokenizers")
 
 
 class Worker:
@@ -37,10 +40,11 @@ class Worker:
         except Declined as declined:
             return json.dumps({"declined": str(declined)})
         except ModuleNotFoundError as error:
-            cause = f"it needs transformers and torch, and {sys.executable} cannot import {error.name}"
-            return error_answer(cause, f"Install them with: {sys.executable} -m pip install torch transformers")
+            return _lacking(error.name or "a module")
         except InputError as error:
             cause, _, next_step = str(error).rpartition("\n")
+            if not cause:
+                cause, next_step = next_step, "Check the code that raised this."
             return error_answer(cause.removesuffix("."), next_step)
 
     def reply(
@@ -93,27 +97,44 @@ class Worker:
         return Recorded(from_cache=False)
 
     def _record(self, request: Score) -> None:
+        from .._writing import replacing
+
         # The file is opened first, so that a wrong path shows before a model has been downloaded.
         with replacing(request.file) as file:
             executor = self._models.for_scoring(request)
+            from .._executor.borrowing import borrowed
             from .._record.recorder import record
 
-            record(executor, request, file, hub.cached_commit(request.model))
+            is_cast_by_us = request.model.live_index is not None and request.arithmetic.precision != AS_GIVEN
+            with borrowed(executor.model) if is_cast_by_us else nullcontext():
+                record(executor, request, file, hub.cached_commit(request.model))
 
     def _search(self, request: Search, candidate: _native.Run | None) -> Searched:
         from .._diagnose.session import search
+        from .._executor.borrowing import borrowed
 
-        comparison = request.comparison
+        comparison, is_live = request.comparison, request.model.live_index is not None
         if candidate is None:
             if comparison.candidate_file is None:
                 raise refusal("the candidate has no file for another process to read", "Save it, and give its path.")
             candidate = _native.Run.open(comparison.candidate_file).named(comparison.candidate_name)
         executor = self._models.for_searching(request.model)
-        with explaining("replay mistakes in the model", "Run `logitdiff compare` for the verdict without a search."):
+        with (
+            explaining("replay mistakes in the model", "Run `logitdiff compare` for the verdict without a search."),
+            # A user's own mistake may hold one of the module's tensors, and would have no effect on its stand-in.
+            borrowed(executor.model) if is_live and not self._own_mistakes else nullcontext(),
+        ):
             result = search(executor, request, candidate, self._own_mistakes)
         if result.replayed:
             Path(request.replayed_file).write_bytes(result.replayed)
         return Searched(diagnosis=json.dumps(result.diagnosis), has_replayed=result.replayed is not None)
+
+
+def _lacking(module: str) -> str:
+    if module.partition(".")[0] in _COME_WITH_TRANSFORMERS:
+        cause = f"it needs transformers and torch, and {sys.executable} cannot import {module}"
+        return error_answer(cause, f"Install them with: {sys.executable} -m pip install torch transformers")
+    return error_answer(f"{sys.executable} cannot import {module}", "Install the package that has it.")
 
 
 def error_answer(cause: str, next_step: str) -> str:
