@@ -10,8 +10,8 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -31,10 +31,15 @@ _edited_files: set[str] = set()
 
 def is_patched() -> bool:
     """A false alarm only costs the start of another Python."""
-    for name, module in list(sys.modules.items()):
-        if _WATCHED.fullmatch(name) and (_was_edited(module) or _has_foreign_code(module)):
-            return True
-    return False
+    watched = [module for name, module in list(sys.modules.items()) if _is_watched(name)]
+    # Many modules import the same classes, and each needs only one look.
+    values = {id(value): value for module in watched for value in list(vars(module).values())}
+    return any(map(_was_edited, watched)) or _has_foreign_code(values.values())
+
+
+@cache
+def _is_watched(module: str) -> bool:
+    return _WATCHED.fullmatch(module) is not None
 
 
 def _was_edited(module: ModuleType) -> bool:
@@ -48,22 +53,22 @@ def _was_edited(module: ModuleType) -> bool:
     return file in _edited_files
 
 
-def _has_foreign_code(module: ModuleType) -> bool:
-    for value in list(vars(module).values()):
-        for function in _functions_in(value):
-            # A decorator copies `__module__` from what it wraps, but a function's globals show where it was written.
-            if function.__globals__.get("__name__", "").partition(".")[0] not in _EXPECTED:
-                return True
-    return False
+def _has_foreign_code(values: Iterable[Any]) -> bool:
+    # A decorator copies `__module__` from what it wraps, but a function's globals show where it was written.
+    origins = {function.__globals__.get("__name__", "") for function in _functions_in(values)}
+    return any(origin.partition(".")[0] not in _EXPECTED for origin in origins)
 
 
-def _functions_in(value: Any) -> Iterator[FunctionType]:
-    """A function itself, the methods of a module's class, or the entries of a table such as that of RoPE's kinds."""
-    members = [value]
-    if isinstance(value, type) and hasattr(value, "forward"):
-        members = list(vars(value).values())
-    elif type(value) is dict:
-        members = list(value.values())
+def _functions_in(values: Iterable[Any]) -> Iterator[FunctionType]:
+    """Functions themselves, the methods of modules' classes, and the entries of tables such as that of RoPE's kinds."""
+    members: list[Any] = []
+    for value in values:
+        if isinstance(value, type) and hasattr(value, "forward"):
+            members += vars(value).values()
+        elif type(value) is dict:
+            members += value.values()
+        else:
+            members.append(value)
     for member in members:
         if type(member) is partial:
             member = member.func

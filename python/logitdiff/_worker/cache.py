@@ -15,7 +15,7 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -46,7 +46,7 @@ class Entry:
         if not request.cache or request.model.trust_remote_code:
             return None
         try:
-            facts = json.dumps(_all_that_decides(request, machine), sort_keys=True)
+            facts = json.dumps(_all_that_decides(request, machine), sort_keys=True, default=vars)
         except (OSError, ValueError):
             return None
         return cls(Path(request.cache.folder), hashlib.sha256(facts.encode()).hexdigest(), request.cache.most_bytes)
@@ -134,12 +134,14 @@ class Machine:
 
 
 def _all_that_decides(request: Score | Tokenize, machine: Machine) -> dict[str, Any]:
-    facts: dict[str, Any] = asdict(request) | {"cache": None, "model": _model_facts(request.model, machine)}
+    # Not `asdict`, which would copy every token.
+    facts: dict[str, Any] = vars(request) | {"cache": None, "model": _model_facts(request.model, machine)}
     if isinstance(request, Score):
         # These paths are new for each comparison.
         facts |= {"file": None, "replace_cached": None}
         if request.inputs.tensors_file:
-            facts["inputs"]["tensors_file"] = hashlib.sha256(Path(request.inputs.tensors_file).read_bytes()).hexdigest()
+            digest = hashlib.sha256(Path(request.inputs.tensors_file).read_bytes()).hexdigest()
+            facts["inputs"] = replace(request.inputs, tensors_file=digest)
     return facts | {"software": machine.software}
 
 
