@@ -38,3 +38,14 @@ def tiny_llama(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("tiny-llama")
     tiny_model("llama").save_pretrained(folder)
     return folder
+
+
+@pytest.fixture
+def quick_bf16():
+    """For a test that itself runs a real model in bf16, which is very slow on a CPU without such instructions."""
+    import torch
+
+    from logitdiff._executor.wide_products import quick_products
+
+    with quick_products(torch.bfloat16, torch.device("cpu")):
+        yield

@@ -64,6 +64,7 @@ def test_positions_that_restart_with_each_chunk_diverge(judge, tmp_path, monkeyp
     assert (report.findings[0]["pattern"], report.findings[0]["first_position"]) == ("onset", CHUNK), report
 
 
+@pytest.mark.usefixtures("quick_bf16")
 def test_a_model_as_the_reference_of_captured_layers_with_a_dead_head():
     model = AutoModelForCausalLM.from_pretrained(REAL_MODEL, dtype=torch.bfloat16)
     model.model.layers[14].self_attn.o_proj.weight.data[:, 256:320] = 0

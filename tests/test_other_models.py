@@ -25,6 +25,8 @@ TEXTS = [
 ]
 PRECISIONS = pytest.mark.parametrize("precision", families.DTYPES)
 
+pytestmark = pytest.mark.usefixtures("quick_bf16")
+
 
 def encoded(name, *texts):
     return dict(AutoTokenizer.from_pretrained(name)(*texts, padding=True, return_tensors="pt"))
