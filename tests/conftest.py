@@ -10,7 +10,18 @@ from support import tiny_model
 pytest_plugins = ["pytester", "skips"]
 
 # Side by side, these start first, so that no worker is left with a long file when the others have finished.
-LONGEST_FIRST = ["llama_server", "diagnose", "ollama", "docs", "other_models", "modes", "tutorial", "families"]
+LONGEST_FIRST = [
+    "llama_server",
+    "modes",
+    "ollama",
+    "diagnose",
+    "docs",
+    "other_models",
+    "tutorial",
+    "families",
+    "recorder_faults",
+    "many_logprobs",
+]
 
 
 def pytest_configure(config: pytest.Config) -> None:
