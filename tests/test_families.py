@@ -67,6 +67,15 @@ def test_large_flips_do_not_excuse_a_wrong_expert(folder, block):
     assert report.verdict == "diverged", report
 
 
+@pytest.mark.parametrize("kind", ["phimoe"])
+def test_gates_that_jump_at_a_near_tie_are_no_bug(folder):
+    model = load(folder, "bf16")
+    for seed in range(1, 5):
+        ids = torch.randint(3, 300, (3, 48), generator=torch.Generator().manual_seed(seed))
+        report = logitdiff.compare(f"hf:{folder}", run_of(model, input_ids=ids, use_cache=False), precision="bf16")
+        assert report.verdict != "diverged", report
+
+
 @pytest.mark.parametrize("kind", ["mixtral"])
 def test_experts_in_fp64(folder, tmp_path):
     record(folder, tmp_path / "run", tokens().tolist(), "fp64")

@@ -99,7 +99,7 @@ fn refuse_unusable(batch: &Batch) -> Result<()> {
     let tokens = batch.token_count();
     let positive = batch
         .logprobs()
-        .filter(|logprobs| logprobs.scorer > 0.0 || logprobs.sampler > 0.0)
+        .filter(|logprobs| logprobs.rescorer > 0.0 || logprobs.sampler > 0.0)
         .count();
     if 2 * positive > tokens {
         let cause = format!("{positive} of its {tokens} tokens have a value over 0, which no logprob has");

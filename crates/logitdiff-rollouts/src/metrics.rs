@@ -87,12 +87,12 @@ impl Sums {
     }
 
     fn add(&mut self, logprobs: Logprobs) {
-        let weight = self.totals.add(logprobs.sampler, logprobs.scorer, LARGEST_DIFFERENCE);
+        let weight = self.totals.add(logprobs.sampler, logprobs.rescorer, LARGEST_DIFFERENCE);
         self.excess_weights += weight.excess;
         self.squared_weights += (1.0 + weight.excess).powi(2);
         self.clipped_tokens += usize::from(weight.factor > CLIP);
 
-        let difference = f64::from(logprobs.scorer) - f64::from(logprobs.sampler);
+        let difference = f64::from(logprobs.rescorer) - f64::from(logprobs.sampler);
         let bound = f64::from(limits::WILD_NATS);
         if difference.abs() <= bound {
             self.bounded_k3 += weight.excess - difference;
@@ -101,7 +101,7 @@ impl Sums {
             self.bounded_k3 += bounded.exp_m1() - bounded;
         }
 
-        let larger_probability = logprobs.scorer.max(logprobs.sampler).min(0.0).exp();
+        let larger_probability = logprobs.rescorer.max(logprobs.sampler).min(0.0).exp();
         let probability_gap = f64::from(larger_probability) * (1.0 - weight.factor.recip());
         self.probability_gaps += probability_gap;
         self.largest_probability_gap = self.largest_probability_gap.max(probability_gap);

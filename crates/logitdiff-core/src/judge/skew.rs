@@ -1,7 +1,7 @@
 //! Did the engine that sampled some tokens use the same distribution as the model that scores them again?
 //!
-//! Each token has a logprob from the **sampler** and one from the **scorer**. Let d be the scorer's minus the sampler's.
-//! If the token was drawn from the sampler's distribution p, and the scorer's is q, then the mean of e^d is
+//! Each token has a logprob from the **sampler** and one from the **rescorer**. Let d be the rescorer's minus the sampler's.
+//! If the token was drawn from the sampler's distribution p, and the rescorer's is q, then the mean of e^d is
 //! Σ p × q/p = 1 however noisy the two are, and the mean of d is about minus half its variance. So these tests need no
 //! estimate of the noise. Greedy decoding, and logprobs from before top-p on both sides, move those means by about the
 //! variance too. A temperature or a truncation on one side only moves them by far more, and that is a **skew**.
@@ -29,19 +29,19 @@ use crate::stats::{self, Moments};
 #[derive(Debug, Clone, Copy)]
 pub struct Logprobs {
     pub sampler: f32,
-    pub scorer: f32,
+    pub rescorer: f32,
 }
 
 impl Logprobs {
     /// d, in nats.
     pub fn difference(self) -> f32 {
-        self.scorer - self.sampler
+        self.rescorer - self.sampler
     }
 
     /// How unlikely the token is: minus the mean of its two logprobs. Sorting tokens by one side alone would bias d, by
     /// regression to the mean.
     pub fn surprise(self) -> f32 {
-        -(self.scorer + self.sampler) / 2.0
+        -(self.rescorer + self.sampler) / 2.0
     }
 
     /// Whether it can show an error: it is finite and not near-certain. A near-certain token's logprob hardly moves,
@@ -54,7 +54,7 @@ impl Logprobs {
 /// What the tests saw, whether or not they object.
 #[derive(Debug, Clone, Copy)]
 pub struct Skew {
-    /// The mean of e^d over all tokens. It estimates the scorer's probability on the tokens that the sampler can draw.
+    /// The mean of e^d over all tokens. It estimates the rescorer's probability on the tokens that the sampler can draw.
     pub mass: f32,
     /// The mean of d among likely tokens, where there are enough.
     pub likely: Option<f32>,
@@ -80,7 +80,7 @@ pub enum SkewCause {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Skewed {
     Sampler,
-    Scorer,
+    Rescorer,
 }
 
 /// The running moments of d and of e^d in each group of tokens.
@@ -189,7 +189,7 @@ fn cause(groups: &Groups, tokens: impl Iterator<Item = Logprobs>) -> SkewCause {
     if let Some(likely_shift) = groups.shift_of_likely() {
         let is_temperature = match mean_if_enough(groups.rare) {
             Some(rare_shift) => rare_shift / likely_shift < limits::RARE_OVER_LIKELY,
-            // With no rare tokens to tell, a sampler that is surer than the scorer is taken to truncate.
+            // With no rare tokens to tell, a sampler that is surer than the rescorer is taken to truncate.
             None => likely_shift > 0.0,
         };
         if is_temperature {
@@ -199,7 +199,7 @@ fn cause(groups: &Groups, tokens: impl Iterator<Item = Logprobs>) -> SkewCause {
     if groups.tested_ratios.mean() < 1.0 {
         SkewCause::Truncation(Skewed::Sampler)
     } else {
-        SkewCause::Truncation(Skewed::Scorer)
+        SkewCause::Truncation(Skewed::Rescorer)
     }
 }
 
@@ -207,16 +207,16 @@ fn cause(groups: &Groups, tokens: impl Iterator<Item = Logprobs>) -> SkewCause {
 fn temperature(groups: &Groups, likely_shift: f32, tokens: impl Iterator<Item = Logprobs>) -> SkewCause {
     // The side with the larger logits gives likely tokens more.
     let sharper = if likely_shift > 0.0 {
-        Skewed::Scorer
+        Skewed::Rescorer
     } else {
         Skewed::Sampler
     };
     // On average, tokens are likelier under the distribution that they were drawn from than under any other. So if the
-    // scorer finds them likelier, the sampler drew with the temperature but reported logprobs without it.
+    // rescorer finds them likelier, the sampler drew with the temperature but reported logprobs without it.
     let lacking = if groups.all_differences.mean() > 0.0 {
         Skewed::Sampler
     } else {
-        Skewed::Scorer
+        Skewed::Rescorer
     };
     // A temperature divides the logits of the side that has it.
     let factor = logit_factor(tokens, sharper);
@@ -236,8 +236,8 @@ fn logit_factor(tokens: impl Iterator<Item = Logprobs>, sharper: Skewed) -> Opti
     let mut ratios = Vec::new();
     for token in tokens {
         let (sharp, flat) = match sharper {
-            Skewed::Sampler => (token.sampler, token.scorer),
-            Skewed::Scorer => (token.scorer, token.sampler),
+            Skewed::Sampler => (token.sampler, token.rescorer),
+            Skewed::Rescorer => (token.rescorer, token.sampler),
         };
         if limits::CONFIDENT_LOG_ODDS.contains(&log_odds(flat)) {
             ratios.push(log_odds(sharp) / log_odds(flat));

@@ -156,8 +156,8 @@ fn the_example_of_a_skew() {
     let mut tokens = Vec::new();
     for index in 0..300 {
         let sampler = if index < 150 { -0.3 } else { -4.0 };
-        let scorer = sampler + 0.9_f32.ln() + 0.05 * alternating(index);
-        tokens.push(Logprobs { sampler, scorer });
+        let rescorer = sampler + 0.9_f32.ln() + 0.05 * alternating(index);
+        tokens.push(Logprobs { sampler, rescorer });
     }
     let skew = test_sampled(tokens.into_iter()).unwrap();
     assert_rounds_to(skew.least_loss, "0.029");

@@ -37,7 +37,7 @@ pub const MEDIAN_EXTRA_MARGIN: f32 = 1.0;
 /// The offset, in nats, that rounding explains: that of the logprobs' sum to bf16, or of a logprob to two decimals.
 pub const OFFSET_ROOM: f32 = 0.01;
 
-// Sampled tokens, each with a logprob from the sampler and from a scorer. A token's surprise is minus the mean of the
+// Sampled tokens, each with a logprob from the sampler and from a rescorer. A token's surprise is minus the mean of the
 // two. The figures are of SmolLM2, with samplers in bf16 and fp8 at temperatures from 0.3 to 1.5.
 
 /// A token whose two logprobs differ by more nats than this is an outlier, called wild. It is counted, but is left out

@@ -17,7 +17,7 @@ pub struct SkewWords {
 
 /// `name` says what each side is called.
 pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'static str) -> SkewWords {
-    let (scorer, sampler) = (name(Skewed::Scorer), name(Skewed::Sampler));
+    let (rescorer, sampler) = (name(Skewed::Rescorer), name(Skewed::Sampler));
     let mut means = Vec::new();
     for (mean, band) in [(skew.likely, "likely"), (skew.rare, "rare")] {
         if let Some(mean) = mean {
@@ -25,11 +25,11 @@ pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'s
         }
     }
     let means = format!(
-        "On average, the {scorer}'s logprob minus the {sampler}'s is {}.",
+        "On average, the {rescorer}'s logprob minus the {sampler}'s is {}.",
         means.join(" and ")
     );
     let ratio = format!(
-        "On average, the {scorer} gives a sampled token {} times the {sampler}'s probability",
+        "On average, the {rescorer} gives a sampled token {} times the {sampler}'s probability",
         number(skew.mass)
     );
     let unknown = SkewWords {
@@ -56,7 +56,7 @@ pub fn skew_in_words(cause: SkewCause, skew: &Skew, name: impl Fn(Skewed) -> &'s
                     Skewed::Sampler => {
                         "whether the engine returns logprobs from before the temperature, as vLLM's logprobs_mode does by default"
                     }
-                    Skewed::Scorer => {
+                    Skewed::Rescorer => {
                         "whether the logits are divided by the sampler's temperature when the tokens are scored"
                     }
                 },

@@ -16,7 +16,7 @@
 //!
 //! | reading | counts | share | largest flip | a run beyond it is |
 //! | --- | --- | --- | --- | --- |
-//! | usual | flips at near ties | 1/3 | 0.4 of the logits' deviation | no pass |
+//! | usual | flips at near ties | 1/3 | 0.4 of the logits' deviation, unless its block shows more | no pass |
 //! | widest | also flips that are unclear, or that no router shows | 1 | an unrelated row | `diverged` |
 //!
 //! A run between the two is `inconclusive`. So is one whose flips are far more than the baseline's.

@@ -15,7 +15,7 @@ pub fn skew_of_generated(selection: &Selection, points: &[Point]) -> Option<(Ske
         let position = selection.position(point);
         Some(Logprobs {
             sampler: position.candidate.actual?,
-            scorer: position.reference.actual?,
+            rescorer: position.reference.actual?,
         })
     });
     let skew = test_sampled(logprobs)?;

@@ -106,7 +106,7 @@ fn gap(response: &Response, index: usize, shift: i64) -> Option<f32> {
     let token = response.tokens[index];
     let other = response.tokens.get(index.checked_add_signed(shift as isize)?)?;
     let is_masked_between = i64::from(other.position) != i64::from(token.position) + shift;
-    let gap = (token.logprobs.scorer - other.logprobs.sampler).abs();
+    let gap = (token.logprobs.rescorer - other.logprobs.sampler).abs();
     if is_masked_between || !gap.is_finite() {
         return None;
     }

@@ -9,7 +9,7 @@ const ROLES: [Role; 2] = [Role::Trainer, Role::Sampler];
 
 fn value_of(side: Role, logprobs: Logprobs) -> f32 {
     match side {
-        Role::Trainer => logprobs.scorer,
+        Role::Trainer => logprobs.rescorer,
         Role::Sampler => logprobs.sampler,
     }
 }
@@ -52,7 +52,7 @@ pub fn unfilled_sequences(batch: &Batch) -> Option<Fault> {
 pub fn non_finite(batch: &Batch) -> Option<Fault> {
     let mut broken = spots(batch).filter(|(_, logprobs)| !logprobs.difference().is_finite());
     let (first, logprobs) = broken.next()?;
-    let side = if logprobs.scorer.is_finite() {
+    let side = if logprobs.rescorer.is_finite() {
         Role::Sampler
     } else {
         Role::Trainer

@@ -196,7 +196,7 @@ impl<'a> Columns<'a> {
         for column in kept() {
             let logprobs = Logprobs {
                 sampler: sampler[column],
-                scorer: trainer[column],
+                rescorer: trainer[column],
             };
             tokens.push(Token {
                 position: (column - first) as u32,

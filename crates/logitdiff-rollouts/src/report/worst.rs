@@ -48,7 +48,7 @@ fn describe(batch: &Batch, spot: Spot, vocabulary: Option<&[Vec<u8>]>) -> WorstT
         sequence: response.number,
         position: token.position,
         rank: response.rank,
-        trainer: if_finite(token.logprobs.scorer),
+        trainer: if_finite(token.logprobs.rescorer),
         sampler: if_finite(token.logprobs.sampler),
         id: response.ids.get(index).copied(),
         token: spelled(response.ids.get(index..=index)),

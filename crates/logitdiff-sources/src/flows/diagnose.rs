@@ -1,4 +1,6 @@
-//! `diagnose`: `compare`, and then a search for the mistake. The verdict is always that of the comparison.
+//! `diagnose`: `compare`, and then a search for the mistake.
+//!
+//! The verdict is that of the comparison, except that a mistake which reproduces the run settles an `inconclusive`.
 
 use logitdiff_core::internal::{Control, Diagnosis, diagnosed, token_ids};
 use logitdiff_core::{Error, Precision, Report, Result, Run};

@@ -229,7 +229,7 @@ fn id_range(ids: &Range<usize>) -> String {
 pub fn skewed(cause: SkewCause, skew: &Skew) -> Finding {
     let name = |role| match role {
         Skewed::Sampler => "candidate",
-        Skewed::Scorer => "reference",
+        Skewed::Rescorer => "reference",
     };
     let words = skew_in_words(cause, skew, name);
     Finding {

@@ -6,7 +6,7 @@ use super::simulation::*;
 
 const DEPTH: usize = 6;
 
-fn attach(run: &mut Run, name: String, values: &Logits) {
+pub fn attach(run: &mut Run, name: String, values: &Logits) {
     for (sequence, source) in run.sequences.iter_mut().zip(values.run().sequences) {
         let Scores::Dense(rows) = source.scores else {
             unreachable!()

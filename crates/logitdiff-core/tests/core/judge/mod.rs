@@ -11,6 +11,7 @@ mod partial;
 mod power;
 mod precision;
 mod reports;
+mod routing;
 mod rules;
 mod simulation;
 mod spoiled;
