@@ -1,4 +1,5 @@
-//! A few values of each of a run's rows. A search for causes tries thousands of hypotheses, and needs no more than that.
+//! A few values of each of a run's rows. A search for causes tries thousands of hypotheses, and needs no more than
+//! that.
 
 use crate::measure::kernel::top_entries;
 use crate::run::golden::Record;

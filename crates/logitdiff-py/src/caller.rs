@@ -27,8 +27,8 @@ pub struct Caller {
 impl Caller {
     /// Runs a model or a user's function on the calling thread, and waits for it.
     ///
-    /// Only that thread gets Ctrl-C, and frameworks keep their current device and stream by thread. If `call` raises, the
-    /// work here is interrupted, and the caller gets that very exception.
+    /// Only that thread gets Ctrl-C, and frameworks keep their current device and stream by thread. If `call` raises,
+    /// the work here is interrupted, and the caller gets that very exception.
     pub fn run_python<T: Send + 'static>(
         &self,
         call: impl FnOnce(Python<'_>) -> PyResult<T> + Send + 'static,

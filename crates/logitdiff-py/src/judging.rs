@@ -1,4 +1,5 @@
-//! Judging and packing runs that exist. Options come as JSON, and a list of runs is the reference, the candidate, then baselines.
+//! Judging and packing runs that exist. Options come as JSON, and a list of runs is the reference, the candidate, then
+//! baselines.
 
 use std::path::PathBuf;
 

@@ -1,8 +1,8 @@
 //! Checks batches from RL training: is the trainer's policy the one that sampled?
 //!
-//! A sampler, such as vLLM, draws tokens and logs their logprobs. The trainer scores the same tokens again. The two always
-//! differ a little, since they use other kernels. [`rollouts`] says whether they differ by more than that, and if so why:
-//! a temperature on one side, logprobs that are off by one token, a broken rank, or stale weights.
+//! A sampler, such as vLLM, draws tokens and logs their logprobs. The trainer scores the same tokens again. The two
+//! always differ a little, since they use other kernels. [`rollouts`] says whether they differ by more than that, and
+//! if so why: a temperature on one side, logprobs that are off by one token, a broken rank, or stale weights.
 //!
 //! It takes a [`Dump`], which is one batch or the folder of a whole job, and returns a [`RolloutReport`].
 //!
@@ -18,8 +18,8 @@
 //! | `history` | keeps a few numbers of each sound step, as the baseline of the later ones |
 //! | `report` | puts the result into words, JSON and the other forms |
 //!
-//! `limits` holds the numbers that decide the verdict. The statistics are those of `logitdiff-core`: its judge, its tests
-//! of sampled tokens, its searches for an onset and for a shift, and its screening of millions of logprobs.
+//! `limits` holds the numbers that decide the verdict. The statistics are those of `logitdiff-core`: its judge, its
+//! tests of sampled tokens, its searches for an onset and for a shift, and its screening of millions of logprobs.
 //!
 //! This crate serves the `logitdiff` command and its Python package. Its API may change in any release.
 

@@ -4,8 +4,8 @@
 //! server (`servers`), or a Python callable, which the Python package implements. A scorer does not know why it is
 //! asked. `source` turns what the user wrote into a run or a scorer, and holds the list of the kinds of scorer.
 //!
-//! `comparison` plans which scorer is asked for what, and carries the plan out. `flows` shows each command on one screen:
-//! [`compare`], [`diagnose`], [`Recording`] and [`check_weights`]. [`Audit`] checks a server's replies.
+//! `comparison` plans which scorer is asked for what, and carries the plan out. `flows` shows each command on one
+//! screen: [`compare`], [`diagnose`], [`Recording`] and [`check_weights`]. [`Audit`] checks a server's replies.
 //!
 //! This crate parses no flags and prints nothing: what a user should see goes to the [`Observer`] that the front end
 //! gives it. It serves those two front ends alone, and its API may change in any release.

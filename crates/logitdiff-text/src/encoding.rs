@@ -20,7 +20,8 @@ pub fn json_file(file: &[u8]) -> Result<Json> {
     })
 }
 
-/// Reads UTF-16 as UTF-8. The input starts with a byte-order mark, which is dropped. PowerShell's `>` writes such files.
+/// Reads UTF-16 as UTF-8. The input starts with a byte-order mark, which is dropped. PowerShell's `>` writes such
+/// files.
 pub fn utf16_as_utf8(input: impl Read) -> impl Read {
     DecodeReaderBytes::new(input)
 }

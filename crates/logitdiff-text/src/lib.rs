@@ -27,9 +27,9 @@
 //!
 //! # The code
 //!
-//! `json` parses a reply without losing NaN or the order of keys, and `reply` turns every server's dialect into one form.
-//! `audit` checks that form against `vocabulary` and `detokenizer`. logitdiff's other crates read replies through the
-//! same `reply`, so a dialect is known in one place.
+//! `json` parses a reply without losing NaN or the order of keys, and `reply` turns every server's dialect into one
+//! form. `audit` checks that form against `vocabulary` and `detokenizer`. logitdiff's other crates read replies through
+//! the same `reply`, so a dialect is known in one place.
 
 #![warn(missing_docs)]
 

@@ -18,8 +18,9 @@
 //!
 //! `limits` holds the numbers that decide the verdict.
 //!
-//! Sound weights do not show that an engine computes the right function of them. For that, [`Checked::export`] writes the
-//! candidate's decoded values under the reference's names, so that the reference's code can run the very same weights.
+//! Sound weights do not show that an engine computes the right function of them. For that, [`Checked::export`] writes
+//! the candidate's decoded values under the reference's names, so that the reference's code can run the very same
+//! weights.
 //!
 //! This crate serves the `logitdiff` command and its Python package. Its API may change in any release.
 

@@ -15,7 +15,8 @@ pub const LIKE_VALUES: f32 = 1.0 / 128.0;
 pub const LIKE_TENSORS: f64 = 0.7;
 pub const LIKE_RESCALED: f64 = 0.05;
 /// How many times its format's error a tensor may have, and one of GPTQ's, which moves weights on purpose.
-/// llama.cpp reaches 1.1 and GPTQ 2.9. Nothing bounds GPTQ, so beyond its room it is only in doubt while it keeps this cosine.
+/// llama.cpp reaches 1.1 and GPTQ 2.9. Nothing bounds GPTQ, so beyond its room it is only in doubt while it keeps this
+/// cosine.
 pub const FORMAT_ROOM: f64 = 1.6;
 pub const CALIBRATED_ROOM: f64 = 4.0;
 pub const LIKE_CALIBRATED: f64 = 0.85;
@@ -24,7 +25,8 @@ pub const ROW_ROOM: f64 = 4.0;
 pub const SHORTEST_JUDGED_ROW: usize = 128;
 /// An importance matrix lets a quantiser give up single values, so such a row must also be off by this share.
 pub const LEAST_ROW_ERROR: f64 = 0.4;
-/// A tensor's factor may depart from 1 by this many times the square of its format's error, and this share of that error.
+/// A tensor's factor may depart from 1 by this many times the square of its format's error, and this share of that
+/// error.
 pub const SLOPE_ROOM: f64 = 1.5;
 pub const SLOPE_SHARE: f64 = 0.3;
 /// A factor or an offset explains an error if it leaves no more than the format's, or than this share.

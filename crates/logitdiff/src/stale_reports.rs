@@ -1,5 +1,5 @@
-//! Removes an earlier run's reports before this one starts. If this one then ends without a verdict, no CI step can take
-//! the old green report for its own.
+//! Removes an earlier run's reports before this one starts. If this one then ends without a verdict, no CI step can
+//! take the old green report for its own.
 
 use std::ffi::OsString;
 use std::fs::{self, File};

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use logitdiff_files::names::natural_key;
 
-/// Words in the names of modules, from the earliest that a transformer runs to the latest. A part of a name has the rank
-/// of the longest word that it holds.
+/// Words in the names of modules, from the earliest that a transformer runs to the latest. A part of a name has the
+/// rank of the longest word that it holds.
 const STAGES: &[&[&str]] = &[
     &["vision", "visual", "audio", "feature_extractor", "conv", "stem"],
     &["projector", "feature_projection"],

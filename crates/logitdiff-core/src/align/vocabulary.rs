@@ -8,8 +8,8 @@ use crate::run::{Run, Scores, is_masked};
 use crate::stats;
 use logitdiff_files::{Error, Result};
 
-/// How many ids are compared, counting from 0. None where no run has whole rows. `runs` are the reference, the candidate
-/// and the baselines.
+/// How many ids are compared, counting from 0. None where no run has whole rows. `runs` are the reference, the
+/// candidate and the baselines.
 pub fn shared_width(runs: &[Cow<Run>], options: &Options, notes: &mut Vec<String>) -> Result<Option<usize>> {
     let mut widths = Vec::new();
     for run in runs {

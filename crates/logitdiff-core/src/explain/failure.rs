@@ -50,7 +50,8 @@ impl Failure<'_> {
         self.judgement.failing_channel()
     }
 
-    /// On that channel, and cut off from below: a row that is far quieter than the noise must not make up for loud ones.
+    /// On that channel, and cut off from below: a row that is far quieter than the noise must not make up for loud
+    /// ones.
     pub fn log_ratio(&self, point: &Point) -> f32 {
         let summary = self.summary();
         let usual = if self.sample.allowance.judges_size {

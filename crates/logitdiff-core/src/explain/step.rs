@@ -19,7 +19,8 @@
 //!
 //! For example, take one sequence with a deviation of 0.2. Its log error is 0 at positions 0 to 19, 0.5 at 20 and 21,
 //! and 2 from 22 to 39. The best cut is at 22, with a mean of 0.05 before it. The threshold is 0.05 + 0.3 = 0.35, which
-//! moves the cut to 20. There height(4) = 1.25 is over ln 2 = 0.69, and height(16) = 1.81 is over 0.28. The step is at 20.
+//! moves the cut to 20. There height(4) = 1.25 is over ln 2 = 0.69, and height(16) = 1.81 is over 0.28. The step is at
+//! 20.
 
 use crate::limits::{self, EARLY_ONSET, ONSET_WIDTH};
 use crate::stats::{self, Tally};

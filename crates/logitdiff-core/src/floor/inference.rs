@@ -1,7 +1,7 @@
 //! Which precision is the candidate held to?
 //!
-//! The answer sets how much error is noise, and bf16 allows 13,000 times as much as fp32. So it must not be read off the
-//! candidate's own error, or any bug would pass as a coarser precision. The first of these that applies is taken:
+//! The answer sets how much error is noise, and bf16 allows 13,000 times as much as fp32. So it must not be read off
+//! the candidate's own error, or any bug would pass as a coarser precision. The first of these that applies is taken:
 //!
 //! 1. The precision that the user gave, or that the golden or the candidate's file states.
 //! 2. bf16, where over three quarters of the reference's or the candidate's rows hold only values that bf16 can store.
@@ -86,8 +86,8 @@ pub fn infer_precision(selection: &Selection) -> Inference {
     unknown_precision(selection, stored)
 }
 
-/// A run that was computed in 16 bits would show it in its stored values. So it may pass only in the precision that they
-/// show, unless its rows are too short to show any.
+/// A run that was computed in 16 bits would show it in its stored values. So it may pass only in the precision that
+/// they show, unless its rows are too short to show any.
 fn unknown_precision(selection: &Selection, stored: Precision) -> Inference {
     let is_partly_fp32 = is_partly_fp32(selection, Role::Candidate);
     let could_show_grid = selection

@@ -9,9 +9,9 @@
 //!   The noise at a position is then the baseline's error there.
 //! - Otherwise it is **assumed**: the error that the precision **implies**, by figures from real models.
 //!
-//! For example, a bf16 candidate has an error of 0.09 at some position, and a baseline has 0.045 there. The **ratio** of
-//! error to noise is 2. Without the baseline, bf16 implies 2% of the logits' standard deviation. If that is 3, the noise
-//! is about 0.06, and the ratio 1.5.
+//! For example, a bf16 candidate has an error of 0.09 at some position, and a baseline has 0.045 there. The **ratio**
+//! of error to noise is 2. Without the baseline, bf16 implies 2% of the logits' standard deviation. If that is 3, the
+//! noise is about 0.06, and the ratio 1.5.
 //!
 //! | file | answers |
 //! | --- | --- |

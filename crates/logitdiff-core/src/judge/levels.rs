@@ -20,8 +20,8 @@
 //! 1.3. A second limit, with a smaller t, marks where the run is in doubt.
 //!
 //! For example, 100 positions have a standard error of 0.039, and t is 3.44 for failure and 2.35 for doubt. The run
-//! fails above 1.2 × e^0.135 = 1.37, and is in doubt above 1.2 × e^0.093 = 1.32. So a mean ratio of 1.25 passes, 1.35 is
-//! in doubt and 1.5 fails.
+//! fails above 1.2 × e^0.135 = 1.37, and is in doubt above 1.2 × e^0.093 = 1.32. So a mean ratio of 1.25 passes, 1.35
+//! is in doubt and 1.5 fails.
 //!
 //! Bands and columns have wider limits, since several are tested. Where no baseline measured the noise, they are
 //! compared with the run's own level, which is that of its least erroneous part, and not with a ratio of 1.

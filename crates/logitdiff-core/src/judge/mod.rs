@@ -37,8 +37,8 @@
 //!
 //! A [`Sample`] goes into [`judge`], and a [`Judgement`] comes out, with [`Evidence`] from each test that objects.
 //! `skew` needs no noise, and is called on its own. `series` and `tail` hold the statistics that the tests share, and
-//! `power` finds how small a fault the tests would have caught. The judge knows nothing of tokens, formats or sentences,
-//! so logits, hidden states and planted faults all go through it. `tests` checks each file's worked example.
+//! `power` finds how small a fault the tests would have caught. The judge knows nothing of tokens, formats or
+//! sentences, so logits, hidden states and planted faults all go through it. `tests` checks each file's worked example.
 
 mod evidence;
 mod judgement;

@@ -1,8 +1,8 @@
 //! How small a fault would this run's tests have caught?
 //!
-//! A pass means little unless we know that. So we add a fault to the measured errors of a run that passed, ask the judge
-//! again, and bisect on the fault's size until we have the smallest that fails, to within 5%. No logits are touched. A
-//! fault is applied to each position's figures:
+//! A pass means little unless we know that. So we add a fault to the measured errors of a run that passed, ask the
+//! judge again, and bisect on the fault's size until we have the smallest that fails, to within 5%. No logits are
+//! touched. A fault is applied to each position's figures:
 //!
 //! ```text
 //! random error of RMS x, everywhere or at one position:    error' = √(error² + x²)
@@ -14,8 +14,8 @@
 //! The slope is the part of a row's difference that is proportional to the reference, the residual is the rest of its
 //! error, and the spread is the standard deviation of its logits.
 //!
-//! For example, the error equals the noise of a baseline, 0.06, at each of 100 positions. The run would fail if its error
-//! were over 1.3 times the noise. That takes x = 0.06 × √(1.3² − 1) = 0.050 everywhere.
+//! For example, the error equals the noise of a baseline, 0.06, at each of 100 positions. The run would fail if its
+//! error were over 1.3 times the noise. That takes x = 0.06 × √(1.3² − 1) = 0.050 everywhere.
 
 use std::ops::Range;
 

@@ -10,10 +10,10 @@
 //! ```
 //!
 //! 1. The **deviation** is the standard deviation of one log ratio. It is estimated from the steps between neighbours,
-//!    and not about the mean, so that a fault's own jump or trend does not widen the limit that should catch it. A prior
-//!    of 0.3, worth 6 degrees of freedom, steadies it in a short run.
-//! 2. The **standard error** of a mean allows for positions not being independent. Three neighbours count as one, and 3%
-//!    of the variance is common to a whole sequence, so more sequences help more than longer ones.
+//!    and not about the mean, so that a fault's own jump or trend does not widen the limit that should catch it. A
+//!    prior of 0.3, worth 6 degrees of freedom, steadies it in a short run.
+//! 2. The **standard error** of a mean allows for positions not being independent. Three neighbours count as one, and
+//!    3% of the variance is common to a whole sequence, so more sequences help more than longer ones.
 //! 3. Student's quantile allows for the deviation being an estimate.
 //!
 //! For example, one sequence has 100 log ratios that alternate between 0.1 and -0.1. Its 99 steps are 0.2, so f is 66
@@ -21,8 +21,8 @@
 //! 0.161 × √(300 + 300) / 100 = 0.039. A run fails at a normal quantile of 3.3, for which t is 3.44. So the margin is
 //! 0.135: chance may raise the mean ratio by 15%.
 //!
-//! The file also finds the **level**: the log ratio that a clean part of the run should have. That is 0 where a baseline
-//! measured the noise. Where the noise is only assumed, or a loss is accepted, see [`own_level`].
+//! The file also finds the **level**: the log ratio that a clean part of the run should have. That is 0 where a
+//! baseline measured the noise. Where the noise is only assumed, or a loss is accepted, see [`own_level`].
 
 use std::f32::consts::SQRT_2;
 use std::ops::Range;

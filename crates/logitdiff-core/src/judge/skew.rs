@@ -1,10 +1,10 @@
 //! Did the engine that sampled some tokens use the same distribution as the model that scores them again?
 //!
-//! Each token has a logprob from the **sampler** and one from the **rescorer**. Let d be the rescorer's minus the sampler's.
-//! If the token was drawn from the sampler's distribution p, and the rescorer's is q, then the mean of e^d is
-//! Σ p × q/p = 1 however noisy the two are, and the mean of d is about minus half its variance. So these tests need no
-//! estimate of the noise. Greedy decoding, and logprobs from before top-p on both sides, move those means by about the
-//! variance too. A temperature or a truncation on one side only moves them by far more, and that is a **skew**.
+//! Each token has a logprob from the **sampler** and one from the **rescorer**. Let d be the rescorer's minus the
+//! sampler's. If the token was drawn from the sampler's distribution p, and the rescorer's is q, then the mean of e^d
+//! is Σ p × q/p = 1 however noisy the two are, and the mean of d is about minus half its variance. So these tests need
+//! no estimate of the noise. Greedy decoding, and logprobs from before top-p on both sides, move those means by about
+//! the variance too. A temperature or a truncation on one side only moves them by far more, and that is a **skew**.
 //!
 //! ```text
 //! limit = 0.01 + variance of d + t × √(variance of d / (n / 3))         for n tokens, in nats
@@ -54,7 +54,8 @@ impl Logprobs {
 /// What the tests saw, whether or not they object.
 #[derive(Debug, Clone, Copy)]
 pub struct Skew {
-    /// The mean of e^d over all tokens. It estimates the rescorer's probability on the tokens that the sampler can draw.
+    /// The mean of e^d over all tokens. It estimates the rescorer's probability on the tokens that the sampler can
+    /// draw.
     pub mass: f32,
     /// The mean of d among likely tokens, where there are enough.
     pub likely: Option<f32>,

@@ -1,8 +1,8 @@
 //! Are the candidate's logits a multiple of the reference's, as after a wrong temperature or a soft cap?
 //!
 //! A row's **slope** is that of a least-squares line through its differences (candidate − reference), against the
-//! reference's values. It is 0.1 where the row is 1.1 times the reference. Noise gives slopes of either sign, so a slope
-//! that all rows share shows even where it adds little to the size of the error.
+//! reference's values. It is 0.1 where the row is 1.1 times the reference. Noise gives slopes of either sign, so a
+//! slope that all rows share shows even where it adds little to the size of the error.
 //!
 //! ```text
 //! fail if   |median slope|  >  room + c × residual share + margin
@@ -11,7 +11,8 @@
 //! - The **residual share** is the variance of the error that a row's slope leaves, over the variance of its logits.
 //! - The **room** is about one rounding step of the precision, since a rounded constant can scale all logits by that.
 //!   It is never more than √(residual share) + 1/1024.
-//! - Any error inside a model also shrinks its logits a little, so c is 2 for a negative slope and 0.3 for a positive one.
+//! - Any error inside a model also shrinks its logits a little, so c is 2 for a negative slope and 0.3 for a positive
+//!   one.
 //! - The **margin** is what chance may add to the median, given how much the rows' slopes scatter.
 //!
 //! For example, 100 rows in bf16 have slopes of 0.014 ± 0.002. Their logits have a standard deviation of 3 and their

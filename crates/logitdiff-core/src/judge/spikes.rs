@@ -8,8 +8,8 @@
 //! limit = min( max(tail limit, least limit), unrelated limit )
 //! ```
 //!
-//! - The **tail limit** is the ratio that noise alone passes, anywhere in the run, with a chance of 0.1% (1% for doubt).
-//!   `tail` extrapolates it from the largest ratios that noise is seen to have.
+//! - The **tail limit** is the ratio that noise alone passes, anywhere in the run, with a chance of 0.1% (1% for
+//!   doubt). `tail` extrapolates it from the largest ratios that noise is seen to have.
 //! - The **least limit** holds where that tail happens to look light. With a baseline it is e^(13 × deviation), kept
 //!   between 5 and 12, where the deviation is the standard deviation of the ratio's logarithm. Without one it is 25. An
 //!   error within twice the baseline's largest is no spike either.
@@ -159,8 +159,8 @@ fn unrelated_error(allowance: &Allowance, point: &Point) -> f32 {
     allowance.unrelated * point.scale
 }
 
-/// Without a baseline, high quantiles of the candidate's own errors stand for the largest noise. Unrelated rows are left
-/// out, as they are the suspects. Rows that only come close stay in, as they may be the model's own tail.
+/// Without a baseline, high quantiles of the candidate's own errors stand for the largest noise. Unrelated rows are
+/// left out, as they are the suspects. Rows that only come close stay in, as they may be the model's own tail.
 fn largest_noise_from_own_errors(sample: &Sample) -> Thresholds {
     let mut errors = Vec::with_capacity(sample.points.len());
     for point in sample.later_points() {

@@ -9,15 +9,16 @@
 //! ```
 //!
 //! - With a baseline, the level is 0 and the room, for differences between correct kernels, is 1.35. Without one, the
-//!   level is that of the run's least erroneous part, the room is 2.8, and a window just past the limit is only in doubt.
+//!   level is that of the run's least erroneous part, the room is 2.8, and a window just past the limit is only in
+//!   doubt.
 //! - t grows with the number of windows, since the worst of many is high by chance.
 //! - The **overdispersion** is how many times more the windows' means scatter than their standard error predicts, as
 //!   they do where the noise depends on the text. It is estimated here, and the other tests of means use it too.
 //!
 //! For example, a run with a baseline has 100 positions at a ratio of about 1, except for 16 in a row at 3. One log
 //! ratio has a standard deviation of 0.19, which gives a window of 16 a standard error of 0.088. There are about 50
-//! windows, for which t is 4.64, and the overdispersion is 1. The limit is 1.35 × e^(4.64 × 0.088) = 2.03, so the window
-//! fails, although the whole run's mean ratio is only 1.19.
+//! windows, for which t is 4.64, and the overdispersion is 1. The limit is 1.35 × e^(4.64 × 0.088) = 2.03, so the
+//! window fails, although the whole run's mean ratio is only 1.19.
 
 use std::ops::Range;
 

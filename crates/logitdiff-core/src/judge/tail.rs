@@ -16,8 +16,8 @@
 //! decay is uncertain.
 //!
 //! For example, of 64 values the largest 8 are fitted, so k = m = 8. The ninth largest is 0.5 and the decay is 0.2. For
-//! a chance of 0.001 the reach is 0.5 + 0.2 × 8 × (8000^(1/8) − 1) = 3.82, which is a ratio of 46. A decay that was known
-//! exactly would give 2.30, a ratio of 10.
+//! a chance of 0.001 the reach is 0.5 + 0.2 × 8 × (8000^(1/8) − 1) = 3.82, which is a ratio of 46. A decay that was
+//! known exactly would give 2.30, a ratio of 10.
 //!
 //! The very largest values can be skipped, where they are the suspects that the reach is to judge. They then count in m
 //! and in the ranks i, but their sizes do not enter the fit.

@@ -1,8 +1,8 @@
 //! Does the error grow with the position, until it is too large at the end?
 //!
 //! A wrong RoPE base does that: its error is nil at position 0, so the mean of the whole run can still pass. We fit a
-//! least-squares line to each position's log ratio, ln(error / noise), where the noise is a correct run's error. The run
-//! fails if both of these hold:
+//! least-squares line to each position's log ratio, ln(error / noise), where the noise is a correct run's error. The
+//! run fails if both of these hold:
 //!
 //! ```text
 //! the line rises beyond chance:   slope − t_fail × slope's standard error  >  0

@@ -9,7 +9,8 @@ pub const LARGEST_PADDING_SHARE: f32 = 0.04;
 /// The fewest last ids that count as padding where only the candidate masks them. GPT-2 is padded by 47.
 pub const SMALLEST_PADDING: usize = 16;
 
-/// How far, in nats, the reference's logits for such ids must lie under its best logit, as those of untrained tokens do.
+/// How far, in nats, the reference's logits for such ids must lie under its best logit, as those of untrained tokens
+/// do.
 pub const UNTRAINED_GAP: f32 = 10.0;
 
 /// A probability too small to matter. llama.cpp's probabilities sum to as much as 1.0003.
@@ -71,7 +72,8 @@ pub const SAMPLED_LOGPROBS: usize = 150_000;
 /// That sample is made of passages of up to this many consecutive tokens, so that most sequences stay whole.
 pub const PASSAGE_LENGTH: usize = 4096;
 
-/// For each sign of trouble, such as the largest difference, the judge also sees this many passages that are worst by it.
+/// For each sign of trouble, such as the largest difference, the judge also sees this many passages that are worst by
+/// it.
 pub const WORST_PASSAGES: usize = 3;
 
 /// One sign of trouble is the largest error over a window of this many tokens.

@@ -18,8 +18,8 @@ const MEASURED_ROOM: f32 = 1.2;
 /// with the least error.
 const MEASURED_LEAST: f32 = 1.3;
 
-/// The limits on the mean ratio, where the floor is assumed. Correct runs of the zoos lie at 0.5 to 1.2, but Gemma 4 12B
-/// is at 6.1 between two attention kernels of transformers. So size alone fails only well beyond that.
+/// The limits on the mean ratio, where the floor is assumed. Correct runs of the zoos lie at 0.5 to 1.2, but Gemma 4
+/// 12B is at 6.1 between two attention kernels of transformers. So size alone fails only well beyond that.
 pub const ASSUMED: SizeLimits = SizeLimits {
     room: Thresholds { doubt: 1.5, fail: 8.0 },
     least: Thresholds { doubt: 2.2, fail: 9.0 },

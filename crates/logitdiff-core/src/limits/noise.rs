@@ -25,7 +25,8 @@ pub fn typical_error(precision: Precision) -> f32 {
 /// error grows in proportion to the position. The figure is for a few roundings, scaled from the zoo's bf16 angles.
 pub const ANGLE_ERROR_POSITION: f32 = 256.0;
 
-/// The standard deviation of the logits, for a run that does not show it. Four of the zoos' five models have 3.2 to 3.5.
+/// The standard deviation of the logits, for a run that does not show it. Four of the zoos' five models have 3.2 to
+/// 3.5.
 pub const USUAL_SPREAD: f32 = 3.0;
 
 /// The power of two at or under the best logit, for a run that holds only logprobs. It sets the rounding step.
@@ -101,7 +102,8 @@ pub const ROWS_ON_GRID: f32 = 0.75;
 
 // Reading the precision off the size of an error.
 
-/// A precision explains an error of up to this many times the one that it implies. In fp32, [`FP32_ROOM`] multiplies it.
+/// A precision explains an error of up to this many times the one that it implies. In fp32, [`FP32_ROOM`] multiplies
+/// it.
 pub const INFERENCE_ROOM: f32 = 1.4;
 
 /// A run is held to fp32 where at least this share of its rows match as closely as only fp32 does.

@@ -29,7 +29,8 @@ pub const LARGEST_FLIP: f32 = 0.4;
 /// The error in the block that flipped can grow by this factor on its way to the logits, since later routers flip too.
 pub const FLIP_GROWTH: f32 = 2.0;
 /// How much of a flip's error reaches the next position. At 1, attention would pass on all of it, so only error beyond
-/// that fails. The lower value only parts `noise` from `inconclusive`: Granite's echo is under it from a distance of 6 on.
+/// that fails. The lower value only parts `noise` from `inconclusive`: Granite's echo is under it from a distance of 6
+/// on.
 pub const ECHO: Thresholds = Thresholds {
     doubt: 1.0 / 3.0,
     fail: 1.0,

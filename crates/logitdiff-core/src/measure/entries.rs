@@ -7,8 +7,8 @@
 //! one token:        error = |d| / max(1 − p, 0.05)           p = the lower of its two probabilities
 //! ```
 //!
-//! Softmax ignores a constant in logits, but logprobs are normalised already, so here the offset counts. A single logprob
-//! moves by the error in its logit times 1 − p, so dividing by that puts it on the scale of the logits.
+//! Softmax ignores a constant in logits, but logprobs are normalised already, so here the offset counts. A single
+//! logprob moves by the error in its logit times 1 − p, so dividing by that puts it on the scale of the logits.
 //!
 //! For example, one token has a logprob of -0.22 (p = 0.80) in the reference and -0.20 in the row. The difference is
 //! 0.02, and the error 0.02 / 0.20 = 0.10.

@@ -8,7 +8,8 @@
 //! ```
 //!
 //! The mean is taken out because softmax ignores a constant. For example, the reference is 0, 2, 4, 6 and the row is
-//! 1.0, 3.2, 5.4, 7.6. So d is 1.0, 1.2, 1.4, 1.6, with a mean of 1.3. The error is 0.22, the peak 0.3 and the slope 0.1.
+//! 1.0, 3.2, 5.4, 7.6. So d is 1.0, 1.2, 1.4, 1.6, with a mean of 1.3. The error is 0.22, the peak 0.3 and the slope
+//! 0.1.
 //!
 //! `kernel` computes this for whole rows, `sketched` estimates it for a golden, and `entries` takes it over the tokens
 //! that a list of logprobs holds. This file chooses among them.

@@ -1,8 +1,8 @@
 //! Which floating-point type do a row's values come from?
 //!
 //! Values that were rounded to 16 bits lie on a **grid**: they are whole steps apart. That still shows after they are
-//! saved as f32, and after a constant is subtracted to make logprobs. For example, bf16 logits from 16 to 32 have a step
-//! of 1/8. Top logprobs of -0.31, -1.685, -2.81, -3.06 and -4.935 are 11, 9, 2 and 15 such steps apart.
+//! saved as f32, and after a constant is subtracted to make logprobs. For example, bf16 logits from 16 to 32 have a
+//! step of 1/8. Top logprobs of -0.31, -1.685, -2.81, -3.06 and -4.935 are 11, 9, 2 and 15 such steps apart.
 
 use half::{bf16, f16};
 

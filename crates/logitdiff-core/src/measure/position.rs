@@ -175,7 +175,8 @@ impl Position {
         }
     }
 
-    /// The candidate's and the baseline's error in the paired state with this index. Each is NaN if it was not compared.
+    /// The candidate's and the baseline's error in the paired state with this index. Each is NaN if it was not
+    /// compared.
     pub fn state_errors(&self, state: usize) -> Option<ByRole<f32>> {
         Some(self.states.as_ref()?.errors.get(state)?.map(f32::from))
     }

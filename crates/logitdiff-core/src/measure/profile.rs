@@ -89,7 +89,8 @@ impl Profile {
             return;
         };
         let pairs = left.iter().zip(right);
-        // A sample gives the row's constant and its typical error. Both are quantiles, which a broken range leaves alone.
+        // A sample gives the row's constant and its typical error. Both are quantiles, which a broken range leaves
+        // alone.
         let mut sample = Vec::with_capacity(SAMPLES);
         for (&left, &right) in pairs.clone().step_by(left.len().div_ceil(SAMPLES)) {
             if is_number(left) && is_number(right) {

@@ -1,8 +1,8 @@
 //! What is a row's error over the whole vocabulary, where a golden keeps only a sketch of the reference?
 //!
-//! A **sketch** cuts the vocabulary into 256 ranges, and sums each range's values under fixed random signs. Two sketches
-//! differ by the sketch of the rows' difference. Because of the signs, the square of such a sum is on average the sum of
-//! the squares that went into it. So, for ranges of n ids,
+//! A **sketch** cuts the vocabulary into 256 ranges, and sums each range's values under fixed random signs. Two
+//! sketches differ by the sketch of the rows' difference. Because of the signs, the square of such a sum is on average
+//! the sum of the squares that went into it. So, for ranges of n ids,
 //!
 //! ```text
 //! a range's error = (the row's sum − the reference's sum) / √n          error = the RMS of those over the ranges

@@ -2,8 +2,8 @@
 //!
 //! `body` is the JSON report, and `build` fills it. Each other file words one part of it.
 //!
-//! A summary is a clause in lower case, since it serves as a headline and inside other sentences. Evidence and notes are
-//! sentences. Every number comes with its meaning, and an option is named through a `Flag`, never as literal text.
+//! A summary is a clause in lower case, since it serves as a headline and inside other sentences. Evidence and notes
+//! are sentences. Every number comes with its meaning, and an option is named through a `Flag`, never as literal text.
 
 pub mod body;
 mod build;

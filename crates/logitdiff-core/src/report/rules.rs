@@ -6,7 +6,8 @@ use crate::verdict::{FittingLimits, Rule, RuleKind, RuleOutcome};
 use crate::wording::{count, either, exact, number, percent, times};
 use logitdiff_files::{Flag, Spelling};
 
-/// An offered limit allows this many times the measured noise. KL goes with the square of the error, and so does its limit.
+/// An offered limit allows this many times the measured noise. KL goes with the square of the error, and so does its
+/// limit.
 const HEADROOM: f32 = 2.0;
 
 /// The options that give this rule.

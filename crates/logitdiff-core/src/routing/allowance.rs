@@ -4,12 +4,12 @@
 //! allowance² = own flip² + share² × Σ (earlier flip² / its distance)
 //! ```
 //!
-//! A flip's size is its token's error. That counts only if it stands out from the sequence, since a small flip is already
-//! part of the noise. An early flip can raise its whole sequence, and then it stands out only in the block that flipped.
-//! So the widest reading takes that block's error, if it is larger.
+//! A flip's size is its token's error. That counts only if it stands out from the sequence, since a small flip is
+//! already part of the noise. An early flip can raise its whole sequence, and then it stands out only in the block that
+//! flipped. So the widest reading takes that block's error, if it is larger.
 //!
-//! For example, a sequence's median error is 0.01, and a token that flipped has 0.03. That does not stand out, so it gets
-//! no allowance. One with 0.2 gets 0.2, and the next position gets 0.2 / 3 in the usual reading.
+//! For example, a sequence's median error is 0.01, and a token that flipped has 0.03. That does not stand out, so it
+//! gets no allowance. One with 0.2 gets 0.2, and the next position gets 0.2 / 3 in the usual reading.
 
 use std::f32::consts::SQRT_2;
 

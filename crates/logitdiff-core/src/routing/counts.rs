@@ -1,8 +1,8 @@
 //! Whether a run has more flips than noise gives: `flips > 3 * expected + z²`.
 //!
 //! `expected` is the baseline's count. `z²` is the count that lies `z` of its own deviations above none, so that a
-//! baseline which has no flip by chance condemns nothing. Past it at the `z` for doubt the flips are unclear, and at the
-//! `z` for failure they are too frequent.
+//! baseline which has no flip by chance condemns nothing. Past it at the `z` for doubt the flips are unclear, and at
+//! the `z` for failure they are too frequent.
 //!
 //! For example, beside a baseline with 4 flips, 17 are noise, 18 to 22 are unclear, and 23 are too frequent.
 

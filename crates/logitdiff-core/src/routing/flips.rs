@@ -259,15 +259,15 @@ impl<'a> Sequence<'a> {
         None
     }
 
-    /// Without gates, a flip between two logits that are stored as equal goes unseen. It moves the later routers at this
-    /// token far more than at the others, which a wrong router does not.
+    /// Without gates, a flip between two logits that are stored as equal goes unseen. It moves the later routers at
+    /// this token far more than at the others, which a wrong router does not.
     fn may_follow_unseen_flip(&self, point: &Point, state: usize) -> bool {
         let has_earlier_router = self.routers.by_state.range(..state).next().is_some();
         !self.routers.have_gates && has_earlier_router && self.outstanding_error(point, Some(state)).is_some()
     }
 
-    /// A softmax or a sigmoid moves a gate by less than its logit moved. A fault in the gates moves them at most tokens,
-    /// and so at none more than at the others.
+    /// A softmax or a sigmoid moves a gate by less than its logit moved. A fault in the gates moves them at most
+    /// tokens, and so at none more than at the others.
     fn gates_jump(&self, point: &Point, state: usize, router: &Router) -> bool {
         let (Some(gates_error), Some(router_error)) = (
             self.outstanding_error(point, router.gates),

@@ -166,8 +166,9 @@ pub fn doubt_about_flips(flips: &Flips, sample: &Sample) -> Option<FlipLike> {
     too_many_outstanding(flips, sample, true).or_else(|| too_many_outstanding(flips, sample, false))
 }
 
-/// Each flip is excused on its own, and a baseline's flips widen the limit for single positions. So a fault could pass by
-/// striking many positions, each no harder than a flip. This counts them, at the flipped tokens and then at the others.
+/// Each flip is excused on its own, and a baseline's flips widen the limit for single positions. So a fault could pass
+/// by striking many positions, each no harder than a flip. This counts them, at the flipped tokens and then at the
+/// others.
 fn too_many_outstanding(flips: &Flips, sample: &Sample, at_flips: bool) -> Option<FlipLike> {
     let mut count = 0;
     for point in sample.later_points() {

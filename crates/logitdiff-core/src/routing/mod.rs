@@ -2,8 +2,8 @@
 //!
 //! A router sends each token to a few experts. Where two experts score almost alike, any rounding can tip the choice.
 //! That is a **flip**. It is harmless, but the token's error can then be 50 times the noise, and the later positions,
-//! which attend to the token, take over a part of it: its **echo**. A baseline has flips too, but at other positions, so
-//! it cannot show this noise where the candidate has it.
+//! which attend to the token, take over a part of it: its **echo**. A baseline has flips too, but at other positions,
+//! so it cannot show this noise where the candidate has it.
 //!
 //! So this stage classifies each flip, and gives each position an **allowance** for the harmless ones:
 //!
@@ -21,9 +21,9 @@
 //!
 //! A run between the two is `inconclusive`. So is one whose flips are far more than the baseline's.
 //!
-//! For example, the noise is 0.01. The token at position 10 flips at a near tie, and has an error of 0.3. That is its own
-//! allowance. Position 14 is usually allowed 0.3 / 3 / √4 = 0.05, and at the most 0.15. From position 110 on, the usual
-//! allowance is under the noise again.
+//! For example, the noise is 0.01. The token at position 10 flips at a near tie, and has an error of 0.3. That is its
+//! own allowance. Position 14 is usually allowed 0.3 / 3 / √4 = 0.05, and at the most 0.15. From position 110 on, the
+//! usual allowance is under the noise again.
 //!
 //! | file | answers |
 //! | --- | --- |

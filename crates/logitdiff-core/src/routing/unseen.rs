@@ -1,8 +1,8 @@
 //! Positions that may be flips, where the runs lack the routers or the gates that would show it.
 //!
-//! A suspect stands out from its sequence, and has the size of a flip. Some faults look the same, so suspects count only
-//! in the widest allowance: they can make a failure `inconclusive`, and never a pass. The rest of this file rules them
-//! out where they can be told from flips.
+//! A suspect stands out from its sequence, and has the size of a flip. Some faults look the same, so suspects count
+//! only in the widest allowance: they can make a failure `inconclusive`, and never a pass. The rest of this file rules
+//! them out where they can be told from flips.
 
 use std::collections::BTreeMap;
 

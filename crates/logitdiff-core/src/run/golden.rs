@@ -1,4 +1,5 @@
-//! The layout of a golden: a reference and its noise floor in one small safetensors file. docs/guides/goldens.md describes it.
+//! The layout of a golden: a reference and its noise floor in one small safetensors file. docs/guides/goldens.md
+//! describes it.
 
 use bytemuck::{Pod, Zeroable};
 

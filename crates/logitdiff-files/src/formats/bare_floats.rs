@@ -7,7 +7,8 @@ use crate::tensor::{Dtype, Element, Tensor, Tensors};
 /// Fewer values could be anything.
 const LEAST_VALUES: usize = 64;
 
-/// There is no header, so the values must be of ordinary sizes. Text does not: it has no bytes outside UTF-8's patterns.
+/// There is no header, so the values must be of ordinary sizes. Text does not: it has no bytes outside UTF-8's
+/// patterns.
 pub fn matches(head: &[u8]) -> bool {
     let values = head.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
     let is_ordinary = |value: f32| (1e-9..1e4).contains(&value.abs());

@@ -162,8 +162,8 @@ fn list(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
 }
 
 impl File {
-    /// The step follows "step" anywhere in the path, or else is the first other number in the nearest name that has one.
-    /// The rank follows "rank", or else is the second number of a name like `12_3.pt`.
+    /// The step follows "step" anywhere in the path, or else is the first other number in the nearest name that has
+    /// one. The rank follows "rank", or else is the second number of a name like `12_3.pt`.
     fn named(path: PathBuf, root: &Path) -> (Option<u64>, Self) {
         let relative = path.strip_prefix(root).unwrap_or(&path);
         let names: Vec<String> = relative

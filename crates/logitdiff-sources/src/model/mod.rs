@@ -1,7 +1,7 @@
 //! Transformers models, which a worker written in Python runs.
 //!
-//! Four things are kept apart. `spec` is what the user wrote. `protocol` is what goes to the worker and what comes back.
-//! `worker` is the way there, which for the command is a `process`. `scorer` joins them into a
+//! Four things are kept apart. `spec` is what the user wrote. `protocol` is what goes to the worker and what comes
+//! back. `worker` is the way there, which for the command is a `process`. `scorer` joins them into a
 //! [`Scorer`](crate::Scorer).
 
 mod cache;

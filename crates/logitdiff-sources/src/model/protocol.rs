@@ -1,7 +1,7 @@
 //! What the worker is asked, and what it answers.
 //!
-//! A request is one line of JSON, such as `{"version": "0.1.0", "request": {"fetch": {"model": ...}}}`. The answer is one
-//! line too: `{"ok": REPLY}`, `{"declined": "REASON"}` or `{"error": {"cause": ..., "next_step": ...}}`.
+//! A request is one line of JSON, such as `{"version": "0.1.0", "request": {"fetch": {"model": ...}}}`. The answer is
+//! one line too: `{"ok": REPLY}`, `{"declined": "REASON"}` or `{"error": {"cause": ..., "next_step": ...}}`.
 //!
 //! These types are the only definition. The worker's `_protocol.py` is written from them by the test in `python_types`.
 

@@ -1,7 +1,8 @@
 //! Inference servers: recognising them, recording runs from them, and probing them. Their names stop here.
 //!
-//! `scorer` is what a comparison asks. `server` tells the engine, `route` names the route that it needs, `routes` and `each_prefix` make the requests,
-//! `scored` checks the replies, and `record` writes the run. A server that has no such route goes to `generation`.
+//! `scorer` is what a comparison asks. `server` tells the engine, `route` names the route that it needs, `routes` and
+//! `each_prefix` make the requests, `scored` checks the replies, and `record` writes the run. A server that has no such
+//! route goes to `generation`.
 
 mod address;
 mod client;

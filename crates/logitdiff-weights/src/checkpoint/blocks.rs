@@ -14,7 +14,8 @@ pub struct BlockFormat {
 /// The levels that a group of so many values is rounded to.
 #[derive(Clone, Copy)]
 enum Grid {
-    /// So many steps lie between 0 and the group's largest magnitude. Uneven levels count as the even ones that are as fine.
+    /// So many steps lie between 0 and the group's largest magnitude. Uneven levels count as the even ones that are as
+    /// fine.
     Symmetric { group: usize, steps: f32 },
     /// So many steps lie between the group's least value and its largest.
     Ranged { group: usize, steps: f32 },
@@ -22,7 +23,8 @@ enum Grid {
     Codebook,
 }
 
-/// A codebook's error is that of an ideal coder with this many fewer bits for each value: those that scales and signs cost.
+/// A codebook's error is that of an ideal coder with this many fewer bits for each value: those that scales and signs
+/// cost.
 const CODEBOOK_OVERHEAD: f32 = 0.9;
 
 /// Large blocks keep a scale of scales in fp16, which underflows for tiny values and leaves about this error.

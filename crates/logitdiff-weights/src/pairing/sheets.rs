@@ -1,4 +1,5 @@
-//! Both checkpoints as matrices. A stack of experts or layers is a sheet for each, and a vector is a sheet of one column.
+//! Both checkpoints as matrices. A stack of experts or layers is a sheet for each, and a vector is a sheet of one
+//! column.
 
 use std::collections::HashSet;
 

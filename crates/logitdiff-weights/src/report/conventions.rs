@@ -28,7 +28,8 @@ pub fn conventions(judged: &[Judged], sides: &Sides) -> Vec<String> {
     found.into_values().collect()
 }
 
-/// Every convention, and whether this pair of tensors shows it. `is_shared` says that one of the two is in another pair.
+/// Every convention, and whether this pair of tensors shows it. `is_shared` says that one of the two is in another
+/// pair.
 fn conventions_of(link: &Link, sides: &Sides, is_shared: bool) -> [(bool, &'static str); 13] {
     let (reference, candidate) = link.sheets(sides);
     let paired_size = link.count * link.width(sides);

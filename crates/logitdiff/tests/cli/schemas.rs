@@ -1,4 +1,5 @@
-//! Keeps the JSON Schemas in the docs equal to the reports' types. Only a feature derives them, which spares every build.
+//! Keeps the JSON Schemas in the docs equal to the reports' types. Only a feature derives them, which spares every
+//! build.
 
 use std::fs;
 use std::path::Path;

@@ -76,7 +76,8 @@ impl Mismatch {
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub rtol: f32,
-    /// Whether `max_rel` and the other side's entropy are. Nothing reads a baseline's, and they are a fifth of the work.
+    /// Whether `max_rel` and the other side's entropy are. Nothing reads a baseline's, and they are a fifth of the
+    /// work.
     pub extras: bool,
 }
 

@@ -149,7 +149,8 @@ impl Completion {
         Ok(())
     }
 
-    /// Gives the generated entries their ids. llama.cpp has one entry for all the tokens of a character: the last one's.
+    /// Gives the generated entries their ids. llama.cpp has one entry for all the tokens of a character: the last
+    /// one's.
     fn name_generated(&mut self, run: &mut Run) {
         let count = self.generated_count.unwrap_or(self.generated_ids.len());
         let has_own_ids = self.entries.first().is_some_and(|entry| entry.token.id.is_some());

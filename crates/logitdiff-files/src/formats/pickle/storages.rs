@@ -15,7 +15,8 @@ pub struct Storages {
     pub big_endian: bool,
 }
 
-/// torch's older format: five pickles (a magic number, a version, the machine, the object, the storages' keys), then the storages.
+/// torch's older format: five pickles (a magic number, a version, the machine, the object, the storages' keys), then
+/// the storages.
 pub fn read_legacy(source: &Source) -> Result<(Graph, Storages)> {
     let start = (0..3).try_fold(0, |offset, _| Graph::read(source, offset).map(|graph| graph.end))?;
     let graph = Graph::read(source, start)?;

@@ -1,7 +1,8 @@
 //! Servers that cannot score given tokens. They generate, and the other side of a comparison scores what they wrote.
 //!
 //! `way` makes the requests, `prompts` works out which tokens the server reads for each, `names` finds the ids of those
-//! that it writes, `reading` checks a reply, and `generator` finds the way that works. `bare` is about runs without ids.
+//! that it writes, `reading` checks a reply, and `generator` finds the way that works. `bare` is about runs without
+//! ids.
 
 mod bare;
 mod generator;

@@ -9,7 +9,8 @@ use logitdiff_text::{Detokenizer, SpecialTokens, Vocabulary};
 pub struct Names(HashMap<Vec<u8>, Option<u32>>);
 
 impl Names {
-    /// `decodes_alone` says that the server decodes each token as if it opened a text, where SentencePiece has no space.
+    /// `decodes_alone` says that the server decodes each token as if it opened a text, where SentencePiece has no
+    /// space.
     pub fn new(vocabulary: &Vocabulary, decodes_alone: bool) -> Self {
         let fallbacks = byte_fallbacks(vocabulary);
         let mut ids = HashMap::new();
