@@ -25,7 +25,7 @@ from pathlib import Path
 FAMILIES = """
     cohere2_moe deepseek_v2 deepseek_v3 dots1 ernie4_5_moe exaone_moe flex_olmo gemma4_text glm4_moe gpt_oss
     hunyuan_v1_moe jamba lfm2_moe minimax_m2 mixtral nemotron_h olmoe phimoe qwen2_moe qwen3_moe
-""".split()
+"""
 # Every run is written three times, with the tensors whose names start so.
 CONTENTS = {
     "everything": ("input_ids", "logits", "layers", "routers", "gates"),
@@ -166,7 +166,7 @@ def main() -> int:
         default="fp32",
         help="with bf16, the baseline and the candidate share no rounding of weights, and so fewer flips",
     )
-    recording.add_argument("--families", nargs="+", default=FAMILIES)
+    recording.add_argument("--families", nargs="+", default=FAMILIES.split())
     judging.add_argument("--program", default="target/release/logitdiff")
     judging.add_argument("--contents", nargs="+", choices=CONTENTS, default=list(CONTENTS))
     judging.add_argument("--no-baseline", action="store_true")

@@ -44,7 +44,7 @@ def test_a_file_gives_the_model_its_tokens_its_precision_and_its_layers(tiny_lla
 def test_a_mode_is_never_its_own_baseline(tiny_llama: Path, prompts: Path) -> None:
     result = fields_of(logitdiff.compare(f"hf:{tiny_llama}", f"hf:{tiny_llama},mode=sdpa", prompts=prompts))
     assert result["verdict"] == "noise"
-    assert "reference model in fp32, mode chunked" in " ".join(result["notes"])
+    assert "this model in fp32, in the execution mode chunked" in " ".join(result["notes"])
 
 
 def test_the_workers_own_message_is_the_error(tiny_llama: Path, prompts: Path, tmp_path: Path) -> None:

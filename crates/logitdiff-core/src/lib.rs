@@ -93,7 +93,7 @@ pub mod internal {
 
     pub mod judge {
         pub use crate::judge::{
-            Allowance, Evidence, Judgement, Logprobs, Place, Point, Reading, Sample, Skew, SkewCause, Skewed, Test,
+            Evidence, Judgement, Logprobs, Place, Point, Reading, Sample, Skew, SkewCause, Skewed, Test, TestSettings,
             judge, tail_reach, test_sampled, z_among,
         };
     }

@@ -158,7 +158,7 @@ impl<T: Into<String>> From<T> for Message {
 #[macro_export]
 macro_rules! message {
     ($format:literal, $($flag:expr),+ $(,)?) => {
-        $crate::Message::new(|spelling| format!($format, $($flag.spelled(spelling)),+))
+        $crate::flags::Message::new(|spelling| format!($format, $($flag.spelled(spelling)),+))
     };
 }
 

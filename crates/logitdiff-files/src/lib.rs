@@ -26,7 +26,7 @@
 pub mod atomic;
 mod error;
 pub mod fields;
-mod flags;
+pub mod flags;
 pub mod formats;
 pub mod json;
 pub mod limits;

@@ -8,12 +8,13 @@ the search edits the reference to make one known mistake after another, until it
 
 Words
 -----
-hypothesis  one or more known mistakes that are made together, each with its value if it has one
+hypothesis  one or two known mistakes that are made together, each with its value if it has one
 baseline    the reference, run in the candidate's precision; its difference from the fp32 reference is the *noise*
-loss        how far a hypothesis leaves the candidate: about ln(error / noise), so 0 is a match (`loss.py`)
+loss        the error that remains with a hypothesis: about ln(error / noise), so 0 is a match (`loss.py`)
 gain        the loss that a hypothesis removes
 trial       one hypothesis, run on a short prefix of one sequence; it is cheap, and only ranks hypotheses
 replay      one hypothesis, run on every token of every sequence; only a replay can prove anything
+block       one layer of the transformer; reports call it a layer
 the judge   the code behind `compare`, which says whether two runs differ by more than a baseline does
 
 Steps
@@ -23,7 +24,8 @@ Steps
 3. Try mistakes on that prefix in stages, the cheap and common ones first (`search.py` lists the stages). Where a
    mistake has a free parameter, such as the RoPE base, fit it.
 4. After each stage, replay its best hypotheses if they come near a match, and have the judge compare each replay with
-   the candidate. Stop at the first that reproduces the candidate.
+   the candidate. Stop at the first that reproduces the candidate. A replay that removes less loss than an earlier one
+   is not judged, since it cannot be the whole cause.
 5. Replay the alternatives that did nearly as well on the prefix, to see whether the data can tell them apart.
 6. If nothing reproduces the candidate, report the best partial explanation, and the layers to look at.
 
@@ -33,8 +35,10 @@ A wrong proof is the worst result, since it sends the user to the wrong code. `p
 
 - The judge passes the candidate against the reference with the mistakes, and a baseline that has them too. (If those
   mistakes make the baseline too noisy for the judge to trust, a large gain stands in. `proof.py` has the exact rule.)
-- The mistakes remove nearly all of the error above the noise, and not just enough of it to pass.
-- The check of alternatives has finished, and none that names another kind, place or value fits as well.
+- The mistakes remove nearly all of the error above the noise, and not just enough of it to pass. (Or they make the
+  error 4.5 times smaller, which is no accident either.)
+- The check of alternatives has finished, and none that names another kind, place or value fits equally well.
+  If one does, the report names both, and says that the cause is not proven.
 
 Also, every edit to the model is undone, even after an exception. And a search that is stopped, by its budget or by
 Ctrl-C, reports what it has found so far.

@@ -3,13 +3,16 @@
 The hypothesis is replayed twice: in fp32 as the reference, and in the candidate's precision as the baseline. The judge
 then compares the candidate with those two. A pass is not enough, since a faint error would pass with any mistake that
 happens to remove a part of it. With `before` and `after` the judge's ratio of error to noise without and with the
-mistakes, and `gain` the mean loss that they remove at the affected positions, all of these must hold:
+mistakes, and `gain` the mean loss that they remove at the positions that had an error, all of these must hold:
 
-1. The judge passes the candidate. Or its only doubt is about the baseline, and gain > 1.
-2. after <= max(sqrt(1 + 0.1 * (before^2 - 1)), 1.12), or three times that in fp32. Or else gain > 1.5.
+1. The judge passes the candidate. A mistake can make the baseline so noisy that the judge passes nothing. It is then
+   enough that the candidate is within that noise, and gain > 1.
+2. Either after <= max(sqrt(1 + 0.1 * (before^2 - 1)), 1.12), or gain > 1.5.
 3. gain > 0.1.
 
-Independent errors add in squares, so before^2 - 1 is the fault's own part, and rule 2 lets a tenth of it remain.
+Independent errors add in squares, so before^2 - 1 is the fault's own part of the variance, and rule 2 lets a tenth of
+that remain. 1.12 is a ratio that correct runs reach. In fp32 the limit is tripled, since the order of a sum changes
+the noise so much there. A gain of 1.5 makes the error 4.5 times smaller, which a wrong mistake does not do by accident.
 
 For example, a bf16 port is at 2 times the noise, so rule 2 allows sqrt(1 + 0.1 * 3) = 1.14. A mistake that leaves 1.3,
 with a gain of 0.4, does not reproduce the port even if the judge passes it. One that leaves 1.05 does.

@@ -27,7 +27,7 @@ class Clues:
     onset: int | None
     # Whether the error has a shape that arises after the model, as a stale row or a broken shard gives.
     is_outside_the_model: bool
-    # See `blocks.py`.
+    # The blocks whose output is wrong on the candidate's own input, where it holds its layers. See `blocks.py`.
     bad_blocks: Sequence[int]
 
 
@@ -88,31 +88,31 @@ class Search:
         """Yields the trials of each stage. A stage runs only if those before it have not reproduced the candidate."""
         onset = self._clues.onset
 
-        # 1. If the error starts at a position: windows, lost caches and the like, which start there too.
+        # Stage A. If the error starts at a position: windows, lost caches and the like, which start there too.
         if onset:
             self._clock.begin(f"Trying mistakes that start near position {onset}")
             yield sweep.run(catalogue.entries(catalogue.WITH_AN_ONSET, self._scope))
 
-        # 2. Each mistake in the whole model.
+        # Stage B. Each mistake in the whole model.
         self._clock.begin("Trying mistakes in the whole model")
         in_whole_model = sweep.run(self._whole_model_entries(self._scope, with_onsets=not onset))
         yield in_whole_model
         if self._clues.is_outside_the_model:
             return
 
-        # 3. Two wrong parameters at once.
+        # Stage C. Two wrong parameters at once.
         self._clock.begin("Fitting two numbers at once")
         yield sweep.fit_pairs()
 
-        # 4. A mistake of stage 2 that explains a part of the error, with a second one in the whole model.
+        # Stage D. A mistake of stage B that explains a part of the error, with a second one in the whole model.
         for first in self._partial_explanations(in_whole_model)[: limits.MOST_PARTIAL_MISTAKES]:
             yield self._add_second_mistake(first)
 
-        # 5. Each mistake in one layer. Every layer is a stage of its own, the likeliest first.
+        # Stage E. Each mistake in one layer. Every layer is a stage of its own, the likeliest first.
         yield from self._sweep_layers(sweep)
 
-        # 6. The best partial explanation of all, with a second mistake: in the whole model unless stage 4 has done
-        # that, and then in each layer.
+        # Stage F. The best partial explanation of all, with a second mistake: in the whole model unless stage D has
+        # done that, and then in each layer.
         if partial_explanations := self._partial_explanations(self._trials):
             first = partial_explanations[0]
             if first.hypothesis[0].layer is not None:

@@ -54,7 +54,7 @@ impl Failure<'_> {
     /// ones.
     pub fn log_ratio(&self, point: &Point) -> f32 {
         let summary = self.summary();
-        let usual = if self.sample.allowance.judges_size {
+        let usual = if self.sample.settings.judges_size {
             summary.level.min(0.0)
         } else {
             summary.level

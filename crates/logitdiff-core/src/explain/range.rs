@@ -16,7 +16,7 @@ use crate::{limits, stats};
 
 pub fn find(failure: &Failure) -> Option<Explained> {
     let setup = failure.selection.setup();
-    let loud = loud_ranges(failure.selection, failure.sample.allowance.measured)?;
+    let loud = loud_ranges(failure.selection, failure.sample.settings.measured)?;
     let ranges = in_ids(setup, loud.cells);
     let widest = ranges.iter().max_by_key(|ids| ids.len())?.clone();
 
@@ -24,7 +24,7 @@ pub fn find(failure: &Failure) -> Option<Explained> {
     let remaining = ratio_outside(failure, &ranges)?;
     let rest_is_loud = remaining > limits::CLEAR_STEP * failure.judgement.rms().clean.exp();
     let is_shard = loud.contrast > limits::SHARD_CONTRAST && limits::MOST_SHARDS * widest.len() >= setup.sketch_width;
-    if rest_is_loud && failure.sample.allowance.judges_size && !is_shard {
+    if rest_is_loud && failure.sample.settings.judges_size && !is_shard {
         return None;
     }
 

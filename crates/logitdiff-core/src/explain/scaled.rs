@@ -20,7 +20,7 @@ use crate::{limits, stats};
 const RESOLUTION: f32 = 6e-3;
 
 pub fn find(failure: &Failure) -> Option<Explained> {
-    let rows_have_slopes = failure.sample.allowance.slope.is_some();
+    let rows_have_slopes = failure.sample.settings.slope.is_some();
     if !rows_have_slopes {
         return None;
     }
@@ -72,7 +72,7 @@ fn fit(failure: &Failure, points: &[Point]) -> Option<f32> {
     let holds = !points.is_empty()
         && stands_out_of_noise(failure, points, change)
         && is_same_in_all_rows(points, change)
-        && (explains_most_error(points, change) || !failure.sample.allowance.judges_size)
+        && (explains_most_error(points, change) || !failure.sample.settings.judges_size)
         && follows_reference(points, change);
     holds.then_some(change)
 }

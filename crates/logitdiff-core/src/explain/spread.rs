@@ -132,7 +132,7 @@ fn position_0_is_clean(failure: &Failure) -> Option<bool> {
     let level = failure.mean_log_ratio(failure.sample.first_points())?;
     let mut limit = summary.clean + summary.deviation;
     // Without a baseline, a correct position 0 may be louder than the floor says, though not louder than the whole run.
-    if !failure.sample.allowance.measured && level <= summary.ratio.ln() {
+    if !failure.sample.settings.measured && level <= summary.ratio.ln() {
         limit += limits::OWN_FIRST_POSITION_ROOM.ln();
     }
     Some(level <= limit)

@@ -10,25 +10,33 @@
 //! ```
 //!
 //! - The **added rounding** is what the candidate has from being stored more coarsely than the baseline.
-//! - The **least noise** is what no run in the precision can avoid, chiefly the rounding of its logits.
+//! - The **least noise** is what no run in the precision can avoid: the rounding of its logits, of RoPE's angles at
+//!   late positions, and of fp32 itself.
 //! - Where the baseline all but equals the reference, as it often does at position 0, its median error stands in.
 //!
-//! Two corrections then apply to the error and the noise alike. Against a baseline, 70% of the variance of the
-//! candidate's rounding is taken out of both, since it would pull their ratio towards 1. And a small **softening** is
-//! added to both in quadrature, so that neither is near zero by chance.
+//! Two corrections then apply to the error and the noise alike:
+//!
+//! - Both now hold the candidate's rounding, which makes them comparable but pulls their ratio towards 1, and so hides
+//!   faults. So 70% of its variance is taken out of both, and the rest is left as room, since it is only an estimate.
+//!   This needs a baseline, whole rows of many values, and a reference that was not rounded itself.
+//! - A small **softening** is added to both in quadrature, so that neither is near zero by chance.
 //!
 //! For example, the candidate's error is 0.07, and its logits are stored in bf16, which rounds them by 0.03. The
 //! baseline's error is 0.05, and it is stored in fp32. So the noise is √(0.05² + 0.03²) = 0.058. A variance of
 //! 0.7 × 0.03² is taken out of both, and the softening is a tenth of the noise. That leaves an error of 0.0656 and a
 //! noise of 0.0530, so the ratio that the judge tests is 1.24.
 //!
-//! The same is done for each row's **peak**, its largest single difference.
+//! Each row's **peak**, its largest single difference, gets a noise in the same way, but no rounding is taken out of
+//! it.
+//!
+//! In the code, a `Gap` holds one run's distances from the reference at a position. `position.gap` is the candidate's,
+//! and `position.noise` is the baseline's, before any of the above. A *sound* row is one without NaN or the like.
 
-use super::allowance::allowance;
 use super::baseline::{NoisyBaseline, noisy_baseline, shows_noise};
 use super::inference::PrecisionSource;
 use super::model::{self, implied_error, output_rounding};
 use super::points::points;
+use super::settings::settings;
 use crate::judge::{Point, Reading, Sample, peak_factor};
 use crate::limits::{self, typical_error};
 use crate::measure::{Gap, Position, Role, Setup};
@@ -67,7 +75,7 @@ impl Floor {
 
     /// Whether the noise is a baseline's.
     pub fn is_measured(&self) -> bool {
-        self.sample.allowance.measured
+        self.sample.settings.measured
     }
 }
 
@@ -79,10 +87,11 @@ pub fn assumed_sample(selection: &Selection, precision: Precision) -> Sample {
 /// The baseline's errors against the assumed floor, so that the baseline can be judged like any other run.
 pub fn baseline_sample(selection: &Selection, floor: &Floor) -> Sample {
     let mut sample = sample(selection, Role::Baseline, floor.precision, None);
-    // It would be circular to test the size of its error against a precision that was read off that size. bf16 is the
-    // exception, since it is also chosen where no precision explains the size.
+    // Where the precision was guessed from the size of the baseline's error, testing that size against it would be
+    // circular. But bf16 is the coarsest guess, which is also made for an error of any larger size, so there the test
+    // stays.
     if floor.source == PrecisionSource::Baseline && floor.precision != Precision::Bf16 {
-        sample.allowance.judges_size = false;
+        sample.settings.judges_size = false;
     }
     sample
 }
@@ -108,7 +117,7 @@ fn sample(selection: &Selection, role: Role, precision: Precision, baseline_medi
     }
     soften(selection, &mut sound_points, precision);
     Sample {
-        allowance: allowance(selection, &sound_points, precision, baseline_median.is_some()),
+        settings: settings(selection, &sound_points, precision, baseline_median.is_some()),
         points: sound_points,
     }
 }
@@ -153,8 +162,8 @@ fn measured_readings(setup: &Setup, position: &Position, precision: Precision, m
     (rms, Reading::new(candidate.peak, peak_noise.max(least_peak_noise)))
 }
 
-/// The baseline's figures at this position, unless it has no row here or a negligible error. It then ran the
-/// reference's own arithmetic, which the candidate need not.
+/// The baseline's figures at this position, or its medians if it has no row here or a negligible error. A negligible
+/// error means that it did the reference's own arithmetic here. A correct candidate may do other arithmetic.
 fn baseline_gap_or_median(position: &Position, median: &Gap) -> Gap {
     // An error over a few values is often small by chance, so there only an exact zero is negligible.
     let negligible = if position.entries < limits::FEW_VALUES {
@@ -200,12 +209,13 @@ fn assumed_readings(setup: &Setup, position: &Position, gap: &Gap, precision: Pr
     let noise = implied_error(setup, position, precision).max(stored_rounding);
 
     // The best logits are the largest, so they are rounded the most, and one of their steps adds to the peak.
+    // A step of a float is in proportion to the power of two below it, its binade.
     let top_step = model::top_binade(position).unwrap_or(0.0) * precision.output_step();
     let peak_noise = (noise * peak_factor(position.entries)).hypot(top_step);
     (Reading::new(gap.error, noise), Reading::new(gap.peak, peak_noise))
 }
 
-/// Sets each point's softening. For an error over n values it is half the median noise over n − 1, so it matters most
+/// Sets each point's softening. For a row of n values it is 0.5 × median noise / (n − 1), so it matters most
 /// for a single logprob. It is at least a tenth of the median noise or of the point's own, whichever is less.
 fn soften(selection: &Selection, points: &mut [Point], precision: Precision) {
     let median_noise = stats::median(points.iter().map(|point| point.rms.noise)).unwrap_or(0.0);

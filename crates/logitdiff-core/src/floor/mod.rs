@@ -20,18 +20,18 @@
 //! | `baseline` | Does the baseline's error fit that precision? |
 //! | `logits` | What is the noise of the logits at each position? |
 //! | `states` | What is the noise of a hidden state? |
-//! | `allowance` | How wide are the judge's limits for this kind of floor? |
+//! | `settings` | How wide are the judge's limits for this kind of floor? |
 //! | `points` | What else does the judge need to know of each position? |
 //!
 //! The result is a `Sample` of errors and noise. Nothing is decided here: `crate::judge` tests the ratios. `tests`
 //! checks each file's worked example.
 
-mod allowance;
 mod baseline;
 mod inference;
 mod logits;
 mod model;
 mod points;
+mod settings;
 mod states;
 #[cfg(test)]
 mod tests;

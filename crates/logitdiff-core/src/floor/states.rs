@@ -18,7 +18,7 @@
 use super::logits::Floor;
 use super::model;
 use super::points::points;
-use crate::judge::{Allowance, Point, Reading, Sample};
+use crate::judge::{Point, Reading, Sample, TestSettings};
 use crate::limits::{self, typical_error};
 use crate::measure::{ByRole, Role};
 use crate::precision::Precision;
@@ -56,18 +56,18 @@ pub fn state_sample(selection: &Selection, floor: &Floor, state: usize) -> Optio
     let median_noise = stats::median(state_points.iter().map(|point| point.rms.noise))?;
     let floor_over_fp32 = median_noise / typical_error(Precision::Fp32);
     let measured = noise.baseline_median.is_some();
-    let allowance = Allowance {
+    let settings = TestSettings {
         measured,
         size: if measured { limits::MEASURED } else { limits::ASSUMED },
         room: limits::LAYER_ROOM * model::extra_room(floor.precision, floor_over_fp32),
         slope: None,
         has_peaks: false,
         unrelated: 1.0,
-        ..floor.sample.allowance
+        ..floor.sample.settings
     };
     Some(Sample {
         points: state_points,
-        allowance,
+        settings,
     })
 }
 

@@ -40,7 +40,7 @@ pub fn judge(sample: &Sample) -> Judgement {
         channels: Vec::new(),
         evidence: Vec::new(),
     };
-    for &channel in sample.allowance.channels() {
+    for &channel in sample.settings.channels() {
         let series = Series::new(sample, channel);
         let stretches = Stretches::new(&series);
         let overdispersion = stretches.overdispersion();

@@ -51,7 +51,7 @@ pub fn overall(series: &Series, overdispersion: f32) -> Size {
 }
 
 pub fn test_size(series: &Series, size: &Size) -> Option<Evidence> {
-    if !series.allowance.judges_size {
+    if !series.settings.judges_size {
         return None;
     }
     let (log_ratio, log_limits) = (size.log_ratio, size.log_limits);
@@ -60,7 +60,7 @@ pub fn test_size(series: &Series, size: &Size) -> Option<Evidence> {
 
 /// The formula above as logarithms, once for doubt and once for failure. `z` holds their normal quantiles.
 fn size_limits(series: &Series, z: Thresholds, standard_error: f32) -> Thresholds {
-    let (room, least) = (series.allowance.size.room, series.allowance.size.least);
+    let (room, least) = (series.settings.size.room, series.settings.size.least);
     // The margin is capped, so that a gross error fails even in a run of one position.
     let widest = limits::WIDEST_MARGINS;
     let doubt_margin = series.margin(z.doubt, standard_error).min(widest.doubt.ln());
@@ -94,7 +94,7 @@ fn test_band(series: &Series, band: &[Item], place: Place, overdispersion: f32) 
     let mean = series.mean_of(band);
     let standard_error = overdispersion * mean.standard_error;
     let z = limits::MARGINS.plus(limits::BAND_EXTRA_MARGIN);
-    let log_limit = if series.allowance.uses_own_level() {
+    let log_limit = if series.settings.uses_own_level() {
         series.part_limit() + series.margin(z.fail, standard_error)
     } else {
         // A band is tested like a whole run, but its limit is never under that of any other part.

@@ -61,7 +61,7 @@ pub use evidence::{Evidence, Place, Test};
 pub use judgement::{ChannelSummary, Judgement, judge};
 pub use power::{PlantedFault, Power, power};
 pub use reading::{Channel, Reading, peak_factor};
-pub use sample::{Allowance, Point, Sample, TopSlope};
+pub use sample::{Point, Sample, TestSettings, TopSlope};
 pub use series::z_among;
 pub use skew::{Logprobs, Skew, SkewCause, Skewed, test_sampled};
 pub use tail::tail_reach;

@@ -74,7 +74,7 @@ pub fn power(sample: &Sample, has_rows: bool) -> Option<Power> {
     let error_sizes = noise / 10.0..(3.0 * scale).max(10.0 * noise);
     let scale_sizes = (noise / scale / 100.0).min(0.01)..1.0;
     let mut searches = vec![(FaultKind::OnePosition, error_sizes.clone())];
-    if sample.allowance.judges_size {
+    if sample.settings.judges_size {
         searches.push((FaultKind::Everywhere, error_sizes));
     }
     if has_rows {
@@ -151,7 +151,7 @@ impl Planter<'_> {
             FaultKind::OnePosition if index == self.typical_point => with_error(point, size),
             FaultKind::OnePosition => *point,
             // A lossy run's values shrink anyway, so there a fault that shrinks them is the harder one to see.
-            FaultKind::Scale if self.sample.allowance.lossy => with_scale(point, -size),
+            FaultKind::Scale if self.sample.settings.lossy => with_scale(point, -size),
             FaultKind::Scale => with_scale(point, size),
         }
     }

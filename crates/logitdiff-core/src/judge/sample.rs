@@ -8,7 +8,7 @@ use crate::limits::SizeLimits;
 pub struct Sample {
     /// In the order of their sequences and positions.
     pub points: Vec<Point>,
-    pub allowance: Allowance,
+    pub settings: TestSettings,
 }
 
 impl Sample {
@@ -16,7 +16,7 @@ impl Sample {
     pub fn with_points(&self, points: impl IntoIterator<Item = Point>) -> Self {
         Self {
             points: points.into_iter().collect(),
-            allowance: self.allowance,
+            settings: self.settings,
         }
     }
 
@@ -115,7 +115,7 @@ pub struct TopSlope {
 
 /// Which tests apply to a sample, and how wide their limits are.
 #[derive(Debug, Clone, Copy)]
-pub struct Allowance {
+pub struct TestSettings {
     /// Whether a baseline gave the noise. If not, it was assumed from the precision.
     pub measured: bool,
     /// Whether the candidate differs on purpose, as with quantised weights. Its errors then have a heavy tail.
@@ -137,7 +137,7 @@ pub struct Allowance {
     pub run_size_over_sample: f32,
 }
 
-impl Allowance {
+impl TestSettings {
     /// Whether parts of the run are compared with its own least erroneous part. They are where the noise does not say
     /// what ratio to expect: it is only assumed, or the user accepts a loss.
     pub fn uses_own_level(&self) -> bool {

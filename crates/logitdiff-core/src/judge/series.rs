@@ -29,7 +29,7 @@ use std::ops::Range;
 
 use super::evidence::{Evidence, Place, Test};
 use super::reading::Channel;
-use super::sample::{Allowance, Sample};
+use super::sample::{Sample, TestSettings};
 use crate::limits::{self, Thresholds};
 use crate::stats;
 
@@ -49,7 +49,7 @@ pub struct Series {
     /// For each sequence, the indices of its items.
     pub sequences: Vec<Range<usize>>,
     pub channel: Channel,
-    pub allowance: Allowance,
+    pub settings: TestSettings,
     /// The standard deviation of one log ratio.
     pub deviation: f32,
     /// Those of the estimate of `deviation`.
@@ -85,14 +85,14 @@ impl Series {
             start += length;
         }
 
-        let allowance = sample.allowance;
+        let settings = sample.settings;
         let (deviation, degrees_of_freedom) = estimate_deviation(&items);
-        let level = if allowance.uses_own_level() {
-            own_level(&items, deviation, &allowance)
+        let level = if settings.uses_own_level() {
+            own_level(&items, deviation, &settings)
         } else {
             0.0
         };
-        let mut log_extra_room = allowance.room.ln();
+        let mut log_extra_room = settings.room.ln();
         if channel == Channel::Peak {
             log_extra_room += limits::PEAK_ROOM.ln();
         }
@@ -100,7 +100,7 @@ impl Series {
             items,
             sequences,
             channel,
-            allowance,
+            settings,
             deviation,
             degrees_of_freedom,
             level,
@@ -150,7 +150,7 @@ impl Series {
 
     /// The limit on the mean log ratio of a part of the run, before the margin for chance is added.
     pub fn part_limit(&self) -> f32 {
-        let room = if self.allowance.uses_own_level() {
+        let room = if self.settings.uses_own_level() {
             limits::OWN_STRETCH_ROOM
         } else {
             limits::STRETCH_ROOM
@@ -160,8 +160,8 @@ impl Series {
 
     /// The highest mean log ratio at which the explanation of a failure calls a part of the run clean.
     pub fn highest_clean_level(&self) -> f32 {
-        if self.allowance.judges_size {
-            self.log_extra_room + self.allowance.size.least.doubt.max(limits::STRETCH_ROOM).ln()
+        if self.settings.judges_size {
+            self.log_extra_room + self.settings.size.least.doubt.max(limits::STRETCH_ROOM).ln()
         } else {
             self.part_limit()
         }
@@ -173,7 +173,7 @@ impl Series {
     /// past its limit is only in doubt, and fails one deviation further on.
     pub fn check_part(&self, test: Test, place: Place, log_ratio: f32, log_limit: f32) -> Option<Evidence> {
         let mut log_limits = Thresholds::both(log_limit);
-        if !self.allowance.measured {
+        if !self.settings.measured {
             log_limits.fail += self.deviation;
         }
         Evidence::if_past(test, self.channel, place, log_ratio, log_limits)
@@ -226,16 +226,16 @@ fn estimate_deviation(items: &[Item]) -> (f32, f32) {
 ///
 /// A fault only raises errors, so the lowest log ratios are the likeliest to be clean. In normal noise the 20% quantile
 /// lies 0.84 deviations under the centre. So the level is that quantile plus 0.84 deviations, and at most the median.
-fn own_level(items: &[Item], deviation: f32, allowance: &Allowance) -> f32 {
+fn own_level(items: &[Item], deviation: f32, settings: &TestSettings) -> f32 {
     // A part with unusually little error must not make ordinary noise elsewhere look like a fault.
-    let lowest = if allowance.measured {
+    let lowest = if settings.measured {
         0.0
     } else {
         limits::LOWEST_OWN_LEVEL.ln()
     };
     // A level at which the whole run would fail cannot be that of a clean part.
-    let highest = if allowance.judges_size {
-        (allowance.room * allowance.size.least.fail).ln()
+    let highest = if settings.judges_size {
+        (settings.room * settings.size.least.fail).ln()
     } else {
         f32::MAX
     };

@@ -34,7 +34,7 @@ pub fn test(sample: &Sample, series: &Series) -> Option<Evidence> {
     if series.channel != Channel::Rms {
         return None;
     }
-    let room = sample.allowance.slope?;
+    let room = sample.settings.slope?;
     let (mut of_rows, mut of_best_tokens) = (Slopes::default(), Slopes::default());
     for point in sample.informative_points() {
         of_rows.add(point, point.slope, point.spread);

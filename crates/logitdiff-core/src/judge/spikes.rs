@@ -8,24 +8,34 @@
 //! limit = min( max(tail limit, least limit), unrelated limit )
 //! ```
 //!
+//! There are two such limits. Past the lower one the run is **in doubt**, which makes it `inconclusive`. Past the
+//! higher one it fails, which makes it `diverged`.
+//!
 //! - The **tail limit** is the ratio that noise alone passes, anywhere in the run, with a chance of 0.1% (1% for
-//!   doubt). `tail` extrapolates it from the largest ratios that noise is seen to have.
-//! - The **least limit** holds where that tail happens to look light. With a baseline it is e^(13 × deviation), kept
-//!   between 5 and 12, where the deviation is the standard deviation of the ratio's logarithm. Without one it is 25. An
-//!   error within twice the baseline's largest is no spike either.
-//! - The **unrelated limit** holds where the tail looks heavy. An error of half the logits' standard deviation means a
-//!   row that has nothing to do with the reference's, provided that it is also 5 times the largest noise.
+//!   doubt). `tail` extrapolates it from the largest ratios that noise is seen to have. A spike must not raise its own
+//!   limit, so with a baseline the two runs change places for this: the fit is to the baseline's error over the
+//!   candidate's.
+//! - The **least limit** is a lower bound, in case that tail happens to look light. With a baseline it is e^(13 σ),
+//!   kept between 5 and 12, where σ is the standard deviation of the ratio's logarithm. An error within twice the
+//!   baseline's largest is no spike either. Without a baseline, or for a candidate that is lossy on purpose, it is 25
+//!   (16 for doubt) times the ratio of the run's least erroneous part.
+//! - The **unrelated limit** is an upper bound, in case the tail looks heavy. An RMS error of half the logits' standard
+//!   deviation means a row that has nothing to do with the reference's, provided that it is also 5 times the largest
+//!   noise. It does not apply to a lossy candidate, or to the test of a row's largest difference.
 //!
 //! For example, a baseline's error is 0.06 at each of 100 positions, and the logits' standard deviation is 3. The
-//! candidate's error is about the same, with a deviation of 0.2, but is 1.2 at one position: a ratio of 20. So steady a
-//! baseline has no tail, and the tail limit is about 1. The least limit is e^2.6 = 13, kept to 12. The unrelated limit
-//! is 1.5 / 0.06 = 25. So the limit is 12, and the position fails.
+//! candidate's error is about the same, with σ = 0.2, but is 1.2 at one position: a ratio of 20. The baseline's error
+//! never stands far over the candidate's, so the tail limit is about 1. The least limit is e^2.6 = 13, kept to 12. The
+//! unrelated limit is 1.5 / 0.06 = 25. So the limit is 12, and the position fails.
 //!
-//! Position 0 gets 2 or 3 times the limit, since correct runs can have a far larger error there.
+//! Correct runs can have a far larger error at position 0. There the tail limit and the least limit are doubled, or
+//! tripled without a baseline.
+//!
+//! The code uses each position's *net* error and noise, which `reading` corrects for rounding, and works on logarithms.
 
 use super::evidence::{Evidence, Place, Test};
 use super::reading::Channel;
-use super::sample::{Allowance, Point, Sample};
+use super::sample::{Point, Sample, TestSettings};
 use super::series::{Series, log_ratios};
 use super::tail::Tails;
 use crate::limits::{self, Thresholds};
@@ -58,7 +68,7 @@ pub fn test(sample: &Sample, series: &Series) -> Spikes {
 
 /// The figures of the whole run from which each position's limit follows.
 struct SpikeTest<'a> {
-    allowance: &'a Allowance,
+    settings: &'a TestSettings,
     channel: Channel,
     /// The median noise after position 0.
     median_noise: f32,
@@ -75,13 +85,13 @@ impl<'a> SpikeTest<'a> {
         let noise = |point: &Point| point.reading(series.channel).net_noise();
         let median_noise = stats::median(sample.later_points().map(noise)).unwrap_or(0.0);
         let first_noise = stats::max(sample.first_points().map(noise)).unwrap_or(0.0);
-        let largest_noise = if sample.allowance.measured {
+        let largest_noise = if sample.settings.measured {
             Thresholds::both(stats::max(sample.later_points().map(noise)).unwrap_or(0.0))
         } else {
             largest_noise_from_own_errors(sample).at_least(median_noise)
         };
         Self {
-            allowance: &sample.allowance,
+            settings: &sample.settings,
             channel: series.channel,
             median_noise,
             first_noise: first_noise.max(median_noise),
@@ -96,12 +106,13 @@ impl<'a> SpikeTest<'a> {
         let error = reading.net_error();
         // No limit is under this, so most points need no closer look.
         let is_suspect = error > limits::SPIKE_OVER_LARGEST_NOISE * self.median_noise;
+        // A routing flip, for one, is known to be harmless.
         let is_excused = matches!(point.excused_up_to, Some(excused) if point.rms.error <= excused);
         if !is_suspect || is_excused {
             return None;
         }
 
-        // A baseline that has little error at one position has so by chance, so more than that is expected.
+        // The baseline's error at one position can be small by chance, so at least its median is expected.
         let least_noise = if point.is_first {
             self.first_noise
         } else {
@@ -119,7 +130,7 @@ impl<'a> SpikeTest<'a> {
 
     /// The limits on the logarithm of this point's error over `expected_noise`.
     fn log_limits_at(&self, point: &Point, expected_noise: f32) -> Thresholds {
-        let has_baseline = self.allowance.measured;
+        let has_baseline = self.settings.measured;
         let mut log_limits = self.run_log_limits;
         if point.is_first {
             let room = if has_baseline {
@@ -135,7 +146,7 @@ impl<'a> SpikeTest<'a> {
         }
 
         // The unrelated limit is one on the RMS. A candidate that is lossy on purpose may pass it at a few positions.
-        if self.channel == Channel::Rms && !self.allowance.lossy {
+        if self.channel == Channel::Rms && !self.settings.lossy {
             let for_doubt = self.unrelated_log_limit(point, expected_noise, self.largest_noise.doubt);
             log_limits.doubt = log_limits.doubt.min(for_doubt);
             // In a noisy model even a correct position 0 can look unrelated, which only a baseline would show.
@@ -149,14 +160,14 @@ impl<'a> SpikeTest<'a> {
 
     fn unrelated_log_limit(&self, point: &Point, expected_noise: f32, largest_noise: f32) -> f32 {
         let far_over_noise = limits::UNRELATED_LEAD * largest_noise.max(expected_noise);
-        let error = unrelated_error(self.allowance, point).max(far_over_noise);
+        let error = unrelated_error(self.settings, point).max(far_over_noise);
         (error / expected_noise).ln()
     }
 }
 
 /// The RMS error from which the point's row has nothing to do with the reference's.
-fn unrelated_error(allowance: &Allowance, point: &Point) -> f32 {
-    allowance.unrelated * point.scale
+fn unrelated_error(settings: &TestSettings, point: &Point) -> f32 {
+    settings.unrelated * point.scale
 }
 
 /// Without a baseline, high quantiles of the candidate's own errors stand for the largest noise. Unrelated rows are
@@ -165,7 +176,7 @@ fn largest_noise_from_own_errors(sample: &Sample) -> Thresholds {
     let mut errors = Vec::with_capacity(sample.points.len());
     for point in sample.later_points() {
         let error = point.rms.net_error();
-        if error < unrelated_error(&sample.allowance, point) {
+        if error < unrelated_error(&sample.settings, point) {
             errors.push(error);
         }
     }
@@ -178,7 +189,7 @@ fn largest_noise_from_own_errors(sample: &Sample) -> Thresholds {
 
 /// The logarithm of max(tail limit, least limit), for doubt and for failure.
 fn run_log_limits(sample: &Sample, series: &Series, median_noise: f32) -> Thresholds {
-    let tail = if series.allowance.uses_own_level() {
+    let tail = if series.settings.uses_own_level() {
         NoiseTail::of_candidate(series)
     } else {
         NoiseTail::of_baseline(sample, series, median_noise)
@@ -191,12 +202,12 @@ fn run_log_limits(sample: &Sample, series: &Series, median_noise: f32) -> Thresh
 }
 
 fn least_log_limits(series: &Series) -> Thresholds {
-    if series.allowance.measured && !series.allowance.lossy {
+    if series.settings.measured && !series.settings.lossy {
         let (lowest, highest) = (limits::SPIKE_IN_STEADY_NOISE.ln(), limits::SPIKE_IN_BURSTY_NOISE.ln());
         return Thresholds::both((limits::SPIKE_DEVIATIONS * series.deviation).clamp(lowest, highest));
     }
-    // These are counted from the level of the run's least erroneous part. A level under the noise lowers only the limit
-    // for doubt.
+    // `level` is the log ratio of the run's least erroneous part. A run that is quieter than the assumed noise is in
+    // doubt sooner, but does not fail sooner.
     Thresholds {
         doubt: limits::OWN_SPIKE.doubt.ln() + series.level,
         fail: limits::OWN_SPIKE.fail.ln() + series.level.max(0.0),
@@ -222,8 +233,8 @@ impl NoiseTail {
             let scaled_error = reading.net_error() / median_log_ratio.exp();
             reversed_log_ratios.push(reading.net_noise().ln() - scaled_error.max(median_noise).ln());
         }
-        // It undoes it only as far as a correct run's overall ratio can go.
-        let largest_shift = series.log_extra_room + series.allowance.size.least.doubt.ln();
+        // The shift is capped at the overall ratio of a correct run, so that a large error cannot raise its own limit.
+        let largest_shift = series.log_extra_room + series.settings.size.least.doubt.ln();
         Self {
             fits: Tails::fit(reversed_log_ratios, 0),
             shift: median_log_ratio.clamp(0.0, largest_shift),
@@ -244,7 +255,7 @@ impl NoiseTail {
     /// The log ratio that noise passes with this chance, and no less than `least`.
     fn log_limit(&self, series: &Series, chance: f32, least: f32) -> f32 {
         // A sample holds the worst positions of a larger run, and the chance is for all of that run.
-        let chance_in_sample = chance / series.allowance.run_size_over_sample;
+        let chance_in_sample = chance / series.settings.run_size_over_sample;
         let without_fit = least + limits::UNFITTED_TAIL_ROOM.ln();
         let reach = self.fits.reach(chance_in_sample).unwrap_or(without_fit);
         (reach + self.shift).max(least + series.log_extra_room)

@@ -61,7 +61,7 @@ impl<'a> Stretches<'a> {
         }
 
         // n positions have n/4 windows of 8, n/8 of 16 and so on, which is n/2 in all.
-        let positions_in_run = (series.items.len() as f32 * series.allowance.run_size_over_sample) as usize;
+        let positions_in_run = (series.items.len() as f32 * series.settings.run_size_over_sample) as usize;
         let z = z_among(positions_in_run / 2);
         let mut found = Vec::new();
         for window in suspects {

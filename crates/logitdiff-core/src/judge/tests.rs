@@ -20,7 +20,7 @@ fn sample_with(log_ratio: impl Fn(u32) -> f32) -> Sample {
             ..Point::default()
         });
     }
-    let allowance = Allowance {
+    let settings = TestSettings {
         measured: true,
         lossy: false,
         judges_size: true,
@@ -31,7 +31,7 @@ fn sample_with(log_ratio: impl Fn(u32) -> f32) -> Sample {
         has_peaks: false,
         run_size_over_sample: 1.0,
     };
-    Sample { points, allowance }
+    Sample { points, settings }
 }
 
 fn alternating(position: u32) -> f32 {

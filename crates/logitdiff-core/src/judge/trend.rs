@@ -44,7 +44,7 @@ pub fn test(series: &Series, overdispersion: f32) -> Option<Evidence> {
 
     let slope = fit_slope(series, overdispersion)?;
     let rise_beyond_chance = span * (slope.value - series.margin(limits::MARGINS.fail, slope.standard_error));
-    let allowed_rise = if series.allowance.uses_own_level() {
+    let allowed_rise = if series.settings.uses_own_level() {
         limits::OWN_STRETCH_ROOM.ln()
     } else {
         0.0
@@ -88,9 +88,9 @@ fn fit_slope(series: &Series, overdispersion: f32) -> Option<Slope> {
 fn limit_at_end(series: &Series, standard_error: f32) -> f32 {
     // The rise has already passed the stricter quantile, so the milder one is enough here.
     let margin = series.margin(limits::MARGINS.doubt, standard_error);
-    if series.allowance.uses_own_level() {
+    if series.settings.uses_own_level() {
         return series.part_limit() + margin;
     }
-    let size = series.allowance.size;
+    let size = series.settings.size;
     series.log_extra_room + (size.room.fail.ln() + margin).max(size.least.fail.ln())
 }

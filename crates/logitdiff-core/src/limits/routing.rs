@@ -23,11 +23,10 @@ pub const FLIPS_PER_ERROR: f32 = 25.0;
 /// A flip gets an allowance where its error is this many times the median of its sequence. A smaller one is within what
 /// the judge grants any single position, which is at least `SPIKE_IN_STEADY_NOISE`.
 pub const FLIP_STANDOUT: f32 = 4.0;
-/// The largest error that a flip explains, as a share of the logits' deviation, unless its block or the baseline
-/// shows more. It is under `UNRELATED_ROW`, so that a flip does not hide a stale row. Granite's reach 0.16.
+/// The largest error that a flip explains in a run that passes, as a share of the logits' deviation, unless the
+/// baseline has larger ones. It is under `UNRELATED_ROW`, so that a flip does not hide a stale row. Granite's flips
+/// reach 0.16.
 pub const LARGEST_FLIP: f32 = 0.4;
-/// The error in the block that flipped can grow by this factor on its way to the logits, since later routers flip too.
-pub const FLIP_GROWTH: f32 = 2.0;
 /// How much of a flip's error reaches the next position. At 1, attention would pass on all of it, so only error beyond
 /// that fails. The lower value only parts `noise` from `inconclusive`: Granite's echo is under it from a distance of 6
 /// on.

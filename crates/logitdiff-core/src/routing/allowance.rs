@@ -4,17 +4,20 @@
 //! allowance² = own flip² + share² × Σ (earlier flip² / its distance)
 //! ```
 //!
-//! A flip's size is its token's error. That counts only if it stands out from the sequence, since a small flip is
-//! already part of the noise. An early flip can raise its whole sequence, and then it stands out only in the block that
-//! flipped. So the widest reading takes that block's error, if it is larger.
+//! A flip's size is its token's error. It counts only if it **stands out**, which is to be over 4 times the median
+//! error of its sequence, since a smaller flip is already part of the noise.
+//!
+//! The echo of an early flip can raise that median, so that the flip does not stand out in the logits. It still does in
+//! the output of the block whose router flipped. So the widest variant takes that block's error, if it is larger.
 //!
 //! For example, a sequence's median error is 0.01, and a token that flipped has 0.03. That does not stand out, so it
-//! gets no allowance. One with 0.2 gets 0.2, and the next position gets 0.2 / 3 in the usual reading.
+//! gets no allowance. One with 0.2 gets 0.2, and the next position gets 0.2 / 3 in the usual variant.
 
 use std::f32::consts::SQRT_2;
 
 use super::echo::Echo;
 use super::flips::Flips;
+use super::target::Target;
 use super::token::Class;
 use super::unseen::{Suspects, least_outstanding_error};
 use crate::judge::{Point, Sample};
@@ -22,30 +25,9 @@ use crate::limits;
 use crate::measure::Role;
 use crate::selection::Selection;
 
-/// Two unrelated rows lie this many deviations apart, and no choice of experts does more.
-const UNRELATED: f32 = SQRT_2;
-
-/// What a sample holds the errors of.
+/// The two variants of the formula.
 #[derive(Clone, Copy)]
-pub enum Target {
-    Logits,
-    /// The paired state with this index.
-    State(usize),
-}
-
-impl Target {
-    /// Whether it is computed after the router with this index among the paired states.
-    pub(super) fn follows(self, router: usize) -> bool {
-        match self {
-            Self::Logits => true,
-            Self::State(state) => router < state,
-        }
-    }
-}
-
-/// The two readings of the formula.
-#[derive(Clone, Copy)]
-pub enum Reading<'a> {
+pub enum Variant<'a> {
     /// What flips usually leave. A run within it can pass.
     Usual,
     /// The most that they can leave, with every flip that may be harmless. Only a run beyond it fails.
@@ -70,15 +52,13 @@ pub struct Formula<'a> {
     pub flips: &'a Flips,
     pub role: Role,
     pub target: Target,
-    pub reading: Reading<'a>,
+    pub variant: Variant<'a>,
 }
 
-/// A flip that counts in a reading.
+/// A flip that counts in a variant.
 struct Counted {
     layer: Option<usize>,
     size: f32,
-    /// The largest error that it would explain.
-    largest: f32,
 }
 
 impl Formula<'_> {
@@ -88,9 +68,9 @@ impl Formula<'_> {
             Target::Logits => None,
             Target::State(state) => self.selection.setup().states[state].layer,
         };
-        let echo_share = match self.reading {
-            Reading::Usual => limits::ECHO.doubt,
-            Reading::Widest(_) => limits::ECHO.fail,
+        let echo_share = match self.variant {
+            Variant::Usual => limits::ECHO.doubt,
+            Variant::Widest(_) => limits::ECHO.fail,
         };
         let mut allowances = Vec::with_capacity(sample.points.len());
         for points in sample.sequences() {
@@ -104,7 +84,7 @@ impl Formula<'_> {
                 };
                 if let Some(flip) = self.counted_flip(point, outstanding_from) {
                     allowance.own_flip = flip.size;
-                    allowance.largest_flip = Some(flip.largest);
+                    allowance.largest_flip = Some(self.largest_flip(point));
                     echo.add(point.position, flip.layer, flip.size);
                 }
                 allowances.push(allowance);
@@ -114,16 +94,15 @@ impl Formula<'_> {
     }
 
     fn counted_flip(&self, point: &Point, outstanding_from: f32) -> Option<Counted> {
-        let worst_class = match self.reading {
-            Reading::Usual => Class::NearTie,
-            Reading::Widest(suspects) if suspects.contains(point) => {
+        let worst_class = match self.variant {
+            Variant::Usual => Class::NearTie,
+            Variant::Widest(suspects) if suspects.contains(point) => {
                 return Some(Counted {
                     layer: None,
                     size: point.rms.error,
-                    largest: self.largest_flip(point, 0.0),
                 });
             }
-            Reading::Widest(_) => Class::Unclear,
+            Variant::Widest(_) => Class::Unclear,
         };
         let flip = self.flips.at(self.role, point)?;
         if flip.class > worst_class || !self.target.follows(flip.router) {
@@ -134,28 +113,25 @@ impl Formula<'_> {
         } else {
             0.0
         };
-        let largest = self.largest_flip(point, flip.block_error);
-        let size = match (self.reading, self.target) {
+        let largest = self.largest_flip(point);
+        let size = match (self.variant, self.target) {
             // No flip explains this row, so it gets nothing, and leaves no echo for more of the fault to hide in.
             (_, Target::Logits) if own_error > largest => 0.0,
-            (Reading::Usual, _) => own_error.min(largest),
-            (Reading::Widest(_), _) => own_error.max(flip.block_error * point.scale).min(largest),
+            (Variant::Usual, _) => own_error.min(largest),
+            (Variant::Widest(_), _) => own_error.max(flip.block_error * point.scale).min(largest),
         };
         Some(Counted {
             layer: flip.layer,
             size,
-            largest,
         })
     }
 
-    fn largest_flip(&self, point: &Point, block_error: f32) -> f32 {
-        let share_of_scale = match self.reading {
-            Reading::Usual => self
-                .flips
-                .largest_flip(self.role)
-                .max(limits::FLIP_GROWTH * block_error),
-            Reading::Widest(_) => UNRELATED,
+    fn largest_flip(&self, point: &Point) -> f32 {
+        // Two independent rows lie √2 standard deviations apart, and no choice of experts does more.
+        let share_of_scale = match self.variant {
+            Variant::Usual => self.flips.largest_flip(self.role).min(SQRT_2),
+            Variant::Widest(_) => SQRT_2,
         };
-        share_of_scale.min(UNRELATED) * point.scale
+        share_of_scale * point.scale
     }
 }

@@ -14,10 +14,10 @@
 use std::collections::HashMap;
 use std::f32::consts::SQRT_2;
 
-use super::allowance::Target;
 use super::counts::{assumed_flips, class_by_count};
 use super::echo::Echo;
 use super::routers::{Router, Routers};
+use super::target::Target;
 use super::token::{Change, Class, TokenFlip, routing_at, state_error};
 use crate::floor::{Floor, blank_points};
 use crate::judge::{Point, Sample};

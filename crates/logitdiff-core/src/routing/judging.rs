@@ -1,8 +1,9 @@
 //! Takes a sample to the judge with its allowances: the usual ones for a pass, and the widest ones for a failure.
 
-use super::allowance::{Formula, Reading, Target};
+use super::allowance::{Formula, Variant};
 use super::counts::{assumed_flips, class_by_count};
 use super::flips::Flips;
+use super::target::Target;
 use super::token::Class;
 use super::unseen;
 use crate::judge::{Judgement, Point, Sample, Test, judge};
@@ -39,13 +40,13 @@ pub fn judge_with_flips(
         flips,
         role,
         target,
-        reading: Reading::Usual,
+        variant: Variant::Usual,
     };
     let allowances = formula.allowances(sample);
     let median_noise = stats::median(sample.points.iter().map(|point| point.rms.noise)).unwrap_or(0.0);
-    let has_baseline_flips = role == Role::Candidate && sample.allowance.measured;
+    let has_baseline_flips = role == Role::Candidate && sample.settings.measured;
     // The judge multiplies its limits by this for another order of summing, which makes no echo larger.
-    let room = sample.allowance.room;
+    let room = sample.settings.room;
 
     let mut judged = Vec::with_capacity(sample.points.len());
     for (point, allowance) in sample.points.iter_mut().zip(allowances) {
@@ -100,7 +101,7 @@ pub fn explain_by_flips(
         flips,
         role,
         target: Target::Logits,
-        reading: Reading::Widest(&suspects),
+        variant: Variant::Widest(&suspects),
     };
     if fails_beyond(widest, sample) {
         return None;
@@ -113,7 +114,7 @@ pub fn explain_by_flips(
         });
     }
     let usual = Formula {
-        reading: Reading::Usual,
+        variant: Variant::Usual,
         ..widest
     };
     Some(large_echo(usual, sample).unwrap_or(FlipLike::UnclearFlips))
@@ -138,7 +139,7 @@ fn large_echo(usual: Formula, sample: &Sample) -> Option<FlipLike> {
     let allowances = usual.allowances(sample);
     let mut votes = Vec::new();
     for (point, allowance) in sample.points.iter().zip(&allowances) {
-        let is_past = allowance.latest_flip.is_some() && point.ratio() > sample.allowance.room;
+        let is_past = allowance.latest_flip.is_some() && point.ratio() > sample.settings.room;
         votes.push(if is_past { 1.0 } else { -1.0 });
     }
     let (stretch, _) = stats::best_stretch(votes)?;
@@ -153,7 +154,7 @@ fn large_echo(usual: Formula, sample: &Sample) -> Option<FlipLike> {
 /// For logits that do not fail with their usual allowances: whether the flips are too doubtful for a pass.
 pub fn doubt_about_flips(flips: &Flips, sample: &Sample) -> Option<FlipLike> {
     // A candidate that is lossy on purpose moves its routers by more than any baseline shows.
-    if !flips.is_mixture || sample.allowance.lossy {
+    if !flips.is_mixture || sample.settings.lossy {
         return None;
     }
     for point in &sample.points {
@@ -181,9 +182,9 @@ fn too_many_outstanding(flips: &Flips, sample: &Sample, at_flips: bool) -> Optio
         } else {
             flips.median_noise.max(point.rms.noise)
         };
-        count += usize::from(point.rms.error > limits::FLIP_STANDOUT * sample.allowance.room * expected_error);
+        count += usize::from(point.rms.error > limits::FLIP_STANDOUT * sample.settings.room * expected_error);
     }
-    let expected = if sample.allowance.measured {
+    let expected = if sample.settings.measured {
         flips.outstanding_in_baseline(at_flips) as f32
     } else {
         assumed_flips(sample.points.len(), flips.precision)

@@ -11,28 +11,37 @@
 //! allowance² = own flip² + share² × Σ (earlier flip² / its distance)
 //! ```
 //!
-//! A flip's size is its token's error, if that stands out from the sequence. The judge is then given the allowance in
-//! place of the noise, wherever it is larger. The formula is read twice:
+//! A flip's size is its token's error, if that is over 4 times its sequence's median. `echo` explains why its square
+//! falls with the distance. The allowance is no hard limit: where it is larger than the noise, the judge takes it as
+//! the noise, and applies its usual tests to error / allowance. The formula has two variants:
 //!
-//! | reading | counts | share | largest flip | a run beyond it is |
+//! | variant | flips that count | share | largest flip | if the judge objects, the run is |
 //! | --- | --- | --- | --- | --- |
-//! | usual | flips at near ties | 1/3 | 0.4 of the logits' deviation, unless its block shows more | no pass |
-//! | widest | also flips that are unclear, or that no router shows | 1 | an unrelated row | `diverged` |
+//! | usual | near ties | 1/3 | 0.4 | not passed |
+//! | widest | also unclear flips, and unseen ones | 1 | √2 | `diverged` |
 //!
-//! A run between the two is `inconclusive`. So is one whose flips are far more than the baseline's.
+//! - A flip is a **near tie** if the two experts' scores differ by no more than the router's noise can tip. It is
+//!   **unclear** if that takes the widest echo of earlier flips, or if the run has suspiciously many. An **unseen**
+//!   flip is a position that looks like one, in runs that do not hold the routers.
+//! - The **largest flip** is in standard deviations of the row's logits. A token with more error than that gets no
+//!   allowance at all. A baseline with larger flips raises the usual figure.
 //!
-//! For example, the noise is 0.01. The token at position 10 flips at a near tie, and has an error of 0.3. That is its
-//! own allowance. Position 14 is usually allowed 0.3 / 3 / √4 = 0.05, and at the most 0.15. From position 110 on, the
-//! usual allowance is under the noise again.
+//! A run that only the widest variant accepts is `inconclusive`. So is one in which far more positions stand out than
+//! in the baseline.
+//!
+//! For example, the noise is 0.01, and the logits' standard deviation is 1. The token at position 10 flips at a near
+//! tie, and has an error of 0.3. That is its own allowance. Position 14 gets 0.3 / 3 / √4 = 0.05 in the usual variant,
+//! and 0.15 in the widest. At position 110, the usual allowance has fallen to the noise.
 //!
 //! | file | answers |
 //! | --- | --- |
+//! | `token`, `target` | What is known of one token and its flip, and which of its values is judged? |
 //! | `routers` | How do the model's routers choose, and how noisy are they? |
 //! | `flips` | Which tokens flipped, and can noise explain that? |
 //! | `counts` | Are there more flips than noise gives? |
 //! | `unseen` | Which positions may be flips, where the runs hold no routers? |
 //! | `allowance`, `echo` | What does the formula give at each position? |
-//! | `judging` | Does the run pass the usual reading, and does it fail the widest? |
+//! | `judging` | Does the run pass the usual variant, and does it fail the widest? |
 //! | `summary` | What does the report say of the routing, and is the routing itself faulty? |
 
 mod allowance;
@@ -42,10 +51,11 @@ mod flips;
 mod judging;
 mod routers;
 mod summary;
+mod target;
 mod token;
 mod unseen;
 
-pub use allowance::Target;
 pub use flips::Flips;
 pub use judging::{FlipLike, doubt_about_flips, explain_by_flips, judge_with_flips};
 pub use summary::{JudgedFlip, JudgedRouting, summarise};
+pub use target::Target;

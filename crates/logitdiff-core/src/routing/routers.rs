@@ -68,7 +68,7 @@ impl Routers {
 fn router_noise(selection: &Selection, floor: &Floor, state: usize) -> Option<f32> {
     let sample = state_sample(selection, floor, state)?;
     let noises = sample.points.iter().map(|point| point.rms.noise);
-    Some(stats::quantile(noises, limits::ROUTER_NOISE_QUANTILE)? * sample.allowance.room)
+    Some(stats::quantile(noises, limits::ROUTER_NOISE_QUANTILE)? * sample.settings.room)
 }
 
 fn state_in_layer(selection: &Selection, layer: Option<usize>, kind: StateKind) -> Option<usize> {

@@ -98,7 +98,7 @@ fn may_hide_flips(flips: &Flips, sample: &Sample) -> bool {
 /// Whether the baseline is long enough that a mixture's would have flipped, and has no position that stands out.
 fn baseline_is_dense(flips: &Flips, sample: &Sample) -> bool {
     let expected = assumed_flips(sample.points.len(), flips.precision);
-    if !sample.allowance.measured || class_by_count(expected as usize, 0.0) != Class::TooFrequent {
+    if !sample.settings.measured || class_by_count(expected as usize, 0.0) != Class::TooFrequent {
         return false;
     }
     let median = stats::median(sample.later_points().map(|point| point.rms.noise)).unwrap_or(0.0);

@@ -37,7 +37,7 @@ pub fn judge_partings(selection: &Selection, sample: &Sample, judgement: &Judgem
     let summary = judgement.rms();
     let deviations = summary
         .spike_limit
-        .min(TIE_DEVIATIONS * sample.allowance.room * summary.level.exp().max(1.0));
+        .min(TIE_DEVIATIONS * sample.settings.room * summary.level.exp().max(1.0));
     let mut partings = Vec::new();
     for (index, sequence) in (0..).zip(&selection.measurements.sequences) {
         let Some(parting) = sequence.parting else { continue };

@@ -50,7 +50,7 @@ fn quiet_baseline(selection: &Selection, floor: &Floor) -> Option<Doubt> {
 /// A coarse precision rounds at position 0 too, so an error that spares it is not explained by one.
 fn clean_start(floor: &Floor) -> Option<Doubt> {
     let is_guessed = floor.source == PrecisionSource::Baseline;
-    if !is_guessed || floor.precision == Precision::Fp32 || !floor.sample.allowance.has_peaks {
+    if !is_guessed || floor.precision == Precision::Fp32 || !floor.sample.settings.has_peaks {
         return None;
     }
     let relative_error = |point: &Point| point.rms.error / point.scale;

@@ -6,7 +6,7 @@ use super::part::{Axis, Part};
 use super::screened::Screened;
 use super::size;
 use crate::limits;
-use logitdiff_core::internal::judge::{Allowance, Judgement, Place, judge, z_among};
+use logitdiff_core::internal::judge::{Judgement, Place, TestSettings, judge, z_among};
 use logitdiff_core::internal::locate::{CleanErrors, ColumnUnit, find_step};
 use logitdiff_core::internal::stats::{self, Tally};
 
@@ -17,12 +17,12 @@ const CLEARLY_BETTER: f64 = 1.01;
 /// A clean part is taken to be no quieter than `least_level`.
 pub fn loud_part(errors: &Errors, least_level: f32) -> Option<(Fault, Part)> {
     let all: Vec<usize> = (0..errors.levels.len()).collect();
-    let allowance = Allowance {
+    let settings = TestSettings {
         judges_size: false,
-        ..size::allowance(room_for_sequences(errors))
+        ..size::settings(room_for_sequences(errors))
     };
     let screened = Screened::new(errors, &all);
-    let judgement = judge(&screened.sample(least_level, allowance));
+    let judgement = judge(&screened.sample(least_level, settings));
     if !judgement.fails() {
         return None;
     }

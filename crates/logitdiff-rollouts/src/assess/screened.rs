@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use super::errors::Errors;
-use logitdiff_core::internal::judge::{Allowance, Point, Reading, Sample};
+use logitdiff_core::internal::judge::{Point, Reading, Sample, TestSettings};
 use logitdiff_core::internal::screening::{Levels, PassageSigns, choose_passages, cut_into_passages};
 use logitdiff_core::internal::stats::Tally;
 
@@ -75,7 +75,7 @@ impl<'a> Screened<'a> {
     }
 
     /// One point for each block, with its error beside `noise`. A point's sequence is the index of its response.
-    pub fn sample(&self, noise: f32, mut allowance: Allowance) -> Sample {
+    pub fn sample(&self, noise: f32, mut settings: TestSettings) -> Sample {
         let mut points = Vec::new();
         for (response, tokens) in &self.passages {
             let logs: Vec<(u32, f32)> = self.errors.in_passage(*response, tokens.clone()).collect();
@@ -93,7 +93,7 @@ impl<'a> Screened<'a> {
                 });
             }
         }
-        allowance.run_size_over_sample = self.all.count.max(1) as f32 / self.kept.count.max(1) as f32;
-        Sample { points, allowance }
+        settings.run_size_over_sample = self.all.count.max(1) as f32 / self.kept.count.max(1) as f32;
+        Sample { points, settings }
     }
 }

@@ -8,12 +8,12 @@ use super::part::Part;
 use super::screened::Screened;
 use crate::limits::{self, typical_error};
 use logitdiff_core::Precision;
-use logitdiff_core::internal::judge::{Allowance, Evidence, Test, judge};
+use logitdiff_core::internal::judge::{Evidence, Test, TestSettings, judge};
 use logitdiff_core::internal::stats;
 
 /// The limits for errors whose noise is measured, but on other tokens.
-pub fn allowance(room: f32) -> Allowance {
-    Allowance {
+pub fn settings(room: f32) -> TestSettings {
+    TestSettings {
         measured: true,
         lossy: false,
         judges_size: true,
@@ -30,10 +30,10 @@ pub fn allowance(room: f32) -> Allowance {
 pub fn weigh(errors: &Errors, responses: &[usize], level: f32, tokens: usize, room: f32) -> Option<Evidence> {
     // The logarithm of one token's error deviates by less than 1.
     let doubt_in_level = (limits::MARGINS.doubt * (limits::CORRELATED_POSITIONS / tokens as f32).sqrt()).exp();
-    let allowance = allowance(room * limits::OTHER_PROMPTS_ROOM.max(doubt_in_level));
+    let settings = settings(room * limits::OTHER_PROMPTS_ROOM.max(doubt_in_level));
     // The level of all tokens is known exactly, so the choice of passages must not move the ratio.
     let screened = Screened::new(errors, responses);
-    let judgement = judge(&screened.sample(level * screened.bias(), allowance));
+    let judgement = judge(&screened.sample(level * screened.bias(), settings));
     judgement
         .failures()
         .find(|evidence| evidence.test == Test::Size)

@@ -60,7 +60,7 @@ pub fn record(
     };
     let mode = run.provenance.get("mode").map_or("eager", String::as_str);
     let note = format!(
-        "The baseline recorded for it is the reference model {how} {}, mode {mode}; {} gives another.",
+        "The baseline is this model {how} {}, in the execution mode {mode}; {} gives another.",
         options.precision(),
         Flag::named("baseline").spelled(spelling)
     );

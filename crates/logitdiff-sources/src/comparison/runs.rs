@@ -76,7 +76,7 @@ impl Runs {
             options.spelling,
         )?;
         self.baselines.extend(run);
-        self.candidate.notes.push(note);
+        self.reference.notes.push(note);
         Ok(())
     }
 }

@@ -191,7 +191,7 @@ impl Client {
             }
             401 | 403 => {
                 let name = self.address.key_env.as_deref().unwrap_or("LOGITDIFF_API_KEY");
-                Err(response.refusal(&format!(
+                Err(response.refusal(format!(
                     "Put a key that the server accepts in the environment variable {name}."
                 )))
             }

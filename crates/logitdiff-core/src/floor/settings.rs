@@ -7,7 +7,7 @@
 //! | assumed from the precision | 9, with doubt from 2.2 |
 
 use super::model;
-use crate::judge::{Allowance, Point};
+use crate::judge::{Point, TestSettings};
 use crate::limits::{self, SizeLimits};
 use crate::precision::Precision;
 use crate::run::Basis;
@@ -15,7 +15,7 @@ use crate::selection::Selection;
 use crate::stats;
 
 /// `points` have their noise already, and `measured` says whether a baseline gave it.
-pub fn allowance(selection: &Selection, points: &[Point], precision: Precision, measured: bool) -> Allowance {
+pub fn settings(selection: &Selection, points: &[Point], precision: Precision, measured: bool) -> TestSettings {
     let accepts_loss = selection.options.accepts_loss();
     // Only a row of several values has a slope and a peak.
     let has_rows =
@@ -25,7 +25,7 @@ pub fn allowance(selection: &Selection, points: &[Point], precision: Precision, 
     } else {
         None
     };
-    Allowance {
+    TestSettings {
         measured,
         size: size_limits(selection, points, precision, measured),
         lossy: precision.is_quantised() || accepts_loss,
