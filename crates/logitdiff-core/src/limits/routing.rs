@@ -1,6 +1,6 @@
 //! The limits for near ties and for routing in mixtures of experts. The head of `routing` shows how they are used.
 
-use super::Thresholds;
+use super::thresholds::Thresholds;
 
 // Which flips are harmless.
 
