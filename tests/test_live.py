@@ -130,7 +130,7 @@ def test_a_live_reference_gives_its_own_baseline_and_is_left_as_it_was(dtype):
     model.set_attn_implementation("sdpa")
     before = copy.deepcopy(model)
     report = logitdiff.compare(model, run_of(copy.deepcopy(model).bfloat16()))
-    assert report.verdict == "noise" and "reference model in bf16" in notes(report), report
+    assert report.verdict == "noise" and "this model in bf16" in notes(report), report
     assert logitdiff.compare(model, run_of(tiny_model("llama", **WRONG_BASE).bfloat16())).verdict == "diverged"
     assert model.training and (model.dtype, model.config._attn_implementation) == (dtype, "sdpa")
     assert torch.equal(run_of(model)["logits"], run_of(before)["logits"])
