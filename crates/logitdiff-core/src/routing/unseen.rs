@@ -46,8 +46,10 @@ pub fn suspects(flips: &Flips, role: Role, sample: &Sample, judgement: &Judgemen
     for points in sample.sequences() {
         let outstanding_from = least_outstanding_error(points);
         for (index, point) in points.iter().enumerate() {
-            // An early flip's echo can raise the whole sequence, and then it stands out only from the position before.
-            let jumps = index > 0 && point.rms.error > limits::FLIP_STANDOUT * points[index - 1].rms.error;
+            // An early flip's echo can raise the whole sequence, and then it stands out only from the positions before.
+            let before = &points[index.saturating_sub(limits::FEW_POSITIONS)..index];
+            let error_before = stats::median(before.iter().map(|point| point.rms.error));
+            let jumps = error_before.is_some_and(|usual| point.rms.error > limits::FLIP_STANDOUT * usual);
             let stands_out = jumps || point.rms.error > outstanding_from;
             if !stands_out
                 || point.rms.error <= limits::FLIP_STANDOUT * point.rms.noise
