@@ -66,6 +66,20 @@ def test_a_change_to_the_model_the_tokens_or_an_option_misses(model, cache, monk
     assert (cached(changed), changed.verdict) == (0, "diverged")
 
 
+def test_a_change_to_a_checkpoints_shard_misses(model, cache, tmp_path):
+    sharded, rounded = tmp_path / "sharded", tmp_path / "rounded"
+    tiny_model("llama").save_pretrained(sharded, max_shard_size="100KB")
+    tiny_model("llama").bfloat16().float().save_pretrained(rounded, max_shard_size="100KB")
+    ids = torch.tensor(random_tokens(30, 30))
+    port = {"input_ids": ids, "logits": tiny_model("llama")(ids).logits.detach()}
+    options = {"checkpoint": sharded / "model.safetensors.index.json", "precision": "fp32"}
+    assert logitdiff.compare(f"hf:{model}", port, **options).passed
+    assert cached(logitdiff.compare(f"hf:{model}", port, **options)) == 2
+    for shard in rounded.glob("*.safetensors"):
+        (sharded / shard.name).write_bytes(shard.read_bytes())
+    assert logitdiff.compare(f"hf:{model}", port, **options).verdict == "diverged"
+
+
 def test_a_hit_starts_no_torch_and_the_command_clears_it(model, cache, tmp_path, monkeypatch):
     logitdiff.save(tmp_path / "run", candidate())
     arguments = ["compare", f"hf:{model}", tmp_path / "run"]

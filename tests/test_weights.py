@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import random
+import signal
+import subprocess
+import sys
+import time
 
 import jsonschema
 import pytest
@@ -263,3 +268,17 @@ def test_an_engine_is_judged_on_its_checkpoints_weights(folder, state, tmp_path)
     logitdiff.save(tmp_path / "reference", trained("qwen2")(ids).logits, input_ids=ids)
     assumed = logitdiff.compare(tmp_path / "reference", wrong, precision="int4")
     assert "hide a bug" in assumed.summary and "--checkpoint FILE" in " ".join(str(assumed).split())
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_copy_of_the_checkpoint(folder, tmp_path, ending):
+    (tmp_path / "scratch").mkdir()
+    (tmp_path / "prompts.jsonl").write_text("[3, 4, 5]")
+    command = [sys.executable, "-m", "logitdiff", "compare", f"hf:{folder}", f"hf:{folder}", "--checkpoint", folder]
+    environment = os.environ | {"TMPDIR": str(tmp_path / "scratch"), "LOGITDIFF_CACHE_GB": "0"}
+    with subprocess.Popen([*command, "--prompts", tmp_path / "prompts.jsonl"], env=environment) as process:
+        while not list(tmp_path.glob("scratch/logitdiff-*/*.safetensors")):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(ending)
+    assert process.returncode == -ending and not list(tmp_path.glob("scratch/logitdiff-*"))

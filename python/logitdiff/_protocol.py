@@ -170,5 +170,5 @@ class Weights:
     """A decoded checkpoint, which is loaded in place of the model's own weights."""
 
     folder: str
-    # The file or folder that it was decoded from.
-    origin: str
+    # The files that it was decoded from.
+    origins: list[str] = field(default_factory=list)

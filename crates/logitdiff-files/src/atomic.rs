@@ -3,9 +3,9 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Error, Result};
+use crate::temporary::Temporary;
 
 /// Writes beside its target and takes the target's place on [`Self::commit`]. Dropped before that, it leaves nothing.
 /// A device or a pipe cannot be replaced, so it is written directly.
@@ -13,31 +13,7 @@ pub struct AtomicFile {
     path: PathBuf,
     out: BufWriter<File>,
     /// The temporary file and the file that it will become.
-    rename: Option<(Unfinished, PathBuf)>,
-}
-
-/// A temporary file, which is removed when this is dropped unless it has been renamed.
-struct Unfinished(PathBuf);
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-        unfinished_files().retain(|path| *path != self.0);
-    }
-}
-
-fn unfinished_files() -> MutexGuard<'static, Vec<PathBuf>> {
-    static FILES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-    FILES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// For a process that a signal is about to end, without dropping anything. No file can be begun until `end` returns.
-pub fn remove_unfinished_files(end: impl FnOnce()) {
-    let files = unfinished_files();
-    for path in files.iter() {
-        let _ = fs::remove_file(path);
-    }
-    end();
+    rename: Option<(Temporary, PathBuf)>,
 }
 
 /// Writes `bytes` through an [`AtomicFile`].
@@ -80,7 +56,9 @@ impl AtomicFile {
 
     /// Where what has been flushed can be read before the commit.
     pub fn unfinished_path(&self) -> &Path {
-        self.rename.as_ref().map_or(&self.path, |(temporary, _)| &temporary.0)
+        self.rename
+            .as_ref()
+            .map_or(&self.path, |(temporary, _)| temporary.path())
     }
 
     pub fn seek(&mut self, offset: u64) -> Result<()> {
@@ -108,7 +86,7 @@ impl AtomicFile {
             .out
             .get_ref()
             .sync_all()
-            .and_then(|()| fs::rename(&temporary.0, target));
+            .and_then(|()| fs::rename(temporary.path(), target));
         renamed.map_err(|error| failure(&self.path, &error))
     }
 }
@@ -121,24 +99,24 @@ fn is_stream(path: &Path) -> bool {
         || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
 }
 
-fn temporary_beside(path: &Path) -> io::Result<(File, (Unfinished, PathBuf))> {
+fn temporary_beside(path: &Path) -> io::Result<(File, (Temporary, PathBuf))> {
     // Replace the file that a link points to, not the link.
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = target.parent().ok_or(ErrorKind::IsADirectory)?;
     // Opened in the ordinary way, since tempfile's own files are readable by their owner alone.
     let create = |path: &Path| OpenOptions::new().write(true).create_new(true).open(path);
-    let mut unfinished = unfinished_files();
-    let (file, temporary) = tempfile::Builder::new()
-        .prefix(".logitdiff-")
-        .suffix(".part")
-        .make_in(folder, create)?
-        .keep()?;
-    unfinished.push(temporary.clone());
+    let (file, temporary) = Temporary::create(|| {
+        let made = tempfile::Builder::new()
+            .prefix(".logitdiff-")
+            .suffix(".part")
+            .make_in(folder, create)?;
+        Ok(made.keep()?)
+    })?;
     if let Ok(existing) = fs::metadata(&target) {
         // Some file systems have no permissions, and that is no reason to lose the output.
         let _ = file.set_permissions(existing.permissions());
     }
-    Ok((file, (Unfinished(temporary), target)))
+    Ok((file, (temporary, target)))
 }
 
 /// A closed pipe must not turn a verdict into an error.

@@ -18,7 +18,8 @@
 //!
 //! # Writing
 //!
-//! [`atomic`] writes a file so that it appears whole or not at all. [`formats`] has the writer of safetensors.
+//! [`atomic`] writes a file so that it appears whole or not at all. [`temporary`] removes what is unfinished when
+//! a signal ends the process. [`formats`] has the writer of safetensors.
 //!
 //! Apart from [`Error`], [`ErrorKind`] and [`Result`], which `logitdiff-core` offers as its own, this crate serves only
 //! logitdiff's other crates. Its API may change in any release.
@@ -35,6 +36,7 @@ mod open;
 pub mod printing;
 mod spool;
 pub mod storage;
+pub mod temporary;
 pub mod tensor;
 
 pub use error::{Error, ErrorKind, Result};

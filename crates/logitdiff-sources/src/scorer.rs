@@ -89,8 +89,8 @@ pub struct RunOptions {
 pub struct Weights {
     /// A folder that transformers can load.
     pub folder: PathBuf,
-    /// The checkpoint that they were decoded from.
-    pub origin: PathBuf,
+    /// The files that they were decoded from.
+    pub origins: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -33,5 +33,6 @@ mod measure;
 mod pairing;
 mod report;
 
+pub use checkpoint::files_of;
 pub use flow::{Checked, check_weights};
 pub use report::WeightsReport;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use logitdiff_core::Result;
-use logitdiff_core::internal::refuse_overwriting;
 use logitdiff_core::internal::render::Forms;
 use logitdiff_files::atomic::AtomicFile;
+use logitdiff_sources::{Input, protect_inputs};
 
 use crate::output;
 
@@ -47,7 +47,7 @@ pub struct Outputs {
 
 impl ReportFlags {
     /// Called before the work, so that a bad path fails at once.
-    pub fn open<'a>(&'a self, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Outputs> {
+    pub fn open(&self, inputs: &[Input]) -> Result<Outputs> {
         Outputs::open(self.asked_for(), inputs)
     }
 
@@ -66,7 +66,7 @@ impl ReportFlags {
 }
 
 impl ComparisonFlags {
-    pub fn open<'a>(&'a self, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Outputs> {
+    pub fn open(&self, inputs: &[Input]) -> Result<Outputs> {
         Outputs::open(self.asked_for(), inputs)
     }
 
@@ -91,8 +91,9 @@ impl ComparisonFlags {
 }
 
 impl Outputs {
-    fn open<'a>(forms: Vec<(&'a PathBuf, Render)>, inputs: impl Iterator<Item = &'a PathBuf>) -> Result<Self> {
-        refuse_overwriting(forms.iter().map(|&(path, _)| path), inputs)?;
+    fn open(forms: Vec<(&PathBuf, Render)>, inputs: &[Input]) -> Result<Self> {
+        let paths: Vec<&Path> = forms.iter().map(|(path, _)| path.as_path()).collect();
+        protect_inputs(&paths, inputs)?;
         let mut outputs = Self {
             files: Vec::new(),
             standard: Forms::coloured_text,

@@ -17,12 +17,12 @@ pub fn is_cancelled() -> bool {
 /// The process still ends by the signal, as shells and CI systems expect.
 #[cfg(unix)]
 pub fn clean_up_before_ending() {
-    use logitdiff_files::atomic::remove_unfinished_files;
+    use logitdiff_files::temporary;
     use signal_hook::consts::{SIGINT, SIGTERM};
     use signal_hook::iterator::Signals;
     use signal_hook::low_level::emulate_default_handler;
 
-    // Without the handlers, all that is lost is a hidden file.
+    // Without the handlers, temporary files may be left behind.
     let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) else {
         return;
     };
@@ -32,7 +32,7 @@ pub fn clean_up_before_ending() {
                 CANCELLED.store(true, Ordering::Relaxed);
                 continue;
             }
-            remove_unfinished_files(|| drop(emulate_default_handler(signal)));
+            temporary::remove_all(|| drop(emulate_default_handler(signal)));
         }
     });
 }

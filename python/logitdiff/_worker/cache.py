@@ -147,20 +147,10 @@ def _all_that_decides(request: Score | Tokenize, machine: Machine) -> dict[str, 
 
 def _model_facts(model: Model, machine: Machine) -> dict[str, Any]:
     return asdict(model) | {
-        "weights": model.weights and _checkpoint(model.weights.origin),
+        "weights": model.weights and [_stamp(os.path.abspath(file)) for file in model.weights.origins],
         "model's files": machine.version_of(model.name, "config.json", model.revision),
         "adapter's files": model.adapter and machine.version_of(model.adapter, "adapter_config.json", None),
     }
-
-
-def _checkpoint(source: str) -> Any:
-    """A file may be one shard of several, which lie beside it."""
-    path = Path(source)
-    if not path.is_file():
-        return files_in(path)
-    return [
-        _stamp(str(file.absolute())) for file in sorted(path.parent.iterdir()) if file.suffix in (path.suffix, ".json")
-    ]
 
 
 def files_in(folder: Path) -> list[Any]:

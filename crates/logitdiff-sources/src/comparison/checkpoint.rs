@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use logitdiff_core::internal::{CheckpointReport, Control};
 use logitdiff_core::{Error, Options, Precision, Result, Run, compare};
+use logitdiff_files::temporary::Temporary;
 use logitdiff_files::{Flag, message};
-use logitdiff_weights::check_weights;
-use tempfile::TempDir;
+use logitdiff_weights::{check_weights, files_of};
 
 use crate::scorer::{Request, RunOptions, Scorer, Weights};
 use crate::scratch::scratch_folder;
@@ -14,9 +14,9 @@ use crate::source::{Context, Source, refuse_missing_prefix};
 
 pub struct Checkpoint {
     report: CheckpointReport,
-    origin: PathBuf,
+    origins: Vec<PathBuf>,
     /// Its values in fp32, as a model that transformers can load.
-    decoded: TempDir,
+    decoded: Temporary,
 }
 
 impl Checkpoint {
@@ -43,7 +43,7 @@ impl Checkpoint {
         checked.export(decoded.path())?;
         Ok(Self {
             report: checked.report.in_brief(),
-            origin: path.to_owned(),
+            origins: files_of(&copy),
             decoded,
         })
     }
@@ -51,7 +51,7 @@ impl Checkpoint {
     pub fn weights(&self) -> Weights {
         Weights {
             folder: self.decoded.path().to_owned(),
-            origin: self.origin.clone(),
+            origins: self.origins.clone(),
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use logitdiff_core::internal::{json_line, refuse_overwriting};
+use logitdiff_core::internal::json_line;
 use logitdiff_core::{Error, Precision, Result, Run};
 use logitdiff_files::atomic::AtomicFile;
 use logitdiff_files::{Flag, message};
 
+use crate::inputs::{Input, protect_inputs};
 use crate::outputs::Outputs;
 use crate::prompts::{Prompts, Sequences};
 use crate::scorer::{Request, RunOptions, Scorer};
@@ -42,10 +43,9 @@ impl Recording {
         } else {
             None
         };
-        refuse_overwriting(
-            [&self.output],
-            [&self.source].into_iter().chain(like_file).chain(&self.prompts),
-        )?;
+        let inputs = [&self.source].into_iter().chain(like_file).chain(&self.prompts);
+        let inputs: Vec<Input> = inputs.map(|path| Input::Source(path)).collect();
+        protect_inputs(&[&self.output], &inputs)?;
         if self.like.is_some() && self.prompts.is_some() {
             return Err(Error::usage(
                 message!(

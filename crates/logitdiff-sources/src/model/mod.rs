@@ -17,5 +17,5 @@ pub use cache::Cache;
 pub use process::WorkerProcess;
 pub use protocol::WorkerRequest;
 pub use scorer::ModelScorer;
-pub use spec::LiveModel;
+pub use spec::{LiveModel, Spec};
 pub use worker::Worker;

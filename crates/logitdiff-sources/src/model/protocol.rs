@@ -51,8 +51,8 @@ pub struct Model {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Weights {
     pub folder: String,
-    /// The file or folder that it was decoded from.
-    pub origin: String,
+    /// The files that it was decoded from.
+    pub origins: Vec<String>,
 }
 
 /// Asks for the token ids of prompts. No weights are loaded.

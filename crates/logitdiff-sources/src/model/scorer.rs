@@ -56,7 +56,7 @@ impl ModelScorer {
         if let Some(weights) = weights {
             model.weights = Some(protocol::Weights {
                 folder: unicode(&weights.folder)?,
-                origin: weights.origin.display().to_string(),
+                origins: weights.origins.iter().map(|file| file.display().to_string()).collect(),
             });
         }
         Ok(model)

@@ -23,6 +23,8 @@ const NOT_WEIGHTS: [&str; 6] = [
     "adapter_model",
     "mmproj",
 ];
+const CONFIG: &str = "config.json";
+const QUANTISATION_CONFIG: &str = "quantize_config.json";
 const MOST_OPEN_FILES: usize = 200;
 const WHAT_TO_GIVE: &str = "Give a model's folder, safetensors, GGUF, a torch file or npz.";
 
@@ -35,11 +37,7 @@ pub struct Contents {
 }
 
 pub fn read(path: &Path) -> Result<Contents> {
-    let paths = match path.is_dir() {
-        true => in_folder(path)?,
-        false if name_of(path).ends_with(".index.json") => in_index(path)?,
-        false => with_other_parts(path),
-    };
+    let paths = shards(path)?;
     let mut contents = Contents {
         config: config_for(path, &paths)?,
         ..Contents::default()
@@ -65,6 +63,29 @@ pub fn read(path: &Path) -> Result<Contents> {
         ));
     }
     Ok(contents)
+}
+
+/// Every file that is read for the checkpoint at `path`. Of one that cannot be read, it gives those that are known.
+pub fn files_of(path: &Path) -> Vec<PathBuf> {
+    let mut files = shards(path).unwrap_or_default();
+    if let Some(first) = files.first() {
+        let settings = [CONFIG, QUANTISATION_CONFIG].map(|name| first.with_file_name(name));
+        files.extend(settings.into_iter().filter(|file| file.is_file()));
+    }
+    if !path.is_dir() {
+        files.push(path.to_owned());
+    }
+    files
+}
+
+fn shards(path: &Path) -> Result<Vec<PathBuf>> {
+    if path.is_dir() {
+        in_folder(path)
+    } else if name_of(path).ends_with(".index.json") {
+        in_index(path)
+    } else {
+        Ok(with_other_parts(path))
+    }
 }
 
 impl Contents {
@@ -169,12 +190,12 @@ fn config_for(path: &Path, files: &[PathBuf]) -> Result<Value> {
     let is_named_so = ["model", "pytorch_model"]
         .iter()
         .any(|start| name_of(path).starts_with(start));
-    let config = files[0].with_file_name("config.json");
+    let config = files[0].with_file_name(CONFIG);
     if !config.is_file() || !(path.is_dir() || is_named_so) {
         return Ok(Value::Null);
     }
     let mut config = read_json(&config)?;
-    let apart = files[0].with_file_name("quantize_config.json");
+    let apart = files[0].with_file_name(QUANTISATION_CONFIG);
     if config.is_object() && config["quantization_config"].is_null() && apart.is_file() {
         config["quantization_config"] = read_json(&apart)?;
     }

@@ -8,6 +8,7 @@ mod model;
 mod quantised;
 mod settings;
 
+pub use files::files_of;
 pub use matrix::{Matrix, Rounding, Tile};
 pub use model::{Checkpoint, Weight};
 pub use settings::Setting;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use logitdiff_core::{Options, Precision, Result};
-use logitdiff_sources::{Given, Settings, diagnose};
+use logitdiff_sources::{Given, Input, Settings, diagnose};
 
 use crate::report_flags::ComparisonFlags;
 use crate::signals;
@@ -34,12 +34,10 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
-        let outputs = self.outputs.open(
-            [&self.candidate]
-                .into_iter()
-                .chain(&self.sources.prompts)
-                .chain(&self.checkpoint),
-        )?;
+        let mut inputs = vec![Input::Source(&self.model), Input::Source(&self.candidate)];
+        inputs.extend(self.sources.prompts.as_deref().map(Input::Source));
+        inputs.extend(self.checkpoint.as_deref().map(Input::Checkpoint));
+        let outputs = self.outputs.open(&inputs)?;
         let mut options = Options::default();
         options.precision = self.precision;
         let settings = Settings {

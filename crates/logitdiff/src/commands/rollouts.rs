@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use logitdiff_core::internal::Control;
 use logitdiff_core::{Precision, Result};
 use logitdiff_rollouts::{Dump, Keys, RolloutOptions, rollouts};
-use logitdiff_sources::tokenizer;
+use logitdiff_sources::{Input, tokenizer};
 
 use crate::output;
 use crate::report_flags::ReportFlags;
@@ -46,9 +46,9 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<i32> {
         let tokenizer_file = self.tokenizer.as_deref().map(tokenizer::local_file);
-        let outputs = self
-            .outputs
-            .open([&self.dump].into_iter().chain(&self.baseline).chain(&tokenizer_file))?;
+        let paths = [&self.dump].into_iter().chain(&self.baseline).chain(&tokenizer_file);
+        let inputs: Vec<Input> = paths.map(|path| Input::Source(path)).collect();
+        let outputs = self.outputs.open(&inputs)?;
         let vocabulary = tokenizer::token_bytes(self.tokenizer.as_deref().map(tokenizer::load).transpose()?, None);
         let options = RolloutOptions {
             keys: Keys {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use logitdiff_core::Result;
-use logitdiff_sources::{Context, check_weights};
+use logitdiff_sources::{Context, Input, check_weights};
 
 use crate::output;
 use crate::report_flags::ReportFlags;
@@ -21,7 +21,9 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<i32> {
-        let outputs = self.outputs.open([&self.reference, &self.candidate].into_iter())?;
+        let outputs = self
+            .outputs
+            .open(&[Input::Checkpoint(&self.reference), Input::Checkpoint(&self.candidate)])?;
         let context = Context::with_worker_process(output::observer(), false);
         let report = check_weights(&self.reference, &self.candidate, &context)?;
         outputs.write(&report)?;

@@ -39,6 +39,62 @@ fn no_output_replaces_an_input() {
     assert!(files.iter().all(|name| program.read(name) == RUN));
 }
 
+const MODEL_FILES: [&str; 6] = [
+    "model/config.json",
+    "model/model-00001-of-00002.safetensors",
+    "model/model-00002-of-00002.safetensors",
+    "model/1_Pooling/config.json",
+    "adapter/adapter_model.safetensors",
+    "hf/hub/models--maker--name/snapshots/main/model.safetensors",
+];
+
+fn with_a_model() -> Program {
+    let index = r#"{"weight_map": {"a": "model-00002-of-00002.safetensors"}}"#;
+    let mut program = Program::new()
+        .with_file("a", RUN)
+        .with_file("model/model.safetensors.index.json", index);
+    for name in MODEL_FILES {
+        program = program.with_file(name, "the model's");
+    }
+    program
+}
+
+#[test]
+fn no_output_replaces_a_file_of_a_model() {
+    let program = with_a_model();
+    let [config, first, second, pooling, adapter, on_the_hub] = MODEL_FILES;
+    for line in [
+        format!("record hf:model -o {first}"),
+        format!("record hf:model,precision=bf16 -o {pooling}"),
+        format!("record hf:other,adapter=adapter -o {adapter}"),
+        format!("record hf:maker/name -o {on_the_hub}"),
+        format!("record http://127.0.0.1:1,tokenizer=model -o {config}"),
+        format!("compare hf:model a --json {config}"),
+        format!("compare hf:other a --checkpoint {first} --json {second}"),
+        format!("diagnose hf:model a --html {second}"),
+        format!("diagnose hf:other a --checkpoint model --json {config}"),
+        format!("weights a model --json {config}"),
+        format!("weights hf:model a --junit {first}"),
+        format!("weights a {first} --junit {second}"),
+        format!("weights a {first} --json {config}"),
+        format!("weights a model/model.safetensors.index.json --junit {second}"),
+    ] {
+        program.run(&line).exits(2).says("would destroy it");
+    }
+    assert!(MODEL_FILES.iter().all(|name| program.read(name) == "the model's"));
+}
+
+#[test]
+fn a_recording_beside_a_model_may_be_written_again() {
+    let program = with_a_model();
+    program.run("record a -o model/run.jsonl").exits(0);
+    // With no Python on the PATH, this is as far as it gets.
+    program
+        .run("record hf:model --like a -o model/run.jsonl")
+        .exits(2)
+        .says("needs the logitdiff Python package");
+}
+
 #[test]
 fn a_report_may_lie_among_the_runs() {
     let program = Program::new()

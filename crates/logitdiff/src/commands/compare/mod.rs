@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use logitdiff_core::{Options, Precision, Result};
 use logitdiff_files::printing::printable;
-use logitdiff_sources::{Given, Settings, compare, tokenizer};
+use logitdiff_sources::{Given, Input, Settings, compare, tokenizer};
 
 use crate::report_flags::ComparisonFlags;
 use crate::source_flags::SourceFlags;
@@ -51,13 +51,11 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self) -> Result<i32> {
         let tokenizer_file = self.tokenizer.as_deref().map(tokenizer::local_file);
-        let others = [
-            &tokenizer_file,
-            &self.sources.prompts,
-            &self.waiver.waivers,
-            &self.checkpoint,
-        ];
-        let outputs = self.outputs.open(self.sides().chain(others.into_iter().flatten()))?;
+        let others = [&tokenizer_file, &self.sources.prompts, &self.waiver.waivers];
+        let sources = self.sides().chain(others.into_iter().flatten());
+        let mut inputs: Vec<Input> = sources.map(|path| Input::Source(path)).collect();
+        inputs.extend(self.checkpoint.as_deref().map(Input::Checkpoint));
+        let outputs = self.outputs.open(&inputs)?;
         let exit_code = self.waiver.open()?;
         let settings = Settings {
             options: self.options(),
