@@ -124,6 +124,14 @@ def test_the_callers_autocast_does_not_reach_the_reference(tiny_llama, monkeypat
             assert logitdiff.compare(reference, candidate).metrics["max_abs_diff"] < 1e-4
 
 
+def test_a_reference_uses_no_tf32_in_convolutions():
+    model, seen, convolutions = tiny_model("llama"), set(), torch.backends.cudnn.conv
+    candidate = run_of(model)
+    model.register_forward_hook(lambda *_: seen.add(convolutions.fp32_precision))
+    assert logitdiff.compare(model, candidate).passed
+    assert (seen, convolutions.fp32_precision) == ({"ieee"}, "tf32")
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_a_live_reference_gives_its_own_baseline_and_is_left_as_it_was(dtype):
     model = tiny_model("llama").to(dtype).train()

@@ -162,17 +162,23 @@ def _nudge(_module: nn.Module, _inputs: Any, output: Any) -> Any:
 
 @contextmanager
 def _without_callers_shortcuts(device: torch.device) -> Iterator[None]:
-    """The process may be the user's own, whose autocast or TF32 would make a reference in fp32 something less."""
+    """The process may be the user's own, whose autocast or TF32 would make a reference in fp32 something less.
+
+    On NVIDIA, torch even uses TF32 in convolutions unless it is told not to.
+    """
     with ExitStack() as undo:
         if torch.amp.is_autocast_available(device.type):
             undo.enter_context(torch.autocast(device.type, enabled=False))
         # torch 2.9 brought a setting for each backend, and refuses to read the old one once a new one is set.
         if hasattr(torch.backends.mkldnn, "matmul"):
-            for backend in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+            cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
+            for backend in (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv, mkldnn.rnn):
                 if backend.fp32_precision in ("tf32", "bf16"):
                     undo.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
                     backend.fp32_precision = "ieee"
         else:
             undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             torch.set_float32_matmul_precision("highest")
+            undo.callback(setattr, torch.backends.cudnn, "allow_tf32", torch.backends.cudnn.allow_tf32)
+            torch.backends.cudnn.allow_tf32 = False
         yield

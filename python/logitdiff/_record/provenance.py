@@ -28,6 +28,8 @@ def provenance(
         "mode": None if mode.name == AS_GIVEN else mode,
         "experts_per_token": experts_per_token(model),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device,
+        # The executor switches it off, unless a live module runs just as the caller has set it up.
+        "tf32": "off" if device.type == "cuda" and precision != AS_GIVEN else None,
         "torch": torch.__version__,
         "transformers": _transformers_version.installed() if executor.is_transformers else None,
         "recorded": datetime.now(timezone.utc).isoformat(timespec="seconds"),
