@@ -208,7 +208,9 @@ fn parse(text: &str, is_json: bool) -> Result<Vec<Task>> {
 }
 
 fn lines(text: &str, is_json: bool) -> Result<Vec<(String, Value)>> {
-    let filled = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
+    // Old Mac programs and some spreadsheets end a line with a bare carriage return.
+    let each_line = text.lines().flat_map(|line| line.split('\r'));
+    let filled = (1..).zip(each_line).filter(|(_, line)| !line.trim().is_empty());
     let entries = filled.map(|(number, line)| {
         let place = format!("line {number}");
         let entry = if is_json {
@@ -240,6 +242,8 @@ mod tests {
             read("a.txt", "\u{feff}one\r\n\r\n[two] é\r\n"),
             Ok(json!(["one", "[two] é"]))
         );
+        assert_eq!(read("a.txt", "one\rtwo\r"), Ok(json!(["one", "two"])));
+        assert_eq!(read("a.jsonl", "[1]\r[2]\r"), Ok(json!([[1], [2]])));
         assert_eq!(read("a.txt", "42"), Ok(json!(["42"])));
         assert_eq!(read("a.json", "[\n \"one\",\n [1, 2]\n]"), Ok(json!(["one", [1, 2]])));
         assert_eq!(read("a.jsonl", "[1, 2]\n"), Ok(json!([[1, 2]])));
