@@ -96,3 +96,11 @@ def test_batches_of_other_shapes_are_saved_whole(tmp_path):
     logitdiff.save(tmp_path / "run", batches)
     report = logitdiff.compare(tmp_path / "run", batches)
     assert (report.verdict, report.metrics["positions"], len(report.layers["states"])) == ("identical", 30, 1)
+
+
+@pytest.mark.parametrize(("part", "message"), [(np.s_[:, :24], "has 24 values"), (np.s_[:5], "has 6 sequences")])
+def test_embeddings_of_another_shape_are_never_left_out(part, message):
+    states = random_logits(6, 12, 32)
+    reference = {"last_hidden_state": states, "embeddings": states.mean(1)}
+    with pytest.raises(logitdiff.InputError, match=message):
+        logitdiff.compare(reference, reference | {"embeddings": states.mean(1)[part]})

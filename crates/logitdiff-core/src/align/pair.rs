@@ -107,12 +107,11 @@ fn pair_of((reference, index): (&Run, usize), (candidate, partner): (&Run, usize
     let end = overlap.positions.end.min(token_size);
     let positions = overlap.positions.start.min(end)..end;
 
-    // A tail may be all that was meant to be saved, and a generation may stop early. A run that stops within the tokens
-    // that it was given is cut short.
-    let reference_end = left.first_row + reference.sequences[index].scores.rows();
-    let given_end = reference_end.min(generated_from.unwrap_or(usize::MAX)).min(token_size);
-    let expected_end = if right.numbered && overlap.parting.is_none() {
-        end.max(given_end)
+    // A tail may be all that was meant to be saved. But a run that has the reference's tokens so far, and then stops
+    // where the reference goes on, is cut short. That holds for a generation too.
+    let reference_end = (left.first_row + reference.sequences[index].scores.rows()).min(token_size);
+    let expected_end = if (right.numbered || generated_from.is_some()) && overlap.parting.is_none() {
+        end.max(reference_end)
     } else {
         end
     };

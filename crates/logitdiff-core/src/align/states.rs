@@ -128,6 +128,17 @@ pub fn pair_states(
     let (mut pairs, mut unpaired) = (Vec::new(), Vec::new());
     for name in names {
         let (own, in_candidate) = (&left[&name.stored], name.mapped(&options.layer_map));
+        if name.kind == StateKind::Output
+            && let Some(other) = right.get(&in_candidate)
+            && (other.width(), other.rows()) != (own.width(), own.rows())
+        {
+            let (size, own_size) = (other.rows() * other.width(), own.width());
+            let cause =
+                format!("{in_candidate:?} has {size} values for a sequence, but the reference's has {own_size}");
+            let next_step =
+                "It is a result of the model, so both runs must have it in one shape. Check how it is pooled and cut.";
+            return Err(Error::mismatch(cause, next_step).in_file(&candidate.name));
+        }
         let Some(other) = right.get(&in_candidate).filter(|other| other.width() == own.width()) else {
             unpaired.push(name.stored);
             continue;

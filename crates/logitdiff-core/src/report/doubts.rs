@@ -6,7 +6,7 @@ use crate::measure::Setup;
 use crate::precision::Precision;
 use crate::routing::FlipLike;
 use crate::verdict::{BaselineFault, Doubt};
-use crate::wording::{count, doubt_sentence, listed, percent, times};
+use crate::wording::{count, doubt_sentence, listed, number, percent, times};
 use logitdiff_files::{Flag, Spelling};
 
 pub struct Said {
@@ -118,6 +118,13 @@ pub fn say(doubt: &Doubt, setup: &Setup, floor: &Floor, spelling: Spelling) -> S
         Doubt::UnjudgedParting { sequence } => Said::new(
             format!("the generations of sequence {sequence} choose different tokens, and no tie explains it"),
             "Record top logprobs, or score one side's tokens with the other.",
+        ),
+        Doubt::NotGreedy { sequence, behind } => Said::new(
+            format!(
+                "the server was asked for its likeliest tokens, but in sequence {sequence} it wrote one whose logprob is lower by {}",
+                number(*behind)
+            ),
+            "Switch off any penalty or sampler that it applies by default. If it has none, its sampling is wrong.",
         ),
         Doubt::QuietBaseline { ratio } => Said::new(
             format!(

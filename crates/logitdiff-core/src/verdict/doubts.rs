@@ -54,6 +54,11 @@ pub enum Doubt {
     UnjudgedParting {
         sequence: usize,
     },
+    /// A server was asked for its likeliest tokens, and wrote one that its own logprobs put this far behind.
+    NotGreedy {
+        sequence: usize,
+        behind: f32,
+    },
     /// The baseline is too quiet for its precision, and the error is this many times the baseline's.
     QuietBaseline {
         ratio: f32,

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::activations::{self, Columns, Grid, States};
 use super::inputs::Inputs;
+use super::names::VECTORS;
 use crate::limits::FEW_CLASSES;
 use crate::run::{Scores, Sequence, Start};
+use crate::wording::count;
 use logitdiff_files::limits;
 use logitdiff_files::tensor::{DenseRows, Tensor};
 use logitdiff_files::{Error, Result};
@@ -75,7 +77,17 @@ pub fn sequences(logits: &Tensor, states: &States, given: &Given, notes: &mut Ve
             are_all_scored: rows == length,
         };
         for (name, state) in &any_shape {
-            states.extend(activations::of_sequence(name, state, &grid, &columns)?.map(|rows| (name.to_string(), rows)));
+            match activations::of_sequence(name, state, &grid, &columns)? {
+                Some(rows) => {
+                    states.insert(name.to_string(), rows);
+                }
+                // An activation that fits no sequence may be anything. A result of the model must be compared.
+                None if VECTORS.contains(name) => {
+                    let cause = format!("{name:?} is {state}, but the run has {}", count(grid.batch, "sequence"));
+                    return Err(Error::new(cause, "Save it for every sequence, as [batch, width]."));
+                }
+                None => {}
+            }
         }
         sequences.push(Sequence {
             tokens: inputs.and_then(|inputs| inputs.tokens(index, &kept)),

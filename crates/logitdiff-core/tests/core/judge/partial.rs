@@ -118,3 +118,39 @@ fn a_wide_flip_is_a_disagreement_that_the_top_n_rule_passes() {
     assert_verdict(&generations(2.0, json!({ "top_n": 5 })), "noise");
     assert_verdict(&generations(30.0, json!({ "top_n": 5 })), "diverged");
 }
+
+/// A greedy generation of 32 tokens after a prompt that is not scored. At position 5 it takes the token of this rank.
+fn generation(length: usize, rank_at_5: usize, server: Option<&str>) -> logitdiff_core::Run {
+    let mut logits = Logits::new(3, &[33], 512);
+    for position in 0..32 {
+        let row = &logits.rows[0][position];
+        let mut ids: Vec<usize> = (0..row.len()).collect();
+        ids.sort_by(|&a, &b| row[b].total_cmp(&row[a]));
+        logits.tokens[0][position + 1] = ids[if position == 5 { rank_at_5 } else { 0 }] as u32;
+    }
+    let mut run = logits.cut(0, length + 1).top(20);
+    run.sequences[0].generated_from = Some(1);
+    run.provenance
+        .extend(server.map(|name| ("server".to_owned(), name.to_owned())));
+    run
+}
+
+#[test]
+fn a_server_that_stops_early_or_is_not_greedy_is_no_pass() {
+    let judge = |candidate| {
+        compare(
+            &generation(32, 0, None),
+            &candidate,
+            &[],
+            &options(json!({ "precision": "fp16" })),
+        )
+        .unwrap()
+    };
+    assert!(judge(generation(32, 0, Some("Ollama"))).verdict().passes());
+    assert_in_doubt(&judge(generation(2, 0, Some("Ollama"))), "are scored by both runs");
+    assert_in_doubt(
+        &judge(generation(32, 3, Some("Ollama"))),
+        "asked for its likeliest tokens",
+    );
+    assert_verdict(&judge(generation(32, 3, None)), "noise");
+}
