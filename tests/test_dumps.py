@@ -79,7 +79,25 @@ def miles(path, sides):
     torch.save({"rank": 0, "rollout_data": {key: [sample[key] for sample in listed] for key in listed[0]}}, path)
 
 
-@pytest.mark.parametrize("write", [nemo, prime, slime, miles])
+def openrlhf(path, sides):
+    tensors = {"action_log_probs": sides["trainer"], "rollout_log_probs": sides["sampler"]}
+    tensors = {key: np.pad(values, [(0, 0), (0, 3)], constant_values=-9) for key, values in tensors.items()}
+    torch.save(tensors | {"action_mask": tensors["action_log_probs"] != -9}, path)
+
+
+def swift(path, sides):
+    tensors = {"old_per_token_logps": sides["trainer"], "rollout_per_token_logps": sides["sampler"]}
+    torch.save(tensors | {"completion_mask": np.ones_like(sides["trainer"])}, path)
+
+
+def prime_with_supervised_samples(path, sides):
+    records = [json.loads(line) for line in prime(path, sides).read_text().splitlines()]
+    length = len(records[0]["loss_mask"])
+    supervised = records[0] | {"inference_logprobs": [0.0] * length, "rl_weights": [0.0] * length}
+    write_lines(path, [*(record | {"rl_weights": [0.5] * length} for record in records), supervised])
+
+
+@pytest.mark.parametrize("write", [nemo, prime, slime, miles, openrlhf, swift, prime_with_supervised_samples])
 def test_each_layout_gives_the_figures_of_its_arrays(write, tmp_path):
     sides = batch((12, 40))
     write(tmp_path / "dump", sides)
@@ -96,6 +114,24 @@ def test_dumps_that_the_trainers_own_code_wrote(name):
     assert found["metrics"]["mean_abs_diff"] == pytest.approx(d.abs().mean().item(), rel=1e-5)
     assert found["layout"].lower() == name.split(".")[0] and any(map(str.isalpha, found["worst"][0]["context"]))
     jsonschema.validate(found, json.loads((ROOT / "docs/rollouts.schema.json").read_text()))
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_jagged_tensors_are_read_row_by_row(has_gaps, tmp_path):
+    sides, lengths = batch((12, 40)), torch.arange(29, 41)
+    mask = np.arange(40) < lengths.numpy()[:, None]
+
+    def jagged(values):
+        with_gaps = torch.nested.narrow(torch.from_numpy(values), 1, 0, lengths, layout=torch.jagged)
+        return with_gaps if has_gaps else torch.nested.nested_tensor(list(with_gaps.unbind()), layout=torch.jagged)
+
+    trainer, sampler = jagged(sides["trainer"]), jagged(sides["sampler"])
+    torch.save(
+        {"old_log_probs": trainer, "rollout_log_probs": sampler, "response_mask": jagged(mask)}, tmp_path / "dump"
+    )
+    expected = logitdiff.rollouts(**sides, mask=mask).metrics
+    assert logitdiff.rollouts(tmp_path / "dump").metrics == expected
+    assert logitdiff.rollouts(trainer=trainer, sampler=sampler, mask=jagged(mask)).metrics == expected
 
 
 def test_a_torch_file_opens_whatever_the_length_of_its_name(tmp_path):
@@ -179,3 +215,32 @@ def test_a_folder_with_a_broken_step_or_two_jobs_is_refused(tmp_path):
     assert "several jobs" in run("rollouts", tmp_path, expect=2).stderr
     last.write_text(last.read_text()[:-40])
     assert "train_data_step9.jsonl" in run("rollouts", tmp_path / "exp_1", expect=2).stderr
+
+
+@pytest.mark.parametrize("stem", ["qwen2.5-7b_rollout_", "2026-12-25_iter", "epoch1_iter"])
+def test_other_numbers_in_the_names_do_not_merge_the_steps(stem, tmp_path):
+    for step in range(8):
+        prime(tmp_path / f"{stem}{step}.jsonl", batch((12, 64), step, 0.04 if step < 5 else 0.12))
+    assert logitdiff.rollouts(tmp_path).findings[0]["first_step"] == 5
+
+
+def test_an_error_that_triples_slowly_is_no_pass(tmp_path):
+    found = logitdiff.rollouts(job(tmp_path, 0.02 * 3 ** np.linspace(0, 1, 30)))
+    assert not found.passed and "the job's first steps" in found.summary, found
+
+
+@pytest.mark.parametrize("name", ["train_data_step12.jsonl", "train_data_step12_final.jsonl"])
+@pytest.mark.parametrize("contents", ['{"prev_logprobs": [[-1.0, ', "[]"])
+def test_a_half_written_step_is_no_pass_and_hides_no_failure(name, contents, tmp_path):
+    (job(tmp_path / "sound", [0.03] * 4) / name).write_text(contents)
+    run("rollouts", tmp_path / "sound", expect=2)
+    (job(tmp_path / "failed", [0.03] * 3 + [0.1]) / name).write_text(contents)
+    found = report("rollouts", tmp_path / "failed", expect=1)
+    assert found["findings"][0]["first_step"] == 11 and "One dump could not be judged" in found["notes"][0]
+
+
+def test_a_missing_rank_is_no_pass(tmp_path):
+    for step, rank in np.ndindex(3, 3):
+        if (step, rank) != (1, 2):
+            prime(tmp_path / f"step_{step}/rank_{rank}.jsonl", batch((12, 64), 3 * step + rank))
+    assert report("rollouts", tmp_path, expect=3)["summary"].startswith("step 1 has no dump of rank 2")

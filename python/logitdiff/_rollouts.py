@@ -69,6 +69,8 @@ def _arrays(columns: dict[str, Any]) -> dict[str, HostArray]:
         raise InputError("a side is missing.\nGive both trainer= and sampler=, or the path of a dump.")
     arrays: dict[str, HostArray] = {}
     for name, values in columns.items():
+        if getattr(values, "is_nested", False):
+            values = values.unbind()
         if isinstance(values, list | tuple) and axes(values) > 1:
             arrays |= {f"{name}.{number}": to_host(row, name) for number, row in enumerate(values)}
         elif values is not None:

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::assess::{Noise, assess};
 use super::batch::Batch;
 use super::history::History;
-use super::read::{Job, Keys, batch_of};
+use super::read::{Job, Keys, Leftovers, batch_of};
 use super::report::{Draft, RolloutReport};
 use logitdiff_core::Precision;
 use logitdiff_core::Verdict;
@@ -35,11 +35,12 @@ pub struct RolloutOptions {
 pub fn rollouts(dump: &Dump, options: &RolloutOptions, control: Control) -> Result<RolloutReport> {
     let mut history = History::new(options.precision.unwrap_or(Precision::Bf16));
     for baseline in &options.baselines {
-        Dump::Path(baseline.clone()).for_each_step(&options.keys, control, |_, batch| {
+        let leftovers = Dump::Path(baseline.clone()).for_each_step(&options.keys, control, |_, batch| {
             let assessment = assess(&batch, &history.bare_floor())?;
             history.add_baseline(assessment.verdict, assessment.noise);
             Ok(())
         })?;
+        leftovers.damage.map_or(Ok(()), Err)?;
     }
     options
         .reported
@@ -47,14 +48,17 @@ pub fn rollouts(dump: &Dump, options: &RolloutOptions, control: Control) -> Resu
         .for_each(|&(verdict, noise)| history.add_baseline(verdict, noise));
 
     let mut draft = Draft::new(dump.name(), control.vocabulary, options.spelling);
-    let passed_over = dump.for_each_step(&options.keys, control, |step, batch| {
+    let leftovers = dump.for_each_step(&options.keys, control, |step, batch| {
         let floor = history.floor();
         let assessment = assess(&batch, &floor)?;
         history.add_step(&assessment);
         draft.add(step, &batch, &assessment, &floor);
         Ok(())
     })?;
-    Ok(draft.finish(&passed_over))
+    match leftovers.damage {
+        Some(error) if !draft.has_failed() => Err(error),
+        _ => Ok(draft.finish(&leftovers)),
+    }
 }
 
 impl Dump {
@@ -65,20 +69,19 @@ impl Dump {
         }
     }
 
-    /// It returns the files that were passed over.
     fn for_each_step(
         &self,
         keys: &Keys,
         control: Control,
         mut take: impl FnMut(Option<u64>, Batch) -> Result<()>,
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<Leftovers> {
         let mut take = |step, batch: Batch| {
             refuse_unusable(&batch).map_err(|error| error.in_file(self.name()))?;
             take(step, batch)
         };
         match self {
             Self::Arrays(arrays) => {
-                take(None, batch_of(&arrays.views, &Keys::default(), cores())?).map(|()| Vec::new())
+                take(None, batch_of(&arrays.views, &Keys::default(), cores())?).map(|()| Leftovers::default())
             }
             Self::Path(path) => {
                 let job = Job::open(path)?;

@@ -19,6 +19,10 @@ pub const SOFTENING_QUANTILE: f32 = 0.3;
 /// deviations apart in normal noise.
 pub const QUIET_SEQUENCE_QUANTILES: RangeInclusive<f32> = 0.05..=0.3;
 pub const QUIET_SEQUENCE_DEVIATIONS: f32 = 1.12;
+/// Two groups of sequences are apart where their means differ by this many deviations within them. Of simulated normal
+/// levels, 16 are cut that far apart twice in 100,000 times, and more of them still less often.
+pub const GROUP_SEPARATION: f32 = 8.0;
+pub const FEWEST_GROUPED_SEQUENCES: usize = 16;
 /// Another step or rank has other prompts than its baseline, so every room is this much wider.
 pub const OTHER_PROMPTS_ROOM: f32 = 1.25;
 /// A step's baseline is this many sound steps before it. So that a slow rise cannot hide, it is also held against the

@@ -27,6 +27,10 @@ pub enum Pattern {
     Truncated,
     Offset,
     Uniform,
+    /// In an RL batch, one side has a repetition or presence penalty.
+    Penalised,
+    /// In an RL batch, the error falls along the responses.
+    Fading,
 }
 
 pub struct Finding {

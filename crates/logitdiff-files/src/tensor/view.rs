@@ -112,6 +112,17 @@ impl Tensor {
         part
     }
 
+    /// The part at these indices of the first axis, or None if it has no such indices.
+    pub fn slice(&self, start: usize, length: usize) -> Option<Self> {
+        if start.checked_add(length)? > *self.shape.first()? {
+            return None;
+        }
+        let mut part = self.clone();
+        part.shape[0] = length;
+        part.offset = self.offset.wrapping_add_signed(start as i64 * self.strides[0]);
+        Some(part)
+    }
+
     /// The same elements with an axis of length 1 at `axis`.
     pub fn with_axis(mut self, axis: usize) -> Self {
         self.shape.insert(axis, 1);

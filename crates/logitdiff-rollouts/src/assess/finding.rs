@@ -34,6 +34,11 @@ pub enum Fault {
         before: f32,
         after: f32,
     },
+    /// The same, by another number of tokens in each of these sequences.
+    ShiftedBySequence {
+        sequences: Vec<usize>,
+        shifts: Vec<i64>,
+    },
     Skewed {
         cause: SkewCause,
         skew: Skew,
@@ -66,6 +71,22 @@ pub enum Fault {
         spots: Vec<Spot>,
         limit: f32,
     },
+    /// That side's logprob is exactly 0, and the other side's is far from it.
+    Zeros {
+        side: Role,
+        spots: Vec<Spot>,
+    },
+    /// That side's logprobs of repeated tokens lie this far under the other's, as against new tokens.
+    Penalised {
+        side: Role,
+        gap: f32,
+    },
+    Fading {
+        ratio: f32,
+    },
+    TurnStarts {
+        ratio: f32,
+    },
     /// These two are against the baseline, or the job's first steps.
     Louder {
         ratio: f32,
@@ -88,6 +109,15 @@ pub enum Doubt {
         limit: f32,
         has_baseline: bool,
     },
+    /// So many tokens are over a nat apart that they alone bring k3 past that of any healthy job.
+    ManyOutliers(usize),
+    /// So many sequences form a group whose error is this many times the others', which their text may explain.
+    TwoGroups {
+        sequences: usize,
+        ratio: f32,
+    },
+    /// The error is this many times that of the job's first steps, which is too little to fail.
+    Drift(f32),
     /// The baseline has a fault of its own, or too few tokens.
     UnsoundBaseline,
 }

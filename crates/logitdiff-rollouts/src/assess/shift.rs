@@ -16,6 +16,8 @@ use logitdiff_core::internal::stats::{self, Tally};
 
 /// Whether the sides are shifted or unrelated shows in this many tokens of each response.
 const ENOUGH_TOKENS: usize = 256;
+/// So many responses are searched for a shift of their own.
+const ENOUGH_RESPONSES: usize = 64;
 /// The distance at these shifts is that of two different tokens.
 const NEIGHBOURS: [i64; 4] = [1, -1, 2, -2];
 
@@ -40,6 +42,27 @@ pub fn shifted(batch: &Batch, responses: &[usize]) -> Option<Fault> {
     // Under heavy noise, many single responses miss the limit that all of them together meet.
     let matches = all.means().is_match() || match_in(&differing, shift, fewest, distances_of).is_some();
     (matches && all.after.count >= limits::FEWEST_MATCHED_LOGPROBS).then_some(Fault::Shifted { shift, before, after })
+}
+
+/// A shift that is another one in each response, as where one side pads on the left and the other on the right.
+pub fn shifted_by_sequence(batch: &Batch) -> Option<Fault> {
+    let (mut sequences, mut shifts) = (Vec::new(), Vec::new());
+    let stride = batch.responses.len().div_ceil(ENOUGH_RESPONSES);
+    for response in batch.responses.iter().step_by(stride) {
+        // Among so many shifts, a short response can match one by chance.
+        if response.tokens.len() < limits::FEWEST_SAMPLED_TOKENS {
+            continue;
+        }
+        if let Some(shift) = best_place(&[response], shifts_within(response.tokens.len()), 1, distances_of)
+            && distances_of(&response, shift).is_some_and(Distances::is_match)
+        {
+            sequences.push(response.number);
+            shifts.push(shift);
+        }
+    }
+    let shifts_differ = shifts.iter().any(|&shift| shift != shifts[0]);
+    (shifts_differ && shifts.len() >= limits::FEWEST_MATCHED_ROWS)
+        .then_some(Fault::ShiftedBySequence { sequences, shifts })
 }
 
 /// Whether the sides differ about as much as two different tokens do. No precision explains that.

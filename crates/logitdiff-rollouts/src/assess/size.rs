@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::errors::{Errors, Noise, error_of};
-use super::finding::Fault;
+use super::finding::{Doubt, Fault};
 use super::part::Part;
 use super::screened::Screened;
 use crate::limits::{self, typical_error};
@@ -53,6 +53,13 @@ pub fn louder(errors: &Errors, baseline: &Noise, is_drift: bool) -> Option<Fault
         limit: evidence.limit,
         is_drift,
     })
+}
+
+/// A rise past the room for sharpening logits, before other prompts and the judge's own room are allowed for.
+pub fn drift(own: &Noise, start: &Noise) -> Option<Doubt> {
+    let variance = limits::CORRELATED_POSITIONS * (1.0 / own.tokens as f32 + 1.0 / start.tokens as f32);
+    let ratio = own.level / start.level;
+    (ratio > limits::DRIFT_ROOM * (limits::MARGINS.doubt * variance.sqrt()).exp()).then_some(Doubt::Drift(ratio))
 }
 
 /// The level is a geometric mean, which hardly moves when only the tail grows, as when experts are routed otherwise.

@@ -64,6 +64,41 @@ pub fn non_finite(batch: &Batch) -> Option<Fault> {
     })
 }
 
+/// A logprob is exactly 0 only if its logit leads by over 16, and no noise makes such a token an unlikely one. So these
+/// zeros are placeholders, as for an EOS that was appended after sampling.
+pub fn placeholder_zeros(batch: &Batch) -> Option<Fault> {
+    let mut unlikely_zeros = spots(batch).filter(|(_, logprobs)| {
+        logprobs.sampler.max(logprobs.rescorer) == 0.0 && logprobs.difference().abs() > limits::WILD_NATS
+    });
+    let (first, logprobs) = unlikely_zeros.next()?;
+    let side = if logprobs.sampler == 0.0 {
+        Role::Sampler
+    } else {
+        Role::Trainer
+    };
+    let mut spots = vec![first];
+    for (spot, logprobs) in unlikely_zeros {
+        if value_of(side, logprobs) == 0.0 {
+            spots.push(spot);
+        }
+    }
+    Some(Fault::Zeros { side, spots })
+}
+
+/// How many tokens are wild, and how much of the batch's k3 the bounded k3 leaves out for them. Each counts as at most 5
+/// nats apart, and in the direction in which k3 grows only in proportion, so that no single token decides.
+pub fn outliers(batch: &Batch) -> (usize, f32) {
+    let (mut count, mut excess) = (0, 0.0);
+    for logprobs in batch.logprobs() {
+        let size = logprobs.difference().abs();
+        if size > limits::WILD_NATS {
+            count += 1;
+            excess += size.min(limits::UNRELATED_NATS) - limits::WILD_NATS;
+        }
+    }
+    (count, excess / batch.token_count() as f32)
+}
+
 /// Tokens that lie far beyond the tail of the others. Healthy mixtures of experts have some that are nats apart.
 pub fn wrong_tokens(batch: &Batch) -> Option<Fault> {
     let size = |logprobs: Logprobs| Some(logprobs.difference().abs()).filter(|size| size.is_finite() && *size > 0.0);
@@ -72,8 +107,14 @@ pub fn wrong_tokens(batch: &Batch) -> Option<Fault> {
     if suspects.is_empty() {
         return None;
     }
-    let log_sizes = sizes().map(|(_, size)| size.ln()).collect();
-    let reach = tail_reach(log_sizes, suspects.len(), limits::SPIKE_CHANCES.fail).map_or(0.0, f32::exp);
+    // The suspects have no part in the fit, not even by their number. Otherwise enough of them would excuse each other.
+    let mut log_sizes = Vec::new();
+    for (_, size) in sizes() {
+        if size <= limits::UNRELATED_NATS {
+            log_sizes.push(size.ln());
+        }
+    }
+    let reach = tail_reach(log_sizes, 0, limits::SPIKE_CHANCES.fail).map_or(0.0, f32::exp);
     let limit = reach.clamp(limits::UNRELATED_NATS, limits::IMPOSSIBLE_NATS);
     suspects.retain(|&(_, size)| size > limit);
     suspects.sort_by(|(_, a), (_, b)| b.total_cmp(a));

@@ -3,7 +3,7 @@
 use super::errors::{Errors, Noise};
 use super::finding::{Doubt, Fault};
 use super::part::Part;
-use super::{place, shift, size, values};
+use super::{groups, penalty, place, shift, size, starts, values};
 use crate::batch::Batch;
 use crate::limits::{self, typical_error};
 use crate::metrics::Metrics;
@@ -61,7 +61,7 @@ pub fn assess(batch: &Batch, floor: &Floor) -> Result<Assessment> {
     found.skew = test_sampled(batch.logprobs());
     found.faults = find_faults(&errors, &found, floor);
     if found.faults.is_empty() {
-        found.doubts = find_doubts(batch, &found.metrics, floor);
+        found.doubts = find_doubts(&errors, &found, floor);
     }
     found.verdict = if !found.faults.is_empty() {
         Verdict::Diverged
@@ -83,8 +83,13 @@ fn find_faults(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Fault>
         return faults;
     }
     let all: Vec<usize> = (0..batch.responses.len()).collect();
-    if let Some(shifted) = shift::shifted(batch, &all) {
-        faults.push(shifted);
+    let is_too_loud = found.metrics.bounded_k3 as f32 > limits::LOUDEST_HEALTHY_K3;
+    // The search in each sequence is slow, and any such shift makes a batch very loud.
+    let exact_cause = shift::shifted(batch, &all)
+        .or_else(|| is_too_loud.then(|| shift::shifted_by_sequence(batch))?)
+        .or_else(|| penalty::penalised(batch));
+    if let Some(cause) = exact_cause {
+        faults.push(cause);
         return faults;
     }
 
@@ -92,7 +97,10 @@ fn find_faults(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Fault>
         limits::LOWEST_OWN_LEVEL * typical_error(floor.precision.min(Precision::Bf16)) * limits::USUAL_SPREAD;
     let least_level = floor.baseline.map_or(assumed_level, |baseline| baseline.level);
     let mut spread = Vec::new();
-    if let Some((place, part)) = size::loud_ranks(errors).or_else(|| place::loud_part(errors, least_level)) {
+    let loud_part = size::loud_ranks(errors)
+        .or_else(|| place::loud_part(errors, least_level))
+        .or_else(|| groups::fault(errors));
+    if let Some((place, part)) = loud_part {
         spread.extend(cause_in(batch, &part));
         spread.push(place);
     } else {
@@ -112,9 +120,19 @@ fn find_faults(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Fault>
             }
         )
     };
-    let is_too_loud = found.metrics.bounded_k3 as f32 > limits::LOUDEST_HEALTHY_K3;
+    if spread.iter().all(is_unnamed)
+        && let Some(fault) = starts::fading(errors)
+    {
+        spread = vec![fault];
+    }
     if spread.iter().all(is_unnamed) && is_too_loud && found.noise.is_some() && shift::are_unrelated(batch, &all) {
         spread = vec![Fault::Unrelated];
+    }
+    // A truncation gives zeros too, so they are looked for only now.
+    if spread.iter().all(is_unnamed)
+        && let Some(fault) = values::placeholder_zeros(batch).or_else(|| starts::wrong_turn_starts(errors))
+    {
+        spread = vec![fault];
     }
     if spread.is_empty() {
         spread.extend(against_baseline(errors, found, floor));
@@ -145,7 +163,8 @@ fn against_baseline(errors: &Errors, found: &Assessment, floor: &Floor) -> Optio
         .or_else(|| size::louder(errors, &floor.start?, true))
 }
 
-fn find_doubts(batch: &Batch, metrics: &Metrics, floor: &Floor) -> Vec<Doubt> {
+fn find_doubts(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Doubt> {
+    let (batch, metrics) = (errors.batch, &found.metrics);
     let telling = batch
         .logprobs()
         .filter(|logprobs| logprobs.is_informative())
@@ -158,10 +177,17 @@ fn find_doubts(batch: &Batch, metrics: &Metrics, floor: &Floor) -> Vec<Doubt> {
         .baseline
         .map_or(f32::INFINITY, |baseline| baseline.bounded_k3)
         .min(metrics.bounded_k3 as f32);
+    let (outliers, outliers_k3) = values::outliers(batch);
     let doubts = [
         (telling < limits::FEWEST_SAMPLED_TOKENS).then_some(Doubt::TooFewTokens(telling)),
         floor.is_unsound.then_some(Doubt::UnsoundBaseline),
         (judged_k3 > limit).then_some(Doubt::Loud { limit, has_baseline }),
+        (judged_k3 <= limit && judged_k3 + outliers_k3 > limit).then_some(Doubt::ManyOutliers(outliers)),
+        groups::doubt(errors),
+        found
+            .noise
+            .zip(floor.start)
+            .and_then(|(own, start)| size::drift(&own, &start)),
     ];
     doubts.into_iter().flatten().collect()
 }

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::dump;
+use super::file_names::{File, Step, identify};
 use super::layouts::Keys;
 use crate::batch::Batch;
 use logitdiff_files::names::natural_key;
@@ -29,37 +30,36 @@ const DEEPEST: usize = 6;
 pub struct Job {
     path: PathBuf,
     /// By step. Files without a number come first.
-    steps: BTreeMap<Option<u64>, Vec<File>>,
+    steps: BTreeMap<Step, Vec<File>>,
 }
 
-struct File {
-    path: PathBuf,
-    rank: Option<u32>,
-    /// Its path with every number taken out, which all files of one kind share.
-    kind: String,
-    /// The folders above it that are neither a step's nor a rank's.
-    job: PathBuf,
+/// What a job's folder holds, or lacks, besides its sound steps.
+#[derive(Default)]
+pub struct Leftovers {
+    /// The files that are no dumps.
+    pub passed_over: Vec<PathBuf>,
+    /// Why the first dump that could not be used could not.
+    pub damage: Option<Error>,
+    /// The first step that lacks ranks which other steps have, and those ranks.
+    pub missing_ranks: Option<(Option<u64>, Vec<u32>)>,
 }
 
 impl Job {
     /// A file is a job of one step.
     pub fn open(path: &Path) -> Result<Self> {
-        let mut steps: BTreeMap<Option<u64>, Vec<File>> = BTreeMap::new();
+        let mut steps: BTreeMap<Step, Vec<File>> = BTreeMap::new();
         if path.is_dir() {
             let mut paths = Vec::new();
             list(path, 0, &mut paths).map_err(|error| error.in_file(path.display()))?;
-            for file in paths {
-                let (step, file) = File::named(file, path);
-                steps.entry(step).or_default().push(file);
+            for file in identify(paths, path) {
+                steps.entry(file.step).or_default().push(file);
             }
         } else {
             let file = File {
                 path: path.to_owned(),
-                rank: None,
-                kind: String::new(),
-                job: PathBuf::new(),
+                ..File::default()
             };
-            steps.insert(None, vec![file]);
+            steps.insert(Step::default(), vec![file]);
         }
         Ok(Self {
             path: path.to_owned(),
@@ -71,12 +71,14 @@ impl Job {
         self.steps.len()
     }
 
-    /// Gives `take` each step's number and batch, in order. It returns the files that were passed over.
+    /// Gives `take` each step's number and batch, in order. It goes on past a damaged dump, since a job that is
+    /// still running has a half-written one, and that must not hide an earlier failure.
     pub fn for_each_step(
         &self,
         keys: &Keys,
         mut take: impl FnMut(Option<u64>, Batch) -> Result<()>,
-    ) -> Result<Vec<PathBuf>> {
+    ) -> Result<Leftovers> {
+        let mut leftovers = Leftovers::default();
         let mut dumps: Vec<&File> = Vec::new();
         let mut failures: Vec<(&File, Error)> = Vec::new();
         for (&step, files) in &self.steps {
@@ -95,14 +97,21 @@ impl Job {
                     Err(error) => failures.push((file, error)),
                 }
             }
-            whole.map_or(Ok(()), |batch| take(step, batch))?;
+            match whole.map_or(Ok(()), |batch| take(step.number, batch)) {
+                Err(error) if error.kind() == ErrorKind::Format => {
+                    leftovers.damage.get_or_insert(error);
+                }
+                taken => taken?,
+            }
         }
-        self.passed_over(&dumps, failures)
+        self.sort_out(&dumps, failures, &mut leftovers)?;
+        leftovers.missing_ranks = missing_ranks(&dumps);
+        Ok(leftovers)
     }
 
     /// A job's folder holds much else. But a file that is named like its dumps must be one, unless it is a rank's that
     /// holds no logprobs, as those of early pipeline stages do not.
-    fn passed_over(&self, dumps: &[&File], failures: Vec<(&File, Error)>) -> Result<Vec<PathBuf>> {
+    fn sort_out(&self, dumps: &[&File], failures: Vec<(&File, Error)>, leftovers: &mut Leftovers) -> Result<()> {
         if dumps.is_empty() {
             let is_named_like_a_dump = |file: &File| file.kind.contains("train") || file.rank.is_some();
             let likeliest = failures.into_iter().min_by_key(|(file, _)| !is_named_like_a_dump(file));
@@ -110,15 +119,22 @@ impl Job {
         }
         let kinds: BTreeSet<&str> = dumps.iter().map(|file| file.kind.as_str()).collect();
         let ranks: BTreeSet<Option<u32>> = dumps.iter().map(|file| file.rank).collect();
-        let mut passed_over = Vec::new();
+        let starts: BTreeSet<&String> = dumps.iter().filter_map(|file| file.before_step.as_ref()).collect();
         for (file, error) in failures {
-            let is_idle_rank = error.kind() == ErrorKind::Mismatch && !ranks.contains(&file.rank);
-            if kinds.contains(file.kind.as_str()) && !is_idle_rank {
-                return Err(error);
+            let is_named_alike = if error.kind() == ErrorKind::Mismatch {
+                // The file is sound, and holds something else.
+                kinds.contains(file.kind.as_str()) && ranks.contains(&file.rank)
+            } else {
+                kinds.contains(file.kind.as_str())
+                    || file.before_step.as_ref().is_some_and(|start| starts.contains(start))
+            };
+            if is_named_alike {
+                leftovers.damage.get_or_insert(error);
+            } else {
+                leftovers.passed_over.push(file.path.clone());
             }
-            passed_over.push(file.path.clone());
         }
-        Ok(passed_over)
+        Ok(())
     }
 
     fn refuse_second_job(&self, first: Option<&File>, file: &File) -> Result<()> {
@@ -141,6 +157,18 @@ impl Job {
     }
 }
 
+fn missing_ranks(dumps: &[&File]) -> Option<(Option<u64>, Vec<u32>)> {
+    let mut ranks_of_step: BTreeMap<Step, BTreeSet<u32>> = BTreeMap::new();
+    for file in dumps {
+        if let Some(rank) = file.rank {
+            ranks_of_step.entry(file.step).or_default().insert(rank);
+        }
+    }
+    let all_ranks: BTreeSet<u32> = ranks_of_step.values().flatten().copied().collect();
+    let (step, ranks) = ranks_of_step.iter().find(|(_, ranks)| ranks.len() < all_ranks.len())?;
+    Some((step.number, all_ranks.difference(ranks).copied().collect()))
+}
+
 fn list(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(|error| read_failure(&error).in_file(folder.display()))?;
@@ -159,101 +187,4 @@ fn list(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> Result<()> {
         }
     }
     Ok(())
-}
-
-impl File {
-    /// The step follows "step" anywhere in the path, or else is the first other number in the nearest name that has
-    /// one. The rank follows "rank", or else is the second number of a name like `12_3.pt`.
-    fn named(path: PathBuf, root: &Path) -> (Option<u64>, Self) {
-        let relative = path.strip_prefix(root).unwrap_or(&path);
-        let names: Vec<String> = relative
-            .iter()
-            .map(|name| name.to_string_lossy().to_lowercase())
-            .collect();
-        let numbers: Vec<Number> = names
-            .iter()
-            .enumerate()
-            .rev()
-            .flat_map(|(at, name)| numbers_in(at, name))
-            .collect();
-        let after = |word: &str| numbers.iter().find(|number| number.word.ends_with(word));
-        let unnamed = || numbers.iter().filter(|number| !number.word.ends_with("rank"));
-        let step = after("step").or_else(|| unnamed().next());
-        let follows_step = |number: &&Number| {
-            number.word.is_empty() && step.is_some_and(|step| number.name == step.name && number.start > step.start)
-        };
-        let rank = after("rank").or_else(|| unnamed().find(follows_step));
-
-        let is_numbered = |at: usize| [step, rank].into_iter().flatten().any(|number| number.name == at);
-        let folders = names[..names.len() - 1].iter().enumerate();
-        let job = folders
-            .filter(|&(at, _)| !is_numbered(at))
-            .map(|(_, name)| name)
-            .collect();
-        let kind = names.join("/").replace(|letter: char| letter.is_ascii_digit(), "");
-        let rank = rank.and_then(|rank| u32::try_from(rank.value).ok());
-        (step.map(|step| step.value), Self { path, rank, kind, job })
-    }
-}
-
-struct Number {
-    value: u64,
-    /// The text between the last number and this one, without the signs at its ends.
-    word: String,
-    /// Which name of the path it is in, and where.
-    name: usize,
-    start: usize,
-}
-
-fn numbers_in(name: usize, text: &str) -> Vec<Number> {
-    let (mut numbers, mut start, mut word) = (Vec::new(), 0, "");
-    for part in text
-        .as_bytes()
-        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
-    {
-        let part = &text[start..start + part.len()];
-        match part.parse() {
-            Ok(value) => numbers.push(Number {
-                value,
-                word: word.to_owned(),
-                name,
-                start,
-            }),
-            Err(_) => word = part.trim_matches(|letter: char| !letter.is_alphabetic()),
-        }
-        start += part.len();
-    }
-    numbers
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn steps_and_ranks_are_read_off_the_trainers_names() {
-        let cases = [
-            ("train_data_step120.jsonl", Some(120), None, ""),
-            (
-                "run_7/token_exports/step_4/rank_13.jsonl",
-                Some(4),
-                Some(13),
-                "run_7/token_exports",
-            ),
-            ("train_data/12_3.pt", Some(12), Some(3), "train_data"),
-            (
-                "dumped_data/global_step_9_training_input.pkl",
-                Some(9),
-                None,
-                "dumped_data",
-            ),
-            ("qwen3/5/batch.pt", Some(5), None, "qwen3"),
-            ("rank0/40.pt", Some(40), Some(0), ""),
-            ("rank_1.jsonl", None, Some(1), ""),
-        ];
-        for (path, step, rank, job) in cases {
-            let (found, file) = File::named(Path::new("exp_004").join(path), Path::new("exp_004"));
-            assert_eq!((found, file.rank, file.job.to_str()), (step, rank, Some(job)), "{path}");
-        }
-    }
 }

@@ -25,6 +25,8 @@ pub struct Layout<'a> {
 
 /// TRL's further mask, which hides the replies of tools.
 pub const TOOL_MASK: &str = "tool_mask";
+/// prime-rl's further mask, which is 0 for the samples of supervised training. Those have no sampler.
+pub const RL_WEIGHTS: &str = "rl_weights";
 /// NeMo-RL's mask of whole sequences.
 pub const SEQUENCE_MASK: &str = "sample_loss_mask";
 /// These two tell padding from tokens: in the whole sequence, and in a prompt that is stored apart.
@@ -35,7 +37,25 @@ const ANY_TRAINER: &str = "Save the logprobs that the trainer computes before it
 const ANY_SAMPLER: &str = "Have the engine return each sampled token's logprob, and save it.";
 
 /// Of those that fit equally, the last is taken.
-const LAYOUTS: [Layout; 7] = [
+const LAYOUTS: [Layout; 9] = [
+    Layout {
+        name: "OpenRLHF",
+        trainer: "action_log_probs",
+        sampler: "rollout_log_probs",
+        mask: "action_mask",
+        tokens: ["sequences"; 2],
+        trainer_setting: ANY_TRAINER,
+        sampler_setting: ANY_SAMPLER,
+    },
+    Layout {
+        name: "ms-swift",
+        trainer: "old_per_token_logps",
+        sampler: "rollout_per_token_logps",
+        mask: "completion_mask",
+        tokens: ["input_ids"; 2],
+        trainer_setting: ANY_TRAINER,
+        sampler_setting: ANY_SAMPLER,
+    },
     Layout {
         name: "verl",
         trainer: "old_log_probs",
@@ -51,7 +71,7 @@ const LAYOUTS: [Layout; 7] = [
         sampler: "sampling_per_token_logps",
         mask: "completion_mask",
         tokens: ["completion_ids"; 2],
-        trainer_setting: "TRL keeps them where a batch serves more than one update: set num_iterations=2.",
+        trainer_setting: "TRL keeps them only if it needs them. Score the completions once more with the policy, before its update, and save that under this name.",
         sampler_setting: "Set use_vllm=True, or return `logprobs` from your rollout_func.",
     },
     Layout {
@@ -69,7 +89,7 @@ const LAYOUTS: [Layout; 7] = [
         sampler: "inference_logprobs",
         mask: "loss_mask",
         tokens: ["token_ids"; 2],
-        trainer_setting: "Give the files that the trainer writes with experimental.token_export.",
+        trainer_setting: "Give the files that the trainer writes with trainer.enable_token_export.",
         sampler_setting: "Export the tokens of an RL run: in SFT mode there is no sampler.",
     },
     Layout {
@@ -125,7 +145,7 @@ impl Keys {
         let reads = |layout: Layout| {
             [layout.trainer, layout.sampler, layout.mask].contains(&name) || layout.tokens.contains(&name)
         };
-        [TOOL_MASK, SEQUENCE_MASK, ATTENTION_MASK, PROMPT_MASK].contains(&name) || self.layouts().any(reads)
+        [TOOL_MASK, RL_WEIGHTS, SEQUENCE_MASK, ATTENTION_MASK, PROMPT_MASK].contains(&name) || self.layouts().any(reads)
     }
 
     fn layouts(&self) -> impl Iterator<Item = Layout<'_>> {

@@ -2,11 +2,12 @@
 //! names, and `record` makes responses of named tensors.
 
 mod dump;
+mod file_names;
 mod job;
 mod json;
 mod layouts;
 mod record;
 
-pub use job::Job;
+pub use job::{Job, Leftovers};
 pub use layouts::Keys;
 pub use record::batch_of;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::layouts::{ATTENTION_MASK, Keys, Layout, PROMPT_MASK, SEQUENCE_MASK, TOOL_MASK};
+use super::layouts::{ATTENTION_MASK, Keys, Layout, PROMPT_MASK, RL_WEIGHTS, SEQUENCE_MASK, TOOL_MASK};
 use crate::batch::{Batch, Response, Token};
 use logitdiff_core::internal::judge::Logprobs;
 use logitdiff_core::internal::parallel::map_jobs;
@@ -138,7 +138,10 @@ impl<'a> Columns<'a> {
         let columns = Self {
             trainer,
             sampler,
-            masks: [find(layout.mask)?, find(TOOL_MASK)?].into_iter().flatten().collect(),
+            masks: [find(layout.mask)?, find(TOOL_MASK)?, find(RL_WEIGHTS)?]
+                .into_iter()
+                .flatten()
+                .collect(),
             tokens: find(layout.tokens[0])?.or(find(layout.tokens[1])?),
             attention: find(ATTENTION_MASK)?,
             prompt: find(PROMPT_MASK)?,

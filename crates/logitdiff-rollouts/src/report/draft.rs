@@ -1,7 +1,5 @@
 //! A report as it grows, step by step. It holds the details of one step only, so its size hardly grows with the job's.
 
-use std::path::PathBuf;
-
 use super::body::{Body, SCHEMA_VERSION, Step};
 use super::forms::RolloutReport;
 use super::page::Profiles;
@@ -10,6 +8,7 @@ use super::worst::worst_tokens;
 use crate::assess::{Assessment, Fault, Floor};
 use crate::batch::Batch;
 use crate::limits;
+use crate::read::Leftovers;
 use logitdiff_core::Verdict;
 use logitdiff_core::internal::wording::{count, doubt_sentence, listed};
 use logitdiff_files::Spelling;
@@ -122,13 +121,33 @@ impl<'a> Draft<'a> {
         self.steps.iter().rev().take_while(is_above).last()?.step
     }
 
-    pub fn finish(self, passed_over: &[PathBuf]) -> RolloutReport {
+    pub fn has_failed(&self) -> bool {
+        self.steps.iter().any(|step| step.verdict == Verdict::Diverged)
+    }
+
+    pub fn finish(self, leftovers: &Leftovers) -> RolloutReport {
         let (mut body, profiles) = self.detailed.expect("a dump without a step is refused");
         if self.steps.len() > 1 {
             body.summary = format!("{}, {}", which_steps(&body, &self.steps), body.summary);
         }
-        if let Some(first) = passed_over.first() {
-            let files = count(passed_over.len(), "file");
+        if let Some((step, ranks)) = &leftovers.missing_ranks {
+            let step = step.map_or("one step".to_owned(), |number| format!("step {number}"));
+            let reason = format!(
+                "{step} has no dump of {}, which other steps have",
+                listed("rank", ranks)
+            );
+            let next_step = "Wait until every rank has written it, or give only the steps that are whole.";
+            body.doubts.push(doubt_sentence(&reason, Some(next_step)));
+            if body.verdict.passes() {
+                (body.verdict, body.summary, body.power) = (Verdict::Inconclusive, reason, None);
+            }
+        }
+        if let Some(damage) = &leftovers.damage {
+            let damage = damage.spelled(self.spelling).replace('\n', " ");
+            body.notes.push(format!("One dump could not be judged. {damage}"));
+        }
+        if let Some(first) = leftovers.passed_over.first() {
+            let files = count(leftovers.passed_over.len(), "file");
             body.notes.push(format!(
                 "Skipped {files} without both sides' logprobs, such as {}.",
                 first.display()

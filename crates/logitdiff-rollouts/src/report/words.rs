@@ -27,6 +27,19 @@ pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
         &Fault::NonFinite { side, tokens, first } => non_finite(side, tokens, first, batch),
         Fault::Unfilled { side, sequences } => unfilled(*side, sequences),
         &Fault::Shifted { shift, before, after } => shifted(shift, before, after),
+        Fault::ShiftedBySequence { sequences, shifts } => Finding {
+            sequences: sequences.clone(),
+            ..Finding::new(
+                Pattern::Shifted,
+                "the trainer's logprobs are shifted, by another number of tokens in each sequence".to_owned(),
+                format!(
+                    "The sides agree in {} after {}.",
+                    listed("sequence", sequences),
+                    listed("shift", shifts)
+                ),
+                "whether one side pads on the left and the other on the right, and where the response is cut from the sequence",
+            )
+        },
         Fault::Skewed { cause, skew } => skewed(*cause, skew),
         Fault::Sequences { sequences, ratio } => some_sequences(sequences, *ratio, batch),
         Fault::Ranks {
@@ -76,6 +89,34 @@ pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
             )
         },
         Fault::Tokens { spots, limit } => tokens(spots, *limit, batch),
+        Fault::Zeros { side, spots } => zeros(*side, spots, batch),
+        &Fault::Penalised { side, gap } => Finding {
+            side: Some(name_of(side)),
+            ..Finding::new(
+                Pattern::Penalised,
+                format!("the {} penalises tokens that have occurred before", name_of(side)),
+                format!(
+                    "Against new tokens of the same probability, its logprobs of repeated ones are lower by {}.",
+                    number(gap)
+                ),
+                "a repetition or presence penalty, which an engine may take from the model's generation_config.json",
+            )
+        },
+        &Fault::Fading { ratio } => Finding::new(
+            Pattern::Fading,
+            format!(
+                "the error starts at {} its later level, and fades along the responses",
+                times(ratio)
+            ),
+            "The first tokens depend most on the prompt, and later ones on the response itself.".to_owned(),
+            "whether both sides read the same prompt: its template, its truncation, and its pairing with the response",
+        ),
+        &Fault::TurnStarts { ratio } => Finding::new(
+            Pattern::Isolated,
+            "the first token of the later turns is wrong".to_owned(),
+            format!("Its error is {} that of all tokens.", times(ratio)),
+            "how turns are joined: the template's text between them, and which logprob goes with a turn's first token",
+        ),
         &Fault::Louder { ratio, limit, is_drift } => {
             let other = if is_drift {
                 "that of the job's first steps"
@@ -243,13 +284,35 @@ fn onset(axis: Axis, from: u32, sequences: &[usize], ratio: f32) -> Finding {
     }
 }
 
-fn tokens(spots: &[Spot], limit: f32, batch: &Batch) -> Finding {
-    let (mut sequences, mut positions) = (Vec::new(), Vec::new());
-    for &spot in spots.iter().take(LISTED_SEQUENCES) {
-        let (sequence, position) = place_of(spot, batch);
-        sequences.push(sequence);
-        positions.push(position);
+fn places_of(spots: &[Spot], batch: &Batch) -> (Vec<usize>, Vec<u32>) {
+    spots
+        .iter()
+        .take(LISTED_SEQUENCES)
+        .map(|&spot| place_of(spot, batch))
+        .unzip()
+}
+
+fn zeros(side: Role, spots: &[Spot], batch: &Batch) -> Finding {
+    let (sequences, positions) = places_of(spots, batch);
+    Finding {
+        side: Some(name_of(side)),
+        sequences,
+        positions,
+        ..Finding::new(
+            Pattern::Isolated,
+            format!(
+                "the {}'s logprob is exactly 0 for {}",
+                name_of(side),
+                count(spots.len(), "unlikely token")
+            ),
+            "The other side gives each a probability under 37%, so the 0 is a placeholder.".to_owned(),
+            "tokens that were added after sampling, such as an EOS, and values that were left out or filtered. The loss mask should hide them",
+        )
     }
+}
+
+fn tokens(spots: &[Spot], limit: f32, batch: &Batch) -> Finding {
+    let (sequences, positions) = places_of(spots, batch);
     Finding {
         sequences,
         positions,
@@ -313,6 +376,25 @@ pub fn doubt(doubt: &Doubt, assessment: &Assessment, batch: &Batch, spelling: Sp
                     "Stale weights look like this, and so may a noisy model. To tell them apart, give a step that is known to be good as {baseline}."
                 )
             },
+        ),
+        Doubt::ManyOutliers(tokens) => (
+            format!(
+                "the logprobs of {} differ by over a nat, which is more than healthy jobs have",
+                count(tokens, "token")
+            ),
+            "Look at the worst tokens. In a mixture of experts, routing replay removes such outliers.",
+        ),
+        Doubt::TwoGroups { sequences, ratio } => (
+            format!(
+                "the error in {} is {} that of the others, with none in between",
+                count(sequences, "sequence"),
+                times(ratio)
+            ),
+            "If they are of another task, check each task's sequences apart. If not, look at padding, packing and the engines.",
+        ),
+        Doubt::Drift(ratio) => (
+            format!("the error has grown to {} that of the job's first steps", times(ratio)),
+            "Sharper logits may explain that. To rule out stale weights, restart the sampler from the trainer's, and check one step.",
         ),
         Doubt::UnsoundBaseline => (
             "the baseline has a fault of its own, or too few tokens".to_owned(),

@@ -18,7 +18,7 @@ pub enum Found {
     Tensor(Tensor),
     /// Another value stands for this one: the tensor inside a parameter, or the list inside an array of objects.
     Inner(Value),
-    /// The tensors of a dict that was packed into one.
+    /// The tensors of a dict that was packed into one, or the rows of a jagged tensor.
     Named(Vec<(String, Tensor)>),
     Other,
 }
@@ -60,6 +60,12 @@ impl<'a> Arrays<'a> {
         match (function, graph.items(call.arguments)) {
             ("_rebuild_tensor" | "_rebuild_tensor_v2", arguments) => self.torch_tensor(arguments, None),
             ("_rebuild_tensor_v3", arguments) => self.torch_tensor(arguments, arguments.get(6).copied()),
+            ("_rebuild_from_type_v2", &[rebuild, _, arguments, ..])
+                if graph.global(rebuild).is_some_and(|name| name.ends_with("_rebuild_njt")) =>
+            {
+                self.jagged(*graph.items(arguments).first().ok_or_else(bad_array)?)
+                    .map(Found::Named)
+            }
             // A tensor with attributes, or of a subclass.
             ("_rebuild_from_type_v2", &[_, _, inner, ..]) if graph.items(inner).len() >= 4 => {
                 self.torch_tensor(graph.items(inner), None)
@@ -91,6 +97,52 @@ impl<'a> Arrays<'a> {
             }
             ("scalar", &[dtype, data]) => self.numpy_array(data, dtype, &[], false).map(Found::Tensor),
             _ => Ok(Found::Other),
+        }
+    }
+
+    /// torch keeps a jagged tensor's rows end to end, with the offset of each. They become a numbered list of tensors.
+    fn jagged(&mut self, fields: Value) -> Result<Vec<(String, Tensor)>> {
+        if self
+            .graph
+            .field(fields, "_ragged_idx")
+            .is_some_and(|axis| axis != Value::Int(1))
+        {
+            let cause = "it is a nested tensor whose lengths differ in another axis than the second";
+            return Err(Error::new(cause, "Save the list that its unbind() gives."));
+        }
+        let values = self.plain_tensor_in(fields, "values")?.ok_or_else(bad_array)?;
+        let offsets = self.plain_tensor_in(fields, "offsets")?.ok_or_else(bad_array)?;
+        self.spend(offsets.count() as u64)?;
+        let offsets = offsets.values()?;
+        // Only a tensor with gaps between its rows has lengths.
+        let lengths = match self.plain_tensor_in(fields, "lengths")? {
+            Some(lengths) if lengths.count() + 1 == offsets.len() => lengths.values()?,
+            Some(_) => return Err(bad_array()),
+            None => offsets.windows(2).map(|pair| pair[1] - pair[0]).collect(),
+        };
+        let mut rows = Vec::new();
+        for (number, (&start, &length)) in offsets.iter().zip(&lengths).enumerate() {
+            let row = values
+                .slice(start as usize, length as usize)
+                .filter(|_| start >= 0.0 && length >= 0.0);
+            rows.push((number.to_string(), row.ok_or_else(bad_array)?));
+        }
+        Ok(rows)
+    }
+
+    /// It does not go through `array`, since a pickle could make a jagged tensor its own values.
+    fn plain_tensor_in(&mut self, fields: Value, key: &str) -> Result<Option<Tensor>> {
+        let graph = self.graph;
+        let Some((function, call)) = graph.field(fields, key).and_then(|value| graph.call(value)) else {
+            return Ok(None);
+        };
+        let arguments = match (function, graph.items(call.arguments)) {
+            ("_rebuild_from_type_v2", &[_, _, inner, ..]) => graph.items(inner),
+            (_, arguments) => arguments,
+        };
+        match self.torch_tensor(arguments, None)? {
+            Found::Tensor(tensor) => Ok(Some(tensor)),
+            _ => Err(bad_array()),
         }
     }
 
