@@ -173,8 +173,9 @@ fn every_sequence_must_be_covered() {
         )
         .unwrap()
     };
-    assert_verdict(&stopped_at(22), "noise");
-    assert_in_doubt(&stopped_at(2), "only 2 of about 19");
+    assert_verdict(&stopped_at(100), "noise");
+    assert_in_doubt(&stopped_at(22), "only 22 of about 127");
+    assert_in_doubt(&stopped_at(2), "only 2 of about 127");
 }
 
 #[test]

@@ -52,7 +52,14 @@ fn with_routing(logits: &Logits, seed: u64, flips: Option<&[Vec<usize>]>) -> Run
         row[0] = 0.7;
         row[if has_flipped(sequence, position) { 3 } else { 2 }] = 0.3;
     });
+    // The block's attention comes before its experts, so its output shows the flips and none of their echo.
+    let block = Logits::new(78, &LENGTHS, 256).plus(seed + 10, |sequence, position, _| match flips {
+        None => 0.0,
+        Some(_) if has_flipped(sequence, position) => FLIP,
+        Some(_) => BF16_NOISE,
+    });
     let mut run = logits.run();
+    attach(&mut run, "layers.0".to_owned(), &block);
     attach(&mut run, "routers.0".to_owned(), &routers.noisy(seed, noise));
     attach(&mut run, "gates.0".to_owned(), &gates);
     run
