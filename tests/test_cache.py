@@ -96,6 +96,17 @@ def test_a_hit_starts_no_torch_and_the_command_clears_it(model, cache, tmp_path,
     assert [path.name for path in cache.iterdir()] == ["notes.txt"]
 
 
+def test_a_packages_own_libraries_on_the_path_change_nothing(tmp_path, monkeypatch):
+    packages = tmp_path / "site-packages"
+    (packages / "tool/_vendor/library-1.0.dist-info").mkdir(parents=True)
+    monkeypatch.syspath_prepend(packages)
+    before = Machine().software
+    monkeypatch.syspath_prepend(packages / "tool/_vendor")
+    assert Machine().software == before
+    (packages / "kernel-2.0.dist-info").mkdir()
+    assert Machine().software != before
+
+
 def test_it_can_be_switched_off(model, cache, monkeypatch):
     monkeypatch.setenv("LOGITDIFF_CACHE_GB", "0")
     assert [cached(logitdiff.compare(f"hf:{model}", candidate())) for _ in range(2)] == [0, 0]

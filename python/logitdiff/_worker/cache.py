@@ -115,7 +115,8 @@ class Machine:
     def software(self) -> str:
         """Any package may bring a kernel that transformers then uses, so all versions count."""
         # The folder of an installed package's metadata has the version in its name.
-        versions = sorted(str(path) for folder in sys.path for path in Path(folder).glob("*.*-info"))
+        folders = [folder for folder in map(Path, sys.path) if not _is_inside_a_package(folder)]
+        versions = sorted(str(path) for folder in folders for path in folder.glob("*.*-info"))
         specs = filter(None, map(find_spec, _EDITED_PACKAGES))
         files = [files_in(Path(spec.origin or "").parent) for spec in specs]
         settings = sorted(item for item in os.environ.items() if item[0].startswith(_SETTINGS))
@@ -131,6 +132,11 @@ class Machine:
         if self._commits[name, revision] is None:
             raise FileNotFoundError(name)
         return self._commits[name, revision]
+
+
+def _is_inside_a_package(folder: Path) -> bool:
+    """setuptools and Ray put their own copies of libraries on the path when imported. Their versions cover those."""
+    return any(parent.name in ("site-packages", "dist-packages") for parent in folder.parents)
 
 
 def _all_that_decides(request: Score | Tokenize, machine: Machine) -> dict[str, Any]:
