@@ -18,16 +18,20 @@ def top_p(logprobs, share):
     return log_softmax(np.where(logprobs < np.take_along_axis(ordered, kept - 1, -1), -np.inf, logprobs))
 
 
-def batch(shape=(48, 64), seed=0, noise=0.04, tail=None, greedy=False, draws=None, logs=None, scores=None):
+def batch(
+    shape=(48, 64), seed=0, noise=0.04, tail=None, greedy=False, sharpness=1.0, draws=None, logs=None, scores=None
+):
     """The trainer's and the sampler's logprobs.
 
     `noise` is that of a logit, and may be an array of `shape`. `tail` gives some rows far more, as routing flips do.
+    `sharpness` multiplies the logits, and so lowers the entropy.
     `draws`, `logs` and `scores` change the logprobs that are sampled from, that are logged and that the trainer has.
     """
     random = np.random.default_rng(seed)
     size = (*shape, CHOICES)
     # Rows range from near-certain to flat.
     logits = random.standard_normal(size, np.float32) * np.exp(random.normal(1.4, 0.7, (*shape, 1))).astype(np.float32)
+    logits *= np.float32(sharpness)
     noise = np.broadcast_to(noise, shape) * (np.abs(random.standard_t(tail, shape)).clip(0, 25) if tail else 1)
     sampler, trainer = (log_softmax(logits + noise[..., None] * random.standard_normal(size)) for _ in range(2))
     drawn = draws(sampler) if draws else sampler

@@ -90,6 +90,36 @@ def swift(path, sides):
     torch.save(tensors | {"completion_mask": np.ones_like(sides["trainer"])}, path)
 
 
+def whole_sequences(sides):
+    """With a prompt before each response and padding after it. Column t is about token t."""
+    tensors = {side: np.pad(values, [(0, 0), (3, 2)], constant_values=-9) for side, values in sides.items()}
+    tensors["mask"] = tensors["trainer"] != -9
+    tensors["sampler"] *= tensors["mask"]
+    return tensors
+
+
+def roll(path, sides):
+    trainer, sampler, mask = whole_sequences(sides).values()
+    torch.save({"old_log_probs": trainer[:, 1:], "infer_logprobs": sampler[:, 1:], "response_mask": mask}, path)
+
+
+def areal(path, sides):
+    trainer, sampler, mask = whole_sequences(sides).values()
+    torch.save({"prox_logp": np.roll(trainer, -1, 1), "logprobs": sampler, "loss_mask": mask}, path)
+
+
+def areal_after_its_advantages(path, sides):
+    trainer, sampler, mask = (np.roll(values, -1, 1) for values in whole_sequences(sides).values())
+    torch.save({"prox_logp": trainer, "logprobs": sampler, "loss_mask": mask, "tot_rewards": 0.0 * mask}, path)
+
+
+def test_logprobs_that_areal_has_overwritten_are_no_pass(tmp_path):
+    sides = batch((12, 40))
+    areal_after_its_advantages(tmp_path / "dump", sides | {"sampler": sides["trainer"]})
+    with pytest.raises(logitdiff.InputError, match="before actor.compute_advantages"):
+        logitdiff.rollouts(tmp_path / "dump")
+
+
 def prime_with_supervised_samples(path, sides):
     records = [json.loads(line) for line in prime(path, sides).read_text().splitlines()]
     length = len(records[0]["loss_mask"])
@@ -97,7 +127,21 @@ def prime_with_supervised_samples(path, sides):
     write_lines(path, [*(record | {"rl_weights": [0.5] * length} for record in records), supervised])
 
 
-@pytest.mark.parametrize("write", [nemo, prime, slime, miles, openrlhf, swift, prime_with_supervised_samples])
+@pytest.mark.parametrize(
+    "write",
+    [
+        nemo,
+        prime,
+        slime,
+        miles,
+        openrlhf,
+        swift,
+        roll,
+        areal,
+        areal_after_its_advantages,
+        prime_with_supervised_samples,
+    ],
+)
 def test_each_layout_gives_the_figures_of_its_arrays(write, tmp_path):
     sides = batch((12, 40))
     write(tmp_path / "dump", sides)

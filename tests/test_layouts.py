@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -27,6 +30,42 @@ def test_top_tokens_as_tensors(names, tmp_path):
         torch.save(top_tensors(path, *names), tmp_path / "top.pt")
         for source in (tmp_path / "top.safetensors", tmp_path / "top.pt", top_tensors(path, *names)):
             assert logitdiff.compare(REFERENCE, source, baseline=BASELINE).verdict == verdict
+
+
+@pytest.mark.parametrize("ending", ["npy", "pt"])
+def test_a_folder_with_a_file_for_each_tensor(ending, tmp_path):
+    for path, verdict in ((CORRECT, "noise"), (BUG, "diverged")):
+        for name, tensor in top_tensors(path, "topk_values", "topk_indices").items():
+            file = tmp_path / f"{name}.{ending}"
+            np.save(file, tensor.numpy()) if ending == "npy" else torch.save(tensor, file)
+        assert logitdiff.compare(REFERENCE, tmp_path, baseline=BASELINE).verdict == verdict
+    save_file(load_file(CORRECT), tmp_path / "whole.safetensors")
+    with pytest.raises(logitdiff.InputError, match="whole.safetensors.*a file for each tensor"):
+        logitdiff.compare(REFERENCE, tmp_path)
+
+
+def test_ranks_alone_are_judged_only_by_the_top_n_rule(tmp_path):
+    logits, tokens = (load_file(REFERENCE)[name][:1, :20] for name in ("logits", "input_ids"))
+    ranks = tmp_path / "model.refpt"
+    torch.save({"top5_tokens": logits[0, :-1].topk(5).indices, "reference_tokens": tokens}, ranks)
+    right, wrong = ({"logits": values, "input_ids": tokens} for values in (2 * logits, logits.roll(1, 1)))
+    assert logitdiff.compare(ranks, right, top_n=5).verdict == "noise"
+    assert logitdiff.compare(ranks, wrong, top_n=5).verdict == "diverged"
+    without_rule = logitdiff.compare(ranks, right)
+    assert without_rule.verdict == "inconclusive" and "top_n=5" in str(without_rule)
+    assert "largest difference" not in str(without_rule)
+    for options in ({"atol": 1.0}, {"baseline": ranks}):
+        with pytest.raises(logitdiff.InputError, match="only the ids"):
+            logitdiff.compare(ranks, right, **options)
+
+
+def test_maxtexts_logprobs_of_a_conversation(tmp_path):
+    logprobs = np.linspace(-9, -1, 40).tolist()
+    for name, values in (("golden", logprobs), ("shifted", logprobs[::-1])):
+        line = {"tokens": list(range(41)), "attention_mask": [1] * 41, "token_log_probs": values}
+        (tmp_path / name).write_text(json.dumps(line))
+    assert logitdiff.compare(tmp_path / "golden", tmp_path / "golden").metrics["positions"] == 40
+    assert logitdiff.compare(tmp_path / "golden", tmp_path / "shifted").verdict == "diverged"
 
 
 def test_top_tensors_must_fit_each_other(tmp_path):

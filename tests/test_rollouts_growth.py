@@ -128,3 +128,18 @@ def test_a_penalty_is_named_with_its_side(side):
     for penalty in [0.1, 0.5, 2]:
         finding = judge(with_a_penalty(side, penalty)).findings[0]
         assert (finding["pattern"], finding["side"]) == ("penalised", side), penalty
+
+
+@pytest.mark.parametrize(("side", "step"), [("sampler", "logs"), ("trainer", "scores")])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_best_tokens_logprob_is_named_with_its_side(side, step, seed):
+    best = {step: lambda logprobs: np.broadcast_to(logprobs.max(-1, keepdims=True), logprobs.shape)}
+    finding = judge(batch(SHAPE, seed, **best)).findings[0]
+    assert "likeliest token" in finding["summary"] and finding["side"] == side
+
+
+@pytest.mark.parametrize("share", [0.15, 0.5])
+def test_wrong_tokens_are_not_taken_for_the_best_token(share):
+    sides = batch(SHAPE)
+    report = judge(sides | {"trainer": sides["trainer"] - 8 * struck(0, share)})
+    assert "likeliest token" not in str(report)

@@ -87,7 +87,8 @@ pub mod internal {
     pub use crate::report::diagnosis::Diagnosis;
     pub use crate::report::sampled::skew_in_words;
     pub use crate::run::{
-        Basis, Batch, Logprob, OwnState, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start, UNKNOWN_TOKEN,
+        Basis, Batch, GREEDY_TOKENS, Logprob, OwnState, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start,
+        UNKNOWN_TOKEN,
     };
     pub use crate::waivers::Waivers;
 
@@ -109,8 +110,9 @@ pub mod internal {
     pub mod limits {
         pub use crate::limits::{
             CLEAR_STEP, CORRELATED_POSITIONS, FEW_POSITIONS, FEWEST_MATCHED_LOGPROBS, FEWEST_MATCHED_ROWS, FP32_ROOM,
-            LARGEST_PADDING_SHARE, LOWEST_OWN_LEVEL, MARGINS, MEASURED, OWN_STRETCH_ROOM, SHORTEST_STRETCH,
-            SPIKE_CHANCES, UNRELATED_NATS, USUAL_SPREAD, WILD_NATS, WRONG_FROM_THE_START, typical_error,
+            LARGEST_PADDING_SHARE, LIKELY_SURPRISE, LOWEST_OWN_LEVEL, MARGINS, MEASURED, NEAR_CERTAIN_REST,
+            OWN_STRETCH_ROOM, RARE_SURPRISE, SHORTEST_STRETCH, SPIKE_CHANCES, UNRELATED_NATS, USUAL_SPREAD, WILD_NATS,
+            WRONG_FROM_THE_START, typical_error,
         };
     }
 

@@ -157,6 +157,10 @@ fn check(reference: &Run, baselines: &[Run]) -> Result<()> {
         if run.floor.is_some() || run.sequences.iter().any(is_sketched) {
             return Err(Error::new("it is a golden already", "Pack the run that it was made from.").in_file(&run.name));
         }
+        if run.holds_only_ranks() {
+            let cause = "it holds only the ids of its likeliest tokens, and a golden needs their scores";
+            return Err(Error::new(cause, "Pack a run that holds logits or logprobs.").in_file(&run.name));
+        }
     }
     if !reference.spellings.is_empty() {
         let cause = "it names its tokens by text, and a golden needs their ids";
@@ -232,6 +236,7 @@ fn record(
         sketcher: reader.sketcher.as_ref(),
         rtol: 0.0,
         holds_vectors: reader.alignment.holds_vectors(),
+        has_only_ranks: false,
     };
     let noise = noise(&kept, &baselines, &terms);
     if noise.is_broken {

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 
 pub use logitdiff_core::internal::limits::{
     CLEAR_STEP, CORRELATED_POSITIONS, FEW_POSITIONS, FEWEST_MATCHED_LOGPROBS, FEWEST_MATCHED_ROWS, FP32_ROOM,
-    LOWEST_OWN_LEVEL, MARGINS, MEASURED, OWN_STRETCH_ROOM, SHORTEST_STRETCH, SPIKE_CHANCES, UNRELATED_NATS,
-    USUAL_SPREAD, WILD_NATS, WRONG_FROM_THE_START, typical_error,
+    LIKELY_SURPRISE, LOWEST_OWN_LEVEL, MARGINS, MEASURED, NEAR_CERTAIN_REST, OWN_STRETCH_ROOM, RARE_SURPRISE,
+    SHORTEST_STRETCH, SPIKE_CHANCES, UNRELATED_NATS, USUAL_SPREAD, WILD_NATS, WRONG_FROM_THE_START, typical_error,
 };
 
 /// The largest k3 that has been published for a healthy job, that of DeepSeek-V4, is 0.024.
@@ -37,3 +37,6 @@ pub const TAIL_SHARE_ROOM: f32 = 5.0;
 pub const IMPOSSIBLE_NATS: f32 = 100.0;
 /// The sides are unrelated where they are this share as far apart as the logprobs of two different tokens.
 pub const UNRELATED_SHARE: f32 = 0.6;
+/// Where one side logs the likeliest token, three figures are 0 but for noise and chance: the mean difference of likely
+/// tokens, in nats, and two shares of tokens that contradict it. Top-p at 0.9 makes the first 0.04 or more.
+pub const BEST_TOKEN_SLACK: f32 = 0.02;

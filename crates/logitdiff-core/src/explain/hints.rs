@@ -28,6 +28,9 @@ pub enum Hint {
 }
 
 pub fn hints(selection: &Selection, opinion: &Opinion, findings: &[Finding]) -> Vec<Hint> {
+    if selection.setup().side_with_only_ranks().is_some() {
+        return Vec::new();
+    }
     let floor = &opinion.floor;
     let generations_part = opinion
         .partings

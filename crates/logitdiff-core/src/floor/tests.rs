@@ -33,6 +33,7 @@ fn measurements(row: Position) -> Measurements {
         name: "run".to_owned(),
         basis: Basis::Dense,
         provenance: Default::default(),
+        holds_only_ranks: false,
     };
     let sequence = MeasuredSequence {
         index: 0,

@@ -18,6 +18,8 @@ pub enum Test {
     Trend,
     /// The ratio of one position.
     Spike,
+    /// The ratio that a share of all positions reaches.
+    Share,
     /// The part of the difference that is proportional to the reference's values.
     Slope,
     /// The part of the difference that is common to all listed logprobs.
@@ -47,6 +49,10 @@ pub enum Place {
     /// In all sequences, at this position.
     Column {
         position: u32,
+    },
+    /// At so many positions, wherever they lie.
+    Scattered {
+        positions: u32,
     },
     /// At one position of one sequence.
     Point {

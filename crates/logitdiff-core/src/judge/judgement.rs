@@ -5,7 +5,7 @@ use super::reading::Channel;
 use super::sample::Sample;
 use super::series::Series;
 use super::stretches::Stretches;
-use super::{levels, offsets, slopes, spikes, trend};
+use super::{levels, offsets, shares, slopes, spikes, trend};
 
 #[derive(Debug, Clone)]
 pub struct Judgement {
@@ -25,6 +25,8 @@ pub struct ChannelSummary {
     pub limit: f32,
     /// The ratio above which a single position is in doubt.
     pub spike_limit: f32,
+    /// The ratio above which it fails.
+    pub failing_spike: f32,
     /// The indices, in the sample, of the points that are spikes: in doubt or failing.
     pub spikes: Vec<usize>,
     /// The standard deviation of the log ratio among neighbouring positions.
@@ -53,6 +55,7 @@ pub fn judge(sample: &Sample) -> Judgement {
             levels::test_columns(&series),
             trend::test(&series, overdispersion),
             spikes.evidence,
+            shares::test(sample, &series),
             slopes::test(sample, &series),
             offsets::test(sample, &series),
         ];
@@ -61,7 +64,8 @@ pub fn judge(sample: &Sample) -> Judgement {
             channel,
             ratio: size.log_ratio.exp().min(f32::MAX),
             limit: size.log_limits.fail.exp(),
-            spike_limit: spikes.log_limit.exp().min(f32::MAX),
+            spike_limit: spikes.log_limits.doubt.exp().min(f32::MAX),
+            failing_spike: spikes.log_limits.fail.exp().min(f32::MAX),
             spikes: spikes.points,
             deviation: series.deviation,
             level: series.level,

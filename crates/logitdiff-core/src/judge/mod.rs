@@ -31,6 +31,7 @@
 //! | `stretches` | Is it too high in a window of one sequence? | a lost block of the cache |
 //! | `trend` | Does it rise with the position? | a wrong RoPE base |
 //! | `spikes` | Is one position beyond the tail of the noise? | a stale row |
+//! | `shares` | Are too many positions loud, wherever they lie? | every third row wrong |
 //! | `slopes` | Are the logits a multiple of the reference's? | a temperature |
 //! | `offsets` | Are listed logprobs all too high or too low? | renormalising after top-k |
 //! | `skew` | Are sampled tokens likelier on one side than noise allows? | top-p on one side only |
@@ -48,6 +49,7 @@ mod power;
 mod reading;
 mod sample;
 mod series;
+mod shares;
 mod skew;
 mod slopes;
 mod spikes;

@@ -30,7 +30,7 @@ use crate::stats;
 pub enum PlantedFault {
     /// Random error of this RMS in every value.
     Everywhere(f32),
-    /// The same at one position, which has the median noise.
+    /// The same at one position: that with the most noise, where it is hardest to see.
     OnePosition(f32),
     /// All values times one plus this.
     Scale(f32),
@@ -67,7 +67,7 @@ pub fn power(sample: &Sample, has_rows: bool) -> Option<Power> {
     let scale = stats::median(sample.points.iter().map(|point| point.scale))?;
     let planter = Planter {
         sample,
-        typical_point: point_with_median_noise(sample)?,
+        noisiest_point: point_with_most_noise(sample)?,
     };
 
     // Each search starts far under the noise, and ends at a fault that leaves nothing of a row.
@@ -95,25 +95,27 @@ pub fn power(sample: &Sample, has_rows: bool) -> Option<Power> {
     Some(power)
 }
 
-/// The index of the point, after position 0, that has the median noise.
-fn point_with_median_noise(sample: &Sample) -> Option<usize> {
-    let points = &sample.points;
-    let mut indices = Vec::with_capacity(points.len());
-    for (index, point) in points.iter().enumerate() {
-        if !point.is_first {
-            indices.push(index);
-        }
+/// The index of the point, after position 0, that has the most noise.
+fn point_with_most_noise(sample: &Sample) -> Option<usize> {
+    let later = sample.points.iter().enumerate().filter(|(_, point)| !point.is_first);
+    let (index, _) = later.max_by(|(_, a), (_, b)| a.rms.noise.total_cmp(&b.rms.noise))?;
+    Some(index)
+}
+
+/// The share of a random error's RMS that a row's few values show, if chance makes it one standard error less.
+fn least_shown(point: &Point) -> f32 {
+    if point.values < FEW_VALUES {
+        1.0
+    } else {
+        1.0 - (2.0 * (point.values - 1) as f32).sqrt().recip()
     }
-    let middle = indices.len().checked_sub(1)? / 2;
-    indices.select_nth_unstable_by(middle, |&a, &b| points[a].rms.noise.total_cmp(&points[b].rms.noise));
-    Some(indices[middle])
 }
 
 /// Plants faults in a sample.
 struct Planter<'a> {
     sample: &'a Sample,
     /// The index of the point that gets a fault at one position.
-    typical_point: usize,
+    noisiest_point: usize,
 }
 
 impl Planter<'_> {
@@ -148,7 +150,7 @@ impl Planter<'_> {
             // Over a few values, random error does not average to its RMS, but differs from position to position.
             FaultKind::Everywhere if point.values < FEW_VALUES => with_error(point, size * DRAWS[index % DRAWS.len()]),
             FaultKind::Everywhere => with_error(point, size),
-            FaultKind::OnePosition if index == self.typical_point => with_error(point, size),
+            FaultKind::OnePosition if index == self.noisiest_point => with_error(point, size * least_shown(point)),
             FaultKind::OnePosition => *point,
             // A lossy run's values shrink anyway, so there a fault that shrinks them is the harder one to see.
             FaultKind::Scale if self.sample.settings.lossy => with_scale(point, -size),

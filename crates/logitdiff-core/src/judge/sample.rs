@@ -1,7 +1,7 @@
 //! What the judge is given: each position's error and noise, and the limits that go with that kind of noise.
 
 use super::reading::{Channel, Reading};
-use crate::limits::SizeLimits;
+use crate::limits::{self, SizeLimits};
 
 /// All that the judge sees of one comparison.
 #[derive(Debug, Clone)]
@@ -142,6 +142,15 @@ impl TestSettings {
     /// what ratio to expect: it is only assumed, or the user accepts a loss.
     pub fn uses_own_level(&self) -> bool {
         !self.measured || !self.judges_size
+    }
+
+    /// The largest standard deviation of the log ratio that noise is taken to have.
+    pub(super) fn largest_deviation(&self) -> f32 {
+        if self.has_peaks && !self.lossy {
+            limits::LARGEST_DEVIATION
+        } else {
+            limits::LARGEST_DEVIATION_OF_FEW_VALUES
+        }
     }
 
     pub fn channels(&self) -> &'static [Channel] {

@@ -11,7 +11,8 @@
 //!
 //! 1. The **deviation** is the standard deviation of one log ratio. It is estimated from the steps between neighbours,
 //!    and not about the mean, so that a fault's own jump or trend does not widen the limit that should catch it. A
-//!    prior of 0.3, worth 6 degrees of freedom, steadies it in a short run.
+//!    prior of 0.3, worth 6 degrees of freedom, steadies it in a short run. For rows of many values it
+//!    counts as at most 0.6, or 1.2 in a lossy run.
 //! 2. The **standard error** of a mean allows for positions not being independent. Three neighbours count as one, and
 //!    3% of the variance is common to a whole sequence, so more sequences help more than longer ones.
 //! 3. Student's quantile allows for the deviation being an estimate.
@@ -29,7 +30,7 @@ use std::ops::Range;
 
 use super::evidence::{Evidence, Place, Test};
 use super::reading::Channel;
-use super::sample::{Sample, TestSettings};
+use super::sample::{Point, Sample, TestSettings};
 use crate::limits::{self, Thresholds};
 use crate::stats;
 
@@ -56,6 +57,9 @@ pub struct Series {
     degrees_of_freedom: f32,
     /// The log ratio that a clean part of the run is expected to have.
     pub level: f32,
+    /// How much lower the level would be if identical rows counted as the clean part. They do for doubt: where much of
+    /// a run is identical, all rows that differ may be a fault's, and the level would then be the fault's own.
+    level_over_identical: f32,
     /// Each test has a room: the factor by which correct kernels may differ. This is the logarithm of a further factor
     /// on all rooms, for fp32, for hidden states and for the peak. It is 0 for the RMS of 16-bit logits.
     pub log_extra_room: f32,
@@ -86,9 +90,19 @@ impl Series {
         }
 
         let settings = sample.settings;
-        let (deviation, degrees_of_freedom) = estimate_deviation(&items);
+        let (mut deviation, degrees_of_freedom) = estimate_deviation(&items);
+        // A fault at many scattered positions must not widen its own margins. In lone logprobs a fault in every position
+        // scatters as widely, and with narrower margins it would seem to have a place.
+        if settings.has_peaks {
+            deviation = deviation.min(settings.largest_deviation());
+        }
         let level = if settings.uses_own_level() {
             own_level(&items, deviation, &settings)
+        } else {
+            0.0
+        };
+        let level_over_identical = if !settings.measured && is_largely_identical(sample) {
+            (level - limits::LOWEST_OWN_LEVEL.ln()).max(0.0)
         } else {
             0.0
         };
@@ -104,6 +118,7 @@ impl Series {
             deviation,
             degrees_of_freedom,
             level,
+            level_over_identical,
             log_extra_room,
         }
     }
@@ -174,6 +189,7 @@ impl Series {
     pub fn check_part(&self, test: Test, place: Place, log_ratio: f32, log_limit: f32) -> Option<Evidence> {
         let mut log_limits = Thresholds::both(log_limit);
         if !self.settings.measured {
+            log_limits.doubt -= self.level_over_identical;
             log_limits.fail += self.deviation;
         }
         Evidence::if_past(test, self.channel, place, log_ratio, log_limits)
@@ -220,6 +236,14 @@ fn estimate_deviation(items: &[Item]) -> (f32, f32) {
     let degrees_of_freedom = observed_weight + limits::PRIOR_WEIGHT;
     let squares = observed_weight * observed * observed + limits::PRIOR_WEIGHT * limits::PRIOR_DEVIATION.powi(2);
     ((squares / degrees_of_freedom).sqrt(), degrees_of_freedom)
+}
+
+/// Whether so many whole rows are identical that the quantile of the own level would lie among them. A few values can
+/// be equal by chance, so they do not count.
+fn is_largely_identical(sample: &Sample) -> bool {
+    let is_identical = |point: &Point| point.rms.error == 0.0 && point.values >= limits::FEW_VALUES;
+    let identical = sample.later_points().filter(|point| is_identical(point)).count();
+    identical as f32 > limits::OWN_LEVEL_QUANTILE * sample.later_points().count() as f32
 }
 
 /// The log ratio of the run's least erroneous part, against which its other parts are tested.

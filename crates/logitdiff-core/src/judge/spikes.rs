@@ -42,8 +42,8 @@ use crate::limits::{self, Thresholds};
 use crate::stats;
 
 pub struct Spikes {
-    /// The log ratio above which an ordinary position is in doubt.
-    pub log_limit: f32,
+    /// The log ratios above which an ordinary position is in doubt, and fails.
+    pub log_limits: Thresholds,
     /// The indices, in the sample, of the points that are in doubt or fail.
     pub points: Vec<usize>,
     /// For the worst of them.
@@ -60,7 +60,7 @@ pub fn test(sample: &Sample, series: &Series) -> Spikes {
         }
     }
     Spikes {
-        log_limit: test.run_log_limits.doubt,
+        log_limits: test.run_log_limits,
         points,
         evidence: Evidence::strongest(found),
     }

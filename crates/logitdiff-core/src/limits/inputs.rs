@@ -60,6 +60,10 @@ pub const LEAST_KL_COVERAGE: f32 = 0.99;
 /// The least share of each sequence's positions that a run must score. With less it is in doubt.
 pub const LEAST_SCORED: f32 = 0.5;
 
+/// The least share of the tokens that a server was asked for which its longest generation must have. It is lower, since
+/// a model may be done sooner.
+pub const LEAST_GENERATED: f32 = 0.125;
+
 /// The largest share of a run's rows that may be blank: all values equal, or one token with a logprob of 0. With more
 /// it is in doubt. Hosted models round many real logprobs to 0, so only nearly all of them are too many.
 pub const MOST_BLANK: f32 = 0.9;

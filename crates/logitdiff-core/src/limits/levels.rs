@@ -126,3 +126,15 @@ pub const MOST_INDEPENDENT_IN_COLUMN: usize = 8;
 
 /// The room for a column's mean ratio. For the same reason, it is near the limit for a single position.
 pub const COLUMN_ROOM: f32 = 3.0;
+
+// Shares: many loud positions, wherever they lie.
+
+/// The shares of all positions whose ratio is tested, each with the normal quantile over which that share lies.
+pub const LOUD_SHARES: [(f32, f32); 4] = [(0.25, 0.67), (0.1, 1.28), (0.02, 2.05), (0.002, 2.88)];
+
+/// The largest deviation of the log ratio that noise is taken to have. Correct runs of the zoos reach 0.52.
+pub const LARGEST_DEVIATION: f32 = 0.6;
+
+/// The same where a position's error is taken over a few values, or the candidate is lossy on purpose. Lone logprobs
+/// of a mixture of experts on GPUs reach 1.14.
+pub const LARGEST_DEVIATION_OF_FEW_VALUES: f32 = 1.2;

@@ -40,6 +40,14 @@ pub const FP32_ROOM: f32 = 7.0;
 /// over the floor.
 pub const FP32_REACH: f32 = 120.0;
 
+/// The offset, in nats, that a softmax in fp32 may leave in all of a row's logprobs. A running sum drops the terms that
+/// are under half its last bit. In llama.cpp that comes to 1.3e-4 in a typical row of 49,152 tokens, and it grows with
+/// the vocabulary, which can be five times as large.
+pub const NORMALISING_ERROR: f32 = 2e-3;
+
+/// Lone logprobs may hold such an offset where at least this share of their differences have one sign.
+pub const NORMALISING_ONE_SIDED: f32 = 0.9;
+
 // The noise that a baseline shows.
 
 /// The least error, as a share of the error of rounding the logits to the precision, at which a baseline's position

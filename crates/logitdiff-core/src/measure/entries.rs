@@ -7,19 +7,21 @@
 //! one token:        error = |d| / max(1 − p, 0.05)           p = the lower of its two probabilities
 //! ```
 //!
-//! Softmax ignores a constant in logits, but logprobs are normalised already, so here the offset counts. A single
-//! logprob moves by the error in its logit times 1 − p, so dividing by that puts it on the scale of the logits.
+//! Softmax ignores a constant in logits, but logprobs are normalised already, so here the offset counts, less the 0.002
+//! that normalising in fp32 may leave. A single logprob moves by the error in its logit times 1 − p, so dividing by
+//! that puts it on the scale of the logits.
 //!
 //! For example, one token has a logprob of -0.22 (p = 0.80) in the reference and -0.20 in the row. The difference is
 //! 0.02, and the error 0.02 / 0.20 = 0.10.
 //!
 //! A token that a list lacks is known only to be under the list's last. It counts where the other side's value is over
-//! that bound, and then by the least difference that it can have.
+//! that bound, and then by the least difference that it can have. Where two lists share no token, the probability that
+//! each leaves over is a bound too.
 
 use super::figures::{Comparison, Extremes};
 use super::kernel::SMALLEST_DIVISOR;
 use super::row::Row;
-use crate::limits::{NEAR_CERTAIN_REST, NEGLIGIBLE_MASS};
+use crate::limits::{NEAR_CERTAIN_REST, NEGLIGIBLE_MASS, NORMALISING_ERROR};
 use crate::run::{Basis, Logprob};
 use crate::stats;
 
@@ -190,9 +192,10 @@ impl Entries {
         } else {
             let mean = stats::mean(differences.clone()).unwrap_or(0.0);
             gap.offset = offset;
+            let beyond_rounding = (offset.unwrap_or(0.0).abs() - NORMALISING_ERROR).max(0.0);
             gap.error = stats::deviation(differences.clone())
                 .unwrap_or(0.0)
-                .hypot(offset.unwrap_or(0.0));
+                .hypot(beyond_rounding);
             gap.peak = stats::max(differences.map(|difference| (difference - mean).abs())).unwrap_or(0.0);
         }
     }
@@ -218,11 +221,14 @@ impl Entries {
         (!lists_logits).then_some(offset as f32)
     }
 
-    /// Over the values that both rows give exactly. Where there is none, no tolerance is met.
+    /// Over the values that both rows give exactly. Where there is none, no tolerance is met, and the largest difference
+    /// is the least that the bounds allow.
     pub fn extremes(&self, rtol: f32) -> Extremes {
         let mut extremes = Extremes::default();
         if !self.pairs.iter().any(|pair| pair.exact) {
             extremes.atol_needed = f32::INFINITY;
+            let listed = self.pairs.iter().filter(|pair| pair.listed);
+            extremes.max_abs = stats::max(listed.map(|pair| pair.difference().abs())).unwrap_or(0.0);
         }
         for pair in self.pairs.iter().filter(|pair| pair.exact) {
             let reference = (pair.reference + self.reference_offset) as f32;

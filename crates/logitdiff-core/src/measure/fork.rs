@@ -45,6 +45,7 @@ pub fn measure(reader: &Reader, pair: &Pair) -> Result<Option<Fork>> {
             extras: false,
         },
     );
+    reference.bound_if_disjoint(&mut candidate);
     Ok(Some(Fork::new(
         &reference,
         parting.reference_token,

@@ -34,10 +34,15 @@ pub struct Terms<'a> {
     pub rtol: f32,
     /// Whether the rows are embeddings, in which a constant counts.
     pub holds_vectors: bool,
+    /// Whether a side holds only the order of its likeliest tokens, so that no values can be compared.
+    pub has_only_ranks: bool,
 }
 
 /// Returns nothing where the rows have no value in common.
 pub fn compare(reference: &Row, other: &Counterpart, terms: &Terms) -> Option<Comparison> {
+    if terms.has_only_ranks {
+        return Some(without_values(reference, &other.row));
+    }
     let mut comparison = match &other.difference {
         Some(difference) => from_dense(reference, &other.row, difference, terms.holds_vectors),
         None => from_entries(reference, other, terms.rtol),
@@ -92,6 +97,23 @@ pub fn noise<'a>(reference: &Row, baselines: &'a [Counterpart<'a>], terms: &Term
         }
     }
     noise
+}
+
+fn without_values(reference: &Row, other: &Row) -> Comparison {
+    let fault = if reference.summary.broken > 0 {
+        Some(Fault::BrokenReference)
+    } else {
+        lost_values(reference, other).map(Fault::Lost)
+    };
+    Comparison {
+        gap: Gap::default(),
+        fault,
+        identical: false,
+        spread: 0.0,
+        entries: 0,
+        kl_coverage: 0.0,
+        range_errors: Vec::new(),
+    }
 }
 
 fn from_dense(reference: &Row, other: &Row, difference: &Difference, holds_vectors: bool) -> Comparison {

@@ -55,6 +55,8 @@ pub struct RunInfo {
     pub name: String,
     pub basis: Basis,
     pub provenance: BTreeMap<String, String>,
+    #[serde(default)]
+    pub holds_only_ranks: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -102,6 +104,13 @@ impl Setup {
         })
     }
 
+    /// The reference or the candidate, if it holds no scores but only the order of its likeliest tokens.
+    pub fn side_with_only_ranks(&self) -> Option<&RunInfo> {
+        [&self.reference, &self.candidate]
+            .into_iter()
+            .find(|run| run.holds_only_ranks)
+    }
+
     /// Of the reference and the candidate, the one that holds less of each row.
     pub fn poorer_side(&self) -> &RunInfo {
         if self.candidate.basis < self.reference.basis {
@@ -118,6 +127,7 @@ impl RunInfo {
             name: run.name.clone(),
             basis: run.basis()?,
             provenance: run.provenance.clone(),
+            holds_only_ranks: run.holds_only_ranks(),
         })
     }
 }

@@ -249,6 +249,7 @@ fn measure_scores(
         baseline.difference = reference.difference(&mut baseline.row, Wanted { rtol, extras: false });
     }
     candidate.difference = reference.difference(&mut candidate.row, Wanted { rtol, extras: true });
+    reference.bound_if_disjoint(&mut candidate.row);
     let view = match reader.basis() {
         Basis::Dense | Basis::Sketch => View::default(),
         basis => View::new(
@@ -265,6 +266,7 @@ fn measure_scores(
         sketcher: reader.sketcher.as_ref(),
         rtol,
         holds_vectors: reader.alignment.holds_vectors(),
+        has_only_ranks: reader.alignment.reference.holds_only_ranks() || reader.alignment.candidate.holds_only_ranks(),
     };
     let Some(comparison) = gap::compare(&reference, &candidate, &terms) else {
         return Ok(None);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::kernel::{self, Difference, Entry, Sketcher, Summary, Wanted, summarise, top_entries};
 use super::stored;
-use crate::limits::{FEW_CLASSES, NORMALISED_SLACK, STAND_IN_CEILING};
+use crate::limits::{FEW_CLASSES, NEAR_CERTAIN_REST, NORMALISED_SLACK, STAND_IN_CEILING};
 use crate::run::golden::{FIXED_IDS, Record};
 use crate::run::{Logprob, PartialRow, Scores, is_masked, is_number};
 use logitdiff_files::Result;
@@ -22,6 +22,8 @@ pub struct Row<'a> {
     actual: Option<Logprob>,
     /// The gap between the values that the format can store, where it does not hold whole floats.
     pub step: f32,
+    /// A bound on the tokens that are not listed, where one is known beside the list's last value.
+    unlisted_at_most: f32,
     pub body: Body<'a>,
 }
 
@@ -103,6 +105,7 @@ impl<'a> Row<'a> {
                     next,
                     actual,
                     step: 0.0,
+                    unlisted_at_most: f32::INFINITY,
                     body: Body::Dense { values, exact, cut },
                 }
             }
@@ -117,6 +120,7 @@ impl<'a> Row<'a> {
             next,
             actual: record.actual(),
             step: 0.0,
+            unlisted_at_most: f32::INFINITY,
             body: Body::Sketched(record.into()),
         }
     }
@@ -139,6 +143,7 @@ impl<'a> Row<'a> {
             next,
             actual: row.actual,
             step: row.step,
+            unlisted_at_most: f32::INFINITY,
             body: Body::Partial { by_id, likeliest },
         }
     }
@@ -172,6 +177,24 @@ impl<'a> Row<'a> {
             [&mut self.summary, &mut other.summary],
             wanted,
         ))
+    }
+
+    /// Where two rows list no token in common, bounds the tokens that each lacks by the probability that it leaves over.
+    /// Otherwise two short lists, each certain of another token, would seem not to differ.
+    ///
+    /// Lists that overlap get no such bound, since top-p leaves out a token near its edge on one side only.
+    pub fn bound_if_disjoint(&mut self, other: &mut Self) {
+        let (own, others) = (&self.summary.top, &other.summary.top);
+        let is_shared = |entry: &Entry| others.iter().any(|theirs| theirs.id == entry.id);
+        if own.is_empty() || others.is_empty() || own.iter().any(is_shared) {
+            return;
+        }
+        for row in [self, other] {
+            if row.is_partial() && row.is_normalised() {
+                let listed: f32 = row.summary.top.iter().map(|entry| entry.value.exp()).sum();
+                row.unlisted_at_most = (1.0 - listed).max(NEAR_CERTAIN_REST).ln();
+            }
+        }
     }
 
     pub fn is_partial(&self) -> bool {
@@ -256,7 +279,9 @@ impl<'a> Row<'a> {
     fn ceiling(&self) -> Option<Logprob> {
         match self.body {
             Body::Dense { .. } | Body::Partial { likeliest: false, .. } => None,
-            _ => self.summary.top.last().map(|last| Logprob::AtMost(last.value)),
+            _ => Some(Logprob::AtMost(
+                self.summary.top.last()?.value.min(self.unlisted_at_most),
+            )),
         }
     }
 

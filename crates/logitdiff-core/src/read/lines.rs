@@ -10,7 +10,7 @@ use super::version::check_version;
 use crate::run::Run;
 use logitdiff_files::{Error, Result};
 
-const LOGPROBS: &[&str] = &["logprobs", "token_logprobs", "log_probs"];
+const LOGPROBS: &[&str] = &["logprobs", "token_logprobs", "log_probs", "token_log_probs"];
 
 pub fn matches(record: &Json) -> bool {
     LOGPROBS

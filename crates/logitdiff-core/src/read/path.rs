@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::contents::Contents;
+use super::assemble::{names, run_from_tensors, top};
+use super::contents::{Contents, Part};
 use super::detect::{self, Context};
 use super::joining::append;
 use super::options::ReadOptions;
@@ -11,6 +12,7 @@ use crate::run::Run;
 use logitdiff_files as files;
 use logitdiff_files::names::natural_key;
 use logitdiff_files::storage::read_failure;
+use logitdiff_files::tensor::Tensors;
 use logitdiff_files::{Error, Result};
 
 /// Up to this many files of a folder are kept open.
@@ -23,6 +25,7 @@ const EXTENSIONS: &[&str] = &[
     "npz",
     "pt",
     "pth",
+    "refpt",
     "bin",
     "pkl",
     "pickle",
@@ -76,17 +79,11 @@ pub fn parse_file(path: &Path, options: &ReadOptions, keep_open: bool) -> Result
 
 fn open_folder(name: &str, folder: &Path, options: &ReadOptions) -> Result<Run> {
     let (files, others) = list_folder(folder)?;
-    let mut whole = Run {
-        name: name.to_owned(),
-        ..Run::default()
+    let mut whole = if files.iter().any(|path| is_named_for_a_role(path)) {
+        run_from_tensors(name, tensor_of_each(&files)?, options)?
+    } else {
+        sequences_of_each(name, &files, options)?
     };
-    for path in &files {
-        let file = path.display().to_string();
-        let run =
-            parse_file(path, options, files.len() <= OPEN_FILES).and_then(|contents| contents.into_run(&file, options));
-        run.and_then(|run| append(&mut whole, run))
-            .map_err(|error| error.in_file(&file))?;
-    }
     if let Some(first) = others.first().and_then(|path| path.file_name()) {
         let count = others.len();
         whole.notes.push(format!(
@@ -94,6 +91,50 @@ fn open_folder(name: &str, folder: &Path, options: &ReadOptions) -> Result<Run> 
         ));
     }
     Ok(whole)
+}
+
+fn sequences_of_each(name: &str, files: &[PathBuf], options: &ReadOptions) -> Result<Run> {
+    let mut whole = Run {
+        name: name.to_owned(),
+        ..Run::default()
+    };
+    for path in files {
+        let file = path.display().to_string();
+        let run =
+            parse_file(path, options, files.len() <= OPEN_FILES).and_then(|contents| contents.into_run(&file, options));
+        run.and_then(|run| append(&mut whole, run))
+            .map_err(|error| error.in_file(&file))?;
+    }
+    Ok(whole)
+}
+
+/// Whether the file is called like a tensor that is no run by itself, such as `input_ids.npy` or `layers.3.pt`.
+fn is_named_for_a_role(path: &Path) -> bool {
+    let stem = stem(path);
+    names::is_input(&stem) || names::is_own_state(&stem) || top::is_ids(&stem)
+}
+
+/// The one tensor of each file, under the file's name.
+fn tensor_of_each(files: &[PathBuf]) -> Result<Tensors> {
+    let mut all = Tensors::default();
+    for path in files {
+        let in_file = |error: Error| error.in_file(path.display());
+        let contents = parse_file(path, &ReadOptions::default(), files.len() <= OPEN_FILES).map_err(in_file)?;
+        let tensor = match &contents.parts[..] {
+            [Part::Tensors(_, tensors)] if tensors.views.len() == 1 => tensors.views.values().next(),
+            _ => None,
+        };
+        let Some(tensor) = tensor.filter(|_| !all.views.contains_key(&stem(path))) else {
+            let cause = "the folder has a file for each tensor, but this file is not one further tensor";
+            return Err(in_file(Error::new(cause, "Move it out of the folder.")));
+        };
+        all.views.insert(stem(path), tensor.clone());
+    }
+    Ok(all)
+}
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// A folder's runs in natural order, and its other entries.

@@ -98,8 +98,11 @@ impl Draft {
         let opinion = self.decision.opinion;
         let is_within_floor = opinion.verdict != Verdict::Diverged
             && opinion.doubts.iter().all(|doubt| matches!(doubt, Doubt::Baseline(_)));
+        let has_scores = measurements.setup.side_with_only_ranks().is_none();
         let trace = Trace::new(measurements, &opinion.floor.sample, vocabulary);
-        self.body.worst = trace.worst();
+        if has_scores {
+            self.body.worst = trace.worst();
+        }
         Contents {
             body: self.body,
             trace,

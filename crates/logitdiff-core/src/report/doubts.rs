@@ -117,7 +117,7 @@ pub fn say(doubt: &Doubt, setup: &Setup, floor: &Floor, spelling: Spelling) -> S
         ),
         Doubt::UnjudgedParting { sequence } => Said::new(
             format!("the generations of sequence {sequence} choose different tokens, and no tie explains it"),
-            "Record top logprobs, or score one side's tokens with the other.",
+            "Give a baseline, record top logprobs, or score one side's tokens with the other.",
         ),
         Doubt::NotGreedy { sequence, behind } => Said::new(
             format!(
@@ -125,6 +125,10 @@ pub fn say(doubt: &Doubt, setup: &Setup, floor: &Floor, spelling: Spelling) -> S
                 number(*behind)
             ),
             "Switch off any penalty or sampler that it applies by default. If it has none, its sampling is wrong.",
+        ),
+        Doubt::CutShort { longest, asked } => Said::new(
+            format!("the server was asked for {asked} tokens after each prompt, and wrote at most {longest}"),
+            "Check its stop tokens and limits. If the answers are that short, lower ,generate=N on the URL.",
         ),
         Doubt::QuietBaseline { ratio } => Said::new(
             format!(
@@ -138,6 +142,20 @@ pub fn say(doubt: &Doubt, setup: &Setup, floor: &Floor, spelling: Spelling) -> S
             format!(
                 "Give the candidate's arithmetic with {precision_flag}. If it is fp32, look at RoPE, the mask and the attention scale."
             ),
+        ),
+        Doubt::OnlyRanks => Said::new(
+            format!(
+                "{} holds only the ids of its likeliest tokens, which cannot tell noise from a bug",
+                setup.side_with_only_ranks().map_or("a run", |run| &run.name)
+            ),
+            format!(
+                "Give {} to ask that each side's best token is among the other's likeliest.",
+                Flag::number("top-n", 5).spelled(spelling)
+            ),
+        ),
+        Doubt::MayBeNormalising => Said::new(
+            "one side's logprobs are nearly all a little higher, as a softmax that sums in fp32 leaves them",
+            "Record top logprobs, which show each row's offset apart from its error.",
         ),
         Doubt::TooFewLogprobs(logprobs) => Said::new(
             format!(
@@ -197,6 +215,7 @@ fn place(place: Place) -> String {
         Place::Everywhere => String::new(),
         Place::Stretch { first, last, .. } => format!(" at positions {first} to {last}"),
         Place::Past { position } => format!(" past position {position}"),
+        Place::Scattered { positions } => format!(" at {positions} positions"),
         Place::Generated => " at generated positions".to_owned(),
         Place::Column { position } | Place::Point { position, .. } => format!(" at position {position}"),
     }
@@ -234,13 +253,17 @@ fn flip_like(like: FlipLike) -> Said {
 }
 
 fn borderline(evidence: &Evidence, floor: &Floor, spelling: Spelling) -> Said {
-    let what = if matches!(evidence.place, Place::Point { .. }) {
-        "one position's error"
-    } else {
-        "the error"
+    let what = match evidence.place {
+        Place::Point { .. } => "one position's error".to_owned(),
+        part => format!("the error{}", place(part)),
     };
     let (ratio, limit, precision) = (times(evidence.size), times(evidence.limit), floor.precision);
-    if floor.is_measured() {
+    if evidence.test == Test::Share {
+        Said::new(
+            format!("{what} is at least {ratio} the noise, and a correct run has fewer over {limit}"),
+            "Compare in fp32. In a mixture of experts, record both runs with their layers, to judge the routers.",
+        )
+    } else if floor.is_measured() {
         Said::new(
             format!("{what} is {ratio} the noise: too much to pass, but under the {limit} that rules out chance"),
             "Compare more positions, or compare in fp32.",

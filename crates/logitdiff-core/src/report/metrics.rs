@@ -45,10 +45,22 @@ pub fn metrics(selection: &Selection) -> Metrics {
         estimated,
         lower_bounds,
     };
+    if selection.setup().side_with_only_ranks().is_some() {
+        return without_scores(metrics);
+    }
     match selection.measurements.screened() {
         Some(totals) => over_all_logprobs(metrics, totals),
         None => metrics,
     }
+}
+
+/// The figures that the order of the likeliest tokens gives.
+fn without_scores(mut metrics: Metrics) -> Metrics {
+    (metrics.error, metrics.actual_token) = (None, None);
+    if let Some(top) = &mut metrics.top1 {
+        top.widest_flipped_margin = None;
+    }
+    metrics
 }
 
 /// JSON has no infinity.

@@ -8,7 +8,8 @@ pub fn parting(judged: &JudgedParting) -> PartingReport {
     let parting = judged.parting;
     let start = format!("The generations part at token {}", parting.index);
     let sizes = format!(
-        "the runs differ by {} on how far one of the two tokens leads the other, and noise explains up to {}",
+        "the runs differ by {}{} on how far one of the two tokens leads the other, and noise explains up to {}",
+        if judged.is_lower_bound { "at least " } else { "" },
         number(judged.gap.unwrap_or_default()),
         number(judged.widest_tie)
     );
@@ -16,9 +17,15 @@ pub fn parting(judged: &JudgedParting) -> PartingReport {
         PartingKind::DifferentInputs => format!("The inputs differ: {}.", parting.describe()),
         PartingKind::Sampled => format!("{start}, where one run did not take its likeliest token."),
         PartingKind::NearTie => format!("{start} on a near tie: {sizes}."),
+        PartingKind::Disagreement if judged.is_lower_bound => {
+            format!("{start} on a real disagreement: neither run lists the other's token among its likeliest.")
+        }
         PartingKind::Disagreement => format!("{start} on a real disagreement: {sizes}."),
+        PartingKind::Unjudged if judged.candidate_lead.is_some() && judged.gap.is_some() => {
+            format!("{start}, and not clearly on a tie: {sizes}.")
+        }
         PartingKind::Unjudged => {
-            format!("{start}. Only top logprobs can tell whether that is sampling or a real disagreement.")
+            format!("{start}. Only top logprobs from before sampling can tell a tie from a real disagreement.")
         }
     };
     PartingReport {

@@ -13,4 +13,7 @@ pub use batch::Batch;
 pub use masks::{MASK_CEILING, is_masked, is_number};
 pub use own_state::OwnState;
 pub use partial::{ActualRows, FLOOR, Logprob, PartialRow, PartialRows, is_floor};
-pub use sequence::{HOLDS_VECTORS, Run, SPELLED_TOKEN_BIT, Scores, Sequence, Start, StoredFloor, UNKNOWN_TOKEN};
+pub use sequence::{
+    GREEDY_TOKENS, HOLDS_RANKS, HOLDS_VECTORS, Run, SPELLED_TOKEN_BIT, Scores, Sequence, Start, StoredFloor,
+    UNKNOWN_TOKEN,
+};

@@ -52,7 +52,20 @@ pub struct Run {
 /// The key and the value in a run's provenance that say that its rows are embeddings. A golden keeps them too.
 pub const HOLDS_VECTORS: (&str, &str) = ("rows", "embeddings");
 
+/// The same for a run that holds only the order of each row's likeliest tokens, and none of their scores.
+pub const HOLDS_RANKS: (&str, &str) = ("rows", "ranks");
+
+/// The key in a run's provenance that says how many of its likeliest tokens a server was asked to write after each
+/// prompt. The run's generated tokens are then the server's own choice.
+pub const GREEDY_TOKENS: &str = "greedy_tokens";
+
 impl Run {
+    #[doc(hidden)]
+    pub fn holds_only_ranks(&self) -> bool {
+        let (key, value) = HOLDS_RANKS;
+        self.provenance.get(key).is_some_and(|own| own == value)
+    }
+
     #[doc(hidden)]
     pub fn holds_vectors(&self) -> bool {
         let (key, value) = HOLDS_VECTORS;
@@ -62,6 +75,9 @@ impl Run {
     /// What most of the run's rows hold.
     pub(crate) fn basis(&self) -> Result<Basis> {
         const SAMPLES: usize = 16;
+        if self.holds_only_ranks() {
+            return Ok(Basis::TopK);
+        }
         let mut basis = Basis::Dense;
         let (mut rows_with_top, mut rows_without) = (0, 0);
         for sequence in &self.sequences {

@@ -5,7 +5,7 @@ use super::doubts::Doubt;
 use super::layers::{Layers, judge_layers};
 use super::partings::{JudgedParting, PartingKind, judge_partings};
 use super::rules::{self, FittingLimits, RuleOutcome};
-use super::{baseline, coverage, loss, ranges, refusals, sampled, thin_evidence};
+use super::{baseline, coverage, loss, normalising, ranges, refusals, sampled, thin_evidence};
 use crate::floor::{Floor, Inference, PrecisionSource, assumed_sample, infer_precision};
 use crate::judge::{Judgement, Point, Power, Reading, Sample, power};
 use crate::measure::{Fault, Role};
@@ -45,7 +45,9 @@ pub struct Opinion {
 pub fn decide(selection: &Selection) -> Result<Decision> {
     let opinion = form_opinion(selection)?;
     let has_rules = selection.options.has_rules();
-    let power = if opinion.verdict.passes() || has_rules {
+    let power = if selection.setup().side_with_only_ranks().is_some() {
+        None
+    } else if opinion.verdict.passes() || has_rules {
         power_of(selection, &opinion)
     } else {
         None
@@ -143,7 +145,8 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
         routing::doubt_about_flips(&flips, &floor.sample)
     };
 
-    let logits_fail = has_lost_values(selection) || (judgement.fails() && flip_like.is_none());
+    let may_be_normalising = judgement.fails() && normalising::may_explain_error(selection);
+    let logits_fail = has_lost_values(selection) || (judgement.fails() && flip_like.is_none() && !may_be_normalising);
     let fails = logits_fail
         || accepted_loss.iter().any(|outcome| !outcome.passed)
         || partings.iter().any(|parting| parting.kind == PartingKind::Disagreement)
@@ -152,6 +155,7 @@ fn opinion_in(selection: &Selection, precision: Precision, source: PrecisionSour
     let mut doubts = coverage::doubts(selection, &partings);
     if !fails {
         doubts.extend(baseline::doubt(selection, &floor, &flips));
+        doubts.extend(may_be_normalising.then_some(Doubt::MayBeNormalising));
         doubts.extend(flip_like.map(Doubt::FlipLike));
         doubts.extend(thin_evidence::doubts(
             selection,

@@ -59,6 +59,11 @@ pub enum Doubt {
         sequence: usize,
         behind: f32,
     },
+    /// Its longest generation has far fewer tokens than it was asked for.
+    CutShort {
+        longest: usize,
+        asked: usize,
+    },
     /// The baseline is too quiet for its precision, and the error is this many times the baseline's.
     QuietBaseline {
         ratio: f32,
@@ -66,6 +71,10 @@ pub enum Doubt {
     /// Position 0 matches as in fp32, and the rest does not.
     CleanStart,
     TooFewLogprobs(usize),
+    /// A side holds only the order of its likeliest tokens.
+    OnlyRanks,
+    /// Lone logprobs differ by no more than a softmax in fp32 may move them, and nearly all in one direction.
+    MayBeNormalising,
 }
 
 /// Why a baseline's error cannot stand for the noise.

@@ -20,6 +20,7 @@ pub fn refuse_uncheckable_rules(setup: &Setup, options: &Options) -> Result<()> 
             return Err(Error::mismatch(cause, next_step).in_file(&baseline.name));
         }
     }
+    refuse_what_ranks_cannot_give(setup, options)?;
     let needs = [
         (options.two_tier, "two-tier", Basis::Dense),
         (
@@ -50,6 +51,22 @@ pub fn refuse_uncheckable_rules(setup: &Setup, options: &Options) -> Result<()> 
         }
     }
     Ok(())
+}
+
+/// Of a run that holds only the ids of its likeliest tokens, only `--top-n` can be asked.
+fn refuse_what_ranks_cannot_give(setup: &Setup, options: &Options) -> Result<()> {
+    if let Some(baseline) = setup.baselines.iter().find(|run| run.holds_only_ranks) {
+        let cause = "it holds only the ids of its likeliest tokens, which show no noise";
+        return Err(Error::usage(cause, "Give a baseline that holds logits or logprobs.").in_file(&baseline.name));
+    }
+    let needs_scores = options.tolerance().is_some() || options.max_kl.is_some() || options.accepts_loss();
+    match setup.side_with_only_ranks() {
+        Some(run) if needs_scores => {
+            let cause = "it holds only the ids of its likeliest tokens, so no limit on scores can be checked";
+            Err(Error::usage(cause, message!("Give {} alone.", Flag::named("top-n"))).in_file(&run.name))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn holds_too_little(option: &'static str, run: &RunInfo) -> Error {

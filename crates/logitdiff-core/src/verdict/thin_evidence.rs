@@ -1,6 +1,7 @@
 //! Outcomes that lie between a pass and a failure.
 
 use super::doubts::Doubt;
+use super::greedy;
 use super::layers::Layers;
 use super::partings::{JudgedParting, PartingKind};
 use crate::floor::{Floor, PrecisionSource};
@@ -20,6 +21,7 @@ pub fn doubts(
     let divergence = layers.and_then(|layers| layers.divergence.as_ref());
     let unjudged = partings.iter().find(|parting| parting.kind == PartingKind::Unjudged);
     let doubts = [
+        selection.setup().side_with_only_ranks().map(|_| Doubt::OnlyRanks),
         judgement
             .evidence
             .iter()
@@ -30,35 +32,13 @@ pub fn doubts(
         unjudged.map(|parting| Doubt::UnjudgedParting {
             sequence: parting.sequence,
         }),
-        not_greedy(selection, partings),
+        greedy::other_token(selection, floor, partings),
+        greedy::cut_short(selection),
         quiet_baseline(selection, floor),
         clean_start(floor),
         too_few_logprobs(selection, floor),
     ];
     doubts.into_iter().flatten().collect()
-}
-
-/// logitdiff always asks a server for greedy tokens, and names the server in the run. Any other run may be a sample.
-fn not_greedy(selection: &Selection, partings: &[JudgedParting]) -> Option<Doubt> {
-    if !selection.setup().candidate.provenance.contains_key("server") {
-        return None;
-    }
-    for parting in partings.iter().filter(|parting| parting.kind == PartingKind::Sampled) {
-        let mut sequences = selection.measurements.sequences.iter();
-        let choice = sequences
-            .find(|sequence| sequence.index == parting.sequence)?
-            .fork?
-            .candidate;
-        if let Some(lead) = choice.lead
-            && -lead > parting.widest_tie
-        {
-            return Some(Doubt::NotGreedy {
-                sequence: parting.sequence,
-                behind: -lead,
-            });
-        }
-    }
-    None
 }
 
 /// A baseline that differs from the reference, but by less than its precision would, contradicts the assumed floor.

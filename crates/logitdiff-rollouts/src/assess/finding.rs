@@ -10,6 +10,15 @@ pub enum Role {
     Sampler,
 }
 
+impl Role {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Trainer => Self::Sampler,
+            Self::Sampler => Self::Trainer,
+        }
+    }
+}
+
 /// One token: the index of its response in the batch, and its own there.
 #[derive(Debug, Clone, Copy)]
 pub struct Spot {
@@ -80,6 +89,10 @@ pub enum Fault {
     Penalised {
         side: Role,
         gap: f32,
+    },
+    /// That side holds the logprob of each row's likeliest token.
+    BestToken {
+        side: Role,
     },
     Fading {
         ratio: f32,

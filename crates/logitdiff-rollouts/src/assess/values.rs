@@ -5,9 +5,9 @@ use crate::batch::{Batch, Response};
 use crate::limits;
 use logitdiff_core::internal::judge::{Logprobs, tail_reach};
 
-const ROLES: [Role; 2] = [Role::Trainer, Role::Sampler];
+pub const ROLES: [Role; 2] = [Role::Trainer, Role::Sampler];
 
-fn value_of(side: Role, logprobs: Logprobs) -> f32 {
+pub fn value_of(side: Role, logprobs: Logprobs) -> f32 {
     match side {
         Role::Trainer => logprobs.rescorer,
         Role::Sampler => logprobs.sampler,

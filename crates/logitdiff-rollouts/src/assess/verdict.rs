@@ -3,7 +3,7 @@
 use super::errors::{Errors, Noise};
 use super::finding::{Doubt, Fault};
 use super::part::Part;
-use super::{groups, penalty, place, shift, size, starts, values};
+use super::{best_token, groups, penalty, place, shift, size, starts, values};
 use crate::batch::Batch;
 use crate::limits::{self, typical_error};
 use crate::metrics::Metrics;
@@ -87,6 +87,7 @@ fn find_faults(errors: &Errors, found: &Assessment, floor: &Floor) -> Vec<Fault>
     // The search in each sequence is slow, and any such shift makes a batch very loud.
     let exact_cause = shift::shifted(batch, &all)
         .or_else(|| is_too_loud.then(|| shift::shifted_by_sequence(batch))?)
+        .or_else(|| best_token::logs_best_token(batch))
         .or_else(|| penalty::penalised(batch));
     if let Some(cause) = exact_cause {
         faults.push(cause);

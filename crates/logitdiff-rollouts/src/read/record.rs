@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::layouts::{ATTENTION_MASK, Keys, Layout, PROMPT_MASK, RL_WEIGHTS, SEQUENCE_MASK, TOOL_MASK};
+use super::layouts::{ATTENTION_MASK, Alignment, Keys, Layout, PROMPT_MASK, RL_WEIGHTS, SEQUENCE_MASK, TOOL_MASK};
 use crate::batch::{Batch, Response, Token};
 use logitdiff_core::internal::judge::Logprobs;
 use logitdiff_core::internal::parallel::map_jobs;
@@ -35,6 +35,14 @@ struct Columns<'a> {
     prompt: Option<Column<'a>>,
     /// For each sequence, or empty.
     is_kept: Vec<bool>,
+    alignment: Alignment,
+}
+
+/// One sequence's values, in columns that are each about one token and end at the last.
+struct Aligned {
+    trainer: Vec<f32>,
+    sampler: Vec<f32>,
+    masks: Vec<Vec<f32>>,
 }
 
 /// Where the tensors lack a side, the error is of the kind `Mismatch`.
@@ -46,11 +54,15 @@ pub fn batch_of(views: &Views, keys: &Keys, threads: usize) -> Result<Batch> {
         Err(error) if sequences > 1 => Err(error.at(format!("sequence {number}"))),
         response => response,
     };
+    let responses = map_jobs((0..sequences).collect(), threads, read)?;
+    let responses: Vec<Response> = responses.into_iter().flatten().collect();
+    let is_copy = |response: &Response| response.logprobs().all(|logprobs| logprobs.difference() == 0.0);
+    if layout.alignment == Alignment::AllAhead && responses.iter().all(is_copy) {
+        let cause = "the sampler's logprobs have been overwritten by the trainer's";
+        return Err(Error::mismatch(cause, layout.sampler_setting));
+    }
     Ok(Batch {
-        responses: map_jobs((0..sequences).collect(), threads, read)?
-            .into_iter()
-            .flatten()
-            .collect(),
+        responses,
         sequences,
         layout: layout.name,
         trainer_setting: layout.trainer_setting,
@@ -146,6 +158,7 @@ impl<'a> Columns<'a> {
             attention: find(ATTENTION_MASK)?,
             prompt: find(PROMPT_MASK)?,
             is_kept,
+            alignment: layout.alignment,
         };
         columns.check_counts()?;
         Ok(columns)
@@ -171,18 +184,49 @@ impl<'a> Columns<'a> {
         }
     }
 
+    fn aligned(&self, number: usize) -> Result<Aligned> {
+        let mut trainer = self.trainer.rows[number].floats()?;
+        let length = trainer.len();
+        let mut sampler = self.sampler.row(number, length, self.trainer.key)?;
+        let mut masks = Vec::new();
+        for mask in &self.masks {
+            let has_first_token = self.alignment == Alignment::LongerMask && mask.rows[number].count() == length + 1;
+            let skipped = usize::from(has_first_token);
+            masks.push(mask.row(number, length + skipped, self.trainer.key)?.split_off(skipped));
+        }
+
+        let mut ahead = Vec::new();
+        match self.alignment {
+            Alignment::Same | Alignment::LongerMask => {}
+            Alignment::TrainerAhead => ahead.push(&mut trainer),
+            Alignment::AllAhead => {
+                ahead.extend([&mut trainer, &mut sampler]);
+                ahead.extend(&mut masks);
+            }
+        }
+        for values in ahead {
+            values.rotate_right(length.min(1));
+        }
+        Ok(Aligned {
+            trainer,
+            sampler,
+            masks,
+        })
+    }
+
     /// None where the masks keep nothing of it.
     fn response(&self, number: usize) -> Result<Option<Response>> {
         if self.is_kept.get(number) == Some(&false) {
             return Ok(None);
         }
-        let trainer = self.trainer.rows[number].floats()?;
+        let Aligned {
+            trainer,
+            sampler,
+            mut masks,
+        } = self.aligned(number)?;
         let length = trainer.len();
-        let sampler = self.sampler.row(number, length, self.trainer.key)?;
         let row_of = |column: &Option<Column>| column.as_ref().map(|column| column.rows[number].floats()).transpose();
         let attention = row_of(&self.attention)?.filter(|attention| attention.len() >= length);
-        let masks = self.masks.iter().map(|mask| mask.row(number, length, self.trainer.key));
-        let mut masks: Vec<Vec<f32>> = masks.collect::<Result<_>>()?;
         if masks.is_empty() {
             // Without any mask, the sampler's placeholder of 0 shows where it sampled nothing.
             masks.push(

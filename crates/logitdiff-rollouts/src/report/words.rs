@@ -102,6 +102,19 @@ pub fn finding(fault: &Fault, batch: &Batch) -> Finding {
                 "a repetition or presence penalty, which an engine may take from the model's generation_config.json",
             )
         },
+        &Fault::BestToken { side } => Finding {
+            side: Some(name_of(side)),
+            ..Finding::new(
+                Pattern::Uniform,
+                format!(
+                    "the {} logs the likeliest token's logprob, not the sampled one's",
+                    name_of(side)
+                ),
+                "The sides agree wherever the sampled token is the likeliest. Elsewhere that side is far higher."
+                    .to_owned(),
+                "how the logprob is taken from the engine's list: by the token's id, and not as the first entry",
+            )
+        },
         &Fault::Fading { ratio } => Finding::new(
             Pattern::Fading,
             format!(

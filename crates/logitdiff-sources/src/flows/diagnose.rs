@@ -78,6 +78,10 @@ fn refuse_what_cannot_be_replayed(candidate: Option<&Run>, settings: &Settings) 
         ));
     }
     let Some(candidate) = candidate else { return Ok(()) };
+    if candidate.holds_only_ranks() {
+        let cause = "it holds only the ids of its likeliest tokens, which cannot show that a mistake is reproduced";
+        return Err(Error::usage(cause, "Save its logits or top logprobs.").in_file(&candidate.name));
+    }
     let reads_more_than_tokens = candidate
         .batches
         .iter()

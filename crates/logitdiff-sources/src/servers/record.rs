@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::sync::Mutex;
 
+use logitdiff_core::internal::GREEDY_TOKENS;
 use logitdiff_core::internal::json_line;
 use logitdiff_core::internal::parallel::for_each_job;
 use logitdiff_core::{Error, Result, Run};
@@ -38,10 +39,14 @@ impl Server {
         let method = self
             .choose_method(&mut tasks, request.sequences.are_prompts(), request.tokenizer)
             .map_err(|error| error.in_file(&self.address.root))?;
+        let mut provenance = self.provenance(request.options.precision.as_deref());
+        if let Method::Generating(generator) = &method {
+            provenance.insert(GREEDY_TOKENS.to_owned(), generator.count.to_string());
+        }
         let recording = Recording {
             server: self,
             method,
-            provenance: self.provenance(request.options.precision.as_deref()),
+            provenance,
             tokenizer: request.tokenizer.and_then(|model| model.abilities().tokenizer),
         };
         recording.write(&tasks, output).map(|()| self.take_notes())

@@ -3,7 +3,9 @@
 use super::frames::{Frames, Framing};
 use crate::error::{Error, Result};
 use crate::json::Json;
-use crate::reply::{Answer, Choice, Parsed, add_event, event_kind, frame_body, is_response, read_frame, settle};
+use crate::reply::{
+    Answer, Choice, Parsed, add_event, event_kind, frame_body, is_gemini, is_response, read_frame, settle,
+};
 
 /// A reply has at least one of these keys.
 const REPLY_KEYS: [&str; 9] = [
@@ -61,7 +63,7 @@ impl Gathered {
     fn add(&mut self, frame: &Json, is_event: bool) -> Parsed<()> {
         let (body, number) = (frame_body(frame), self.frames);
         self.frames += 1;
-        self.has_reply |= !body.any_of(&REPLY_KEYS).is_null() || is_response(body);
+        self.has_reply |= !body.any_of(&REPLY_KEYS).is_null() || is_response(body) || is_gemini(body);
         // Chunks may be saved without `data:`, and then the first two give them away.
         if number == 0 {
             self.starts_with_request = !body
@@ -76,8 +78,8 @@ impl Gathered {
         let mut next = read_frame(frame, number, is_event)?;
         match self.answers.first_mut().filter(|_| self.is_stream) {
             Some(answer) => {
-                if is_response(body) && has_entries(answer) {
-                    self.repeated = take_repeated_response(&mut next).or(self.repeated.take());
+                if is_response(body) && has_deltas(answer) {
+                    self.repeated = take_repeated_response(&mut next, answer).or(self.repeated.take());
                 }
                 add_event(answer, next);
             }
@@ -108,14 +110,16 @@ impl Gathered {
     }
 }
 
-fn has_entries(answer: &Answer) -> bool {
-    answer.choices.iter().any(|choice| choice.output.is_some())
+fn has_deltas(answer: &Answer) -> bool {
+    answer.choices.iter().any(|choice| choice.text.is_some())
 }
 
 /// The last event of a response's stream holds every entry again. Clients read either, so each is a reply to check.
-fn take_repeated_response(event: &mut Answer) -> Option<Answer> {
+fn take_repeated_response(event: &mut Answer, deltas: &Answer) -> Option<Answer> {
     let choice = event.choices.first_mut().filter(|choice| choice.is_cumulative)?;
+    let streamed = deltas.choices.first()?.output.iter().flat_map(|list| &list.rows);
     let whole = Choice {
+        streamed_logprobs: Some(streamed.map(|row| row.own.logprob).collect()),
         text: choice.text.take(),
         output: choice.output.take(),
         ..choice.clone()
@@ -132,12 +136,17 @@ fn not_a_reply(is_request: bool) -> &'static str {
     if is_request {
         "this looks like a request, not a reply"
     } else {
-        "this is not a server's reply, since it has no `choices`, `completion_probabilities` or `meta_info`"
+        "this is not a server's reply, since it has no `choices`, `candidates`, `completion_probabilities` or `meta_info`"
     }
 }
 
 fn is_chunk(body: &Json) -> bool {
     body["object"].text().is_some_and(|kind| kind.ends_with(".chunk"))
         || event_kind(body).is_some()
+        || (is_gemini(body)
+            && body["candidates"]
+                .first()
+                .any_of(&["finishReason", "finish_reason"])
+                .is_null())
         || *body.any_of(&["done", "stop"]) == Json::Bool(false)
 }

@@ -8,7 +8,7 @@ use super::spelling::{bytes_of, escaped};
 use crate::detokenizer::{Detokenizer, Entry, Piece, SpecialTokens};
 use crate::error::{Error, Result};
 use crate::json::Json;
-use crate::reply::{Answer, Choice, List, Part, Row, Score, Shape};
+use crate::reply::{Answer, Choice, List, Part, Row, Score, Shape, is_gemini_list};
 use crate::vocabulary::Vocabulary;
 
 pub fn rewrite(frames: &Frames, answers: &[Answer], vocabulary: &Vocabulary) -> Result<Vec<u8>> {
@@ -20,6 +20,11 @@ pub fn rewrite(frames: &Frames, answers: &[Answer], vocabulary: &Vocabulary) -> 
     let mut any_ids = false;
     for choice in answers.iter().flat_map(|answer| &answer.choices) {
         for (part, list) in choice.lists() {
+            if is_gemini_list(list) {
+                return Err(Error::Layout(
+                    "a reply of Gemini can be audited, but not repaired".to_owned(),
+                ));
+            }
             let mut writer = Writer::new(choice, part, list, vocabulary)?;
             for (index, row) in list.rows.iter().enumerate() {
                 any_ids |= row.top.iter().chain([&row.own]).any(|score| score.id.is_some());

@@ -2,6 +2,7 @@
 
 use crate::encoding::json_file;
 use crate::error::{Error, Result};
+use crate::json::Json;
 use crate::reply::{Choice, Prompt, prompt_field, prompts, request_body};
 
 const LENGTH_LIMITS: [&str; 6] = [
@@ -43,6 +44,9 @@ impl Request {
 pub fn read(file: &[u8]) -> Result<Request> {
     let saved = json_file(file)?;
     let body = request_body(&saved);
+    if !body["contents"].is_null() {
+        return Ok(to_gemini(body, &saved));
+    }
     let prompt = prompt_field(body);
     if prompt.is_null() && body.any_of(&["messages", "input"]).is_null() {
         let cause = "this is not a request, since it has no `prompt`, `messages`, `input` or `input_ids`";
@@ -81,4 +85,21 @@ pub fn read(file: &[u8]) -> Result<Request> {
         after_sampling: body["post_sampling_probs"].is_true(),
         status: saved["status"].integer(),
     })
+}
+
+fn to_gemini(body: &Json, saved: &Json) -> Request {
+    let settings = body.any_of(&["generationConfig", "generation_config", "config"]);
+    Request {
+        choices_per_prompt: settings
+            .any_of(&["candidateCount", "candidate_count"])
+            .integer()
+            .unwrap_or(1),
+        wants_output: settings.any_of(&["responseLogprobs", "response_logprobs"]).is_true(),
+        output_alternatives: settings["logprobs"].integer(),
+        max_tokens: settings.any_of(&["maxOutputTokens", "max_output_tokens"]).integer(),
+        has_stop_strings: settings.any_of(&["stopSequences", "stop_sequences"]).count() > 0,
+        greedy: settings["temperature"].number() == Some(0.0),
+        status: saved["status"].integer(),
+        ..Request::default()
+    }
 }

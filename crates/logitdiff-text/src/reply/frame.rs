@@ -3,7 +3,7 @@
 use super::joining::add_choice;
 use super::model::{Answer, Choice, Origin, Usage};
 use super::scores::{Parsed, token_id};
-use super::{lists, responses};
+use super::{gemini, lists, responses};
 use crate::json::Json;
 
 /// A frame without `choices` is its own only choice if it has one of these keys.
@@ -57,6 +57,9 @@ pub fn read_frame(frame: &Json, number: u32, is_event: bool) -> Parsed<Answer> {
     };
     if responses::is_response(body) {
         return responses::read(body, origin(None));
+    }
+    if gemini::is_gemini(body) {
+        return gemini::read(body, origin(None));
     }
     let mut answer = Answer {
         id: Some(body["id"].or(&body["meta_info"]["id"]))

@@ -34,6 +34,7 @@ fn continue_choice(choice: &mut Choice, later: Choice) {
     }
     choice.diverted |= later.diverted;
     choice.counts_hidden_tokens |= later.counts_hidden_tokens;
+    choice.lists_fragments |= later.lists_fragments;
     choice.finish_reason = later.finish_reason.or(choice.finish_reason.take());
     choice.goes_on &= later.goes_on;
     choice.aborted = choice.aborted.take().or(later.aborted);

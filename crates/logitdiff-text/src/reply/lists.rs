@@ -61,7 +61,7 @@ fn items<'a>(value: &'a Json, field: &str) -> Parsed<Items<'a>> {
     }
 }
 
-fn list(
+pub fn list(
     shape: Shape,
     field: &'static str,
     entries: impl IntoIterator<Item = impl Borrow<Json>>,
@@ -86,7 +86,7 @@ fn list(
 }
 
 /// The first of `columns` that is in use and is not as long as the tokens.
-fn uneven(holder: &Json, tokens: usize, columns: &[&'static str]) -> Option<Uneven> {
+pub fn uneven(holder: &Json, tokens: usize, columns: &[&'static str]) -> Option<Uneven> {
     let mut lengths = columns.iter().map(|&column| Uneven {
         column,
         tokens,

@@ -47,8 +47,12 @@ pub struct Choice {
     pub aborted: Option<String>,
     /// Whether it holds all that earlier events held, as SGLang's do unless it streams incrementally.
     pub is_cumulative: bool,
-    /// Whether the usage counts tokens that frame a message and have no entry, as that of the Responses API does.
+    /// Whether the usage counts tokens that frame a message and have no entry, as that of OpenAI's Responses API does.
     pub counts_hidden_tokens: bool,
+    /// Whether each token of a character that is split has an entry of its own.
+    pub lists_fragments: bool,
+    /// The logprobs that a stream's events gave one by one, where its last event then gave the whole list again.
+    pub streamed_logprobs: Option<Vec<Option<f64>>>,
     /// Its own counts, in the dialects that have one choice to a reply.
     pub usage: Usage,
     /// The generated tokens, after the prompt's if it is echoed.

@@ -68,14 +68,20 @@ fn whole(response: &Json, origin: Origin) -> Parsed<Answer> {
     let usage = Usage {
         prompt: response["usage"]["input_tokens"].integer(),
         completion: response["usage"]["output_tokens"].integer(),
+        reasoning: response["usage"]["output_tokens_details"]["reasoning_tokens"].integer(),
         ..Usage::default()
     };
+    let is_vllm = response
+        .get("kv_transfer_params")
+        .or(response.get("output_messages"))
+        .is_some();
     let choice = Choice {
         text: Some(contents.iter().filter_map(|content| content["text"].text()).collect()),
         diverted: !items.iter().all(is_message),
         finish_reason: Some(if is_cut_by_length { "length" } else { "stop" }.into()),
         is_cumulative: true,
-        counts_hidden_tokens: true,
+        counts_hidden_tokens: !is_vllm,
+        lists_fragments: is_vllm,
         output: lists::records(OUTPUT, entries, origin)?,
         usage,
         ..Choice::default()

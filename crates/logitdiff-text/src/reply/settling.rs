@@ -1,5 +1,6 @@
 //! What can only be told of a reply once all of its events are together.
 
+use super::gemini::is_gemini_list;
 use super::latin1;
 use super::model::{Answer, List, Shape};
 
@@ -9,7 +10,7 @@ pub fn settle(answer: &mut Answer) {
         if list.may_be_latin1 {
             latin1::read_fragments(list, choice.text.as_deref());
         }
-        if list.shape == Shape::Records {
+        if list.shape == Shape::Records && !is_gemini_list(list) {
             unscore_drafted(list);
         }
     }

@@ -9,7 +9,7 @@ mod lists;
 pub(super) mod names;
 mod padded;
 mod ragged;
-mod top;
+pub(super) mod top;
 
 use self::activations::States;
 use self::inputs::counts;
@@ -17,7 +17,7 @@ use self::names::Views;
 use super::joining::append;
 use super::options::ReadOptions;
 use super::version::take_format;
-use crate::run::{Batch, HOLDS_VECTORS, Run, Sequence};
+use crate::run::{Batch, HOLDS_RANKS, HOLDS_VECTORS, Run, Sequence};
 use logitdiff_files::tensor::{Tensor, Tensors};
 use logitdiff_files::{Error, Result};
 
@@ -76,6 +76,11 @@ fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
         run.notes.extend(names::note_on_ignored(&unused.collect(), &[scores]));
         run.notes.extend(names::note_on_ignored(&items[0], &[scores]));
         return Ok(());
+    }
+    if let Some(completed) = top::with_ranks_as_values(views)? {
+        let (key, value) = HOLDS_RANKS;
+        run.provenance.insert(key.to_owned(), value.to_owned());
+        return assemble(&completed, chosen, run);
     }
     if let Some(names) = top::find(views).filter(|_| chosen.is_none() && !names::has_whole_rows(views)) {
         run.notes

@@ -6,7 +6,7 @@ use crate::run::OwnState;
 use logitdiff_files::tensor::{Element, Tensor};
 use logitdiff_files::{Error, Result};
 
-pub const TOKEN_IDS: &[&str] = &["input_ids", "tokens", "token_ids", "ids"];
+pub const TOKEN_IDS: &[&str] = &["input_ids", "tokens", "token_ids", "ids", "reference_tokens"];
 pub const MASK: &[&str] = &["attention_mask", "mask"];
 /// In an encoder-decoder, these two are the scores' own tokens and mask.
 pub const DECODER_IDS: &[&str] = &["decoder_input_ids"];

@@ -31,6 +31,32 @@ pub fn find(views: &Views) -> Option<Names<'_>> {
     })
 }
 
+/// Whether `name` is that of the likeliest tokens' ids, such as `topk_ids` or `top5_tokens`.
+pub fn is_ids(name: &str) -> bool {
+    let Some((depth, ending)) = name.strip_prefix("top").and_then(|rest| rest.split_once('_')) else {
+        return false;
+    };
+    let is_depth = depth == "k" || depth.bytes().all(|byte| byte.is_ascii_digit());
+    is_depth && IDS.contains(&ending.trim_start_matches("k_"))
+}
+
+/// Where the likeliest tokens' ids are all that a run holds, returns its tensors with values for them. The values only
+/// keep the order, and are never compared.
+pub fn with_ranks_as_values(views: &Views) -> Result<Option<Views>> {
+    let has_floats = views.values().any(|view| view.float_type().is_ok());
+    let Some((_, ids)) = views.iter().find(|(name, _)| !has_floats && is_ids(name)) else {
+        return Ok(None);
+    };
+    let depth = ids.shape().last().copied().unwrap_or(1);
+    let values: Vec<f32> = (0..ids.count()).map(|index| -1.0 - (index % depth) as f32).collect();
+    let values = Tensor::from_native("ranks", Arc::new(values), Element::Float(Dtype::F32), ids.shape())?;
+    let mut completed = views.clone();
+    completed.retain(|name, _| !is_ids(name));
+    completed.insert("topk_ids".to_owned(), ids.clone());
+    completed.insert("topk_values".to_owned(), values);
+    Ok(Some(completed))
+}
+
 /// The ids as floats, so that they can be laid out in sequences just as the values are.
 pub fn ids_as_floats(views: &Views, names: &Names) -> Result<Tensor> {
     let (ids, values) = (&views[names.ids], &views[names.values]);

@@ -6,7 +6,9 @@ mod refusals;
 mod request;
 
 use logitdiff_text::json::Json;
-use logitdiff_text::reply::{Answer, Choice, add_event, error_message, frame_body, is_response, read_frame, settle};
+use logitdiff_text::reply::{
+    Answer, Choice, add_event, error_message, frame_body, is_gemini, is_response, read_frame, settle,
+};
 
 use self::completion::{Completion, LEFT_OUT_DRAFTED};
 use self::refusals::server_error;
@@ -28,7 +30,7 @@ pub fn matches(record: &Json) -> bool {
     let reply = frame_body(record);
     let first_logprob = reply["logprobs"].each().next();
     let is_our_own_line = first_logprob.is_some_and(|first| first.is_null() || first.number().is_some());
-    let is_marked = !reply.any_of(&MARKS).is_null() || is_response(reply);
+    let is_marked = !reply.any_of(&MARKS).is_null() || is_response(reply) || is_gemini(reply);
     !is_our_own_line && (is_marked || error_message(reply).is_some())
 }
 

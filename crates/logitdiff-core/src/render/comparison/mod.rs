@@ -27,7 +27,7 @@ pub fn outline(report: &Contents, depth: Depth) -> Outline {
         notes: body.notes.clone(),
     };
     if depth == Depth::Whole || body.opinion.verdict != Verdict::Identical {
-        outline.picture = sparkline(report);
+        outline.picture = body.metrics.error.as_ref().and_then(|_| sparkline(report));
         outline.figures = Some(tables::figures(body));
     }
     if let Some(table) = tables::worst_positions(body, depth) {

@@ -12,6 +12,14 @@ const LONGEST_TOKEN: usize = 14;
 /// A header, then a row for each figure: its name, the candidate's value and the noise's.
 pub fn figures(body: &Body) -> Table {
     let (metrics, floor) = (&body.metrics, &body.floor);
+    // No error is measured where a side holds only the order of its likeliest tokens.
+    if let (None, Some(best), Some(top)) = (&metrics.error, &metrics.top1, &metrics.top_k) {
+        return table(vec![
+            [count(metrics.positions, "position"), "candidate".to_owned()],
+            ["same top token".to_owned(), percent(best.agreement)],
+            [format!("shared among the top {}", top.k), percent(top.overlap)],
+        ]);
+    }
     let origin = if floor.measured { "baseline" } else { "assumed" };
     let mut rows = vec![[
         count(metrics.positions, "position"),

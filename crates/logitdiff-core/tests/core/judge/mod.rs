@@ -4,6 +4,7 @@ mod alignment;
 mod bugs;
 mod earned;
 mod golden;
+mod growth;
 mod guards;
 mod layers;
 mod noise;

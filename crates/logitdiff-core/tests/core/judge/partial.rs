@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use logitdiff_core::internal::{Logprob, Scores};
-use logitdiff_core::{Report, Run, compare};
+use logitdiff_core::{Precision, Report, Run, compare};
 use serde_json::json;
 
 use super::simulation::*;
@@ -117,6 +117,53 @@ fn a_wide_flip_is_a_disagreement_that_the_top_n_rule_passes() {
     assert_eq!(json(&report)["partings"][0]["kind"], "disagreement");
     assert_verdict(&generations(2.0, json!({ "top_n": 5 })), "noise");
     assert_verdict(&generations(30.0, json!({ "top_n": 5 })), "diverged");
+}
+
+/// Each side is all but certain of its own token, and lists no other.
+#[test]
+fn lists_that_share_no_token_are_a_gross_difference() {
+    let certain = |run, token: u32| {
+        let mut run = with_rows(run, |_, position, row| {
+            if position == 5 {
+                (row.top, row.actual) = (vec![(token, -0.001)], Some(Logprob::Exact(-0.001)));
+            }
+        });
+        run.sequences[0].tokens.as_mut().unwrap()[6] = token;
+        run
+    };
+    let sides = [600, 601].map(|token| certain(generation(32, 0, None), token));
+    let report = compare(&sides[0], &sides[1], &[], &options(json!({ "precision": "fp8" }))).unwrap();
+    assert_verdict(&report, "diverged");
+    assert!(
+        text(&report).contains("neither run lists the other's token"),
+        "{report}"
+    );
+}
+
+#[test]
+fn the_offset_of_a_softmax_in_fp32_is_no_error() {
+    let trial = Trial::new(3, Precision::Fp32);
+    let judge = |k: usize, offset: f32| {
+        let raised = with_rows(trial.correct.top(k), |_, _, row| add_to_logprobs(row, offset));
+        trial.judge_runs(&raised, &trial.baseline)
+    };
+    assert_verdict(&judge(20, 3e-4), "noise");
+    assert_verdict(&judge(20, 5e-3), "diverged");
+    assert_in_doubt(&judge(0, 3e-4), "softmax that sums in fp32");
+    assert_verdict(&judge(0, 5e-3), "diverged");
+}
+
+#[test]
+fn a_server_that_leads_a_model_is_held_to_what_it_was_asked_for() {
+    let judge = |length, rank| {
+        let mut candidate = generation(length, rank, Some("Ollama"));
+        candidate.provenance.insert("greedy_tokens".into(), "32".into());
+        let reference = generation(length, rank, None);
+        compare(&reference, &candidate, &[], &options(json!({ "precision": "fp16" }))).unwrap()
+    };
+    assert!(judge(32, 0).verdict().passes());
+    assert_in_doubt(&judge(32, 3), "asked for its likeliest tokens");
+    assert_in_doubt(&judge(2, 0), "asked for 32 tokens");
 }
 
 /// A greedy generation of 32 tokens after a prompt that is not scored. At position 5 it takes the token of this rank.

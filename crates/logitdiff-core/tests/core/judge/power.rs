@@ -2,7 +2,7 @@ use logitdiff_core::{Precision, Report, Verdict};
 
 use super::simulation::*;
 
-/// Faults planted in the logits themselves are missed at half the reported size, and caught at twice that.
+/// Faults planted in the logits themselves are caught at twice the reported size, and missed at a quarter of it.
 fn assert_limits_hold(correct: &Logits, judge: impl Fn(&Logits) -> Report) {
     let report = judge(correct);
     assert_verdict(&report, "noise");
@@ -17,9 +17,9 @@ fn assert_limits_hold(correct: &Logits, judge: impl Fn(&Logits) -> Report) {
     for key in ["extra_error", "one_position", "temperature"] {
         let limit = json(&report)["power"][key].as_f64().unwrap() as f32;
         assert_ne!(
-            judge(&planted(key, limit / 2.0)).verdict(),
+            judge(&planted(key, limit / 4.0)).verdict(),
             Verdict::Diverged,
-            "half of {key} {limit}"
+            "a quarter of {key} {limit}"
         );
         assert_eq!(
             judge(&planted(key, limit * 2.0)).verdict(),
@@ -55,6 +55,46 @@ fn detection_limits_hold_for_top_logprobs() {
         .unwrap()
     };
     assert_limits_hold(&trial.correct, judge);
+}
+
+/// Whatever the runs hold, and also where the candidate is quiet or in part identical.
+#[test]
+fn twice_what_a_pass_would_have_caught_is_caught() {
+    let mut promises = 0;
+    for seed in 0..36 {
+        let mut random = Random(seed + 40);
+        let top = [None, Some(20), Some(5)][seed as usize % 3];
+        let run = |logits: &Logits| top.map_or_else(|| logits.run(), |k| logits.top(k));
+        let reference = Logits::new(seed, &[80, 40, 24], 300);
+        let noisy = reference.noisy(seed + 100, [1.0, 0.3][seed as usize / 3 % 2] * BF16_NOISE);
+        let identical_until = [0, 0, 30][seed as usize / 6 % 3];
+        let correct = reference.or(&noisy, |_, position| position < identical_until);
+        let baselines = Vec::from_iter((seed < 18).then(|| run(&reference.noisy(seed + 200, BF16_NOISE))));
+        let judge = |candidate: &Logits| {
+            logitdiff_core::compare(&run(&reference), &run(candidate), &baselines, &at(Precision::Bf16)).unwrap()
+        };
+        let power = json(&judge(&correct))["power"].clone();
+        let place = (0, 1 + (random.uniform() * 78.0) as usize);
+        for key in ["extra_error", "one_position", "temperature"] {
+            let Some(promised) = power[key].as_f64() else { continue };
+            let size = 2.0 * promised as f32;
+            let wrong = match key {
+                "extra_error" => correct.plus(seed, |_, _, _| size),
+                "one_position" => correct.plus(seed, |sequence, position, _| {
+                    size * f32::from((sequence, position) == place)
+                }),
+                _ => correct.map(|value| value * (1.0 + size)),
+            };
+            let report = judge(&wrong);
+            assert_eq!(
+                report.verdict(),
+                Verdict::Diverged,
+                "seed {seed}, {key} {size}: {report}"
+            );
+            promises += 1;
+        }
+    }
+    assert!(promises > 100, "{promises}");
 }
 
 #[test]

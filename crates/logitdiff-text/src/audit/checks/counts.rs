@@ -120,6 +120,20 @@ pub fn against_usage(subject: &Subject, findings: &mut Vec<Finding>) {
     }
 }
 
+/// A client that reads only the deltas of a stream must get every entry that its last event holds.
+pub fn against_stream(subject: &Subject, findings: &mut Vec<Finding>) {
+    let rows = &subject.list.rows;
+    let Some(streamed) = &subject.choice.streamed_logprobs else {
+        return;
+    };
+    if subject.part == Part::Output && streamed.len() != rows.len() {
+        let pairs = streamed.iter().zip(rows);
+        let alike = pairs.take_while(|(logprob, row)| **logprob == row.own.logprob).count();
+        let message = "the stream's deltas hold another number of entries than its last event";
+        findings.push(Finding::error("count", alike, message).showing(rows.len(), streamed.len()));
+    }
+}
+
 /// Whether the list is one short of the prompt, as it is where a server hides the BOS token that it added.
 pub fn may_hide_bos(subject: &Subject) -> bool {
     !matches!(subject.sent_prompt(), Some(Prompt::Ids(_)))
@@ -180,6 +194,7 @@ fn allowed_shortfall(subject: &Subject) -> (usize, usize) {
         .list
         .rows
         .iter()
+        .filter(|_| !choice.lists_fragments)
         .filter_map(|row| row.own.bytes.as_deref())
         .map(continuation_bytes)
         .sum();
@@ -193,6 +208,8 @@ fn allowed_shortfall(subject: &Subject) -> (usize, usize) {
     let stop_string = choice.stopped() && subject.request.is_none_or(|request| request.has_stop_strings);
     let doubtful = match subject.list.shape {
         _ if stop_string || choice.diverted => usize::MAX,
+        // Tokens that a parser took out may be missing from any text, but fragments only from one that is not ASCII.
+        Shape::Records if choice.lists_fragments && !text.is_ascii() => 0,
         Shape::Records => TOKENS_OF_A_CUT_CHARACTER,
         _ => usize::from(may_hide_bos(subject)),
     };

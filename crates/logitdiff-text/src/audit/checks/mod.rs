@@ -18,9 +18,10 @@ use crate::vocabulary::Vocabulary;
 type Check = fn(&Subject, &mut Vec<Finding>);
 
 /// Causes come before their effects, since an entry's first finding is the one that people read.
-const CHECKS: [Check; 10] = [
+const CHECKS: [Check; 11] = [
     counts::against_request,
     counts::against_usage,
+    counts::against_stream,
     values::nulls,
     values::ranges,
     strings::against_bytes,
