@@ -19,7 +19,7 @@ const ENOUGH_TOKENS: usize = 256;
 /// So many responses are searched for a shift of their own.
 const ENOUGH_RESPONSES: usize = 64;
 /// The distance at these shifts is that of two different tokens.
-const NEIGHBOURS: [i64; 4] = [1, -1, 2, -2];
+const NEAREST_SHIFTS: [i64; 4] = [1, -1, 2, -2];
 
 pub fn shifted(batch: &Batch, responses: &[usize]) -> Option<Fault> {
     let mut differing: Vec<&Response> = Vec::new();
@@ -67,7 +67,7 @@ pub fn shifted_by_sequence(batch: &Batch) -> Option<Fault> {
 
 /// Whether the sides differ about as much as two different tokens do. No precision explains that.
 pub fn are_unrelated(batch: &Batch, responses: &[usize]) -> bool {
-    let from_neighbours = NEIGHBOURS.map(|shift| distance(batch, responses, shift).mean());
+    let from_neighbours = NEAREST_SHIFTS.map(|shift| distance(batch, responses, shift).mean());
     match stats::mean(from_neighbours) {
         Some(unrelated) => distance(batch, responses, 0).mean() > limits::UNRELATED_SHARE * unrelated,
         None => false,

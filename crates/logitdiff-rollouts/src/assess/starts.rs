@@ -17,12 +17,12 @@ use logitdiff_core::internal::stats::Tally;
 
 /// The first few tokens of the responses, against their second halves. Position 0 is left to the test of columns.
 pub fn fading(errors: &Errors) -> Option<Fault> {
-    const START: u32 = limits::SHORTEST_STRETCH as u32;
+    let start_length = limits::SHORTEST_STRETCH as u32;
     let (mut early, mut late) = (Tally::default(), Tally::default());
     for (index, response) in errors.batch.responses.iter().enumerate() {
-        let second_half = (response.tokens.len() as u32 / 2).max(2 * START);
+        let second_half = (response.tokens.len() as u32 / 2).max(2 * start_length);
         for (place, log_error) in errors.along(index, 0..) {
-            if (1..=START).contains(&place) {
+            if (1..=start_length).contains(&place) {
                 early.add(log_error);
             } else if place >= second_half {
                 late.add(log_error);
