@@ -54,11 +54,11 @@ SETTINGS = {
 }
 
 
-def tiny_config(kind):
-    return _shrunk(transformers.CONFIG_MAPPING[kind]())
+def tiny_config(kind, **more):
+    return _shrunk(transformers.CONFIG_MAPPING[kind](), **more)
 
 
-def _shrunk(config):
+def _shrunk(config, **more):
     kind, known = type(config), inspect.signature(type(config).__init__).parameters
     settings = {name: size for size, names in SIZES for name in names.split() if name in known}
     is_derived = {name for name in settings if known[name].default is None and name not in NEVER_DERIVED}
@@ -70,7 +70,9 @@ def _shrunk(config):
     for name in config.sub_configs:
         if getattr(config, name, None) is not None:
             settings[name] = _shrunk(getattr(config, name)).to_dict()
-    return kind(**settings | SETTINGS.get(config.model_type, {}))
+    if "num_key_value_heads" not in known:
+        more.pop("num_key_value_heads", None)
+    return kind(**settings | SETTINGS.get(config.model_type, {}) | more)
 
 
 def save_tiny(config, folder, loader=AutoModelForCausalLM):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import logitdiff
-from policies import batch
+from policies import at, batch, log_softmax
 
 SHAPE = (48, 128)
 SEQUENCE, POSITION = np.indices(SHAPE)
@@ -143,3 +143,36 @@ def test_wrong_tokens_are_not_taken_for_the_best_token(share):
     sides = batch(SHAPE)
     report = judge(sides | {"trainer": sides["trainer"] - 8 * struck(0, share)})
     assert "likeliest token" not in str(report)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sequences_whose_noise_varies_without_a_gap_pass(seed):
+    noise = 0.02 * np.random.default_rng(seed).lognormal(0, 0.7, (SHAPE[0], 1))
+    assert judge(batch(SHAPE, seed, noise=noise)).passed
+
+
+def test_half_of_a_few_sequences_are_wrong():
+    sides = batch((8, 256), noise=np.repeat([0.015, 0.09], 4)[:, None])
+    assert judge(sides, mask=np.ones((8, 256))).verdict == "diverged"
+
+
+def test_no_tail_excuses_a_stand_in_for_minus_infinity():
+    sides = batch(SHAPE, noise=0.02, tail=1)
+    assert judge(sides).passed
+    sides["trainer"][3, 50] -= 120
+    assert judge(sides).verdict == "diverged"
+
+
+def test_a_far_temperature_is_named_and_a_gross_bug_is_not_taken_for_a_setting():
+    def gross(logprobs):
+        return log_softmax(0.3 * logprobs + 2 * np.random.default_rng(0).standard_normal(logprobs.shape))
+
+    assert judge(batch(SHAPE, scores=at(3))).findings[0]["pattern"] == "scaled"
+    assert judge(batch(SHAPE, scores=gross)).findings[0]["pattern"] == "uniform"
+
+
+@pytest.mark.parametrize("noises", [[0.03] * 5 + [0.015] + [0.03] * 3, [0.016, 0.021, *np.geomspace(0.021, 0.05, 31)]])
+def test_one_quiet_step_does_not_set_the_limit_for_later_ones(noises, tmp_path):
+    for step, noise in enumerate(noises):
+        np.savez(tmp_path / f"step_{step}.npz", **batch((24, 64), step, noise), mask=np.ones((24, 64)))
+    assert logitdiff.rollouts(tmp_path).passed

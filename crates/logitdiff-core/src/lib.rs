@@ -95,7 +95,7 @@ pub mod internal {
     pub mod judge {
         pub use crate::judge::{
             Evidence, Judgement, Logprobs, Place, Point, Reading, Sample, Skew, SkewCause, Skewed, Test, TestSettings,
-            judge, tail_reach, test_sampled, z_among,
+            judge, tail_reach, test_sampled,
         };
     }
 

@@ -1,8 +1,6 @@
 //! The numbers that decide the verdict on an RL batch, with their evidence. Those that a comparison uses too come from
 //! the core.
 
-use std::ops::RangeInclusive;
-
 pub use logitdiff_core::internal::limits::{
     CLEAR_STEP, CORRELATED_POSITIONS, FEW_POSITIONS, FEWEST_MATCHED_LOGPROBS, FEWEST_MATCHED_ROWS, FP32_ROOM,
     LIKELY_SURPRISE, LOWEST_OWN_LEVEL, MARGINS, MEASURED, NEAR_CERTAIN_REST, OWN_STRETCH_ROOM, RARE_SURPRISE,
@@ -15,14 +13,9 @@ pub const LOUDEST_HEALTHY_K3: f32 = 0.025;
 pub const FEWEST_SAMPLED_TOKENS: usize = 32;
 /// A token's error is softened by this quantile of the batch's errors, which lies in its clean part if any does.
 pub const SOFTENING_QUANTILE: f32 = 0.3;
-/// How much sequences differ in a healthy batch is read off these quantiles of their levels, which lie this many
-/// deviations apart in normal noise.
-pub const QUIET_SEQUENCE_QUANTILES: RangeInclusive<f32> = 0.05..=0.3;
-pub const QUIET_SEQUENCE_DEVIATIONS: f32 = 1.12;
 /// Two groups of sequences are apart where their means differ by this many deviations within them. Of simulated normal
 /// levels, 16 are cut that far apart twice in 100,000 times, and more of them still less often.
 pub const GROUP_SEPARATION: f32 = 8.0;
-pub const FEWEST_GROUPED_SEQUENCES: usize = 16;
 /// Another step or rank has other prompts than its baseline, so every room is this much wider.
 pub const OTHER_PROMPTS_ROOM: f32 = 1.25;
 /// A step's baseline is this many sound steps before it. So that a slow rise cannot hide, it is also held against the

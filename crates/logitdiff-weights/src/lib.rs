@@ -10,8 +10,10 @@
 //!
 //! | module | does |
 //! | --- | --- |
-//! | `checkpoint` | opens each side's files and settings, and decodes quantised values when they are asked for |
-//! | `pairing` | finds each of the reference's tensors in the candidate by its values, so that names need no map; it may be transposed, fused with others or reordered |
+//! | `architectures` | says what llama.cpp's converter does to each architecture |
+//! | `settings` | reads config.json and GGUF's metadata, with their defaults, and compares them |
+//! | `checkpoint` | opens each side's files, and decodes quantised values when they are asked for |
+//! | `pairing` | says where each of the reference's tensors must lie in the candidate, by its name or, in a port, by its siblings' values |
 //! | `measure` | streams each pair of tensors, and keeps a few sums of it |
 //! | `assess` | judges each pair by those sums, and then the whole checkpoint |
 //! | `report` | puts the result into words, JSON and the other forms |
@@ -24,6 +26,7 @@
 //!
 //! This crate serves the `logitdiff` command and its Python package. Its API may change in any release.
 
+mod architectures;
 mod assess;
 mod checkpoint;
 mod export;
@@ -32,6 +35,7 @@ mod limits;
 mod measure;
 mod pairing;
 mod report;
+mod settings;
 
 pub use checkpoint::files_of;
 pub use flow::{Checked, check_weights};

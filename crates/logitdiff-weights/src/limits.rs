@@ -25,6 +25,17 @@ pub const ROW_ROOM: f64 = 4.0;
 pub const SHORTEST_JUDGED_ROW: usize = 128;
 /// An importance matrix lets a quantiser give up single values, so such a row must also be off by this share.
 pub const LEAST_ROW_ERROR: f64 = 0.4;
+/// In any format, a row of at least so many values is lost where its error is this share of its values, and this many
+/// times the format's.
+pub const SHORTEST_LOST_ROW: usize = 32;
+pub const LOST_ROW_ERROR: f64 = 0.95;
+pub const LOST_ROW_ROOM: f64 = 2.0;
+/// Rounding's errors have no common direction, so their mean stays under this share of their RMS.
+pub const OFFSET_SHARE: f64 = 0.3;
+/// Nor do those of neighbours. The means of runs of so many hold a 32nd of rounding's squared error, and nearly all
+/// of what a wrong zero point adds.
+pub const RUN_OF_NEIGHBOURS: usize = 32;
+pub const RUNS_SHARE: f64 = 0.5;
 /// A tensor's factor may depart from 1 by this many times the square of its format's error, and this share of that
 /// error.
 pub const SLOPE_ROOM: f64 = 1.5;

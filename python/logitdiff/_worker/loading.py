@@ -19,6 +19,8 @@ from .architecture import loader_for
 if TYPE_CHECKING:
     import torch
 
+_SCALES_OF_WEIGHTS = ("_scale_inv", "weight_scale", "_proj_scale")
+
 
 def tokenize(request: Tokenize) -> list[list[int]]:
     model = request.model
@@ -54,6 +56,8 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -
     # The kernel that runs all experts at once has no fp64.
     if dtype == torch.float64 and hasattr(transformers.PreTrainedModel, "set_experts_implementation"):
         options["experts_implementation"] = "eager"
+    if dtype in (torch.float32, torch.float64) and _ask_to_dequantise(config):
+        options["config"] = config
     with _no_progress_bars_in_a_log():
         loader = loader_for(config, outputs, model.trust_remote_code)
         loaded, loading = _from_pretrained(loader, model, "the model", folder, **options)
@@ -63,6 +67,11 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -
             "so they would be random",
             "Give a whole checkpoint. For a model with no head, save its output as `last_hidden_state`.",
         )
+    if scales := sorted(name for name in loading["unexpected_keys"] if name.endswith(_SCALES_OF_WEIGHTS)):
+        raise refusal(
+            f"transformers loads this model's quantised weights without their scales, such as {scales[0]}",
+            "Give the model that it was quantised from, and this one as the checkpoint.",
+        )
     if model.adapter:
         with explaining(f"load the adapter {model.adapter}", "Check that it is a PEFT adapter for this model."):
             loaded.load_adapter(model.adapter)
@@ -70,6 +79,15 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -
         with explaining(f"move the model to {device}", "Choose another device, as in device=cpu."):
             loaded.to(device)
     return loaded.eval()
+
+
+def _ask_to_dequantise(config: Any) -> bool:
+    """A GPU would keep these formats, with scales that only its kernels apply. A reference needs the weights' values."""
+    settings = getattr(config, "quantization_config", None)
+    if not isinstance(settings, dict) or settings.get("quant_method") not in ("fp8", "mxfp4"):
+        return False
+    settings["dequantize"] = True
+    return True
 
 
 def _from_pretrained(loader: Any, model: Model, what: str, folder: str | None = None, **options: Any) -> Any:

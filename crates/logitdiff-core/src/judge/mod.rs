@@ -64,6 +64,5 @@ pub use judgement::{ChannelSummary, Judgement, judge};
 pub use power::{PlantedFault, Power, power};
 pub use reading::{Channel, Reading, peak_factor};
 pub use sample::{Point, Sample, TestSettings, TopSlope};
-pub use series::z_among;
 pub use skew::{Logprobs, Skew, SkewCause, Skewed, test_sampled};
 pub use tail::tail_reach;

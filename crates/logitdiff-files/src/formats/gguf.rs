@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::damage::damaged;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fields::Fields;
+use crate::json::float;
 use crate::limits;
 use crate::storage::Source;
 use crate::tensor::{Element, Tensor, Tensors};
@@ -12,6 +15,8 @@ use crate::tensor::{Element, Tensor, Tensors};
 const DEFAULT_ALIGNMENT: u32 = 32;
 const STRING: u64 = 8;
 const ARRAY: u64 = 9;
+/// A setting has a value for each layer at most. Longer lists are the tokenizer's.
+const LONGEST_KEPT_LIST: u64 = 4096;
 
 pub fn matches(head: &[u8]) -> bool {
     head.starts_with(b"GGUF")
@@ -20,8 +25,8 @@ pub fn matches(head: &[u8]) -> bool {
 /// A file's header.
 pub struct Gguf {
     pub source: Source,
-    /// Its single values, as text. Lists are left out.
-    pub metadata: BTreeMap<String, String>,
+    /// Long lists are left out.
+    pub metadata: BTreeMap<String, Value>,
     pub entries: Vec<Entry>,
 }
 
@@ -43,6 +48,7 @@ impl Entry {
             27 => "int64",
             28 => "float64",
             30 => "bfloat16",
+            43 => "float8_e4m3fn",
             _ => "quantised",
         })
     }
@@ -68,14 +74,20 @@ impl Gguf {
         let mut metadata = BTreeMap::new();
         for _ in 0..key_count {
             let key = string(&mut fields)?;
-            metadata.extend(value(&mut fields)?.map(|value| (key, value)));
+            let value = match fields.unsigned(4)? {
+                ARRAY => list(&mut fields)?,
+                kind => Some(single_value(&mut fields, kind)?),
+            };
+            if let Some(value) = value {
+                metadata.insert(key, value);
+            }
         }
         let mut entries = (0..tensor_count)
             .map(|_| entry(&mut fields))
             .collect::<Result<Vec<_>>>()?;
         let stated = metadata
             .get("general.alignment")
-            .and_then(|text| text.parse::<u32>().ok());
+            .and_then(|value| u32::try_from(value.as_u64()?).ok());
         let data = fields
             .position()
             .next_multiple_of(stated.unwrap_or(DEFAULT_ALIGNMENT).max(1).into());
@@ -90,25 +102,46 @@ impl Gguf {
     }
 }
 
-/// None for a list.
-fn value(fields: &mut Fields) -> Result<Option<String>> {
-    Ok(Some(match fields.unsigned(4)? {
-        0 => fields.unsigned(1)?.to_string(),
-        2 => fields.unsigned(2)?.to_string(),
-        4 => fields.unsigned(4)?.to_string(),
-        5 => i32::from_le_bytes(fields.array()?).to_string(),
-        6 => f32::from_le_bytes(fields.array()?).to_string(),
-        7 => (fields.unsigned(1)? != 0).to_string(),
-        10 => fields.unsigned(8)?.to_string(),
-        11 => i64::from_le_bytes(fields.array()?).to_string(),
-        12 => f64::from_le_bytes(fields.array()?).to_string(),
-        STRING => string(fields)?,
-        ARRAY => {
-            let (kind, length) = (fields.unsigned(4)?, fields.unsigned(8)?);
-            return skip_values(fields, kind, length).map(|()| None);
-        }
-        kind => return skip_values(fields, kind, 1).map(|()| None),
-    }))
+fn single_value(fields: &mut Fields, kind: u64) -> Result<Value> {
+    Ok(match kind {
+        0 => fields.unsigned(1)?.into(),
+        1 => i8::from_le_bytes(fields.array()?).into(),
+        2 => fields.unsigned(2)?.into(),
+        3 => i16::from_le_bytes(fields.array()?).into(),
+        4 => fields.unsigned(4)?.into(),
+        5 => i32::from_le_bytes(fields.array()?).into(),
+        // Through its shortest digits, so that 1e-5 stays 1e-5.
+        6 => float(
+            f32::from_le_bytes(fields.array()?)
+                .to_string()
+                .parse()
+                .unwrap_or(f64::NAN),
+        ),
+        7 => (fields.unsigned(1)? != 0).into(),
+        STRING => string(fields)?.into(),
+        10 => fields.unsigned(8)?.into(),
+        11 => i64::from_le_bytes(fields.array()?).into(),
+        12 => float(f64::from_le_bytes(fields.array()?)),
+        _ => return Err(unknown_type(kind)),
+    })
+}
+
+/// None for one that is too long to keep.
+fn list(fields: &mut Fields) -> Result<Option<Value>> {
+    let (kind, length) = (fields.unsigned(4)?, fields.unsigned(8)?);
+    if length > LONGEST_KEPT_LIST {
+        skip_values(fields, kind, length)?;
+        return Ok(None);
+    }
+    let mut values = Vec::new();
+    for _ in 0..length {
+        values.push(single_value(fields, kind)?);
+    }
+    Ok(Some(values.into()))
+}
+
+fn unknown_type(kind: u64) -> Error {
+    damaged("GGUF header", format!("a value is of the unknown type {kind}"))
 }
 
 fn skip_values(fields: &mut Fields, kind: u64, count: u64) -> Result<()> {
@@ -118,7 +151,7 @@ fn skip_values(fields: &mut Fields, kind: u64, count: u64) -> Result<()> {
         4..=6 => 4,
         10..=12 => 8,
         STRING => return (0..count).try_for_each(|_| string(fields).map(drop)),
-        _ => return Err(damaged("GGUF header", format!("a value is of the unknown type {kind}"))),
+        _ => return Err(unknown_type(kind)),
     };
     fields.skip(count.saturating_mul(size))
 }

@@ -60,16 +60,14 @@ impl Tensor {
         Ok(())
     }
 
-    /// Of a matrix of 32-bit integers, with every bit kept.
+    /// Of a matrix of bytes or of 32-bit integers, with every bit kept.
     pub fn block_of_words(&self, rows: Range<usize>, columns: Range<usize>) -> Result<Vec<u32>> {
         let mut bytes = Vec::new();
         self.narrowed(rows, columns).read_packed(&mut bytes)?;
-        Ok(bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&word| u32::from_ne_bytes(word))
-            .collect())
+        if self.element.size() == 1 {
+            return Ok(bytes.into_iter().map(u32::from).collect());
+        }
+        Ok(bytes.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect())
     }
 
     fn narrowed(&self, rows: Range<usize>, columns: Range<usize>) -> Self {

@@ -52,6 +52,8 @@ impl Element {
             "bool" => Self::Bool,
             "float8_e4m3fn" | "float8_E4M3" => Self::Fp8 { is_wide: false },
             "float8_e5m2" | "float8_E5M2" => Self::Fp8 { is_wide: true },
+            // A bare exponent, which other files store as a byte. Only a scale has this type.
+            "float8_e8m0fnu" | "float8_E8M0" => Self::Uint(1),
             _ if name.starts_with("float8") => Self::Unreadable("float8"),
             _ => Self::Unreadable("an unknown type"),
         }
@@ -91,16 +93,6 @@ impl Element {
             Self::Fp8 { is_wide: false } => F8E4M3::from_bits(bits as u8).to_f64(),
             Self::Fp8 { is_wide: true } => F8E5M2::from_bits(bits as u8).to_f64(),
             Self::Unreadable(_) => f64::NAN,
-        }
-    }
-
-    /// For a float of 8 bits, the gap between a value and its neighbours.
-    pub fn fp8_step(self, value: f32) -> Option<f32> {
-        let binade = f32::from_bits(value.to_bits() & f32::INFINITY.to_bits());
-        match self {
-            Self::Fp8 { is_wide: false } => Some(binade.max(1.0 / 64.0) / 8.0),
-            Self::Fp8 { is_wide: true } => Some(binade.max(1.0 / 16384.0) / 4.0),
-            _ => None,
         }
     }
 }

@@ -41,9 +41,6 @@ fn worse_group(errors: &Errors) -> Option<(f32, Part)> {
             levels.push((response, level.mean()));
         }
     }
-    if levels.len() < limits::FEWEST_GROUPED_SEQUENCES {
-        return None;
-    }
     levels.sort_by(|(_, a), (_, b)| a.total_cmp(b));
     let columns: Vec<Tally> = levels.iter().map(|&(_, level)| Tally::from_iter([level])).collect();
     let cut = stats::best_split(&columns)?.index;

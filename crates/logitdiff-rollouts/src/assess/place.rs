@@ -6,7 +6,7 @@ use super::part::{Axis, Part};
 use super::screened::Screened;
 use super::size;
 use crate::limits;
-use logitdiff_core::internal::judge::{Judgement, Place, TestSettings, judge, z_among};
+use logitdiff_core::internal::judge::{Judgement, Place, TestSettings, judge};
 use logitdiff_core::internal::locate::{CleanErrors, ColumnUnit, find_step};
 use logitdiff_core::internal::stats::{self, Tally};
 
@@ -19,7 +19,7 @@ pub fn loud_part(errors: &Errors, least_level: f32) -> Option<(Fault, Part)> {
     let all: Vec<usize> = (0..errors.levels.len()).collect();
     let settings = TestSettings {
         judges_size: false,
-        ..size::settings(room_for_sequences(errors))
+        ..size::settings(1.0)
     };
     let screened = Screened::new(errors, &all);
     let judgement = judge(&screened.sample(least_level, settings));
@@ -44,23 +44,6 @@ pub fn loud_part(errors: &Errors, least_level: f32) -> Option<(Fault, Part)> {
             .or_else(|| search.onset(&loud))
             .unwrap_or_else(|| search.rest(all)),
     )
-}
-
-/// Texts differ in their noise, and the loudest of many lies far out. The quiet ones show how far, as a fault cannot
-/// have put them there.
-fn room_for_sequences(errors: &Errors) -> f32 {
-    let long_enough = errors
-        .levels
-        .iter()
-        .filter(|level| level.count >= limits::SHORTEST_STRETCH);
-    let levels: Vec<f32> = long_enough.map(|level| level.mean()).collect();
-    if levels.len() < limits::FEW_POSITIONS {
-        return 1.0;
-    }
-    let quantile = |&share: &f32| stats::quantile(levels.iter().copied(), share).unwrap_or(0.0);
-    let gap = quantile(limits::QUIET_SEQUENCE_QUANTILES.end()) - quantile(limits::QUIET_SEQUENCE_QUANTILES.start());
-    let reach = z_among(levels.len()) * gap / limits::QUIET_SEQUENCE_DEVIATIONS;
-    (reach.exp() / limits::OWN_STRETCH_ROOM).max(1.0)
 }
 
 struct Search<'a> {

@@ -1,50 +1,32 @@
-//! Weighs all pairs, what is missing and the settings.
+//! Weighs all pairs, what is left over and the settings.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use super::tensor::{Flaw, Judged, flaw_of, may_be_calibrated, mix_up};
-use crate::checkpoint::{Checkpoint, Setting};
-use crate::limits;
-use crate::measure::measure;
-use crate::pairing::{Link, Pairing, Sheet, Sides};
+use super::doubt::Doubt;
+use super::excuses::{excuse_moved, excuse_rescaled, excuse_transformed};
+use super::kinship::{Kinship, kinship};
+use super::leftovers::{Unpaired, check_lengths, paired_sheets, take_whole_roles};
+use super::pairs::judge_pairs;
+use super::tensor::Judged;
+use crate::checkpoint::Checkpoint;
+use crate::pairing::{Basis, Pairing, Sheet, Sides};
+use crate::settings::{self, Comparison, TIED_HEAD};
 use logitdiff_core::Verdict;
 use logitdiff_core::internal::Control;
-use logitdiff_core::internal::stats;
 use logitdiff_files::Result;
 
-/// Converters leave these parts out of a language model's file.
-const OTHER_MODELS: [&str; 6] = ["vision", "visual", "audio", "multi_modal", "mm_projector", "mtp."];
-
 pub struct Assessment {
-    pub verdict: Verdict,
     pub judged: Vec<Judged>,
-    /// Sheets of the reference: those that are a fault to lack, and those of a part that was left out whole.
-    pub missing: Vec<usize>,
-    pub left_out: Vec<usize>,
-    pub settings: Vec<Setting>,
+    /// The reference's and the candidate's sheet, where their names bind them and their shapes do not fit.
+    pub misshapen: Vec<(usize, usize)>,
+    /// The sheets that only the reference has, and those that only the candidate has. What is counted is a fault.
+    pub missing: Unpaired,
+    pub added: Unpaired,
+    /// None where a side has none.
+    pub settings: Option<Comparison>,
     /// Where hardly anything matches, in place of every other finding.
     pub kinship: Option<Kinship>,
     pub doubts: Vec<Doubt>,
-}
-
-pub enum Kinship {
-    /// With the median of the matrices' relative errors.
-    Retrained(f32),
-    Unrelated,
-}
-
-pub enum Doubt {
-    Unreadable {
-        tensor: String,
-        format: String,
-        count: usize,
-    },
-    /// So many tensors have scales folded into them, as by AWQ or SmoothQuant.
-    Rescaled(usize),
-    /// So many are further off than GPTQ usually leaves them.
-    Moved(usize),
-    /// All tensors of this role are nowhere, and as many of their size are left over.
-    Transformed { role: String, other: String },
 }
 
 pub fn assess(
@@ -54,210 +36,140 @@ pub fn assess(
     control: Control,
 ) -> Result<Assessment> {
     let sides = &pairing.sides;
-    let mut judged = judge_pairs(pairing, control)?;
-    let mut doubts = Vec::new();
-    let (left_out, mut missing) = left_out_and_missing(pairing);
-    let unreadable: Vec<_> = candidate.unreadable.iter().chain(&reference.unreadable).collect();
-    if let Some((tensor, format)) = unreadable.first().copied().cloned() {
-        doubts.push(Doubt::Unreadable {
-            tensor,
-            format,
-            count: unreadable.len(),
-        });
-    }
-    if !candidate.unreadable.is_empty() {
-        missing.retain(|&sheet| sides.reference[sheet].is_vector());
-    }
-    doubts.extend(excuse_rescaled(&mut judged, sides));
-    doubts.extend(excuse_moved(&mut judged, sides));
-    let kinship = if doubts.is_empty() {
-        kinship(&judged, &missing, sides)
-    } else {
-        None
+    let (ours_paired, theirs_paired) = paired_sheets(pairing);
+    let mut own = Assessment {
+        judged: judge_pairs(pairing, control)?,
+        misshapen: pairing.misshapen.clone(),
+        missing: Unpaired::new(reference, &sides.reference, &ours_paired, candidate)?,
+        added: Unpaired::new(candidate, &sides.candidate, &theirs_paired, reference)?,
+        settings: settings::compare(&reference.settings, &candidate.settings),
+        kinship: None,
+        doubts: Vec::new(),
     };
-    doubts.extend(excuse_transformed(&mut missing, pairing));
+    let unknown_conversion = unknown_conversion(reference, candidate);
+    let is_unknown_conversion = unknown_conversion.is_some();
+    own.doubts.extend(unreadable(reference, candidate));
+    own.doubts.extend(unknown_conversion);
+    own.doubts.extend(excuse_rescaled(&mut own.judged, sides));
+    own.doubts.extend(excuse_moved(&mut own.judged, sides));
+    if own.doubts.is_empty() {
+        own.kinship = kinship(&own.judged, &own.missing.counted, sides);
+    }
+    own.doubts
+        .extend(check_lengths(&mut own.judged, sides, reference, candidate)?);
+    own.doubt_unknown_tensors(sides, is_unknown_conversion);
+    if candidate.settings.kind_of_model().is_some() && !candidate.is_from_mlx && !is_unknown_conversion {
+        own.doubts.extend(unknown_names(&own.judged, sides));
+    }
+    own.doubt_settings(sides, candidate, is_unknown_conversion);
+    Ok(own)
+}
 
-    let settings = reference.settings.shared_with(&candidate.settings);
-    let has_flaws = judged.iter().any(|pair| pair.flaw.is_some()) || !missing.is_empty();
-    let verdict = if has_flaws || kinship.is_some() || !settings.iter().all(Setting::agrees) {
-        Verdict::Diverged
-    } else if !doubts.is_empty() {
-        Verdict::Inconclusive
-    } else if judged.iter().all(|pair| pair.sums.dd == 0.0) {
-        Verdict::Identical
-    } else {
-        Verdict::Noise
-    };
-    Ok(Assessment {
-        verdict,
-        judged,
-        missing,
-        left_out,
-        settings,
-        kinship,
-        doubts,
+impl Assessment {
+    pub fn verdict(&self) -> Verdict {
+        let has_fault = self.judged.iter().any(|pair| pair.flaw.is_some())
+            || !self.misshapen.is_empty()
+            || !self.missing.counted.is_empty()
+            || !self.added.counted.is_empty()
+            || self.settings.as_ref().is_some_and(|own| !own.differences.is_empty());
+        if has_fault || self.kinship.is_some() {
+            Verdict::Diverged
+        } else if !self.doubts.is_empty() {
+            Verdict::Inconclusive
+        } else if self.judged.iter().all(|pair| pair.sums.dd == 0.0) {
+            Verdict::Identical
+        } else {
+            Verdict::Noise
+        }
+    }
+
+    /// A role that is missing in every layer may lie, transformed, in tensors whose names mean nothing to us.
+    fn doubt_unknown_tensors(&mut self, sides: &Sides, is_unknown_conversion: bool) {
+        let mut unknown = take_whole_roles(&sides.candidate, &mut self.added.counted);
+        unknown.retain(|_, sheets| {
+            let first = &sides.candidate[sheets[0]];
+            let is_a_fault = (first.identity.is_some() || first.name.is_bias()) && !is_unknown_conversion;
+            if is_a_fault {
+                self.added.counted.extend(sheets.iter());
+            }
+            !is_a_fault
+        });
+        let mut room: usize = unknown.values().map(|sheets| size_of(&sides.candidate, sheets)).sum();
+        let mut transformed = excuse_transformed(&mut self.judged, sides, is_unknown_conversion);
+        for (role, sheets) in take_whole_roles(&sides.reference, &mut self.missing.counted) {
+            let size = size_of(&sides.reference, &sheets);
+            if size <= room || is_unknown_conversion {
+                room = room.saturating_sub(size);
+                transformed.push(role.to_owned());
+            } else {
+                self.missing.counted.extend(sheets);
+            }
+        }
+        if !transformed.is_empty() {
+            self.doubts.push(Doubt::Transformed(transformed));
+        }
+        if !unknown.is_empty() {
+            self.doubts
+                .push(Doubt::UnknownTensors(unknown.into_keys().map(str::to_owned).collect()));
+        }
+    }
+
+    fn doubt_settings(&mut self, sides: &Sides, candidate: &Checkpoint, is_unknown_conversion: bool) {
+        let Some(settings) = &mut self.settings else { return };
+        // Where the candidate's tensors fit its own setting, they have been checked as that setting uses them.
+        let has_head = sides.candidate.iter().any(|sheet| sheet.name.is_head());
+        if candidate.settings.ties_head() != Some(has_head) {
+            settings.differences.retain(|difference| difference.name != TIED_HEAD);
+        }
+        if is_unknown_conversion && !settings.differences.is_empty() {
+            let names = settings.differences.drain(..).map(|difference| difference.name);
+            self.doubts.push(Doubt::UnlikeSettings(names.collect()));
+        }
+        if !settings.unknown.is_empty() {
+            self.doubts.push(Doubt::UnknownSettings(settings.unknown.clone()));
+        }
+        if let Some((reference, candidate)) = settings.contexts.filter(|(ours, theirs)| theirs < ours) {
+            self.doubts.push(Doubt::ShorterContext { reference, candidate });
+        }
+    }
+}
+
+fn size_of(sheets: &[Sheet], chosen: &[usize]) -> usize {
+    chosen.iter().map(|&sheet| sheets[sheet].size()).sum()
+}
+
+fn unreadable(reference: &Checkpoint, candidate: &Checkpoint) -> Option<Doubt> {
+    let (tensor, format) = candidate.unreadable.first().or(reference.unreadable.first())?.clone();
+    Some(Doubt::Unreadable {
+        tensor,
+        format,
+        count: candidate.unreadable.len() + reference.unreadable.len(),
     })
 }
 
-fn judge_pairs(pairing: &Pairing, control: Control) -> Result<Vec<Judged>> {
-    let sides = &pairing.sides;
-    let links: Vec<Link> = pairing.pairs.iter().map(|pair| pair.expected).collect();
-    let measured = links.iter().zip(measure(sides, &links, control)?);
-    let mut judged: Vec<Judged> = measured
-        .map(|(&link, sums)| Judged {
-            link,
-            sums,
-            flaw: flaw_of(&link, &sums, sides),
-        })
-        .collect();
-
-    let flawed = judged
-        .iter_mut()
-        .zip(&pairing.pairs)
-        .filter(|(judged, _)| judged.flaw.is_some());
-    let (suspects, found): (Vec<&mut Judged>, Vec<Link>) =
-        flawed.filter_map(|(judged, pair)| Some((judged, pair.found?))).unzip();
-    for ((suspect, found), sums) in suspects
-        .into_iter()
-        .zip(&found)
-        .zip(measure(sides, &found, Control::default())?)
-    {
-        if flaw_of(found, &sums, sides).is_none() {
-            suspect.flaw = Some(mix_up(&suspect.link, found, sides));
-        }
-    }
-    flag_cut_sheets(&mut judged, sides);
-    Ok(judged)
-}
-
-/// A vocabulary may lose its padding. Any other sheet must be there whole.
-fn flag_cut_sheets(judged: &mut [Judged], sides: &Sides) {
-    let mut covered = vec![0; sides.reference.len()];
-    judged
-        .iter()
-        .for_each(|pair| covered[pair.link.reference.sheet] += pair.link.count * pair.link.width(sides));
-    for pair in judged.iter_mut().filter(|pair| pair.flaw.is_none()) {
-        let (sheet, covered) = (pair.link.sheets(sides).0, covered[pair.link.reference.sheet]);
-        let may_be_padding = if sheet.name.indices.is_empty() {
-            limits::LARGEST_PADDING_SHARE
-        } else {
-            0.0
-        };
-        if sheet.size().saturating_sub(covered) as f32 > may_be_padding * sheet.size() as f32 {
-            pair.flaw = Some(Flaw::Cut(covered / pair.link.width(sides)));
-        }
-    }
-}
-
-fn left_out_and_missing(pairing: &Pairing) -> (Vec<usize>, Vec<usize>) {
-    let sides = &pairing.sides;
-    let is_absent = |word: &&str| {
-        pairing
-            .pairs
-            .iter()
-            .all(|pair| !pair.expected.sheets(sides).0.tensor.contains(word))
-    };
-    let absent: Vec<&str> = OTHER_MODELS
-        .into_iter()
-        .filter(is_absent)
-        .filter(|_| !pairing.pairs.is_empty())
-        .collect();
-    pairing
-        .missing
-        .iter()
-        .partition(|&&sheet| absent.iter().any(|word| sides.reference[sheet].tensor.contains(word)))
-}
-
-/// AWQ and SmoothQuant scale a matrix's inputs and divide the norm before it, so no tensor keeps its values. Only what
-/// no longer resembles the reference is then a fault.
-fn excuse_rescaled(judged: &mut [Judged], sides: &Sides) -> Option<Doubt> {
-    let is_moved = |pair: &Judged| {
-        matches!(pair.flaw, Some(Flaw::Different | Flaw::Scaled(_) | Flaw::WrongRows))
-            && pair.sums.cosine() > limits::LIKE_RESCALED
-    };
-    let norms = || {
-        judged
-            .iter()
-            .filter(|pair| pair.link.sheets(sides).0.name.is_norm_weight())
-    };
-    let moves_norms = 3 * norms().filter(|pair| is_moved(pair)).count() > norms().count();
-    if !moves_norms || !judged.iter().any(|pair| may_be_calibrated(&pair.link, sides)) {
-        return None;
-    }
-    let moved = judged
-        .iter_mut()
-        .filter(|pair| is_moved(pair) && pair.link.sheets(sides).0.name.layer().is_some());
-    Some(Doubt::Rescaled(moved.map(|pair| pair.flaw = None).count()))
-}
-
-fn excuse_moved(judged: &mut [Judged], sides: &Sides) -> Option<Doubt> {
-    let moved = judged.iter_mut().filter(|pair| {
-        pair.flaw == Some(Flaw::Different)
-            && may_be_calibrated(&pair.link, sides)
-            && pair.sums.cosine() > limits::LIKE_CALIBRATED
-    });
-    Some(moved.map(|pair| pair.flaw = None).count())
-        .filter(|&count| count > 0)
-        .map(Doubt::Moved)
-}
-
-/// A converter may store a function of a tensor, as llama.cpp stores minus the exponential of Mamba's A.
-fn excuse_transformed(missing: &mut Vec<usize>, pairing: &Pairing) -> Vec<Doubt> {
-    let sides = &pairing.sides;
-    let mut others = whole_roles(&sides.candidate, &pairing.extra);
-    let mut doubts = Vec::new();
-    for (role, size) in whole_roles(&sides.reference, missing) {
-        if let Some((&other, _)) = others.iter().find(|&(_, &other_size)| other_size == size) {
-            others.remove(other);
-            missing.retain(|&sheet| sides.reference[sheet].name.role != role);
-            doubts.push(Doubt::Transformed {
-                role: role.to_owned(),
-                other: other.to_owned(),
-            });
-        }
-    }
-    doubts
-}
-
-/// The roles of which every sheet is among `chosen`, each with its number of values.
-fn whole_roles<'a>(sheets: &'a [Sheet], chosen: &[usize]) -> BTreeMap<&'a str, usize> {
-    let sizes = |sheets: &mut dyn Iterator<Item = &'a Sheet>| {
-        let mut sizes: BTreeMap<&str, usize> = BTreeMap::new();
-        sheets.for_each(|sheet| *sizes.entry(&sheet.name.role).or_default() += sheet.size());
-        sizes
-    };
-    let (all, mut whole) = (
-        sizes(&mut sheets.iter()),
-        sizes(&mut chosen.iter().map(|&sheet| &sheets[sheet])),
-    );
-    whole.retain(|role, size| all[role] == *size);
-    whole
-}
-
-fn kinship(judged: &[Judged], missing: &[usize], sides: &Sides) -> Option<Kinship> {
-    let matrices = || judged.iter().filter(|pair| !pair.link.sheets(sides).0.is_vector());
-    let is_changed = |pair: &&Judged| matches!(pair.flaw, Some(Flaw::Different | Flaw::WrongRows));
-    let (changed, paired) = (matrices().filter(is_changed).count(), matrices().count());
-    let all = paired
-        + missing
-            .iter()
-            .filter(|&&sheet| !sides.reference[sheet].is_vector())
-            .count();
-    let alike = matrices()
-        .filter(|pair| !is_changed(pair) || pair.sums.cosine() > limits::LIKE_TENSORS)
-        .count();
-    if all < limits::FEWEST_KINSHIP_MATRICES {
-        None
-    } else if alike == 0 || (2 * changed > paired && 2 * alike < paired) {
-        Some(Kinship::Unrelated)
-    } else if 2 * changed > paired {
-        stats::median(
-            matrices()
-                .filter(is_changed)
-                .map(|pair| pair.sums.relative_error() as f32),
-        )
-        .map(Kinship::Retrained)
+fn unknown_conversion(reference: &Checkpoint, candidate: &Checkpoint) -> Option<Doubt> {
+    let (gguf, original) = if candidate.settings.is_gguf() {
+        (candidate, reference)
     } else {
-        None
+        (reference, candidate)
+    };
+    gguf.settings
+        .is_unknown_conversion(&original.settings)
+        .then(|| Doubt::UnknownConversion {
+            architecture: gguf.settings.kind_of_model().unwrap_or_default().to_owned(),
+            model_type: original.settings.kind_of_model().map(str::to_owned),
+        })
+}
+
+/// A checkpoint that uses the usual names will be loaded by them, so a tensor under another may never be found.
+fn unknown_names(judged: &[Judged], sides: &Sides) -> Option<Doubt> {
+    let mut roles = BTreeSet::new();
+    for pair in judged.iter().filter(|pair| pair.basis == Basis::Content) {
+        roles.insert(pair.link.sheets(sides).1.name.role.clone());
     }
+    let by_name = judged
+        .iter()
+        .filter(|pair| matches!(pair.basis, Basis::Name | Basis::UsualLayout))
+        .count();
+    (!roles.is_empty() && 2 * by_name > judged.len()).then(|| Doubt::UnknownNames(roles.into_iter().collect()))
 }

@@ -2,13 +2,14 @@
 
 mod blocks;
 mod files;
-mod grouped;
+mod folder;
+mod json;
 mod matrix;
 mod model;
-mod quantised;
-mod settings;
+mod packings;
+mod rounding;
 
 pub use files::files_of;
-pub use matrix::{Matrix, Rounding, Tile};
+pub use matrix::{Matrix, Tile};
 pub use model::{Checkpoint, Weight};
-pub use settings::Setting;
+pub use rounding::{Freedom, Grid, Quantiser, magnitude};

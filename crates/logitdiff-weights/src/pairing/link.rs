@@ -13,9 +13,7 @@ pub struct Link {
     pub reference: Lines,
     pub candidate: Lines,
     pub count: usize,
-    pub order: Order,
-    /// What the candidate has added to every value, as llama.cpp adds 1 to Gemma's norms.
-    pub added: i8,
+    pub change: Change,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,18 +23,67 @@ pub struct Lines {
     pub first: usize,
     /// Where they alternate with another tensor's: how many lie together, and how far apart those groups start.
     pub spacing: Option<(usize, usize)>,
+    pub order: Order,
 }
 
 /// The order of the lines, where a head has so many. RoPE pairs either neighbours or halves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Order {
     Same,
-    /// The reference's halves are the candidate's neighbours, as in llama.cpp.
+    /// What were a head's halves are neighbours here, as in llama.cpp.
     ToNeighbours(usize),
     ToHalves(usize),
-    /// A fused Q, K and V that the reference keeps head by head, and the candidate one after the other.
+    /// A fused Q, K and V that was kept head by head has them one after the other here.
     ToParts(usize),
     ToHeads(usize),
+    /// Heads in so many groups. Here every group's first head comes first, then every second one, and so on.
+    Tiled {
+        groups: usize,
+        head: usize,
+    },
+}
+
+/// What the candidate stores in place of each of the reference's values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Change {
+    None,
+    /// As llama.cpp does to Gemma's norms.
+    PlusOne,
+    LessOne,
+    /// As llama.cpp does to Mamba's `A_log`.
+    MinusExponential,
+    LogarithmOfMinus,
+}
+
+impl Change {
+    pub fn apply(self, value: f32) -> f32 {
+        match self {
+            Self::None => value,
+            Self::PlusOne => value + 1.0,
+            Self::LessOne => value - 1.0,
+            Self::MinusExponential => -value.exp(),
+            Self::LogarithmOfMinus => (-value).ln(),
+        }
+    }
+
+    pub fn inverse(self) -> Self {
+        match self {
+            Self::None => Self::None,
+            Self::PlusOne => Self::LessOne,
+            Self::LessOne => Self::PlusOne,
+            Self::MinusExponential => Self::LogarithmOfMinus,
+            Self::LogarithmOfMinus => Self::MinusExponential,
+        }
+    }
+
+    /// Between two sides that each store some change of the same values.
+    pub fn between(reference: Self, candidate: Self) -> Self {
+        match reference {
+            _ if reference == candidate => Self::None,
+            Self::None => candidate,
+            _ => reference.inverse(),
+        }
+    }
 }
 
 impl Order {
@@ -48,14 +95,19 @@ impl Order {
             Self::ToHalves(head) => line / head * head + line % 2 * (head / 2) + line % head / 2,
             Self::ToParts(head) => line / head % FUSED_PARTS * part + line / (FUSED_PARTS * head) * head + line % head,
             Self::ToHeads(head) => (line % part / head * FUSED_PARTS + line / part) * head + line % head,
+            Self::Tiled { groups, head } => {
+                let in_a_group = count / head / groups;
+                (line / head % in_a_group * groups + line / head / in_a_group) * head + line % head
+            }
         }
     }
 
     fn fits(self, count: usize) -> bool {
         match self {
             Self::Same => true,
-            Self::ToNeighbours(head) | Self::ToHalves(head) => head > 2 && head % 2 == 0 && count.is_multiple_of(head),
+            Self::ToNeighbours(head) | Self::ToHalves(head) => head % 2 == 0 && count.is_multiple_of(head),
             Self::ToParts(head) | Self::ToHeads(head) => count.is_multiple_of(FUSED_PARTS * head),
+            Self::Tiled { groups, head } => count.is_multiple_of(groups * head),
         }
     }
 }
@@ -67,14 +119,29 @@ impl Lines {
             are_columns,
             first,
             spacing: None,
+            order: Order::Same,
         }
     }
 
-    fn place_of(&self, line: usize) -> usize {
+    /// Whether they are the sheet's own, from its start.
+    pub fn are_plain(&self) -> bool {
+        *self == Self::new(self.sheet, self.are_columns, 0)
+    }
+
+    /// Where one of `count` lines lies in the sheet.
+    pub fn place_of(&self, line: usize, count: usize) -> usize {
+        self.spaced(self.order.place_of(line, count))
+    }
+
+    fn spaced(&self, line: usize) -> usize {
         self.first
             + self
                 .spacing
                 .map_or(line, |(group, stride)| line / group * stride + line % group)
+    }
+
+    fn fit(&self, count: usize, sheet: &Sheet) -> bool {
+        count > 0 && self.order.fits(count) && self.spaced(count - 1) < sheet.lines(self.are_columns)
     }
 }
 
@@ -84,9 +151,14 @@ impl Link {
             reference,
             candidate,
             count,
-            order: Order::Same,
-            added: 0,
+            change: Change::None,
         }
+    }
+
+    /// With the candidate's lines in this order.
+    pub fn in_order(mut self, order: Order) -> Self {
+        self.candidate.order = order;
+        self
     }
 
     /// Two whole sheets, of which one may have more lines than the other. None where their shapes do not allow it.
@@ -118,14 +190,16 @@ impl Link {
         self.sheets(sides).0.width(self.reference.are_columns)
     }
 
+    pub fn size(&self, sides: &Sides) -> usize {
+        self.count * self.width(sides)
+    }
+
     /// Whether all its lines lie inside both sheets.
     pub fn fits(&self, sides: &Sides) -> bool {
         let (ours, theirs) = self.sheets(sides);
-        let inside = |lines: &Lines, sheet: &Sheet| lines.place_of(self.count - 1) < sheet.lines(lines.are_columns);
         self.width(sides) == theirs.width(self.candidate.are_columns)
-            && self.order.fits(self.count)
-            && inside(&self.reference, ours)
-            && inside(&self.candidate, theirs)
+            && self.reference.fit(self.count, ours)
+            && self.candidate.fit(self.count, theirs)
     }
 
     /// Where these of its lines lie in the reference's sheet, and in the candidate's.
@@ -133,57 +207,52 @@ impl Link {
         lines
             .map(|line| {
                 (
-                    self.reference.place_of(line),
-                    self.candidate.place_of(self.order.place_of(line, self.count)),
+                    self.reference.place_of(line, self.count),
+                    self.candidate.place_of(line, self.count),
                 )
             })
             .unzip()
     }
 
     /// The same place in each other order that checkpoints are known to use. `in_reference` says which side is fused.
-    pub fn reorderings(self, sides: &Sides, in_reference: bool) -> impl Iterator<Item = Self> {
+    pub fn reorderings(self, sides: &Sides, in_reference: bool) -> Vec<Self> {
         const USUAL_HEADS: [usize; 8] = [16, 32, 48, 64, 80, 96, 128, 256];
-        let heads = sides.head_size.map_or(USUAL_HEADS.to_vec(), |size| vec![size]);
+        let heads = sides.sizes.head.map_or(USUAL_HEADS.to_vec(), |size| vec![size]);
         let (ours, theirs) = self.sheets(sides);
         let total = if in_reference {
             ours.lines(self.reference.are_columns)
         } else {
             theirs.lines(self.candidate.are_columns)
         };
-        let mut links = Vec::new();
-        for &head in &heads {
-            links.extend(
-                [
-                    Order::ToNeighbours(head),
-                    Order::ToHalves(head),
-                    Order::ToParts(head),
-                    Order::ToHeads(head),
-                ]
-                .map(|order| Self { order, ..self }),
-            );
+        let (mut links, mut groups) = (Vec::new(), Vec::new());
+        for head in heads {
+            for order in [Order::ToNeighbours, Order::ToHalves, Order::ToParts, Order::ToHeads] {
+                links.push(self.in_order(order(head)));
+            }
+            groups.extend([head, head * sides.sizes.heads_in_a_group.unwrap_or(1)]);
         }
-        let groups = heads
-            .iter()
-            .flat_map(|&head| [head, head * sides.heads_in_a_group])
-            .chain([1]);
-        for group in groups.filter(|&group| group > 0 && total > self.count && self.count.is_multiple_of(group)) {
-            let mut link = self;
-            let lines = if in_reference {
-                &mut link.reference
-            } else {
-                &mut link.candidate
-            };
-            lines.spacing = Some((group, total / (self.count / group)));
-            links.push(link);
+        groups.push(1);
+        for group in groups {
+            if total > self.count && self.count.is_multiple_of(group) {
+                let mut link = self;
+                let lines = if in_reference {
+                    &mut link.reference
+                } else {
+                    &mut link.candidate
+                };
+                lines.spacing = Some((group, total / (self.count / group)));
+                links.push(link);
+            }
         }
-        links.into_iter().filter(move |link| link.fits(sides))
+        links.retain(|link| link.fits(sides));
+        links
     }
 }
 
 impl Sheet {
     /// A stretch of each of these lines, as they are stored: [line, along] for rows, and [along, line] for columns.
     pub fn read(&self, are_columns: bool, places: &[usize], along: Range<usize>, tile: &mut Tile) -> Result<()> {
-        tile.clear();
+        tile.values.clear();
         let mut runs = places.chunk_by(|&place, &next| place + 1 == next);
         if !are_columns {
             return runs.try_for_each(|run| self.matrix.read(run[0]..run[0] + run.len(), along.clone(), tile));
@@ -191,12 +260,11 @@ impl Sheet {
         let span = places.iter().copied().min().unwrap_or(0)..places.iter().max().map_or(0, |last| last + 1);
         self.matrix.read(along, span.clone(), tile)?;
         if runs.count() > 1 {
-            for values in [&mut tile.values, &mut tile.steps] {
-                *values = values
-                    .chunks(span.len())
-                    .flat_map(|row| places.iter().map(|place| row[place - span.start]))
-                    .collect();
+            let mut chosen = Vec::with_capacity(tile.values.len() / span.len() * places.len());
+            for row in tile.values.chunks(span.len()) {
+                chosen.extend(places.iter().map(|place| row[place - span.start]));
             }
+            tile.values = chosen;
         }
         Ok(())
     }

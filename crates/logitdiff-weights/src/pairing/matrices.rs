@@ -3,6 +3,8 @@
 //! The start of a matrix's first line is its anchor. No convention moves that line within a tensor, and rounding
 //! leaves its direction. Where an anchor is found, a few more lines tell the order and confirm the match.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
+
 use super::link::{Lines, Link};
 use super::sheets::{Sheet, Sides};
 use crate::limits;
@@ -49,21 +51,29 @@ fn directions(sheet: &Sheet, are_columns: bool, places: &[usize], start: usize) 
     Ok(lines.into_iter().map(direction).collect())
 }
 
-/// Those of the chosen sheets, at each line that `starts` gives for so many lines.
-fn anchors(sheets: &[Sheet], chosen: &[usize], starts: impl Fn(usize) -> Vec<usize> + Sync) -> Result<Vec<Anchor>> {
+/// Those of the chosen sheets, at each line that `starts` gives for so many lines of such a width.
+fn anchors(
+    sheets: &[Sheet],
+    chosen: &[usize],
+    starts: impl Fn(usize, usize) -> Vec<usize> + Sync,
+) -> Result<Vec<Anchor>> {
     let jobs = chosen
         .iter()
         .flat_map(|&sheet| [(sheet, false), (sheet, true)])
         .collect();
-    let of_sheet = |(sheet, are_columns): (usize, bool)| {
-        let starts = starts(sheets[sheet].lines(are_columns));
-        let found = starts.iter().zip(directions(&sheets[sheet], are_columns, &starts, 0)?);
-        Ok(found
-            .map(|(&first, direction)| Anchor {
-                lines: Lines::new(sheet, are_columns, first),
-                direction,
-            })
-            .collect::<Vec<_>>())
+    let of_sheet = |(index, are_columns): (usize, bool)| {
+        let sheet = &sheets[index];
+        let starts = starts(sheet.lines(are_columns), sheet.width(are_columns));
+        let mut anchors = Vec::new();
+        if !starts.is_empty() {
+            for (&first, direction) in starts.iter().zip(directions(sheet, are_columns, &starts, 0)?) {
+                anchors.push(Anchor {
+                    lines: Lines::new(index, are_columns, first),
+                    direction,
+                });
+            }
+        }
+        Ok(anchors)
     };
     Ok(map_jobs(jobs, cores(), of_sheet)?.into_iter().flatten().collect())
 }
@@ -75,51 +85,30 @@ struct Search<'a> {
     in_reference: bool,
 }
 
-pub fn find(sides: &Sides) -> Result<Vec<Link>> {
-    let (forward, backward) = (
-        Search {
-            sides,
-            in_reference: false,
-        },
-        Search {
-            sides,
-            in_reference: true,
-        },
-    );
-    let (ours, theirs) = (left_over(&sides.reference, []), left_over(&sides.candidate, []));
-    let mut links = forward.run(&ours, &theirs, false)?;
-
-    let ours_left = |links: &[Link]| left_over(&sides.reference, links.iter().map(|link| link.reference.sheet));
-    let theirs_left = |links: &[Link]| left_over(&sides.candidate, links.iter().map(|link| link.candidate.sheet));
+/// Looks for the matrices among the reference's sheets `ours` in the candidate's sheets `theirs`.
+pub fn find(sides: &Sides, ours: &[usize], theirs: &[usize]) -> Result<Vec<Link>> {
+    let forward = Search {
+        sides,
+        in_reference: false,
+    };
+    let backward = Search {
+        sides,
+        in_reference: true,
+    };
+    let ours_left = |links: &[Link]| left_over(&sides.reference, ours, links.iter().map(|link| link.reference.sheet));
+    let theirs_left =
+        |links: &[Link]| left_over(&sides.candidate, theirs, links.iter().map(|link| link.candidate.sheet));
+    let mut links = forward.run(&ours_left(&[]), &theirs_left(&[]), false)?;
     // What is left may be fused or padded, and after that split or cut.
     links.extend(forward.run(&ours_left(&links), &theirs_left(&links), true)?);
     links.extend(backward.run(&theirs_left(&links), &ours_left(&links), true)?);
-    // Tied embeddings stand for a head too.
-    let is_outer = |link: &Link| link.sheets(sides).0.name.indices.is_empty();
-    let heads = ours_left(&links)
-        .into_iter()
-        .filter(|&sheet| sides.reference[sheet].name.is_head());
-    let outer = links.iter().filter(|link| is_outer(link));
-    let embedding = outer.max_by_key(|link| link.sheets(sides).0.size()).copied();
-    for (head, embedding) in heads.zip(embedding) {
-        let link = Link {
-            reference: Lines {
-                sheet: head,
-                ..embedding.reference
-            },
-            ..embedding
-        };
-        if link.fits(sides) && forward.score(&link)? > limits::LIKE_LINES {
-            links.push(link);
-        }
-    }
     Ok(links)
 }
 
-fn left_over(sheets: &[Sheet], linked: impl IntoIterator<Item = usize>) -> Vec<usize> {
-    let mut is_left: Vec<bool> = sheets.iter().map(|sheet| !sheet.is_vector()).collect();
-    linked.into_iter().for_each(|sheet| is_left[sheet] = false);
-    (0..sheets.len()).filter(|&sheet| is_left[sheet]).collect()
+fn left_over(sheets: &[Sheet], chosen: &[usize], linked: impl Iterator<Item = usize>) -> Vec<usize> {
+    let linked: HashSet<usize> = linked.collect();
+    let is_left = |sheet: &usize| !sheets[*sheet].is_vector() && !linked.contains(sheet);
+    chosen.iter().copied().filter(is_left).collect()
 }
 
 impl Search<'_> {
@@ -140,16 +129,19 @@ impl Search<'_> {
             return Ok(Vec::new());
         }
         let (part_sheets, whole_sheets) = self.parts_and_wholes();
-        let mut sizes: Vec<usize> = parts
-            .iter()
-            .flat_map(|&part| [false, true].map(|columns| part_sheets[part].lines(columns)))
-            .collect();
-        sizes.sort_unstable();
-        sizes.dedup();
-        let places = anchors(whole_sheets, wholes, |lines| {
-            if inside { self.starts(lines, &sizes) } else { vec![0] }
+        // For each width, how many lines the parts of that width have.
+        let mut sizes: HashMap<usize, BTreeSet<usize>> = HashMap::new();
+        for &part in parts {
+            let [rows, columns] = part_sheets[part].shape();
+            sizes.entry(columns).or_default().insert(rows);
+            sizes.entry(rows).or_default().insert(columns);
+        }
+        let places = anchors(whole_sheets, wholes, |lines, width| match sizes.get(&width) {
+            Some(sizes) if inside => self.starts(lines, sizes),
+            Some(sizes) if sizes.contains(&lines) => vec![0],
+            _ => Vec::new(),
         })?;
-        let own = anchors(part_sheets, parts, |_| vec![0])?;
+        let own = anchors(part_sheets, parts, |_, _| vec![0])?;
         let found = map_jobs(own.chunks(2).collect(), cores(), |own| {
             self.best_link(own, &places, inside)
         })?;
@@ -157,27 +149,18 @@ impl Search<'_> {
     }
 
     /// Where a part may start among so many lines: after whole parts, after whole heads, or on the second line.
-    fn starts(&self, lines: usize, sizes: &[usize]) -> Vec<usize> {
-        let head = self
-            .sides
-            .head_size
-            .into_iter()
-            .flat_map(|head| (0..lines).step_by(head).take(2 + self.sides.heads_in_a_group));
-        let mut starts: Vec<usize> = [0, 1].into_iter().chain(head).collect();
-        for &size in sizes
-            .iter()
-            .filter(|&&size| size < lines && lines / size <= MOST_STARTS)
-        {
-            starts.extend(
-                (0..lines)
-                    .step_by(size)
-                    .flat_map(|start| [start, lines.saturating_sub(start + size)]),
-            );
+    fn starts(&self, lines: usize, sizes: &BTreeSet<usize>) -> Vec<usize> {
+        let mut starts = BTreeSet::new();
+        for &size in sizes.range(lines.div_ceil(MOST_STARTS).min(lines)..lines) {
+            for start in (0..lines).step_by(size) {
+                starts.extend([start, lines.saturating_sub(start + size)]);
+            }
         }
-        starts.retain(|&start| start < lines);
-        starts.sort_unstable();
-        starts.dedup();
-        starts
+        if !starts.is_empty() {
+            starts.insert(1);
+            starts.extend(self.sides.starts_of_heads(lines));
+        }
+        starts.into_iter().collect()
     }
 
     fn best_link(&self, own: &[Anchor], places: &[Anchor], inside: bool) -> Result<Option<Link>> {
@@ -259,9 +242,8 @@ impl Search<'_> {
 /// Two whole sheets in one order match by rows and by columns alike, and are always linked by the reference's rows.
 fn by_rows(link: Link, sides: &Sides) -> Link {
     let (ours, theirs) = link.sheets(sides);
-    let plain = Link::new(link.reference, link.candidate, link.count);
     let whole = Link::whole(sides, link.reference.sheet, link.candidate.sheet, link.is_transposed());
     whole
-        .filter(|_| link == plain && ours.size() == theirs.size())
+        .filter(|_| link.reference.are_plain() && link.candidate.are_plain() && ours.size() == theirs.size())
         .unwrap_or(link)
 }

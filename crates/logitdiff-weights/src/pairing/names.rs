@@ -1,7 +1,7 @@
-//! What a tensor's name says: which layer and expert it is of, and what it is there.
+//! What any tensor's name says, even a port's own: which layer and expert it is of, and perhaps what it is there.
 
-/// The matrices of a block, which checkpoints agree on whatever they call them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The tensors that checkpoints agree on, whatever else they call them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Query,
     Key,
@@ -9,9 +9,14 @@ pub enum Kind {
     Output,
     Gate,
     Up,
+    Down,
+    FirstNorm,
+    NormAfterAttention,
+    Embeddings,
+    Head,
 }
 
-const KINDS: [(Kind, &[&str]); 6] = [
+const KINDS: [(Kind, &[&str]); 11] = [
     (Kind::Query, &["q_proj", "attn_q", "wq", "query"]),
     (Kind::Key, &["k_proj", "attn_k", "wk", "key"]),
     (Kind::Value, &["v_proj", "attn_v", "wv", "value"]),
@@ -21,19 +26,30 @@ const KINDS: [(Kind, &[&str]); 6] = [
         &["gate_proj", "ffn_gate", "ffn_gate_exps", "ffn_gate_shexp"],
     ),
     (Kind::Up, &["up_proj", "ffn_up", "ffn_up_exps", "ffn_up_shexp"]),
+    (
+        Kind::Down,
+        &["down_proj", "ffn_down", "ffn_down_exps", "ffn_down_shexp"],
+    ),
+    (Kind::FirstNorm, &["input_layernorm", "attn_norm", "attention_norm"]),
+    (Kind::NormAfterAttention, &["post_attention_layernorm"]),
+    (
+        Kind::Embeddings,
+        &["embed_tokens", "token_embd", "tok_embeddings", "wte", "embed_in"],
+    ),
+    (Kind::Head, &["lm_head", "embed_out", "unembed"]),
 ];
 
 pub struct Name {
     /// The name with # for its layer and its expert. Tensors that share it are siblings.
     pub role: String,
-    /// Those numbers, and then its place in a stack.
+    /// Those numbers, and then its place along each axis of a stack.
     pub indices: Vec<i64>,
     pub kind: Option<Kind>,
 }
 
 impl Name {
     /// The first number is taken for the layer. Others, as in `ln_2`, belong to the role unless they count experts.
-    pub fn of(name: &str, place_in_stack: Option<usize>) -> Self {
+    pub fn of(name: &str, places_in_stack: &[usize]) -> Self {
         let (mut role, mut indices, mut start) = (String::new(), Vec::new(), 0);
         for part in name
             .as_bytes()
@@ -50,18 +66,13 @@ impl Name {
                 _ => role += part,
             }
         }
-        indices.extend(place_in_stack.map(|place| place as i64));
-        let kind_of = |word: &str| {
-            KINDS
-                .iter()
-                .find(|(_, words)| words.contains(&word))
-                .map(|&(kind, _)| kind)
+        indices.extend(places_in_stack.iter().map(|&place| place as i64));
+        let kind = if name == "output.weight" {
+            Some(Kind::Head)
+        } else {
+            name.rsplit(['.', '/']).find_map(kind_of)
         };
-        Self {
-            role,
-            indices,
-            kind: name.rsplit(['.', '/']).find_map(kind_of),
-        }
+        Self { role, indices, kind }
     }
 
     pub fn layer(&self) -> Option<usize> {
@@ -71,20 +82,32 @@ impl Name {
             .map(|&layer| layer as usize)
     }
 
+    pub fn is_outside_the_layers(&self) -> bool {
+        self.indices.is_empty()
+    }
+
     /// The module that holds its own, such as the attention.
     pub fn parent(&self) -> &str {
         self.role.rsplitn(3, ['.', '/']).last().unwrap_or_default()
     }
 
+    pub fn is_bias(&self) -> bool {
+        self.role.ends_with("bias")
+    }
+
     pub fn is_norm_weight(&self) -> bool {
         let role = self.role.to_lowercase();
-        (role.contains("norm") || role.contains("ln_")) && !role.ends_with("bias")
+        (role.contains("norm") || role.contains("ln_")) && !self.is_bias()
     }
 
     pub fn is_head(&self) -> bool {
-        ["lm_head", "embed_out", "unembed"]
-            .iter()
-            .any(|word| self.role.contains(word))
-            || self.role == "output.weight"
+        self.kind == Some(Kind::Head) && self.is_outside_the_layers() && !self.is_bias()
     }
+}
+
+fn kind_of(word: &str) -> Option<Kind> {
+    KINDS
+        .iter()
+        .find(|(_, words)| words.contains(&word))
+        .map(|&(kind, _)| kind)
 }

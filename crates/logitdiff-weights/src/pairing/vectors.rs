@@ -1,7 +1,9 @@
 //! Finds norms and biases by their content. Those of different layers point the same way, so it is distance that tells
 //! them apart. They are small, and are never quantised.
 
-use super::link::{Lines, Link};
+use std::collections::HashSet;
+
+use super::link::{Change, Lines, Link};
 use super::sheets::{Sheet, Sides};
 use crate::limits;
 use logitdiff_core::internal::parallel::{cores, map_jobs};
@@ -14,67 +16,68 @@ struct Vector {
     values: Vec<f32>,
 }
 
-fn vectors(sheets: &[Sheet]) -> Result<Vec<Vector>> {
-    let chosen = sheets.iter().enumerate().filter(|(_, sheet)| sheet.is_vector());
-    let read = |(index, sheet): (usize, &Sheet)| {
-        Ok(Vector {
-            sheet: index,
-            values: sheet.read_lines(true, &[0], 0..sheet.size())?.remove(0),
-        })
-    };
-    chosen.map(read).collect()
+fn vectors(sheets: &[Sheet], chosen: &[usize]) -> Result<Vec<Vector>> {
+    let mut vectors = Vec::new();
+    for &sheet in chosen.iter().filter(|&&sheet| sheets[sheet].is_vector()) {
+        let values = sheets[sheet].read_lines(true, &[0], 0..sheets[sheet].size())?.remove(0);
+        vectors.push(Vector { sheet, values });
+    }
+    Ok(vectors)
 }
 
-pub fn find(sides: &Sides) -> Result<Vec<Link>> {
-    let (ours, theirs) = (vectors(&sides.reference)?, vectors(&sides.candidate)?);
-    let ranked = |ours: &[&Vector], theirs: &[&Vector], in_reference: bool| {
-        let (parts, wholes) = if in_reference { (theirs, ours) } else { (ours, theirs) };
-        map_jobs(parts.to_vec(), cores(), |part| {
-            Ok(best_links(sides, part, wholes, in_reference))
-        })
-    };
-    let mut links = Vec::new();
-    take_free(
-        &mut links,
-        ranked(&Vec::from_iter(&ours), &Vec::from_iter(&theirs), false)?,
-    );
-    let ours_left: Vec<&Vector> = ours
-        .iter()
-        .filter(|own| links.iter().all(|link| link.reference.sheet != own.sheet))
-        .collect();
-    let theirs_left: Vec<&Vector> = theirs
-        .iter()
-        .filter(|own| links.iter().all(|link| link.candidate.sheet != own.sheet))
-        .collect();
-    take_free(&mut links, ranked(&ours_left, &theirs_left, true)?);
+/// Looks for the vectors among the reference's sheets `ours` in the candidate's sheets `theirs`.
+pub fn find(sides: &Sides, ours: &[usize], theirs: &[usize]) -> Result<Vec<Link>> {
+    let mut ours = vectors(&sides.reference, ours)?;
+    if ours.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut theirs = vectors(&sides.candidate, theirs)?;
+    let mut links = take_free(ranked(sides, &ours, &theirs, false)?);
+    // What is left may be split.
+    let ours_linked: HashSet<usize> = links.iter().map(|link| link.reference.sheet).collect();
+    let theirs_linked: HashSet<usize> = links.iter().map(|link| link.candidate.sheet).collect();
+    ours.retain(|own| !ours_linked.contains(&own.sheet));
+    theirs.retain(|own| !theirs_linked.contains(&own.sheet));
+    links.extend(take_free(ranked(sides, &theirs, &ours, true)?));
     Ok(links)
 }
 
+fn ranked(sides: &Sides, parts: &[Vector], wholes: &[Vector], in_reference: bool) -> Result<Vec<Vec<Link>>> {
+    map_jobs(parts.iter().collect(), cores(), |part| {
+        Ok(best_links(sides, part, wholes, in_reference))
+    })
+}
+
 /// Fresh norms and biases are all alike, so each takes the best place that no other has taken.
-fn take_free(links: &mut Vec<Link>, choices: Vec<Vec<Link>>) {
+fn take_free(choices: Vec<Vec<Link>>) -> Vec<Link> {
+    let (mut links, mut ours_taken, mut theirs_taken) = (Vec::new(), HashSet::new(), HashSet::new());
     for choices in choices {
-        let is_free = |link: &Link| {
-            links
-                .iter()
-                .all(|taken| taken.candidate != link.candidate && taken.reference != link.reference)
-        };
-        links.extend(choices.into_iter().find(is_free));
+        let is_free = |link: &Link| !ours_taken.contains(&link.reference) && !theirs_taken.contains(&link.candidate);
+        if let Some(link) = choices.into_iter().find(is_free) {
+            ours_taken.insert(link.reference);
+            theirs_taken.insert(link.candidate);
+            links.push(link);
+        }
     }
+    links
 }
 
 /// The best first.
-fn best_links(sides: &Sides, part: &Vector, wholes: &[&Vector], in_reference: bool) -> Vec<Link> {
+fn best_links(sides: &Sides, part: &Vector, wholes: &[Vector], in_reference: bool) -> Vec<Link> {
     const KEPT: usize = 16;
     let count = part.values.len();
     let mut found: Vec<(f32, Link)> = Vec::new();
-    for &whole in wholes.iter().filter(|whole| whole.values.len() >= count) {
+    for whole in wholes.iter().filter(|whole| whole.values.len() >= count) {
         let (ours, theirs) = if in_reference { (whole, part) } else { (part, whole) };
         for first in starts(sides, count, whole.values.len()) {
             let (our_first, their_first) = if in_reference { (first, 0) } else { (0, first) };
             let (our_value, their_value) = (ours.values[our_first], theirs.values[their_first]);
             // The first value is in its place in every order.
-            let is_near = |added: &i8| is_near(our_value + f32::from(*added), their_value, our_value);
-            let Some(added) = [0, 1, -1].into_iter().find(is_near) else {
+            let is_near = |change: &Change| is_near(change.apply(our_value), their_value, our_value);
+            let Some(change) = [Change::None, Change::PlusOne, Change::LessOne]
+                .into_iter()
+                .find(is_near)
+            else {
                 continue;
             };
             let lines = (
@@ -82,7 +85,7 @@ fn best_links(sides: &Sides, part: &Vector, wholes: &[&Vector], in_reference: bo
                 Lines::new(theirs.sheet, false, their_first),
             );
             let link = Link {
-                added,
+                change,
                 ..Link::new(lines.0, lines.1, count)
             };
             let links = [link]
@@ -104,7 +107,7 @@ fn best_links(sides: &Sides, part: &Vector, wholes: &[&Vector], in_reference: bo
         );
         (
             distance.to_bits(),
-            link.added != 0,
+            link.change != Change::None,
             is_other_layer,
             ours.size() != theirs.size(),
             ours.tensor != theirs.tensor,
@@ -119,10 +122,7 @@ fn starts(sides: &Sides, count: usize, length: usize) -> Vec<usize> {
     let after_parts = (0..=length - count)
         .step_by(count)
         .flat_map(|start| [start, length - count - start]);
-    let after_heads = sides
-        .head_size
-        .into_iter()
-        .flat_map(|head| (0..length).step_by(head).take(2 + sides.heads_in_a_group));
+    let after_heads = sides.starts_of_heads(length);
     let mut starts: Vec<usize> = if length == count {
         vec![0]
     } else {
@@ -144,7 +144,7 @@ fn distance(link: &Link, ours: &Vector, theirs: &Vector) -> Option<f32> {
     let mut sum = 0.0;
     for (our_place, their_place) in our_places.into_iter().zip(their_places) {
         let (original, found) = (ours.values[our_place], theirs.values[their_place]);
-        let expected = original + f32::from(link.added);
+        let expected = link.change.apply(original);
         sum += is_near(expected, found, original).then(|| (expected - found).abs())?;
     }
     Some(sum)

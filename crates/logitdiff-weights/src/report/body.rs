@@ -23,6 +23,8 @@ pub struct Body {
     pub doubts: Vec<String>,
     /// The ways in which the candidate stores the same values otherwise.
     pub conventions: Vec<String>,
+    /// Where the candidate's names are its own: what each kind of tensor was taken to be, by its content.
+    pub assumed_map: Vec<Mapping>,
     pub formats: Vec<Format>,
     pub tensors: Vec<Entry>,
     pub notes: Vec<String>,
@@ -68,10 +70,35 @@ pub struct Finding {
     pub tensor: Option<String>,
     pub tensors: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub setting: Option<&'static str>,
+    pub setting: Option<String>,
     /// The factor, the offset, or the candidate's setting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Value>,
+}
+
+/// Both names have # for the layer and the expert.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+pub struct Mapping {
+    pub reference: String,
+    pub candidate: String,
+    /// Such as "transposed, from column 64". It is empty where the two are stored alike.
+    pub form: String,
+}
+
+impl Finding {
+    pub fn new(pattern: Pattern, summary: impl Into<String>, evidence: impl Into<String>, look_at: &str) -> Self {
+        Self {
+            pattern,
+            summary: summary.into(),
+            evidence: evidence.into(),
+            look_at: look_at.to_owned(),
+            tensor: None,
+            tensors: Vec::new(),
+            setting: None,
+            value: None,
+        }
+    }
 }
 
 /// The matrices that the candidate stores in one format.

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::body::{Body, Entry, Format, Metrics, Pattern, SCHEMA_VERSION};
-use super::conventions::conventions;
-use super::findings::{doubt, findings, pattern_of};
+use super::conventions::{assumed_map, conventions};
+use super::doubts::{describe, notes};
+use super::findings::findings;
+use super::flaws::pattern_of;
 use crate::assess::{Assessment, Judged};
 use crate::checkpoint::Checkpoint;
 use crate::measure::Sums;
@@ -21,13 +23,13 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
     let is_same_model = assessment.kinship.is_none();
     let (mut reasons, mut doubts) = (Vec::new(), Vec::new());
     if is_same_model {
-        for (reason, next_step) in assessment.doubts.iter().map(doubt) {
+        for (reason, next_step) in assessment.doubts.iter().map(describe) {
             doubts.push(doubt_sentence(&reason, Some(next_step)));
             reasons.push(reason);
         }
     }
     let tensors = count(metrics.tensors, "tensor");
-    let summary = match (findings.first(), reasons.first(), assessment.verdict) {
+    let summary = match (findings.first(), reasons.first(), assessment.verdict()) {
         (Some(finding), ..) => finding.summary.clone(),
         (_, Some(reason), _) => reason.clone(),
         (.., Verdict::Identical) => format!("all {tensors} hold the same values"),
@@ -35,7 +37,7 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
     };
     let mut body = Body {
         schema_version: SCHEMA_VERSION,
-        verdict: assessment.verdict,
+        verdict: assessment.verdict(),
         summary,
         reference: reference.name.clone(),
         candidate: candidate.name.clone(),
@@ -43,14 +45,15 @@ pub fn body(assessment: &Assessment, pairing: &Pairing, reference: &Checkpoint, 
         findings,
         doubts,
         conventions: Vec::new(),
+        assumed_map: Vec::new(),
         formats: Vec::new(),
         tensors: entries(assessment, sides),
-        notes: Vec::new(),
+        notes: notes(assessment, sides, [reference, candidate]),
     };
     if is_same_model {
         body.conventions = conventions(judged, sides);
         body.formats = formats(judged, sides);
-        body.notes = notes(assessment, pairing);
+        body.assumed_map = assumed_map(judged, sides);
     }
     body
 }
@@ -68,7 +71,7 @@ fn metrics(assessment: &Assessment, sides: &Sides) -> Metrics {
     Metrics {
         tensors: tensors.len(),
         values: total.count,
-        settings: assessment.settings.len(),
+        settings: assessment.settings.as_ref().map_or(0, |settings| settings.compared),
         error: total.relative_error(),
     }
 }
@@ -79,10 +82,17 @@ fn entries(assessment: &Assessment, sides: &Sides) -> Vec<Entry> {
     for pair in &assessment.judged {
         entries.push(entry_of(pair, sides));
     }
-    for &sheet in &assessment.missing {
+    for &sheet in &assessment.missing.counted {
         entries.push(Entry {
             pattern: Some(Pattern::Missing),
             ..entry(&sides.reference[sheet])
+        });
+    }
+    for &(ours, theirs) in &assessment.misshapen {
+        entries.push(Entry {
+            candidate: Some(sides.candidate[theirs].tensor.clone()),
+            pattern: Some(Pattern::Different),
+            ..entry(&sides.reference[ours])
         });
     }
     entries
@@ -140,27 +150,4 @@ fn formats(judged: &[Judged], sides: &Sides) -> Vec<Format> {
         });
     }
     formats
-}
-
-fn notes(assessment: &Assessment, pairing: &Pairing) -> Vec<String> {
-    let mut notes = Vec::new();
-    if let Some(tensors) = count_with_example(&pairing.sides.reference, &assessment.left_out) {
-        notes.push(format!(
-            "The candidate leaves out a part that is not the language model: {tensors}."
-        ));
-    }
-    if let Some(tensors) = count_with_example(&pairing.sides.candidate, &pairing.extra) {
-        notes.push(format!("Only the candidate has {tensors}."));
-    }
-    if assessment.settings.is_empty() {
-        notes.push("No settings were compared, since one checkpoint has no config.json or GGUF metadata.".to_owned());
-    }
-    notes
-}
-
-/// "3 tensors, such as NAME". None where none is chosen.
-fn count_with_example(sheets: &[Sheet], chosen: &[usize]) -> Option<String> {
-    let example = &sheets[*chosen.first()?].tensor;
-    let tensors: BTreeSet<usize> = chosen.iter().map(|&sheet| sheets[sheet].weight).collect();
-    Some(format!("{}, such as {example}", count(tensors.len(), "tensor")))
 }

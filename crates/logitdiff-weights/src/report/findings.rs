@@ -1,72 +1,81 @@
-//! Flaws, missing tensors, settings and doubts in words.
+//! Every fault as a finding. Siblings with one fault make one finding.
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::body::{Finding, Pattern};
-use crate::assess::{Assessment, Doubt, Flaw, Judged, Kinship};
-use crate::checkpoint::Setting;
-use crate::pairing::{Order, Sheet, Sides};
-use logitdiff_core::internal::wording::{count, number, percent, times};
+use super::flaws::{describe, label, pattern_of};
+use crate::assess::{Assessment, Kinship};
+use crate::pairing::{Sheet, Sides};
+use crate::settings::Difference;
+use logitdiff_core::internal::wording::{count, percent};
+use logitdiff_files::json::as_float;
 
-pub fn pattern_of(flaw: Flaw) -> Pattern {
-    match flaw {
-        Flaw::NonFinite => Pattern::NonFinite,
-        Flaw::Transposed => Pattern::Transposed,
-        Flaw::Permuted => Pattern::Permuted,
-        Flaw::Swapped(_) => Pattern::Swapped,
-        Flaw::Scaled(_) => Pattern::Scaled,
-        Flaw::Offset(_) => Pattern::Offset,
-        Flaw::WrongRows | Flaw::Different => Pattern::Different,
-        Flaw::Cut(_) => Pattern::Missing,
-    }
-}
+const LONGEST_SHOWN_VALUE: usize = 60;
 
-fn finding(pattern: Pattern, summary: String, evidence: String, look_at: &str) -> Finding {
-    Finding {
-        pattern,
-        summary,
-        evidence,
-        look_at: look_at.to_owned(),
-        tensor: None,
-        tensors: Vec::new(),
-        setting: None,
-        value: None,
-    }
-}
+/// The first sheet's finding and all the sheets, for each pattern, summary of a leftover, and role.
+type Groups<'a> = BTreeMap<(Pattern, &'static str, &'a str), (Finding, Vec<&'a Sheet>)>;
 
 pub fn findings(assessment: &Assessment, sides: &Sides) -> Vec<Finding> {
     if let Some(kinship) = &assessment.kinship {
         return vec![of_kinship(kinship)];
     }
-    // A role is a name without its layer and expert. Tensors of one role with one fault make one finding.
-    let mut flawed: BTreeMap<(Pattern, &str), Vec<&Judged>> = BTreeMap::new();
+    let mut groups = Groups::new();
     for pair in &assessment.judged {
         if let Some(flaw) = pair.flaw {
-            flawed
-                .entry((pattern_of(flaw), &pair.link.sheets(sides).0.name.role))
-                .or_default()
-                .push(pair);
+            add(&mut groups, (pattern_of(flaw), ""), pair.link.sheets(sides).0, || {
+                describe(pair, flaw, sides)
+            });
         }
     }
-    let mut missing: BTreeMap<&str, Vec<&Sheet>> = BTreeMap::new();
-    for &index in &assessment.missing {
-        let sheet = &sides.reference[index];
-        missing.entry(&sheet.name.role).or_default().push(sheet);
+    for &(ours, theirs) in &assessment.misshapen {
+        let finding = of_shapes(&sides.reference[ours], &sides.candidate[theirs]);
+        add(
+            &mut groups,
+            (finding.pattern, "misshapen"),
+            &sides.reference[ours],
+            || finding,
+        );
     }
-    let mut findings = Vec::new();
-    for pairs in flawed.values() {
-        findings.extend(of_flaws(pairs, sides));
+    for &sheet in &assessment.missing.counted {
+        add(
+            &mut groups,
+            (Pattern::Missing, "absent"),
+            &sides.reference[sheet],
+            of_missing,
+        );
     }
-    for sheets in missing.values() {
-        findings.push(of_missing(sheets));
+    for &sheet in &assessment.added.counted {
+        add(
+            &mut groups,
+            (Pattern::Different, "added"),
+            &sides.candidate[sheet],
+            of_added,
+        );
     }
-    for setting in &assessment.settings {
-        if !setting.agrees() {
-            findings.push(of_setting(setting));
-        }
+    let mut findings: Vec<Finding> = groups
+        .into_values()
+        .map(|(finding, sheets)| with_names(finding, &sheets))
+        .collect();
+    if let Some(settings) = &assessment.settings {
+        findings.extend(settings.differences.iter().map(of_setting));
     }
-    findings.sort_by_key(|finding| finding.pattern);
     findings
+}
+
+fn add<'a>(
+    groups: &mut Groups<'a>,
+    (pattern, kind): (Pattern, &'static str),
+    sheet: &'a Sheet,
+    finding: impl FnOnce() -> Finding,
+) {
+    let (_, sheets) = groups
+        .entry((pattern, kind, &sheet.name.role))
+        .or_insert_with(|| (finding(), Vec::new()));
+    if sheets.last().is_none_or(|&last| !std::ptr::eq(last, sheet)) {
+        sheets.push(sheet);
+    }
 }
 
 fn of_kinship(kinship: &Kinship) -> Finding {
@@ -83,23 +92,16 @@ fn of_kinship(kinship: &Kinship) -> Finding {
             "That is more than rounding to their formats explains. One may be a fine-tune of the other, or hold quantised weights that were saved as floats.",
         ),
     };
-    finding(
+    Finding::new(
         Pattern::Different,
         summary,
-        evidence.to_owned(),
+        evidence,
         "which model and revision the candidate was made from",
     )
 }
 
-fn label(sheet: &Sheet) -> String {
-    match sheet.place_in_stack {
-        Some(place) => format!("{}[{place}]", sheet.tensor),
-        None => sheet.tensor.clone(),
-    }
-}
-
 /// Adds the tensors' names to a finding about the first of them.
-fn of_sheets(mut finding: Finding, sheets: &[&Sheet]) -> Finding {
+fn with_names(mut finding: Finding, sheets: &[&Sheet]) -> Finding {
     finding.tensors = sheets.iter().map(|sheet| sheet.tensor.clone()).collect();
     finding.tensors.dedup();
     finding.tensor = finding.tensors.first().cloned();
@@ -110,186 +112,87 @@ fn of_sheets(mut finding: Finding, sheets: &[&Sheet]) -> Finding {
     finding
 }
 
-fn of_missing(sheets: &[&Sheet]) -> Finding {
-    let evidence = "No tensor of the candidate has its values, or a name that corresponds to it.".to_owned();
-    of_sheets(
-        finding(
-            Pattern::Missing,
-            "is missing".to_owned(),
-            evidence,
-            "the converter's map of names, and whether every shard was read",
-        ),
-        sheets,
+fn of_missing() -> Finding {
+    Finding::new(
+        Pattern::Missing,
+        "is missing",
+        "The candidate has no tensor in the place where it belongs.",
+        "the converter's map of names, and whether every shard was read",
     )
 }
 
-fn of_flaws(pairs: &[&Judged], sides: &Sides) -> Option<Finding> {
-    let Judged { link, sums, flaw } = pairs[0];
-    let (flaw, (reference, candidate)) = ((*flaw)?, link.sheets(sides));
-    let size = format!(
-        "The candidate's {} is off by {} of its RMS, and rounding to {} explains {}.",
-        label(candidate),
-        percent(sums.relative_error()),
-        candidate.matrix.format(),
-        percent(sums.expected_relative_error())
+fn of_added() -> Finding {
+    Finding::new(
+        Pattern::Different,
+        "is only in the candidate",
+        "An engine that loads it computes something that the reference does not.",
+        "which model the candidate was made from",
+    )
+}
+
+fn of_shapes(reference: &Sheet, candidate: &Sheet) -> Finding {
+    let ([rows, columns], [their_rows, their_columns]) = (reference.shape(), candidate.shape());
+    let evidence = format!(
+        "It is {rows} by {columns}, and the candidate's {} is {their_rows} by {their_columns}.",
+        label(candidate)
     );
-    let (summary, evidence, look_at) = match flaw {
-        Flaw::NonFinite => (
-            "holds NaN or infinity".to_owned(),
-            format!(
-                "The candidate's {} has {} where the reference is finite.",
-                label(candidate),
-                count(sums.non_finite, "such value")
-            ),
-            "an overflow in a cast to fp16, or a scale of 0",
-        ),
-        Flaw::Transposed => (
-            "is transposed".to_owned(),
-            format!("{size} Once transposed, it matches."),
-            "that tensor's layout in conversion: it is square, so no check of shapes sees this",
-        ),
-        Flaw::Permuted if matches!(link.order, Order::ToNeighbours(_) | Order::ToHalves(_)) => (
-            "lacks the order that RoPE needs".to_owned(),
-            format!(
-                "{size} Its rows are all there, but their order within each head is not the one that this format, or the other layers, use."
-            ),
-            "the permutation of Q and K in conversion",
-        ),
-        Flaw::Permuted => (
-            "has its rows in another order".to_owned(),
-            format!("{size} With its rows reordered, it matches."),
-            "the permutation of Q and K, and the layout of fused tensors",
-        ),
-        Flaw::Swapped(found) => (
-            "is in another tensor's place".to_owned(),
-            {
-                let (expected, actual) = (label(candidate), label(found.sheets(sides).1));
-                let mut evidence = format!("Its values should be in the candidate's {expected}, but are in {actual}");
-                if found.candidate.first > 0 {
-                    let lines = if found.candidate.are_columns { "column" } else { "row" };
-                    evidence += &format!(", from {lines} {}", found.candidate.first);
-                }
-                evidence + "."
-            },
-            "the converter's map of names, and the order in which tensors are fused or stacked",
-        ),
-        Flaw::Scaled(factor) => (
-            format!("is {factor:.3} times what it should be"),
-            size,
-            "a scale that is folded in twice or not at all, or an adapter that was merged",
-        ),
-        Flaw::Offset(offset) => (
-            format!("has {} added to every value", number(offset)),
-            size,
-            "whether each format stores a norm's weight w as w or as w - 1",
-        ),
-        Flaw::WrongRows => (
-            format!(
-                "is wrong in a few rows, the first of which is row {}",
-                sums.first_wrong_row.unwrap_or(0)
-            ),
-            format!(
-                "In the candidate's {}, those rows are off by far more than rounding to {} explains. The others match.",
-                label(candidate),
-                candidate.matrix.format()
-            ),
-            "added tokens, a shard's edge, or damage to the file",
-        ),
-        Flaw::Different => (
-            "has other values".to_owned(),
-            format!(
-                "{size} That is {} as much, and its cosine similarity to the reference's is {:.2}.",
-                times(sums.ratio() as f32),
-                sums.cosine()
-            ),
-            "where that tensor came from: a shard that was lost, another checkpoint, or damage to the file",
-        ),
-        Flaw::Cut(lines) => (
-            "is there only in part".to_owned(),
-            format!(
-                "The candidate has {lines} of its {} {}.",
-                reference.lines(link.reference.are_columns),
-                rows_or_columns(link.reference.are_columns)
-            ),
-            "whether every shard of it was gathered",
-        ),
-    };
-    let value = if let Flaw::Scaled(value) | Flaw::Offset(value) = flaw {
-        Some(value.into())
+    if (rows, columns) == (their_columns, their_rows) && !reference.is_square() {
+        Finding::new(
+            Pattern::Transposed,
+            "is transposed",
+            evidence,
+            "that tensor's layout in conversion",
+        )
     } else {
-        None
-    };
-    let sheets: Vec<&Sheet> = pairs.iter().map(|pair| pair.link.sheets(sides).0).collect();
-    Some(of_sheets(
-        Finding {
-            value,
-            ..finding(pattern_of(flaw), summary, evidence, look_at)
-        },
-        &sheets,
-    ))
-}
-
-fn rows_or_columns(are_columns: bool) -> &'static str {
-    if are_columns { "columns" } else { "rows" }
-}
-
-/// A number is shown as the f32 that GGUF stores, so that equal settings look equal.
-fn shown(value: &serde_json::Value) -> String {
-    match value.as_f64() {
-        Some(number) => (number as f32).to_string(),
-        None => value.to_string(),
-    }
-}
-
-fn of_setting(setting: &Setting) -> Finding {
-    Finding {
-        setting: Some(setting.name),
-        value: Some(setting.candidate.clone()),
-        ..finding(
-            Pattern::Setting,
-            format!(
-                "{} is {}, and the reference's is {}",
-                setting.name,
-                shown(&setting.candidate),
-                shown(&setting.reference)
-            ),
-            "An engine uses the candidate's setting, or its own default where the candidate has none.".to_owned(),
-            "where the converter reads that setting from config.json",
+        Finding::new(
+            Pattern::Different,
+            "has another shape",
+            evidence,
+            "the converter's map of names, and the model's sizes",
         )
     }
 }
 
-/// A clause, and a sentence with the next step.
-pub fn doubt(doubt: &Doubt) -> (String, &'static str) {
-    match doubt {
-        Doubt::Unreadable {
-            tensor,
-            format,
-            count: tensors,
-        } => (
-            format!(
-                "{} cannot be read, such as {tensor} in {format}",
-                count(*tensors, "tensor")
-            ),
-            "Dequantise it with its own library, and compare the models' logits.",
-        ),
-        Doubt::Rescaled(tensors) => (
-            format!(
-                "{} have scales folded into them, as by AWQ or SmoothQuant, and cannot be judged one by one",
-                count(*tensors, "tensor")
-            ),
-            "Each still resembles the reference's. `logitdiff compare --checkpoint` measures their effect on the logits.",
-        ),
-        Doubt::Moved(tensors) => (
-            format!(
-                "the error of {} is more than GPTQ usually leaves, though GPTQ's error has no fixed bound",
-                count(*tensors, "tensor")
-            ),
-            "Check which model it was made from. `logitdiff compare --checkpoint` measures the effect on the logits.",
-        ),
-        Doubt::Transformed { role, other } => (
-            format!("{role} has no match, nor has the candidate's {other} of the same size"),
-            "If the converter transforms it on purpose, compare the logits. Otherwise it is a fault.",
-        ),
+/// A number is shown as the f32 that GGUF stores, so that equal settings look equal.
+fn shown(value: &Value) -> String {
+    let text = match (value, as_float(value)) {
+        (Value::Null, _) => "not set".to_owned(),
+        (Value::String(text), _) => text.clone(),
+        (_, Some(number)) => (number as f32).to_string(),
+        _ => value.to_string(),
+    };
+    match text.char_indices().nth(LONGEST_SHOWN_VALUE) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text,
+    }
+}
+
+fn of_setting(difference: &Difference) -> Finding {
+    let (mut name, mut reference, mut candidate) =
+        (difference.name.clone(), &difference.reference, &difference.candidate);
+    // Of two lists, the first entry that differs says more than their starts.
+    if let (Some(ours), Some(theirs)) = (reference.as_array(), candidate.as_array())
+        && let Some(place) = difference.first_unlike_entry()
+    {
+        (name, reference, candidate) = (format!("{name}[{place}]"), &ours[place], &theirs[place]);
+    }
+    if let Some(layers) = &difference.layers {
+        name += &format!(" in layers of {layers}");
+    }
+    let summary = format!(
+        "{name} is {}, and the reference's is {}",
+        shown(candidate),
+        shown(reference)
+    );
+    let evidence = "An engine uses the candidate's setting, or its own default where the candidate has none.";
+    Finding {
+        setting: Some(difference.name.clone()),
+        value: Some(difference.candidate.clone()),
+        ..Finding::new(
+            Pattern::Setting,
+            summary,
+            evidence,
+            "where the converter reads that setting from config.json",
+        )
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 
-use super::body::{Body, Entry};
+use super::body::{Body, Entry, Mapping};
 use super::build;
 use crate::assess::Assessment;
 use crate::checkpoint::Checkpoint;
@@ -18,6 +18,7 @@ use logitdiff_core::internal::wording::{count, percent, times};
 use logitdiff_files::printing::printable;
 
 const SHOWN_FINDINGS: usize = 4;
+const SHOWN_MAPPINGS: usize = 16;
 
 #[derive(Clone)]
 pub struct WeightsReport(Body);
@@ -65,16 +66,16 @@ impl WeightsReport {
 impl Forms for WeightsReport {
     fn outline(&self, depth: Depth) -> Outline {
         let body = &self.0;
-        let shown_findings = match depth {
-            Depth::Whole => usize::MAX,
-            Depth::OneScreen => SHOWN_FINDINGS,
+        let (shown_findings, shown_mappings) = match depth {
+            Depth::Whole => (usize::MAX, usize::MAX),
+            Depth::OneScreen => (SHOWN_FINDINGS, SHOWN_MAPPINGS),
         };
         Outline {
             verdict: body.verdict,
             summary: body.summary.clone(),
             subject: format!("{} against {}", body.candidate, body.reference),
             picture: None,
-            paragraphs: paragraphs(body, shown_findings),
+            paragraphs: paragraphs(body, shown_findings, shown_mappings),
             figures: (!body.formats.is_empty() && body.verdict != Verdict::Identical).then(|| formats(body)),
             details: None,
             notes: body.notes.clone(),
@@ -97,7 +98,7 @@ impl Forms for WeightsReport {
     }
 }
 
-fn paragraphs(body: &Body, shown: usize) -> Vec<Paragraph> {
+fn paragraphs(body: &Body, shown: usize, shown_mappings: usize) -> Vec<Paragraph> {
     let mut paragraphs = Vec::new();
     for (index, finding) in body.findings.iter().take(shown).enumerate() {
         paragraphs.push(match index {
@@ -120,7 +121,31 @@ fn paragraphs(body: &Body, shown: usize) -> Vec<Paragraph> {
             body.conventions.join("; ")
         )]);
     }
+    if !body.assumed_map.is_empty() {
+        paragraphs.push(assumed_map(&body.assumed_map, shown_mappings));
+    }
     paragraphs
+}
+
+fn assumed_map(map: &[Mapping], shown: usize) -> Paragraph {
+    let mut lines = vec!["These were paired by their values. Check that the candidate's code uses them so:".to_owned()];
+    for Mapping {
+        reference,
+        candidate,
+        form,
+    } in map.iter().take(shown)
+    {
+        let form = if form.is_empty() {
+            String::new()
+        } else {
+            format!(" ({form})")
+        };
+        lines.push(format!("{reference} is {candidate}{form}"));
+    }
+    if map.len() > shown {
+        lines.push(format!("The JSON report lists {} more.", map.len() - shown));
+    }
+    lines
 }
 
 fn formats(body: &Body) -> Table {
@@ -193,6 +218,7 @@ impl Cell {
                     times(ratio)
                 )
             }
+            _ if entry.candidate.is_some() => "another shape".to_owned(),
             _ => "missing".to_owned(),
         };
         let shade = if entry.pattern.is_some() {
