@@ -56,7 +56,7 @@ class File:
         return [
             names
             for names in self.roles()
-            if self.tensors[names[0]].ndim > 1 and min(self.tensors[names[0]].shape[-2:]) > 1
+            if self.tensors[names[0]].ndim > 1 and min(self.tensors[names[0]].shape[-2:]) > 2
         ]
 
     def exchange(self, names, others):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import math
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -197,6 +200,43 @@ def test_a_fault_in_every_layer_is_no_convention(state, check):
     for port, pattern in cases:
         report = check(port)
         assert {finding["pattern"] for finding in report.findings} == {pattern} and len(report.findings) <= 4, report
+
+
+def test_a_port_keeps_its_layers_in_order_and_is_told_the_map_of_its_names(state, check):
+    assumed = json.loads(check(renamed(state)).to_json())["assumed_map"]
+    assert any("mlp.up_proj" in str(entry) and "mlp/up/weight" in str(entry) for entry in assumed), assumed
+    for order in ([3, 2, 1, 0], [1, 2, 3, 0], [0, 1, 3, 2]):
+        moved = {re.sub(r"\d", lambda own, order=order: str(order[int(own[0])]), name): state[name] for name in state}
+        for candidate in (moved, renamed(moved), renamed(transposed(fused(moved)))):
+            assert {finding["pattern"] for finding in check(candidate).findings} == {"swapped"}
+
+
+ROPES = [
+    {"rope_type": "default"},
+    {"rope_type": "default", "rope_theta": 2e4},
+    {"rope_type": "linear", "factor": 1.0},
+    {"rope_type": "linear", "factor": 4.0},
+    {"rope_type": "yarn", "factor": 4.0},
+    {"rope_type": "yarn", "factor": 4.0, "beta_fast": 32, "attention_factor": 0.1 * math.log(4) + 1},
+    {"rope_type": "yarn", "factor": 4.0, "attention_factor": 1.0},
+    {"rope_type": "yarn", "factor": 4.0, "truncate": False},
+    {"rope_type": "llama3", "factor": 4.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0},
+    {"rope_type": "llama3", "factor": 4.0, "low_freq_factor": 2.0, "high_freq_factor": 4.0},
+]
+
+
+def test_two_settings_of_rope_agree_where_the_frequencies_in_transformers_do(tmp_path):
+    results = []
+    for number, rope in enumerate(ROPES):
+        rope = {"rope_theta": 1e4, "original_max_position_embeddings": 512} | rope
+        model = tiny_model("llama", hidden_size=64, rope_parameters=rope, max_position_embeddings=2048)
+        model.save_pretrained(tmp_path / str(number))
+        rotary = model.model.rotary_emb
+        results.append(torch.tensor([*rotary.inv_freq, rotary.attention_scaling]))
+    for one, other in itertools.combinations(range(len(ROPES)), 2):
+        report = logitdiff.weights(tmp_path / str(one), tmp_path / str(other))
+        expected = "identical" if torch.allclose(results[one], results[other]) else "diverged"
+        assert report.verdict == expected, (ROPES[one], ROPES[other], report)
 
 
 def test_what_is_missing_or_a_wrong_second_copy_fails(state, check):

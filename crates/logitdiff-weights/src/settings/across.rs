@@ -54,10 +54,14 @@ impl Across<'_> {
         stated.clone().find(is_read).or(stated.next())
     }
 
+    /// llama.cpp has no default for it, even where transformers' class has a fixed one.
     fn require_epsilon(&mut self) {
-        let name = Key::named(EPSILONS[0]).and_then(|key| self.name_in_config(key));
-        if let (Some(name), false) = (name, EPSILONS.iter().any(|key| self.keys.contains_key(*key))) {
-            self.outcome.check(name, self.config.get(name), &Value::Null);
+        if EPSILONS.iter().any(|key| self.keys.contains_key(*key)) {
+            return;
+        }
+        match Key::named(EPSILONS[0]).and_then(|key| self.name_in_config(key)) {
+            Some(name) => self.outcome.check(name, self.config.get(name), &Value::Null),
+            None => self.outcome.unknown.push(EPSILONS[1].to_owned()),
         }
     }
 
