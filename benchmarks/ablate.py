@@ -5,8 +5,8 @@
 
 FOLDER gets a copy of the workspace, in which an environment variable switches a limit to the value that makes it do
 nothing. NAME=VALUE tries another value. A limit that nothing notices is to be deleted, or to get a test of its own.
-`sampled` stands for all limits on sampled tokens and RL batches. Their tests are in Python, so run this in the project's
-virtual environment. It covers the core, rollouts and weights. The limits of the search, in Python, are not covered.
+`sampled` stands for all limits on sampled tokens and RL batches. Their tests are in Python, so run this in the
+project's environment. It covers the core, rollouts and weights. The limits of the search, in Python, are not covered.
 """
 
 from __future__ import annotations

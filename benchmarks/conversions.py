@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Check each pair that converting.py has written, as it is and spoiled in every way that the tests know.
 
-    conversions.py FOLDER [SEEDS]
+conversions.py FOLDER [SEEDS]
 """
 
 from __future__ import annotations

@@ -116,7 +116,7 @@ def areal_after_its_advantages(path, sides):
 def test_logprobs_that_areal_has_overwritten_are_no_pass(tmp_path):
     sides = batch((12, 40))
     areal_after_its_advantages(tmp_path / "dump", sides | {"sampler": sides["trainer"]})
-    with pytest.raises(logitdiff.InputError, match="before actor.compute_advantages"):
+    with pytest.raises(logitdiff.InputError, match=r"before actor\.compute_advantages"):
         logitdiff.rollouts(tmp_path / "dump")
 
 

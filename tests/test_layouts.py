@@ -40,7 +40,7 @@ def test_a_folder_with_a_file_for_each_tensor(ending, tmp_path):
             np.save(file, tensor.numpy()) if ending == "npy" else torch.save(tensor, file)
         assert logitdiff.compare(REFERENCE, tmp_path, baseline=BASELINE).verdict == verdict
     save_file(load_file(CORRECT), tmp_path / "whole.safetensors")
-    with pytest.raises(logitdiff.InputError, match="whole.safetensors.*a file for each tensor"):
+    with pytest.raises(logitdiff.InputError, match=r"whole\.safetensors.*a file for each tensor"):
         logitdiff.compare(REFERENCE, tmp_path)
 
 

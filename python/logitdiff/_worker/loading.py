@@ -82,7 +82,7 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -
 
 
 def _ask_to_dequantise(config: Any) -> bool:
-    """A GPU would keep these formats, with scales that only its kernels apply. A reference needs the weights' values."""
+    """A GPU would keep these formats, with scales that only its kernels apply. A reference needs their values."""
     settings = getattr(config, "quantization_config", None)
     if not isinstance(settings, dict) or settings.get("quant_method") not in ("fp8", "mxfp4"):
         return False

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 use crate::limits;
@@ -36,30 +37,38 @@ pub fn matches(head: &[u8]) -> bool {
 pub fn parse(source: &Source) -> Result<Tensors> {
     let length = u64::from_le_bytes(source.array(0)?);
     limits::check("bytes of header", length, limits::HEADER_BYTES)?;
-    let mut header: BTreeMap<String, Value> =
-        serde_json::from_slice(&source.bytes(HEADER_START, length)?).map_err(damaged)?;
+    let bytes = source.bytes(HEADER_START, length)?;
+    // A tree of values for each of a mixture's many thousand tensors would take several times as long.
+    let mut header: BTreeMap<String, &RawValue> = serde_json::from_slice(&bytes).map_err(damaged)?;
     let mut tensors = Tensors::default();
-    if let Some(Value::Object(metadata)) = header.remove("__metadata__") {
+    if let Some(metadata) = header.remove("__metadata__")
+        && let Ok(Value::Object(metadata)) = serde_json::from_str(metadata.get())
+    {
         let texts = metadata
             .into_iter()
             .filter_map(|(key, value)| Some((key, value.as_str()?.to_owned())));
         tensors.metadata = texts.collect();
     }
-    let mut entries = Vec::from_iter(header);
-    entries.sort_by_key(|(_, entry)| entry["data_offsets"][0].as_u64());
+    let locate = |error: Error, name: &str| error.at(format!("tensor {name:?}"));
+    let mut entries = Vec::new();
+    for (name, text) in header {
+        let entry: Entry = serde_json::from_str(text.get()).map_err(|error| locate(damaged(error), &name))?;
+        entries.push((name, entry));
+    }
+    entries.sort_by_key(|(_, entry)| entry.data_offsets.0);
     for (name, entry) in entries {
-        let view = view(source, HEADER_START + length, entry).map_err(|error| error.at(format!("tensor {name:?}")))?;
+        let view = view(source, HEADER_START + length, entry).map_err(|error| locate(error, &name))?;
         tensors.push(name, view);
     }
     Ok(tensors)
 }
 
-fn view(source: &Source, data_start: u64, entry: Value) -> Result<Tensor> {
+fn view(source: &Source, data_start: u64, entry: Entry) -> Result<Tensor> {
     let Entry {
         dtype,
         shape,
         data_offsets: (start, end),
-    } = serde_json::from_value(entry).map_err(damaged)?;
+    } = entry;
     let tensor = Tensor::packed(source, element(&dtype), data_start.saturating_add(start), &shape)?;
     let length = (tensor.count() * tensor.element().size()) as u64;
     if length != 0 && end.checked_sub(start) != Some(length) {

@@ -37,7 +37,10 @@ impl Unpaired {
             let may_be_unread = !other.unreadable.is_empty() && !sheet.is_vector();
             if only_drafts || other_parts.iter().any(|word| sheet.tensor.contains(word)) {
                 unpaired.other_parts.push(index);
-            } else if !may_be_unread && !(sheet.name.is_bias() && is_zero_from(sheet, false, 0)?) {
+                continue;
+            }
+            let is_as_good_as_none = sheet.name.is_bias() && is_zero_from(sheet, false, 0)?;
+            if !may_be_unread && !is_as_good_as_none {
                 unpaired.counted.push(index);
             }
         }

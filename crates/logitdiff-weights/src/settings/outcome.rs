@@ -87,9 +87,7 @@ pub fn same(one: &Value, other: &Value) -> bool {
 
 /// A size that a model could have.
 pub fn as_count(value: &Value) -> Option<usize> {
-    const LARGEST: u64 = 1 << 20;
-    value
-        .as_u64()
-        .filter(|count| (1..LARGEST).contains(count))
-        .map(|count| count as usize)
+    const LARGEST: f64 = 1e6;
+    let count = value.as_f64()?;
+    (count.fract() == 0.0 && (1.0..LARGEST).contains(&count)).then_some(count as usize)
 }
