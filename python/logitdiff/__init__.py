@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._audit import Audit as Audit
     from ._audit import audit as audit
     from ._capture import capture as capture
+    from ._check import check as check
     from ._compare import assert_parity as assert_parity
     from ._compare import compare as compare
     from ._compare import pack as pack
@@ -35,6 +36,7 @@ else:
     _MODULES = {
         "_audit": ["Audit", "audit"],
         "_capture": ["capture"],
+        "_check": ["check"],
         "_compare": ["assert_parity", "compare", "pack"],
         "_diagnosis": ["Mistake", "diagnose"],
         "_errors": ["InputError", "ParityError"],

@@ -85,6 +85,17 @@ def record(
     trust_remote_code: bool,
     host: Host,
 ) -> None: ...
+def check(
+    url: str,
+    budget: float | None,
+    replay: str | None,
+    reference: str | None,
+    precision: str | None,
+    seed: int | None,
+    allow_changes: bool,
+    trust_remote_code: bool,
+    host: Host,
+) -> Report: ...
 def weights(reference: str, candidate: str, host: Host) -> Report: ...
 def pack(path: str, reference: Run, baselines: list[Run], options: str) -> None: ...
 

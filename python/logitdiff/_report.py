@@ -42,7 +42,7 @@ class Report:
 
     @property
     def findings(self) -> list[dict[str, Any]]:
-        """The shapes that the error has, best explanation first. Each names its ``pattern``."""
+        """The shapes that the error has, best explanation first. Each names its ``pattern`` or ``relation``."""
         return list(self._fields["findings"])
 
     @property

@@ -77,7 +77,7 @@ pub mod internal {
     pub use crate::diagnosed::diagnosed;
     pub use crate::excerpt::{excerpts, state_rows, token_ids};
     pub use crate::measure::kernel::Mismatch;
-    pub use crate::measure::{Fault, Gap, Measurements, Position, Profile, Routing, RowFigures};
+    pub use crate::measure::{Fault, Gap, Measurements, Position, Profile, Routing, RowFigures, gap_between};
     pub use crate::pack::pack_with;
     pub use crate::read::{
         ReadOptions, VECTORS, append, field_aliases, inspect, json_line, open_storage, parse_reply, refuse_overwriting,
@@ -121,7 +121,7 @@ pub mod internal {
     }
 
     pub mod render {
-        pub use crate::render::{Forms, html, outline};
+        pub use crate::render::{Forms, html, junit, outline};
     }
 
     pub mod stats {

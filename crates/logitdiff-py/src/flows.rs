@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use logitdiff_check::{Check, USUAL_BUDGET_SECONDS};
 use logitdiff_core::Result;
 use logitdiff_sources::{
     self as sources, Context, Given, LiveModel, ModelScorer, Prompts, Recording, Settings, recording_precision,
@@ -124,6 +125,37 @@ pub fn weights(py: Python<'_>, reference: PathBuf, candidate: PathBuf, host: Py<
     cancellable(py, move |caller| {
         let context = host::context(host, &caller, false);
         sources::check_weights(&reference, &candidate, &context).map(PyReport::of)
+    })
+}
+
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+pub fn check(
+    py: Python<'_>,
+    url: String,
+    budget: Option<f64>,
+    replay: Option<PathBuf>,
+    reference: Option<PathBuf>,
+    precision: Option<&str>,
+    seed: Option<u32>,
+    allow_changes: bool,
+    trust_remote_code: bool,
+    host: Py<PyAny>,
+) -> PyResult<PyReport> {
+    let check = Check {
+        url,
+        budget_seconds: budget.unwrap_or(USUAL_BUDGET_SECONDS),
+        precision: precision.map(str::parse).transpose().map_err(input_error)?,
+        seed,
+        allows_changes: allow_changes,
+        reference,
+        replay,
+        folder: PathBuf::new(),
+    };
+    cancellable(py, move |caller| {
+        check
+            .run(&host::context(host, &caller, trust_remote_code))
+            .map(PyReport::of)
     })
 }
 

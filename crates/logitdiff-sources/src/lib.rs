@@ -39,4 +39,5 @@ pub use model::{Cache, LiveModel, ModelScorer, Worker, WorkerProcess, WorkerRequ
 pub use observer::{Observer, Progress};
 pub use prompts::{Prompts, Sequences};
 pub use scorer::{Abilities, Answer, Request, Scored, Scorer};
+pub use servers::live;
 pub use source::{Context, Given};

@@ -23,7 +23,7 @@ pub trait Forms: Any + Send + Sync {
     }
 
     fn junit(&self) -> String {
-        junit::render(&self.outline(Depth::OneScreen))
+        junit::render(&self.outline(Depth::OneScreen), &[])
     }
 
     /// A JSON object for each position, where the report has positions.

@@ -7,7 +7,7 @@
 pub mod comparison;
 mod forms;
 pub mod html;
-mod junit;
+pub mod junit;
 mod markdown;
 pub mod outline;
 mod terminal;

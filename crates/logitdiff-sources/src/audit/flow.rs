@@ -128,7 +128,7 @@ fn save_a_request() -> Message {
 
 fn probe(address: &Address, vocabulary: Option<&Vocabulary>, observer: &Arc<dyn Observer>) -> Result<AuditReport> {
     let mut report = AuditReport::default();
-    for outcome in Server::connect(address, observer)?.probe(vocabulary)? {
+    for outcome in Server::connect(address, observer)?.probe(vocabulary, None)? {
         match outcome {
             ProbeOutcome::Audited { probe, audit } => report.add(Some(probe), audit),
             ProbeOutcome::Refused { probe, complaint } => {

@@ -43,7 +43,8 @@ pub struct Address {
     pub generate: Option<usize>,
     /// The model whose tokenizer gives ids to what the server generates, if it cannot score given tokens.
     pub tokenizer: Option<String>,
-    pub concurrency: usize,
+    /// The most requests in flight, where the user has said.
+    pub concurrency: Option<usize>,
     pub timeout: Duration,
     pub retries: u32,
     /// The environment variable that holds this server's key.
@@ -90,7 +91,7 @@ impl Address {
             top_k: options.number("top_k", 1..=MAX_TOKENS)?,
             generate: options.number("generate", 0..=MAX_TOKENS)?,
             tokenizer: options.text("tokenizer"),
-            concurrency: options.number("concurrency", 1..=MAX_CONCURRENCY)?.unwrap_or(4),
+            concurrency: options.number("concurrency", 1..=MAX_CONCURRENCY)?,
             timeout: Duration::from_secs_f64(options.number("timeout", 0.001..=86_400.0)?.unwrap_or(120.0)),
             retries: options.number("retries", 0..=100)?.unwrap_or(5),
             key_env: options.text("key_env"),

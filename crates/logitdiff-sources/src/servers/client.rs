@@ -1,7 +1,7 @@
 //! Requests to one server, with its key, a time limit and retries.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
@@ -11,6 +11,7 @@ use logitdiff_core::{Error, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use ureq::AsSendBody;
 use ureq::http::{HeaderValue, Request};
 
 use super::address::Address;
@@ -20,6 +21,7 @@ use crate::observer::Observer;
 
 /// 20 alternatives for each of 131,072 tokens are about 200 MB.
 const MAX_REPLY_BYTES: u64 = 1 << 30;
+const MOST_IDLE_CONNECTIONS: usize = 32;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
@@ -38,7 +40,7 @@ pub struct Client {
 pub struct Response {
     pub status: u16,
     pub body: Vec<u8>,
-    retry_after: Option<Duration>,
+    pub retry_after: Option<Duration>,
     location: Option<String>,
 }
 
@@ -47,7 +49,7 @@ impl Client {
         let settings = http::settings(&address.uri, address.timeout)
             // A redirect could carry the key and the prompts to a place that the user did not name.
             .max_redirects(0)
-            .max_idle_connections_per_host(address.concurrency);
+            .max_idle_connections_per_host(address.concurrency.unwrap_or(MOST_IDLE_CONNECTIONS));
         let key = key(address).map_err(|error| error.in_file(&address.root))?;
         Ok(Self {
             address: address.clone(),
@@ -73,13 +75,34 @@ impl Client {
         self.exchange(path, Some(body), |status| status != 500 && is_transient(status))
     }
 
+    /// One try, for a caller that has a deadline and so makes its own retries. `keeps_reading` hears of each piece of the
+    /// body as it comes. Once that returns false, the connection is closed.
+    pub fn attempt(
+        &self,
+        path: &str,
+        body: Option<&Value>,
+        timeout: Duration,
+        keeps_reading: &mut dyn FnMut() -> bool,
+    ) -> Result<Response> {
+        let response = match self.send(path, body, timeout.min(self.address.timeout), keeps_reading) {
+            Ok(response) if response.status == 429 => Ok(response),
+            Ok(response) => self.admitted(response),
+            Err(error) => Err(self.unreachable(&error)),
+        };
+        response.map_err(|error| error.at(path).in_file(&self.address.root))
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
     fn exchange(&self, path: &str, body: Option<&Value>, retried: fn(u16) -> bool) -> Result<Response> {
         let (mut attempt, mut stalls) = (0, 0);
         loop {
             if self.observer.is_cancelled() {
                 return Err(Error::interrupted());
             }
-            let result = self.send(path, body);
+            let result = self.send(path, body, self.address.timeout, &mut || true);
             stalls += u32::from(result.as_ref().is_err_and(is_timeout));
             let trouble = match &result {
                 Ok(response) if retried(response.status) && response.retry_after < Some(LONGEST_RETRY_AFTER) => {
@@ -108,19 +131,23 @@ impl Client {
         }
     }
 
-    fn send(&self, path: &str, body: Option<&Value>) -> Result<Response, ureq::Error> {
+    fn send(
+        &self,
+        path: &str,
+        body: Option<&Value>,
+        timeout: Duration,
+        keeps_reading: &mut dyn FnMut() -> bool,
+    ) -> Result<Response, ureq::Error> {
         let mut request = Request::builder().uri(format!("{}{path}", self.address.root));
         if let Some(key) = &self.key {
             request = request.header("Authorization", format!("Bearer {key}"));
         }
         let mut reply = match body {
-            Some(body) => self.agent.run(
-                request
-                    .method("POST")
-                    .header("Content-Type", "application/json")
-                    .body(body.to_string())?,
-            ),
-            None => self.agent.run(request.body(())?),
+            Some(body) => {
+                let request = request.method("POST").header("Content-Type", "application/json");
+                self.run(request.body(body.to_string())?, timeout)
+            }
+            None => self.run(request.body(())?, timeout),
         }?;
         self.has_answered.store(true, Ordering::Relaxed);
         let header = |name| {
@@ -136,12 +163,8 @@ impl Client {
         );
         let is_stream = reply.body().mime_type() == Some("text/event-stream");
         let mut body = Vec::new();
-        let read = reply
-            .body_mut()
-            .with_config()
-            .limit(MAX_REPLY_BYTES)
-            .reader()
-            .read_to_end(&mut body);
+        let reader = reply.body_mut().with_config().limit(MAX_REPLY_BYTES).reader();
+        let read = read_in_pieces(reader, &mut body, keeps_reading);
         // What came of a stream before it broke is worth more than a retry: the audit names the cut.
         if let Some(error) = read.err().filter(|_| !is_stream || body.is_empty()) {
             return Err(error.into());
@@ -154,6 +177,15 @@ impl Client {
         };
         self.remove_key(&mut response);
         Ok(response)
+    }
+
+    fn run(
+        &self,
+        request: Request<impl AsSendBody>,
+        timeout: Duration,
+    ) -> Result<ureq::http::Response<ureq::Body>, ureq::Error> {
+        let request = self.agent.configure_request(request).timeout_global(Some(timeout));
+        self.agent.run(request.build())
     }
 
     /// Servers quote a wrong key in their errors, and whatever they send may reach a message or a file.
@@ -266,6 +298,24 @@ impl Response {
     }
 }
 
+fn read_in_pieces(
+    mut reader: impl Read,
+    body: &mut Vec<u8>,
+    keeps_reading: &mut dyn FnMut() -> bool,
+) -> io::Result<()> {
+    let mut piece = vec![0; 1 << 16];
+    loop {
+        let length = match reader.read(&mut piece) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            other => other?,
+        };
+        body.extend_from_slice(&piece[..length]);
+        if length == 0 || !keeps_reading() {
+            return Ok(());
+        }
+    }
+}
+
 fn key(address: &Address) -> Result<Option<String>> {
     // Most people have OpenAI's key in their environment, and it is meant for OpenAI alone.
     let is_openai = address.uri.scheme_str() == Some("https") && address.uri.host() == Some("api.openai.com");
@@ -287,7 +337,7 @@ fn key(address: &Address) -> Result<Option<String>> {
     Ok(key)
 }
 
-fn is_transient(status: u16) -> bool {
+pub fn is_transient(status: u16) -> bool {
     matches!(status, 408 | 429 | 500 | 502 | 503 | 504 | 529)
 }
 
@@ -313,7 +363,7 @@ fn retry_after(value: &str) -> Option<Duration> {
 }
 
 /// Doubles each time, with jitter so that parallel requests do not come back together.
-fn backoff(attempt: u32) -> Duration {
+pub fn backoff(attempt: u32) -> Duration {
     let jitter = (RandomState::new().hash_one(attempt) % 1000) as f64 / 2000.0;
     FIRST_PAUSE
         .saturating_mul(1 << attempt.min(16))

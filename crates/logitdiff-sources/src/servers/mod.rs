@@ -2,7 +2,7 @@
 //!
 //! `scorer` is what a comparison asks. `server` tells the engine, `route` names the route that it needs, `routes` and
 //! `each_prefix` make the requests, `scored` checks the replies, and `record` writes the run. A server that has no such
-//! route goes to `generation`.
+//! route goes to `generation`. `live` takes single requests of any shape, for `check`.
 
 mod address;
 mod client;
@@ -10,6 +10,7 @@ mod each_prefix;
 mod generation;
 mod journal;
 mod listing;
+pub mod live;
 mod probes;
 mod record;
 mod redaction;

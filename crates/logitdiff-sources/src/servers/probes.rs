@@ -1,5 +1,7 @@
 //! The requests with which `audit` provokes a live server's faults.
 
+use std::time::Instant;
+
 use logitdiff_core::{Error, Result};
 use logitdiff_text::{Audit, Finding, Reply, Severity, Vocabulary};
 use serde_json::{Value, json};
@@ -9,6 +11,7 @@ use super::generation::ollama_request;
 use super::server::{CHAT, COMPLETIONS, Engine, OLLAMA_GENERATE, Server};
 use crate::prompts::Prompt;
 
+const LONG_PROMPT: &str = "long-prompt";
 const RESPONSES: &str = "/v1/responses";
 const SPLIT_CHARACTERS: &str = "Hi 你好 🦙! Ça va? नमस्ते";
 /// Models go on with more of them, and each takes several tokens.
@@ -56,12 +59,18 @@ impl Probe {
 
 impl Server {
     /// Sends the probes one at a time, so that batching adds no noise between those that are compared.
-    pub fn probe(&self, vocabulary: Option<&Vocabulary>) -> Result<Vec<ProbeOutcome>> {
-        let probes = self.probes();
+    ///
+    /// With a `deadline`, it leaves out the long prompt and whatever is left by then.
+    pub fn probe(&self, vocabulary: Option<&Vocabulary>, deadline: Option<Instant>) -> Result<Vec<ProbeOutcome>> {
+        let mut probes = self.probes();
+        probes.retain(|probe| deadline.is_none() || probe.name != LONG_PROMPT);
         let advance = self.observer.start("probing", probes.len());
         let (mut outcomes, mut replies) = (Vec::new(), Vec::<(&str, Reply)>::new());
         let (mut echoes, mut refusal) = (true, None);
         for probe in &probes {
+            if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                break;
+            }
             advance(1);
             if probe.body["echo"] == true && !echoes {
                 continue;
@@ -207,7 +216,7 @@ impl Server {
             responses,
             repeated,
             echo("split-prompt", SPLIT_CHARACTERS),
-            echo("long-prompt", &[STORY].repeat(stories).join(" ")),
+            echo(LONG_PROMPT, &[STORY].repeat(stories).join(" ")),
         ];
         let own_route = self
             .own_route_probe(k)
@@ -242,7 +251,7 @@ impl Server {
     }
 }
 
-fn merged(base: &Value, changes: Value) -> Value {
+pub fn merged(base: &Value, changes: Value) -> Value {
     let fields = [base.clone(), changes].into_iter().filter_map(|value| match value {
         Value::Object(fields) => Some(fields),
         _ => None,

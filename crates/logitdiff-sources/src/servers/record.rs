@@ -20,6 +20,8 @@ use super::server::Server;
 use crate::prompts::{Prompt, Task};
 use crate::scorer::{Request, Scorer};
 
+const USUAL_CONCURRENCY: usize = 4;
+
 /// Room that a prompt leaves in the context beyond its generation: servers want a token or two for themselves.
 const CONTEXT_MARGIN: usize = 6;
 /// Enough to show a fault of the decode path, since the prompts show the rest.
@@ -152,7 +154,8 @@ impl Recording<'_> {
             .observer
             .start(&format!("scoring on {}", server.engine_name()), tokens);
         let journal = Mutex::new(journal);
-        let outcome = for_each_job(left, server.address.concurrency, |_: &mut (), index| {
+        let concurrency = server.address.concurrency.unwrap_or(USUAL_CONCURRENCY);
+        let outcome = for_each_job(left, concurrency, |_: &mut (), index| {
             let line = self
                 .line(index, &tasks[index], &advance)
                 .map_err(|error| error.at(format!("sequence {index}")))?;

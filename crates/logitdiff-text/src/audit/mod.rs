@@ -58,6 +58,12 @@ impl Reply {
         })
     }
 
+    /// What the server said, for logitdiff's other crates.
+    #[doc(hidden)]
+    pub fn into_answers(self) -> Vec<Answer> {
+        self.answers
+    }
+
     /// Runs every check. With a vocabulary, strings are also checked against ids.
     pub fn audit(&self, vocabulary: Option<&Vocabulary>) -> Audit {
         checks::run(&self.answers, self.request.as_ref(), vocabulary)

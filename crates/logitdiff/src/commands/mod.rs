@@ -2,6 +2,7 @@
 
 mod audit;
 mod cache;
+mod check;
 mod compare;
 mod completions;
 mod diagnose;
@@ -24,6 +25,8 @@ pub struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find the bugs in a running engine, with no reference model
+    Check(Box<check::Arguments>),
     /// Judge whether a candidate differs from a reference by noise or by a bug, and say where the bug is
     Compare(Box<compare::Arguments>),
     /// Name the mistake in a port, by making the reference model commit it
@@ -49,6 +52,7 @@ enum Command {
 impl CommandLine {
     pub fn run(self) -> Result<i32> {
         match self.command {
+            Command::Check(arguments) => arguments.run(),
             Command::Compare(arguments) => arguments.run(),
             Command::Completions(arguments) => arguments.run(CommandLine::command()),
             Command::Diagnose(arguments) => arguments.run(),

@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::Path;
 
+use logitdiff_check::CheckReport;
 use logitdiff_core::Report;
 use logitdiff_rollouts::RolloutReport;
 use logitdiff_weights::WeightsReport;
@@ -11,6 +12,7 @@ use logitdiff_weights::WeightsReport;
 #[test]
 fn the_committed_schemas_are_current() {
     for (name, schema) in [
+        ("check", CheckReport::schema()),
         ("report", Report::schema()),
         ("rollouts", RolloutReport::schema()),
         ("weights", WeightsReport::schema()),

@@ -6,15 +6,15 @@ use crate::render::outline::Outline;
 
 /// A plot or another drawing, as markup.
 pub struct Figure {
-    title: &'static str,
+    title: String,
     caption: &'static str,
     markup: String,
 }
 
 impl Figure {
-    pub fn new(title: &'static str, caption: &'static str, drawing: &impl Template) -> Self {
+    pub fn new(title: impl Into<String>, caption: &'static str, drawing: &impl Template) -> Self {
         Self {
-            title,
+            title: title.into(),
             caption,
             markup: drawing.render().expect("writing to memory cannot fail"),
         }

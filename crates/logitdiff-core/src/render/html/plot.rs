@@ -30,8 +30,8 @@ impl Plot {
         let [first, .., last] = columns else { return None };
         let (mut lowest, mut highest) = (f32::MAX, f32::MIN);
         for column in columns {
-            lowest = lowest.min(column.low);
-            highest = highest.max(column.high);
+            lowest = lowest.min(column.low).min(column.middle);
+            highest = highest.max(column.high).max(column.middle);
         }
         let axes = Axes {
             across: Axis::new(x_scale, first.x, last.x),

@@ -13,4 +13,5 @@ mod way;
 
 pub use bare::{is_bare, refuse_bare_beside_scored};
 pub use generator::Generator;
+pub use names::is_unclear;
 pub use way::ollama_request;

@@ -1,0 +1,32 @@
+//! The relations. Each is one small file, with its scenarios and with how it knows that their path was taken.
+
+mod abort;
+mod adapter;
+mod batch;
+mod cache;
+mod chunks;
+mod decode;
+mod length;
+mod relation;
+mod repeat;
+mod sampler;
+mod seen;
+mod speculation;
+
+pub use chunks::beside_a_neighbour;
+pub use relation::{Coverage, Relation};
+pub use seen::Seen;
+
+/// In the order in which they are first tried: those that need the least come first, so that a fault is met there.
+pub const RELATIONS: [Relation; 10] = [
+    repeat::RELATION,
+    decode::RELATION,
+    chunks::RELATION,
+    cache::RELATION,
+    batch::RELATION,
+    sampler::RELATION,
+    abort::RELATION,
+    adapter::RELATION,
+    speculation::RELATION,
+    length::RELATION,
+];

@@ -1,0 +1,341 @@
+//! Assembles the report, and writes the replay file of each fault.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use logitdiff_core::internal::wording::{count, doubt_sentence, number, percent};
+use logitdiff_core::{Report, Verdict};
+
+use super::body::{Body, Finding, Metrics, RelationResult, SCHEMA_VERSION};
+use super::forms::{CheckReport, Series};
+use super::{coverage, curl, draws, rows};
+use crate::replay::Replay;
+use crate::rows::Inquiry;
+use crate::scenario::Kind;
+use crate::search::{Doubt, Examiner, Fault};
+use crate::trials::Stop;
+
+/// A replay has so many trials that it misses the fault once in this many runs, and no fewer than the second number.
+const RUNS_FOR_A_MISS: f32 = 1000.0;
+const FEWEST_REPLAYED_TRIALS: usize = 4;
+
+/// What the report needs besides the search.
+pub struct Occasion<'a> {
+    /// As the user wrote it.
+    pub url: &'a str,
+    pub seed: u32,
+    pub seconds: f64,
+    /// Where new replay files go.
+    pub folder: &'a Path,
+    /// The file that was replayed, and whether all of its trials were sent and answered.
+    pub replayed: Option<(&'a Path, bool)>,
+    /// Why nothing could be compared, as a clause that follows "the server".
+    pub unusable: Option<String>,
+    pub failed_audit_checks: BTreeSet<&'static str>,
+    pub reference: Option<&'a Report>,
+}
+
+/// A clause, and a sentence with the next step.
+type Reason = (String, String);
+
+pub fn report(examiner: &Examiner, occasion: &Occasion) -> CheckReport {
+    let (bench, mut notes) = (&examiner.bench, Vec::new());
+    let mut findings: Vec<Finding> = Vec::new();
+    for fault in &examiner.faults {
+        findings.extend(findings_of(fault, examiner, occasion, &mut notes));
+    }
+    findings.sort_by_key(|finding| !finding.leaks);
+    let mut relations = coverage::results(examiner, occasion.replayed.is_some());
+    for result in &mut relations {
+        let is_needed_too = findings.iter().any(|finding| finding.relation == result.relation);
+        if is_needed_too && result.verdict != Some(Verdict::Diverged) {
+            (result.verdict, result.coverage) = (Some(Verdict::Diverged), "the fault needs a hit".to_owned());
+        }
+    }
+    let mut reasons = reasons_for_doubt(examiner, occasion);
+    if let Some(reference) = occasion.reference {
+        add_reference(reference, &mut findings, &mut relations, &mut reasons);
+    }
+    let metrics = Metrics {
+        requests: bench.guest.requests,
+        rows: examiner.seen.values().map(|seen| seen.rows).sum(),
+        draws: examiner.draws,
+        seconds: (10.0 * occasion.seconds).round() / 10.0,
+        noise: examiner.noise.level().unwrap_or(0.0),
+        limit: examiner.noise.limit(),
+    };
+    let (verdict, summary) = match (findings.first(), reasons.first()) {
+        (Some(finding), _) => (Verdict::Diverged, finding.summary.clone()),
+        (None, Some((reason, _))) => (Verdict::Inconclusive, reason.clone()),
+        (None, None) => pass(examiner, &relations, &metrics, occasion),
+    };
+    notes.extend(self::notes(examiner, occasion, verdict));
+    let in_flight = match &bench.guest.stop {
+        Some(Stop::Lost { in_flight, .. }) => in_flight
+            .iter()
+            .map(|wire| curl::command(wire, &bench.guest.server))
+            .collect(),
+        _ => Vec::new(),
+    };
+    let body = Body {
+        schema_version: SCHEMA_VERSION,
+        verdict,
+        summary,
+        server: bench.guest.server.root().to_owned(),
+        engine: bench.facts.features.engine.to_owned(),
+        model: bench.facts.features.model.clone(),
+        seed: occasion.seed,
+        metrics,
+        findings,
+        relations,
+        doubts: reasons
+            .iter()
+            .map(|(reason, step)| doubt_sentence(reason, Some(step)))
+            .collect(),
+        in_flight,
+        notes,
+    };
+    CheckReport::new(body, replay_command(examiner, occasion), Series::all_of(examiner))
+}
+
+fn findings_of(fault: &Fault, examiner: &Examiner, occasion: &Occasion, notes: &mut Vec<String>) -> Vec<Finding> {
+    let noise = &examiner.noise;
+    let (mut finding, scenario, script, trials) = match fault {
+        Fault::Draws(fault) => (
+            draws::finding(fault),
+            &fault.scenario,
+            &fault.script,
+            fault.trials_for_a_replay(),
+        ),
+        Fault::Rows(fault) => {
+            let least = fault.least();
+            let loudest = least
+                .trials()
+                .max_by(|one, other| one.largest_error().total_cmp(&other.largest_error()));
+            let trials = trials_to_show(least, examiner).max(trials_to_show(&fault.confirmed, examiner));
+            let finding = rows::finding(fault, noise, &examiner.bench.facts);
+            (
+                finding,
+                &least.scenario,
+                &loudest.unwrap_or(&least.first).script,
+                trials,
+            )
+        }
+    };
+    finding.requests = Some(scenario.calls.len());
+    finding.curl = curl::script(script, &examiner.bench.guest.server);
+    let replay = Replay::new(
+        finding.relation,
+        &finding.summary,
+        trials.max(FEWEST_REPLAYED_TRIALS),
+        scenario,
+    );
+    match occasion
+        .replayed
+        .map_or_else(|| replay.write(occasion.folder), |(path, _)| Ok(path.to_owned()))
+    {
+        Ok(path) => finding.replay = Some(path.display().to_string()),
+        Err(error) => notes.push(format!("No replay file was written: {}.", error.cause())),
+    }
+    let mut findings = vec![finding.clone()];
+    if matches!(finding.relation, Kind::Abort | Kind::Adapter) && scenario.shares_a_prefix() {
+        findings.push(Finding {
+            relation: Kind::Cache,
+            summary: "that fault needs a cache hit too".to_owned(),
+            ..finding
+        });
+    }
+    findings
+}
+
+fn trials_to_show(inquiry: &Inquiry, examiner: &Examiner) -> usize {
+    (RUNS_FOR_A_MISS.ln() / -(1.0 - inquiry.rate(&examiner.noise)).ln()).ceil() as usize
+}
+
+/// All but the file's name.
+fn replay_command(examiner: &Examiner, occasion: &Occasion) -> String {
+    let rescales = |fault: &Fault| matches!(fault, Fault::Rows(own) if own.least().scenario.rescales_adapters());
+    let changes = if examiner.faults.iter().any(rescales) {
+        " --allow-changes"
+    } else {
+        ""
+    };
+    let precision = examiner
+        .noise
+        .stated_precision()
+        .map(|own| format!(" --precision {own}"));
+    format!(
+        "logitdiff check {}{changes}{} --replay",
+        curl::quoted(occasion.url),
+        precision.unwrap_or_default()
+    )
+}
+
+fn reasons_for_doubt(examiner: &Examiner, occasion: &Occasion) -> Vec<Reason> {
+    let reason = |clause: String, next_step: &str| (clause, next_step.to_owned());
+    let (noise, mut reasons) = (&examiner.noise, Vec::new());
+    match &examiner.bench.guest.stop {
+        Some(Stop::Lost { error, .. }) => {
+            reasons.push(reason(
+                format!("the server stopped answering: {}", error.cause()),
+                "Check its log.",
+            ));
+        }
+        Some(Stop::Interrupted) => {
+            reasons.push(reason(
+                "the check was interrupted".to_owned(),
+                "It reports what it had by then.",
+            ));
+        }
+        Some(Stop::OutOfTime) | None => {}
+    }
+    for (kind, doubt) in &examiner.doubts {
+        let more_time = format!("Give it more time, with --budget and --seed {}.", occasion.seed);
+        reasons.push(match doubt {
+            Doubt::AfterAFault => continue,
+            Doubt::Fails(words) => reason(format!("in {kind}, the server twice {words}"), "Check its log."),
+            Doubt::Rows(inquiry) => (
+                format!("a difference in {kind} was neither confirmed nor cleared"),
+                format!("{} {more_time}", rows::evidence(inquiry, noise)),
+            ),
+            Doubt::Draws(fault) => (
+                format!("it was neither confirmed nor cleared that {}", draws::summary(fault)),
+                format!("{} {more_time}", draws::evidence(fault)),
+            ),
+        });
+    }
+    if let Some(level) = noise
+        .level()
+        .filter(|_| noise.is_too_high() && examiner.faults.is_empty())
+    {
+        let clause = format!(
+            "decoding differs from a prefill by {} nats, which {} does not explain",
+            number(level),
+            noise.precision()
+        );
+        reasons.push(reason(
+            clause,
+            "If the weights, activations or cache are coarser, give --precision. Otherwise it is a fault.",
+        ));
+    }
+    let has_rows = examiner.seen.values().any(|seen| seen.rows > 0);
+    if let Some(words) = &occasion.unusable {
+        reasons.push(reason(
+            format!("the server {words}"),
+            "It must give the top logprobs of what it generates.",
+        ));
+    } else if let Some((_, false)) = occasion.replayed.filter(|_| examiner.faults.is_empty()) {
+        reasons.push(reason(
+            "not all of the replay's trials were answered".to_owned(),
+            "Give a larger --budget, and check the server's log.",
+        ));
+    } else if !has_rows && occasion.replayed.is_none() {
+        reasons.push(reason(
+            "no rows could be compared".to_owned(),
+            "Give a larger --budget, and see the table for refusals.",
+        ));
+    }
+    reasons
+}
+
+fn add_reference(
+    reference: &Report,
+    findings: &mut Vec<Finding>,
+    relations: &mut Vec<RelationResult>,
+    reasons: &mut Vec<Reason>,
+) {
+    let summary = format!("against the reference, {}", reference.summary());
+    let next_step = "`logitdiff compare` with the same two sides gives the whole report.".to_owned();
+    match reference.verdict() {
+        Verdict::Diverged => {
+            let look_at = "the model's definition, its weights and its settings".to_owned();
+            findings.push(Finding::new(Kind::Reference, summary, next_step, look_at));
+        }
+        Verdict::Inconclusive => reasons.push((summary, next_step)),
+        Verdict::Identical | Verdict::Noise => {}
+    }
+    relations.push(RelationResult {
+        relation: Kind::Reference,
+        verdict: Some(reference.verdict()),
+        coverage: reference.summary().to_owned(),
+    });
+}
+
+fn pass(
+    examiner: &Examiner,
+    relations: &[RelationResult],
+    metrics: &Metrics,
+    occasion: &Occasion,
+) -> (Verdict, String) {
+    let is_identical = examiner.seen.values().all(|seen| seen.is_identical())
+        && metrics.rows > 0
+        && occasion
+            .reference
+            .is_none_or(|report| report.verdict() == Verdict::Identical);
+    let exercised = relations.iter().filter(|own| own.verdict.is_some()).count();
+    let summary = match occasion.replayed {
+        Some((path, _)) => format!("the fault of {} does not show", path.display()),
+        None => format!(
+            "the server agrees with itself in {exercised} of {}, over {} and {}",
+            count(relations.len(), "relation"),
+            count(metrics.rows, "row"),
+            count(metrics.draws, "draw"),
+        ),
+    };
+    (
+        if is_identical {
+            Verdict::Identical
+        } else {
+            Verdict::Noise
+        },
+        summary,
+    )
+}
+
+fn notes(examiner: &Examiner, occasion: &Occasion, verdict: Verdict) -> Vec<String> {
+    let (noise, mut notes) = (&examiner.noise, examiner.bench.guest.server.take_notes());
+    if verdict.passes() && noise.control_rows() > 0 {
+        let level = noise
+            .level()
+            .map_or_else(|| "not at all".to_owned(), |level| format!("by {} nats", number(level)));
+        notes.push(format!(
+            "Without a trigger, decoding and a prefill differ {level}. A fault that moves a row by under {} passes.",
+            number(noise.limit())
+        ));
+    }
+    if verdict.passes() && noise.loud_control_rows() > 0 {
+        notes.push(format!(
+            "Of those rows, {} stand out, by up to {} nats and at no fixed place. A mixture of experts does that at near \
+             ties. In a dense model it may be a fault.",
+            percent(noise.loud_share()),
+            number(noise.loudest_control_row()),
+        ));
+    }
+    if let Some((kind, size)) = examiner
+        .lone_spike
+        .filter(|&(_, size)| verdict.passes() && size > noise.loudest_control_row())
+    {
+        notes.push(format!(
+            "A row in {kind} was off by {} nats, which did not repeat. A larger --budget may show a rare fault.",
+            number(size)
+        ));
+    }
+    if verdict.passes() && occasion.reference.is_none() && occasion.replayed.is_none() {
+        notes.push(
+            "No self-check sees a mistake that every path shares, such as wrong weights, a wrong RoPE base or a wrong \
+             template. --reference hf:MODEL compares with the model itself."
+                .to_owned(),
+        );
+    }
+    let skipped: usize = examiner.seen.values().map(|seen| seen.skipped).sum();
+    if verdict.passes() && (skipped > 0 || matches!(examiner.bench.guest.stop, Some(Stop::OutOfTime))) {
+        notes.push("The budget did not allow every scenario. A larger --budget reaches longer prompts.".to_owned());
+    }
+    if !occasion.failed_audit_checks.is_empty() {
+        let checks = Vec::from_iter(occasion.failed_audit_checks.iter().copied()).join(", ");
+        notes.push(format!(
+            "The text in its replies has faults, which do not change the verdict: {checks}. `logitdiff audit` lists them."
+        ));
+    }
+    notes
+}

@@ -1,0 +1,14 @@
+//! Tells a fault in the rows from the server's noise.
+//!
+//! `noise` keeps what the controls have shown. `evidence` weighs the repeats of a suspicious trial, `inquiry` sends them
+//! until it is sure, and `shrink` then looks for the least scenario that shows the fault.
+
+mod evidence;
+mod inquiry;
+mod noise;
+mod shrink;
+
+pub use evidence::is_suspicious;
+pub use inquiry::{Inquiry, Outcome};
+pub use noise::Noise;
+pub use shrink::{Edge, shrink};
