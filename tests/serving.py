@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 WITHOUT_PROXY = build_opener(ProxyHandler({}))
+LLAMA_SERVER = shutil.which("llama-server", path=os.environ.get("LLAMA_CPP_BIN"))
 
 
 def free_port() -> int:
@@ -34,6 +36,15 @@ def running(command: Sequence[object], health: str, log: Path, env: dict[str, st
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
+
+
+@contextmanager
+def llama_server(model: Path, *flags: object) -> Iterator[str]:
+    port = free_port()
+    command = [LLAMA_SERVER, "-m", model, "--host", "127.0.0.1", "--port", port, "--offline", "-c", 512, "-t", 1]
+    url = f"http://127.0.0.1:{port}"
+    with running([*command, *flags], f"{url}/health", model.with_suffix(f".{port}.log")):
+        yield url
 
 
 def _is_ready(health: str, server: subprocess.Popen[bytes]) -> bool:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -15,10 +13,9 @@ from huggingface_hub import snapshot_download
 
 import logitdiff
 from command import report, run
-from serving import free_port, running
+from serving import LLAMA_SERVER, llama_server
 from support import REAL_MODEL, fields_of
 
-LLAMA_SERVER = shutil.which("llama-server", path=os.environ.get("LLAMA_CPP_BIN"))
 ALL_IN_F32 = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")
 PROMPTS = [
     "The capital of France is Paris. It lies on the Seine and has about 2.1 million people, who mostly live in",
@@ -30,15 +27,6 @@ GENERATED = 16
 pytestmark = pytest.mark.skipif(
     LLAMA_SERVER is None, reason="no real server was tested: llama-server is neither on the PATH nor in $LLAMA_CPP_BIN"
 )
-
-
-@contextmanager
-def serving(model: Path, *flags: str) -> Iterator[str]:
-    port = free_port()
-    command = [LLAMA_SERVER, "-m", model, "--host", "127.0.0.1", "--port", port, "--offline", "-c", 512, "-t", 1]
-    url = f"http://127.0.0.1:{port}"
-    with running([*command, *flags], f"{url}/health", model.with_suffix(f".{port}.log")):
-        yield url
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +44,7 @@ def folder(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
 
 @pytest.fixture(scope="module")
 def correct(folder: Path) -> Iterator[str]:
-    with serving(folder / "f32.gguf", *ALL_IN_F32) as url:
+    with llama_server(folder / "f32.gguf", *ALL_IN_F32) as url:
         yield url
 
 
@@ -81,14 +69,14 @@ def test_the_f32_model_is_noise_in_its_prompts_and_its_generations(folder: Path,
 
 
 def test_a_conversion_bug_diverges(folder: Path, correct: str, against_transformers: list[object]) -> None:
-    with serving(folder / "unpermuted.gguf", *ALL_IN_F32) as broken:
+    with llama_server(folder / "unpermuted.gguf", *ALL_IN_F32) as broken:
         assert report(*against_transformers, broken, expect=1)["verdict"] == "diverged"
         two_servers = report("compare", correct, broken, "--prompts", folder / "prompts.json", expect=1)
         assert two_servers["verdict"] == "diverged"
 
 
 def test_the_default_f16_cache_is_explained(folder: Path, against_transformers: list[object]) -> None:
-    with serving(folder / "f32.gguf") as default:
+    with llama_server(folder / "f32.gguf") as default:
         assert "fp16 arithmetic would explain" in " ".join(run(*against_transformers, default, expect=1).stdout.split())
 
 
@@ -97,12 +85,12 @@ def test_a_quantised_server_is_judged_on_its_own_weights(folder: Path) -> None:
     quantised = folder / "q4.gguf"
     subprocess.run(["llama-quantize", folder / "f32.gguf", quantised, "Q4_0"], check=True, capture_output=True)
     prompts = folder / "prompts.json"
-    with serving(quantised) as url:
+    with llama_server(quantised) as url:
         result = report(
             "compare", f"hf:{REAL_MODEL}", url, "--checkpoint", quantised, "--precision=int8", "--prompts", prompts
         )
     assert result["checkpoint"]["cost"]["kl"] > 10 * result["metrics"]["kl"]["mean"]
-    with serving(quantised, "--rope-freq-base", "10000") as url:
+    with llama_server(quantised, "--rope-freq-base", "10000") as url:
         wrong = logitdiff.compare(f"hf:{REAL_MODEL}", url, checkpoint=quantised, precision="int8", prompts=prompts)
     assert (wrong.verdict, wrong.checkpoint["verdict"]) == ("diverged", "noise")
 
@@ -110,7 +98,7 @@ def test_a_quantised_server_is_judged_on_its_own_weights(folder: Path) -> None:
 def test_drafted_tokens_are_not_taken_for_certain(folder: Path) -> None:
     (folder / "loop.txt").write_text("one two three four five " * 3 + "one")
     drafting = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "2", "--spec-ngram-simple-size-m", "4")
-    with serving(folder / "f32.gguf", *drafting) as url:
+    with llama_server(folder / "f32.gguf", *drafting) as url:
         notes = run("record", url, "--prompts", folder / "loop.txt", "-o", folder / "drafted.jsonl").stderr
     line = json.loads((folder / "drafted.jsonl").read_text())
     generated = line["logprobs"][line["generated_from"] :]

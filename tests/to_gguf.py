@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import numpy as np
 from safetensors.torch import load_file
 
 
@@ -33,6 +34,25 @@ def convert(folder: Path, out: Path, *, permute: bool = True) -> None:
         if heads and permute:
             values = values.reshape(heads, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), values)
+    _finish(writer)
+
+
+def write_random_adapter(folder: Path, out: Path) -> None:
+    """A LoRA adapter on each layer's values, strong enough to change what the model writes."""
+    config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    hidden = config["hidden_size"]
+    values = hidden // config["num_attention_heads"] * config["num_key_value_heads"]
+    writer, random = gguf.GGUFWriter(out, "llama"), np.random.default_rng(0)
+    writer.add_type(gguf.GGUFType.ADAPTER)
+    writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
+    writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, 8)
+    for layer in range(config["num_hidden_layers"]):
+        for part, shape in [("a", (8, hidden)), ("b", (values, 8))]:
+            writer.add_tensor(f"blk.{layer}.attn_v.weight.lora_{part}", 0.12 * random.standard_normal(shape, "f"))
+    _finish(writer)
+
+
+def _finish(writer: gguf.GGUFWriter) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -32,6 +32,8 @@ pub const FEWEST_NOISY_ROWS: usize = 3;
 
 /// Noise reaches this once in 200,000 suspicions. On a quiet server it takes six loud trials of six.
 pub const CONFIRMING_EVIDENCE: f32 = 12.2;
+/// Beyond this, a suspicion that cannot be followed to its end forbids a pass even on a noisy server.
+pub const DOUBTING_EVIDENCE: f32 = 3.0;
 /// Two quiet trials in a row.
 pub const CLEARING_EVIDENCE: f32 = -2.0;
 /// While shrinking, a mistake costs only time, since the result is confirmed again. A quiet server then needs one trial
@@ -44,6 +46,11 @@ pub const SHOWING_RATE: f32 = 0.8;
 pub const CHANCE_ROOM: f32 = 1.5;
 pub const LEAST_CHANCE: f32 = 0.1;
 pub const MOST_CHANCE: f32 = 0.4;
+/// The median of so many rows at the edges of pages is loud from this share of the limit, if it is also this many times
+/// that of the rows between them.
+pub const FEWEST_EDGES: usize = 5;
+pub const EDGES_SHARE_OF_THE_LIMIT: f32 = 0.5;
+pub const EDGES_OVER_THE_REST: f32 = 2.5;
 /// Noise never changes a count of cached tokens. This allows for other clients.
 pub const CHANCE_OF_AN_OVERCOUNT: f32 = 0.02;
 /// A spike is a row at this many times both the limit and the loudest row of any control.

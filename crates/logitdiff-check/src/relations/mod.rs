@@ -17,11 +17,12 @@ pub use chunks::beside_a_neighbour;
 pub use relation::{Coverage, Relation};
 pub use seen::Seen;
 
-/// In the order in which they are first tried: those that need the least come first, so that a fault is met there.
+/// In the order in which they are first tried: a fault is best met where it is loudest, and one at a chunk's edge
+/// shows faintly in most of the others.
 pub const RELATIONS: [Relation; 10] = [
     repeat::RELATION,
-    decode::RELATION,
     chunks::RELATION,
+    decode::RELATION,
     cache::RELATION,
     batch::RELATION,
     sampler::RELATION,

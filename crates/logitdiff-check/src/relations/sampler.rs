@@ -20,7 +20,8 @@ const PROMPT_LENGTH: usize = 5;
 const DRAWS: usize = 32;
 
 fn scenarios(round: usize, facts: &Facts, _: &mut Rng) -> Vec<Scenario> {
-    let mut scenarios = vec![batch_of(&cuts(facts), facts), batch_of(&[at(1.0); 8], facts)];
+    // A wrong temperature moves the cuts too, so it must be found first.
+    let mut scenarios = vec![batch_of(&[at(1.0); 8], facts), batch_of(&cuts(facts), facts)];
     scenarios.push(batch_of(&[0.6, 0.6, 0.8, 1.3, 0.6, 0.6, 0.8, 0.6].map(at), facts));
     // What counts as seen is sure only where tokens are sent as ids.
     if facts.dialect.takes_ids() && !facts.scores_after_sampling {

@@ -112,7 +112,7 @@ fn findings_of(fault: &Fault, examiner: &Examiner, occasion: &Occasion, notes: &
             let loudest = least
                 .trials()
                 .max_by(|one, other| one.largest_error().total_cmp(&other.largest_error()));
-            let trials = trials_to_show(least, examiner).max(trials_to_show(&fault.confirmed, examiner));
+            let trials = trials_to_show(least, examiner);
             let finding = rows::finding(fault, noise, &examiner.bench.facts);
             (
                 finding,
@@ -149,7 +149,9 @@ fn findings_of(fault: &Fault, examiner: &Examiner, occasion: &Occasion, notes: &
 }
 
 fn trials_to_show(inquiry: &Inquiry, examiner: &Examiner) -> usize {
-    (RUNS_FOR_A_MISS.ln() / -(1.0 - inquiry.rate(&examiner.noise)).ln()).ceil() as usize
+    // One more trial of each outcome keeps a few repeats from claiming that it always shows.
+    let rate = (inquiry.showing_repeats(&examiner.noise) + 1) as f32 / (inquiry.repeats.len() + 2) as f32;
+    (RUNS_FOR_A_MISS.ln() / -(1.0 - rate).ln()).ceil() as usize
 }
 
 /// All but the file's name.
@@ -196,7 +198,7 @@ fn reasons_for_doubt(examiner: &Examiner, occasion: &Occasion) -> Vec<Reason> {
             Doubt::Fails(words) => reason(format!("in {kind}, the server twice {words}"), "Check its log."),
             Doubt::Rows(inquiry) => (
                 format!("a difference in {kind} was neither confirmed nor cleared"),
-                format!("{} {more_time}", rows::evidence(inquiry, noise)),
+                format!("{} {more_time}", rows::evidence(inquiry, inquiry, noise)),
             ),
             Doubt::Draws(fault) => (
                 format!("it was neither confirmed nor cleared that {}", draws::summary(fault)),

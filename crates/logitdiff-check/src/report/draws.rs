@@ -10,7 +10,12 @@ pub fn finding(fault: &DrawFault) -> Finding {
     let tally = fault.tallies.of(fault.symptom);
     let batch = fault.least_batch.map(|size| format!(", from a batch of {size}"));
     let summary = summary(fault) + &batch.unwrap_or_default();
-    let look_at = "how the sampler reads and applies that setting, and any default that the server adds to a request";
+    let look_at = match fault.symptom {
+        Symptom::Forbidden(Setting::TopP | Setting::MinP) => {
+            "how the sampler makes that cut, and the temperature, which moves it"
+        }
+        _ => "how the sampler reads and applies that setting, and any default that the server adds to a request",
+    };
     Finding {
         rate: fault
             .symptom

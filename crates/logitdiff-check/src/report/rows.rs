@@ -30,7 +30,7 @@ pub fn finding(fault: &RowFault, noise: &Noise, facts: &Facts) -> Finding {
         leaks,
         rate: Some(fault.confirmed.rate(noise)),
         first_position,
-        ..Finding::new(fault.kind, summary, evidence(&fault.confirmed, noise), look_at)
+        ..Finding::new(fault.kind, summary, evidence(least, &fault.confirmed, noise), look_at)
     }
 }
 
@@ -43,11 +43,12 @@ pub fn repeats_in_words(inquiry: &Inquiry, noise: &Noise) -> String {
     )
 }
 
-pub fn evidence(inquiry: &Inquiry, noise: &Noise) -> String {
+/// The counts are those of `least`, which the summary speaks of.
+pub fn evidence(least: &Inquiry, inquiry: &Inquiry, noise: &Noise) -> String {
     let showing = || inquiry.trials().filter(|trial| inquiry.shows_in(trial, noise));
     let size = stats::median(showing().map(Trial::largest_error)).unwrap_or(inquiry.first.largest_error());
     let mut sentences = Vec::new();
-    if let Some(own) = showing().find_map(|trial| trial.overcounts.first()) {
+    if let Some(own) = least.trials().find_map(|trial| trial.overcounts.first()) {
         sentences.push(format!(
             "{} tokens were served from the cache where {} were shared.",
             own.cached, own.shared
@@ -117,7 +118,7 @@ fn kind_of_hit(scenario: &Scenario) -> String {
         Some(Edit::Splice { at, .. }) => format!(" to a prompt that parts from the cached one at token {at}"),
         Some(Edit::Continue) => " in a second turn".to_owned(),
         _ if scenario.concurrency() > 1 => ", where two requests with one prefix come at once".to_owned(),
-        _ => " to the very prompt that is cached".to_owned(),
+        _ => " to a prompt whose start is rightly cached".to_owned(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! How far the repeats of a suspicious trial speak for a fault. The first trial itself never counts, as it was chosen for
 //! being loud.
 //!
-//! A fault may keep to a **place**: one row of one request. Noise is loud there with some chance p, and a fault with 0.8:
+//! A fault may keep to a **place**: one row of one request, or all at the edges of its pages. Noise is loud there with some chance p, and a fault with 0.8:
 //!
 //! ```text
 //! evidence = loud repeats × ln(0.8 / p) + quiet repeats × ln(0.2 / (1 − p)) − ln(1 + the places that chance would give)
@@ -14,16 +14,20 @@
 //! controls. With h spikes in n repeats, and control rows enough for m trials,
 //!
 //! ```text
-//! evidence = Σ for i under h of ln(2 × (n + m − i) / (n − i))
+//! evidence = Σ for i under h of ln(1 + 2 m / (n − i))
 //! ```
 //!
-//! The 2 is there because a spike is twice the loudest control, and no tail of noise is heavier than 1 / x. Seven spikes
-//! in seven repeats, beside as many controls, give 13.0.
+//! The 2 is there because a spike is twice the loudest control, and no tail of noise is heavier than 1 / x. Eight spikes
+//! in eight repeats, beside as many controls, give 13.5.
+
+use logitdiff_core::internal::stats;
 
 use super::noise::Noise;
 use crate::limits::{
-    CHANCE_OF_AN_OVERCOUNT, CLEARING_EVIDENCE, GROSS_SPIKE, LONG_PATIENCE, PATIENCE, SHOWING_RATE, SPIKE_ROOM,
+    CHANCE_OF_AN_OVERCOUNT, CLEARING_EVIDENCE, EDGES_OVER_THE_REST, EDGES_SHARE_OF_THE_LIMIT, FEWEST_EDGES,
+    GROSS_SPIKE, LONG_PATIENCE, PATIENCE, SHOWING_RATE, SPIKE_ROOM,
 };
+use crate::scenario::PAGE;
 use crate::trials::Trial;
 
 #[derive(Clone, Copy)]
@@ -31,6 +35,11 @@ pub enum Place {
     Row {
         call: usize,
         position: usize,
+    },
+    /// The rows at every multiple of `page`, taken together.
+    PageEdges {
+        call: usize,
+        page: usize,
     },
     /// The request's count of cached tokens.
     Count {
@@ -47,24 +56,61 @@ pub struct AtAPlace {
 pub struct Spikes {
     pub evidence: f32,
     pub count: usize,
+    /// How many trials the control rows would fill.
+    pub controls: f32,
     /// Whether they are still worth another repeat.
     pub are_open: bool,
     pub limit: f32,
 }
 
 pub fn is_suspicious(trial: &Trial, noise: &Noise) -> bool {
-    !trial.overcounts.is_empty() || trial.largest_error() > noise.limit()
+    !loud_places(trial, noise.limit()).is_empty()
+}
+
+fn loud_places(trial: &Trial, limit: f32) -> Vec<Place> {
+    let mut places = Vec::new();
+    for row in trial.errors.iter().filter(|row| row.size > limit) {
+        places.push(Place::Row {
+            call: row.call,
+            position: row.position,
+        });
+    }
+    for call in 0..trial.exchanges.len() {
+        let edges = [PAGE, 2 * PAGE, 4 * PAGE].map(|page| Place::PageEdges { call, page });
+        let others = edges.into_iter().chain([Place::Count { call }]);
+        places.extend(others.filter(|place| place.is_loud_in(trial, limit)));
+    }
+    places
+}
+
+/// A fault at every edge shows under a noise that hides each single one.
+fn are_edges_loud(trial: &Trial, call: usize, page: usize, limit: f32) -> bool {
+    let (mut at_edges, mut between) = (Vec::new(), Vec::new());
+    for row in trial.errors.iter().filter(|row| row.call == call) {
+        if row.position % page == 0 {
+            &mut at_edges
+        } else {
+            &mut between
+        }
+        .push(row.size);
+    }
+    if at_edges.len() < FEWEST_EDGES || between.len() < at_edges.len() {
+        return false;
+    }
+    let [at_edges, between] = [at_edges, between].map(|sizes| stats::median(sizes).unwrap_or(0.0));
+    at_edges > EDGES_SHARE_OF_THE_LIMIT * limit && at_edges > EDGES_OVER_THE_REST * between
 }
 
 impl Place {
     pub fn call(self) -> usize {
-        let (Self::Row { call, .. } | Self::Count { call }) = self;
+        let (Self::Row { call, .. } | Self::PageEdges { call, .. } | Self::Count { call }) = self;
         call
     }
 
     pub fn is_loud_in(self, trial: &Trial, limit: f32) -> bool {
         match self {
             Self::Row { call, position } => trial.error_at(call, position).is_some_and(|size| size > limit),
+            Self::PageEdges { call, page } => are_edges_loud(trial, call, page, limit),
             Self::Count { call } => trial.overcounts.iter().any(|own| own.call == call),
         }
     }
@@ -72,36 +118,27 @@ impl Place {
 
 /// Of the places that were loud at first and have not been cleared since, the one with the most evidence.
 pub fn best_place(first: &Trial, repeats: &[Trial], noise: &Noise) -> Option<AtAPlace> {
-    let (limit, chance_of_a_row) = (noise.limit(), noise.chance_of_a_loud_row());
+    let (limit, chance_of_a_row) = (noise.limit(), noise.chance_of_a_loud_row(repeats));
     let by_chance = (1.0 + first.errors.len() as f32 * noise.loud_share()).ln();
-    let rows = first
-        .errors
-        .iter()
-        .filter(|row| row.size > limit)
-        .map(|row| Place::Row {
-            call: row.call,
-            position: row.position,
-        });
-    let counts = first.overcounts.iter().map(|own| Place::Count { call: own.call });
     let mut best: Option<AtAPlace> = None;
-    'places: for place in rows.chain(counts) {
+    'places: for place in loud_places(first, limit) {
         let (chance, for_choosing) = match place {
             Place::Row { .. } => (chance_of_a_row, by_chance),
+            Place::PageEdges { .. } => (chance_of_a_row, 0.0),
             Place::Count { .. } => (CHANCE_OF_AN_OVERCOUNT, 0.0),
         };
-        let (mut evidence, mut loud_repeats) = (0.0, 0);
+        let (mut evidence, mut loud_repeats) = (-for_choosing, 0);
         for trial in repeats {
             if place.is_loud_in(trial, limit) {
                 evidence += (SHOWING_RATE / chance).ln();
                 loud_repeats += 1;
-            } else {
-                evidence += ((1.0 - SHOWING_RATE) / (1.0 - chance)).ln();
+                continue;
             }
+            evidence += ((1.0 - SHOWING_RATE) / (1.0 - chance)).ln();
             if evidence <= CLEARING_EVIDENCE {
                 continue 'places;
             }
         }
-        evidence -= for_choosing;
         if best.as_ref().is_none_or(|other| evidence > other.evidence) {
             best = Some(AtAPlace {
                 place,
@@ -119,12 +156,8 @@ pub fn spikes(first: &Trial, repeats: &[Trial], noise: &Noise) -> Spikes {
     let most_rows = repeats.iter().chain([first]).map(|trial| trial.errors.len()).max();
     let controls = noise.control_rows() as f32 / most_rows.unwrap_or(0).max(1) as f32;
     let mut evidence = 0.0;
-    // Fewer control rows than one trial has say nothing of how loud that trial's loudest may be.
-    if controls >= 1.0 {
-        for earlier in 0..count {
-            let left = (repeats.len() - earlier) as f32;
-            evidence += (SPIKE_ROOM * (left + controls) / left).ln();
-        }
+    for earlier in 0..count {
+        evidence += (1.0 + SPIKE_ROOM * controls / (repeats.len() - earlier) as f32).ln();
     }
     let at_first = match first.largest_error() / limit {
         height if height > GROSS_SPIKE => LONG_PATIENCE,
@@ -134,6 +167,7 @@ pub fn spikes(first: &Trial, repeats: &[Trial], noise: &Noise) -> Spikes {
     Spikes {
         evidence,
         count,
+        controls,
         are_open: noise.control_rows() > 0 && repeats.len() < at_first + LONG_PATIENCE * count,
         limit,
     }

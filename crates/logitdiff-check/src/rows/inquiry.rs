@@ -4,9 +4,12 @@ use logitdiff_core::internal::stats;
 
 use super::evidence::{AtAPlace, Place, Spikes, best_place, spikes};
 use super::noise::Noise;
-use crate::limits::{CONFIRMING_EVIDENCE, FEWEST_CONTROLS, MOST_REPEATS, SPIKES_IN_DOUBT};
-use crate::scenario::{Plain, Scenario};
+use crate::limits::{CONFIRMING_EVIDENCE, DOUBTING_EVIDENCE, FEWEST_CONTROLS, MOST_REPEATS, SPIKES_IN_DOUBT};
+use crate::scenario::Scenario;
 use crate::trials::{Bench, RowError, Trial};
+
+/// The most that are sent for spikes, where a control has fewer rows than a trial.
+const CONTROLS_FOR_A_REPEAT: usize = 3;
 
 pub struct Inquiry {
     pub scenario: Scenario,
@@ -71,7 +74,9 @@ impl Inquiry {
                 _ if !has_controls => 0,
                 _ if is_enough => FEWEST_CONTROLS,
                 Some(own) if own.evidence > 0.0 => own.loud_repeats / 3,
-                _ if spikes.count > 0 => self.repeats.len(),
+                _ if spikes.count > 0 && spikes.controls < self.repeats.len() as f32 => {
+                    CONTROLS_FOR_A_REPEAT * self.repeats.len()
+                }
                 _ => 0,
             };
             let was_sent = if self.controls.len() < wanted_controls {
@@ -89,21 +94,26 @@ impl Inquiry {
     }
 
     fn weigh(&self, noise: &Noise) -> (Option<AtAPlace>, Spikes) {
-        (
-            best_place(&self.first, &self.repeats, noise),
-            spikes(&self.first, &self.repeats, noise),
-        )
+        let mut spikes = spikes(&self.first, &self.repeats, noise);
+        // A quiet scenario is the control itself, so there is nothing that its spikes could stand out from.
+        if self.scenario.is_quiet() {
+            (spikes.evidence, spikes.count, spikes.are_open) = (0.0, 0, false);
+        }
+        (best_place(&self.first, &self.repeats, noise), spikes)
     }
 
-    /// What could not be followed to its end is still cleared if the controls have as loud rows.
+    /// What could not be followed to its end is still cleared if the server's noise explains it.
     fn outcome_so_far(&self, noise: &Noise) -> Outcome {
         let (place, spikes) = self.weigh(noise);
-        let is_unlike_noise = |own: AtAPlace| {
-            let is_untried = self.repeats.is_empty() && noise.loud_control_rows() == 0;
-            own.evidence > 0.0 || is_untried || matches!(own.place, Place::Count { .. })
+        let is_quiet = noise.loud_control_rows() == 0;
+        let is_unlike_noise = |own: AtAPlace| match own.place {
+            Place::Count { .. } => true,
+            _ if is_quiet => own.evidence >= 0.0,
+            _ => own.evidence > DOUBTING_EVIDENCE,
         };
-        let has_open_spikes = spikes.are_open && (spikes.count > 0 || self.repeats.is_empty());
-        if place.is_some_and(is_unlike_noise) || has_open_spikes || spikes.count >= SPIKES_IN_DOUBT {
+        let has_open_spikes = is_quiet && spikes.are_open && (spikes.count > 0 || self.repeats.is_empty());
+        let has_many_spikes = spikes.count >= SPIKES_IN_DOUBT && spikes.evidence > DOUBTING_EVIDENCE;
+        if place.is_some_and(is_unlike_noise) || has_open_spikes || has_many_spikes {
             Outcome::Open
         } else {
             Outcome::Cleared
@@ -138,7 +148,7 @@ impl Inquiry {
             .filter(|row| row.position >= from)
             .map(|row| row.size);
         let is_loud = stats::median(later).is_some_and(|size| size > noise.limit());
-        noise.add_control(&trial);
+        noise.add_control(&scenario, &trial);
         if is_loud && scenario.calls.len() == 1 {
             self.loud_controls += 1;
             self.loud_control = Some((scenario, trial));
@@ -148,9 +158,7 @@ impl Inquiry {
 
     /// The trials of a lone request that was cleared are as good as controls.
     pub fn add_to(&self, noise: &mut Noise) {
-        if self.scenario.plain == Plain::Prefill {
-            self.trials().for_each(|trial| noise.add_control(trial));
-        }
+        self.trials().for_each(|trial| noise.add_control(&self.scenario, trial));
     }
 
     pub fn trials(&self) -> impl Iterator<Item = &Trial> {

@@ -18,6 +18,9 @@ use crate::limits::{
 use crate::scenario::{Plain, Scenario};
 use crate::trials::Trial;
 
+/// A soak test keeps only the latest.
+const MOST_CONTROL_ROWS: usize = 20_000;
+
 pub struct Noise {
     precision: Option<Precision>,
     /// That of each quiet trial that was not identical.
@@ -26,6 +29,7 @@ pub struct Noise {
     level_with_triggers: f32,
     /// Every row of a request that ran alone, against its prefill, that no fault is known to have touched.
     control_rows: Vec<f32>,
+    upper_quartile: f32,
 }
 
 impl Noise {
@@ -35,26 +39,35 @@ impl Noise {
             levels: Vec::new(),
             level_with_triggers: 0.0,
             control_rows: Vec::new(),
+            upper_quartile: 0.0,
         }
     }
 
     /// For every trial, before it is judged.
     pub fn observe(&mut self, scenario: &Scenario, trial: &Trial) {
         let differences = trial.differences();
-        if differences.len() < FEWEST_NOISY_ROWS {
-            return;
-        }
-        let level = stats::median(differences).unwrap_or(0.0);
+        let level = stats::median(differences.iter().copied()).filter(|_| differences.len() >= FEWEST_NOISY_ROWS);
         if scenario.is_quiet() {
-            self.levels.push(level);
+            self.levels.extend(level);
+            self.add_rows(trial);
         } else if scenario.plain == Plain::Again {
-            self.level_with_triggers = self.level_with_triggers.max(level);
+            self.level_with_triggers = self.level_with_triggers.max(level.unwrap_or(0.0));
         }
     }
 
-    pub fn add_control(&mut self, trial: &Trial) {
+    /// For a trial that has been observed, and that no fault is known to have touched.
+    pub fn add_control(&mut self, scenario: &Scenario, trial: &Trial) {
+        if scenario.plain == Plain::Prefill && !scenario.is_quiet() {
+            self.add_rows(trial);
+        }
+    }
+
+    fn add_rows(&mut self, trial: &Trial) {
         let sizes = trial.errors.iter().map(|row| row.size);
         self.control_rows.extend(sizes.filter(|&size| size < BROKEN_ROW));
+        self.control_rows
+            .drain(..self.control_rows.len().saturating_sub(MOST_CONTROL_ROWS));
+        self.upper_quartile = stats::quantile(self.control_rows.iter().copied(), 0.75).unwrap_or(0.0);
     }
 
     /// None where the quiet trials were identical.
@@ -88,12 +101,13 @@ impl Noise {
         self.level().is_some_and(|level| level > self.most())
     }
 
-    /// A row with a larger error is loud.
+    /// A row with a larger error is loud. Where the tail is heavy, it still leaves three control rows in four quiet.
     pub fn limit(&self) -> f32 {
-        ROOM * match self.level() {
-            Some(level) => level.clamp(LEAST_NOISE * self.usual(), self.most()),
+        let usual = match self.level() {
+            Some(level) => level.max(LEAST_NOISE * self.usual()),
             None => UNSEEN_NOISE * self.usual(),
-        }
+        };
+        (ROOM * usual).max(self.upper_quartile).min(ROOM * self.most())
     }
 
     pub fn control_rows(&self) -> usize {
@@ -109,9 +123,15 @@ impl Noise {
         self.loud_control_rows() as f32 / self.control_rows().max(1) as f32
     }
 
-    /// How often noise may be loud at one place.
-    pub fn chance_of_a_loud_row(&self) -> f32 {
-        (CHANCE_ROOM * self.loud_share()).clamp(LEAST_CHANCE, MOST_CHANCE)
+    /// How often noise may be loud at one place of these trials. A few controls can understate a heavy tail, so where they
+    /// show any, the trials' own share counts too. That only slows a verdict, since the chance has a bound.
+    pub fn chance_of_a_loud_row(&self, trials: &[Trial]) -> f32 {
+        let (limit, mut share) = (self.limit(), self.loud_share());
+        if share > 0.0 {
+            let rows = trials.iter().flat_map(|trial| &trial.errors);
+            share = share.max(stats::mean(rows.map(|row| f32::from(row.size > limit))).unwrap_or(0.0));
+        }
+        (CHANCE_ROOM * share).clamp(LEAST_CHANCE, MOST_CHANCE)
     }
 
     pub fn loudest_control_row(&self) -> f32 {

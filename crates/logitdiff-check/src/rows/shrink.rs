@@ -8,8 +8,8 @@ use super::inquiry::{Inquiry, Outcome};
 use super::noise::Noise;
 use crate::limits::{CONFIRMING_EVIDENCE, NOISY_SHRINKING_EVIDENCE, SHRINKING_EVIDENCE};
 use crate::relations::beside_a_neighbour;
-use crate::scenario::{Kind, PAGE, Plain, Scenario};
-use crate::trials::Bench;
+use crate::scenario::{Kind, PAGE, Plain, Scenario, Start};
+use crate::trials::{Bench, Trial};
 
 /// A scenario is given so many times the trials that the fault usually takes to show.
 const TRIES_OVER_THE_USUAL: f32 = 2.0;
@@ -71,9 +71,19 @@ impl Shrinker<'_, '_> {
     /// is one if a neighbour brings it out in a long prompt, and not in one too short to be split.
     fn tell_chunks_from_the_rest(&mut self) {
         let long = beside_a_neighbour(self.scenario.largest_wave().max(4 * PAGE) + PAGE, &self.bench.facts);
-        if self.scenario.moves_chunk_edges() || self.try_out(long) {
+        if self.scenario.moves_chunk_edges() || (self.is_steady_alone(&long) && self.try_out(long)) {
             self.try_out(beside_a_neighbour(PAGE, &self.bench.facts));
         }
+    }
+
+    /// A fault that differs from one request to the next, such as NaN, would show beside any neighbour.
+    fn is_steady_alone(&mut self, beside_a_neighbour: &Scenario) -> bool {
+        let alone = Scenario::new(
+            Plain::Again,
+            [beside_a_neighbour.calls[1].clone().starting(Start::Alone)],
+        );
+        let is_gross = |trial: &Trial| trial.largest_error() > self.noise.spike_limit(trial);
+        self.bench.facts.allows(&alone) && self.bench.run(&alone).is_some_and(|trial| !is_gross(&trial))
     }
 
     /// Its requests leave one by one, so a batch that shows the fault still does with more.

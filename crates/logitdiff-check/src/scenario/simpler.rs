@@ -43,6 +43,7 @@ impl Scenario {
         let mut simpler = vec![
             self.with_each(|call| call.hangs_up_after = None),
             self.with_each(|call| (call.adapter, call.rescales_adapters) = (None, false)),
+            self.with_each(|call| call.prompt.edit = None),
         ];
         if let [first, second] = &self.calls[..]
             && second.prompt.edit == Some(Edit::Continue)

@@ -100,8 +100,8 @@ impl<'a> Examiner<'a> {
         self.noise.observe(scenario, &trial);
         if is_suspicious(&trial, &self.noise) {
             self.examine_rows(kind, Inquiry::new(scenario.clone(), trial));
-        } else if scenario.plain == Plain::Prefill {
-            self.noise.add_control(&trial);
+        } else {
+            self.noise.add_control(scenario, &trial);
         }
         self.bench.guest.stop.is_none().then_some(())
     }
