@@ -18,6 +18,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 from measuring import PROGRAM
@@ -41,7 +42,7 @@ def main(url: str, seeds: int, budget: str, has_traffic: bool) -> None:
         threading.Thread(target=keep_busy, args=[url], daemon=True).start()
     verdicts, start = Counter(), time.perf_counter()
     for seed in range(seeds):
-        command = [PROGRAM, "check", url, "--budget", budget, "--seed", str(seed), "--json", "-"]
+        command = [Path(PROGRAM).resolve(), "check", url, "--budget", budget, "--seed", str(seed), "--json", "-"]
         with tempfile.TemporaryDirectory() as folder:
             report = json.loads(subprocess.run(command, capture_output=True, cwd=folder).stdout)
         verdicts[report["verdict"]] += 1

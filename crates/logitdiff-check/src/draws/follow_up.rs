@@ -42,6 +42,16 @@ pub enum Followed {
 }
 
 impl DrawFault {
+    /// One fault skews the draws in several ways, and the first to be suspect need not be the plainest.
+    pub fn clearest_symptom(&self) -> Symptom {
+        let skews = [Symptom::Temperature, Symptom::UnlistedTokens, Symptom::BestToken];
+        let size = |symptom: &Symptom| self.tallies.of(*symptom).deviations().abs();
+        let clearest = skews.into_iter().max_by(|one, other| size(one).total_cmp(&size(other)));
+        clearest
+            .filter(|_| skews.contains(&self.symptom))
+            .unwrap_or(self.symptom)
+    }
+
     pub fn trials_for_a_replay(&self) -> usize {
         (ROOM_TO_SHOW_AGAIN * self.trials as f64) as usize
     }

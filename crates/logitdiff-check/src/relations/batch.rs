@@ -65,7 +65,7 @@ fn joining(size: usize, facts: &Facts) -> Scenario {
 fn coverage(seen: &Seen, facts: &Facts) -> Coverage {
     match seen.batch_sizes.last() {
         _ if facts.concurrency < 2 => Coverage::needs("only one request may be in flight", ",concurrency= on the URL"),
-        Some(largest) => Coverage::Exercised(format!("sizes 2 to {largest}, by how the streams overlap")),
+        Some(largest) => Coverage::Exercised(format!("up to {largest} at once, by how the streams overlap")),
         None => Coverage::needs("no two streams overlapped", facts.features.flags.batches),
     }
 }

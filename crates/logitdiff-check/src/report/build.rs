@@ -1,42 +1,23 @@
 //! Assembles the report, and writes the replay file of each fault.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
-use logitdiff_core::internal::wording::{count, doubt_sentence, number, percent};
+use logitdiff_core::internal::wording::{count, doubt_sentence};
 use logitdiff_core::{Report, Verdict};
 
 use super::body::{Body, Finding, Metrics, RelationResult, SCHEMA_VERSION};
+use super::doubts::{Reason, reasons_for_doubt};
 use super::forms::{CheckReport, Series};
+use super::occasion::Occasion;
+use super::remarks::remarks;
 use super::{coverage, curl, draws, rows};
 use crate::replay::Replay;
 use crate::rows::Inquiry;
 use crate::scenario::Kind;
-use crate::search::{Doubt, Examiner, Fault};
+use crate::search::{Examiner, Fault};
 use crate::trials::Stop;
 
 /// A replay has so many trials that it misses the fault once in this many runs, and no fewer than the second number.
 const RUNS_FOR_A_MISS: f32 = 1000.0;
 const FEWEST_REPLAYED_TRIALS: usize = 4;
-
-/// What the report needs besides the search.
-pub struct Occasion<'a> {
-    /// As the user wrote it.
-    pub url: &'a str,
-    pub seed: u32,
-    pub seconds: f64,
-    /// Where new replay files go.
-    pub folder: &'a Path,
-    /// The file that was replayed, and whether all of its trials were sent and answered.
-    pub replayed: Option<(&'a Path, bool)>,
-    /// Why nothing could be compared, as a clause that follows "the server".
-    pub unusable: Option<String>,
-    pub failed_audit_checks: BTreeSet<&'static str>,
-    pub reference: Option<&'a Report>,
-}
-
-/// A clause, and a sentence with the next step.
-type Reason = (String, String);
 
 pub fn report(examiner: &Examiner, occasion: &Occasion) -> CheckReport {
     let (bench, mut notes) = (&examiner.bench, Vec::new());
@@ -69,7 +50,7 @@ pub fn report(examiner: &Examiner, occasion: &Occasion) -> CheckReport {
         (None, Some((reason, _))) => (Verdict::Inconclusive, reason.clone()),
         (None, None) => pass(examiner, &relations, &metrics, occasion),
     };
-    notes.extend(self::notes(examiner, occasion, verdict));
+    notes.extend(remarks(examiner, occasion, verdict));
     let in_flight = match &bench.guest.stop {
         Some(Stop::Lost { in_flight, .. }) => in_flight
             .iter()
@@ -173,73 +154,6 @@ fn replay_command(examiner: &Examiner, occasion: &Occasion) -> String {
     )
 }
 
-fn reasons_for_doubt(examiner: &Examiner, occasion: &Occasion) -> Vec<Reason> {
-    let reason = |clause: String, next_step: &str| (clause, next_step.to_owned());
-    let (noise, mut reasons) = (&examiner.noise, Vec::new());
-    match &examiner.bench.guest.stop {
-        Some(Stop::Lost { error, .. }) => {
-            reasons.push(reason(
-                format!("the server stopped answering: {}", error.cause()),
-                "Check its log.",
-            ));
-        }
-        Some(Stop::Interrupted) => {
-            reasons.push(reason(
-                "the check was interrupted".to_owned(),
-                "It reports what it had by then.",
-            ));
-        }
-        Some(Stop::OutOfTime) | None => {}
-    }
-    for (kind, doubt) in &examiner.doubts {
-        let more_time = format!("Give it more time, with --budget and --seed {}.", occasion.seed);
-        reasons.push(match doubt {
-            Doubt::AfterAFault => continue,
-            Doubt::Fails(words) => reason(format!("in {kind}, the server twice {words}"), "Check its log."),
-            Doubt::Rows(inquiry) => (
-                format!("a difference in {kind} was neither confirmed nor cleared"),
-                format!("{} {more_time}", rows::evidence(inquiry, inquiry, noise)),
-            ),
-            Doubt::Draws(fault) => (
-                format!("it was neither confirmed nor cleared that {}", draws::summary(fault)),
-                format!("{} {more_time}", draws::evidence(fault)),
-            ),
-        });
-    }
-    if let Some(level) = noise
-        .level()
-        .filter(|_| noise.is_too_high() && examiner.faults.is_empty())
-    {
-        let clause = format!(
-            "decoding differs from a prefill by {} nats, which {} does not explain",
-            number(level),
-            noise.precision()
-        );
-        reasons.push(reason(
-            clause,
-            "If the weights, activations or cache are coarser, give --precision. Otherwise it is a fault.",
-        ));
-    }
-    let has_rows = examiner.seen.values().any(|seen| seen.rows > 0);
-    if let Some(words) = &occasion.unusable {
-        reasons.push(reason(
-            format!("the server {words}"),
-            "It must give the top logprobs of what it generates.",
-        ));
-    } else if let Some((_, false)) = occasion.replayed.filter(|_| examiner.faults.is_empty()) {
-        reasons.push(reason(
-            "not all of the replay's trials were answered".to_owned(),
-            "Give a larger --budget, and check the server's log.",
-        ));
-    } else if !has_rows && occasion.replayed.is_none() {
-        reasons.push(reason(
-            "no rows could be compared".to_owned(),
-            "Give a larger --budget, and see the table for refusals.",
-        ));
-    }
-    reasons
-}
-
 fn add_reference(
     reference: &Report,
     findings: &mut Vec<Finding>,
@@ -292,52 +206,4 @@ fn pass(
         },
         summary,
     )
-}
-
-fn notes(examiner: &Examiner, occasion: &Occasion, verdict: Verdict) -> Vec<String> {
-    let (noise, mut notes) = (&examiner.noise, examiner.bench.guest.server.take_notes());
-    if verdict.passes() && noise.control_rows() > 0 {
-        let level = noise
-            .level()
-            .map_or_else(|| "not at all".to_owned(), |level| format!("by {} nats", number(level)));
-        notes.push(format!(
-            "Without a trigger, decoding and a prefill differ {level}. A fault that moves a row by under {} passes.",
-            number(noise.limit())
-        ));
-    }
-    if verdict.passes() && noise.loud_control_rows() > 0 {
-        notes.push(format!(
-            "Of those rows, {} stand out, by up to {} nats and at no fixed place. A mixture of experts does that at near \
-             ties. In a dense model it may be a fault.",
-            percent(noise.loud_share()),
-            number(noise.loudest_control_row()),
-        ));
-    }
-    if let Some((kind, size)) = examiner
-        .lone_spike
-        .filter(|&(_, size)| verdict.passes() && size > noise.loudest_control_row())
-    {
-        notes.push(format!(
-            "A row in {kind} was off by {} nats, which did not repeat. A larger --budget may show a rare fault.",
-            number(size)
-        ));
-    }
-    if verdict.passes() && occasion.reference.is_none() && occasion.replayed.is_none() {
-        notes.push(
-            "No self-check sees a mistake that every path shares, such as wrong weights, a wrong RoPE base or a wrong \
-             template. --reference hf:MODEL compares with the model itself."
-                .to_owned(),
-        );
-    }
-    let skipped: usize = examiner.seen.values().map(|seen| seen.skipped).sum();
-    if verdict.passes() && (skipped > 0 || matches!(examiner.bench.guest.stop, Some(Stop::OutOfTime))) {
-        notes.push("The budget did not allow every scenario. A larger --budget reaches longer prompts.".to_owned());
-    }
-    if !occasion.failed_audit_checks.is_empty() {
-        let checks = Vec::from_iter(occasion.failed_audit_checks.iter().copied()).join(", ");
-        notes.push(format!(
-            "The text in its replies has faults, which do not change the verdict: {checks}. `logitdiff audit` lists them."
-        ));
-    }
-    notes
 }

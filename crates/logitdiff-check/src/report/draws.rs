@@ -26,12 +26,13 @@ pub fn finding(fault: &DrawFault) -> Finding {
 }
 
 pub fn summary(fault: &DrawFault) -> String {
-    let tally = fault.tallies.of(fault.symptom);
+    let symptom = fault.clearest_symptom();
+    let tally = fault.tallies.of(symptom);
     let too = if tally.tilt() > 0.0 { "too often" } else { "too seldom" };
     // A wrong temperature skews every kind of token, and may have shown in any of them first.
     let is_likeliest = fault.tallies.temperature_deviations().abs() >= tally.deviations().abs();
     let temperature = fault.tallies.temperature_factor().filter(|_| is_likeliest);
-    match fault.symptom {
+    match symptom {
         Symptom::Forbidden(Setting::Greedy) => "a greedy request is given a token that is not the best".to_owned(),
         Symptom::Forbidden(Setting::Penalty) => {
             "the presence and frequency penalties are not applied as they were asked for".to_owned()
@@ -51,9 +52,10 @@ pub fn summary(fault: &DrawFault) -> String {
 }
 
 pub fn evidence(fault: &DrawFault) -> String {
-    let tally = fault.tallies.of(fault.symptom);
+    let symptom = fault.clearest_symptom();
+    let tally = fault.tallies.of(symptom);
     let (draws, seen) = (count(tally.count, "draw"), tally.sum);
-    match fault.symptom {
+    match symptom {
         Symptom::Forbidden(_) => format!("It happened in {seen} of {draws} on fresh prompts."),
         Symptom::SeedIgnored | Symptom::SharedRandomness => {
             format!(

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::requests::{Edit, Plain, Scenario};
 use super::simpler::PAGE;
 
-/// No engine's page is larger, so a fault in decoding that needs a longer prompt is one of length.
+/// No engine's page is larger, so a fault in decoding that needs a longer sequence is one of length.
 const LARGEST_PAGE: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ impl Scenario {
             Kind::Batch
         } else if self.plain == Plain::Again {
             Kind::Repeat
-        } else if first.generate == 1 || first.prompt.length > LARGEST_PAGE {
+        } else if first.generate == 1 || first.tokens() > LARGEST_PAGE {
             Kind::Length
         } else if server_speculates {
             Kind::Speculation

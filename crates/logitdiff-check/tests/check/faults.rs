@@ -1,11 +1,12 @@
 //! Each fault is found, named and shrunk, and its replay fails only while the fault is there.
 
+use logitdiff_core::Precision;
 use logitdiff_core::internal::render::Forms;
 
 use crate::checking::{STEP, check_of, checked, relation, report_of, run, server_with};
 use crate::engine::{Engine, Fault};
 use crate::http::{Mood, StandIn};
-use crate::replies::Api;
+use crate::replies::{ADAPTER, Api};
 
 fn is_found(fault: Fault, relation: &str, words: &str) {
     let (server, folder) = (server_with(fault), tempfile::tempdir().unwrap());
@@ -103,6 +104,21 @@ fn other_dialects_go_as_far_as_they_allow() {
         server.plant(fault);
         let faulty = checked(&server.url);
         assert!(faulty["findings"][0]["relation"] == name, "{faulty:#}");
+    }
+}
+
+#[test]
+fn only_a_reference_shows_what_every_path_shares() {
+    let (server, folder) = (server_with(Fault::None), tempfile::tempdir().unwrap());
+    let mut check = check_of(&server.url, folder.path());
+    check.precision = Some(Precision::Bf16);
+    for (model, verdict) in [("toy", "identical"), (ADAPTER, "diverged")] {
+        check.reference = Some(format!("{},model={model}", server.url).into());
+        let report = report_of(&check);
+        assert!(
+            report["verdict"] == verdict && relation(&report, "reference")["verdict"] == verdict,
+            "{report:#}"
+        );
     }
 }
 

@@ -32,6 +32,7 @@ fn verdicts(fault: Fault) -> Vec<String> {
         let mut check = check_of(&server.url, folder.path());
         check.seed = Some(run as u32);
         let report = report_of(&check);
+        eprint!(".");
         let is_expected = report["verdict"] == if fault == Fault::None { "noise" } else { "diverged" };
         if !is_expected {
             println!(

@@ -132,7 +132,12 @@ fn completion(steps: &[(u32, Row)], scored: &[(u32, Row)], text: &str) -> String
     );
     if !scored.is_empty() {
         let entry = |token, value| format!(r#""{token}":{{"logprob":{value}}}"#);
-        let maps = joined(scored, ",", |_, row| format!("{{{}}}", listed(row, entry)));
+        let maps = joined(scored, ",", |token, row| {
+            let is_listed = row[..ALTERNATIVES].iter().any(|&(own, _)| own == token);
+            let actual =
+                (!is_listed).then(|| format!(r#","{token}":{{"logprob":{},"rank":99}}"#, logprob_of(token, row)));
+            format!("{{{}{}}}", listed(row, entry), actual.unwrap_or_default())
+        });
         write!(choice, r#","prompt_logprobs":[null,{maps}]"#).unwrap();
     }
     choice

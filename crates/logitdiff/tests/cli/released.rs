@@ -2,7 +2,11 @@
 
 use crate::program::Program;
 
-const FLAGS: [(&str, &str); 9] = [
+const FLAGS: [(&str, &str); 10] = [
+    (
+        "check",
+        "budget replay reference precision seed allow-changes trust-remote-code json html markdown junit",
+    ),
     (
         "compare",
         "baseline precision tokenizer layer-map experts-per-token prompts trust-remote-code atol rtol max-kl \
