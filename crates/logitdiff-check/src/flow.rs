@@ -72,6 +72,7 @@ impl Check {
             url: &self.url,
             seed,
             seconds: start.elapsed().as_secs_f64(),
+            larger_budget: Some(self.budget_seconds).filter(|&seconds| seconds > USUAL_BUDGET_SECONDS),
             folder: &self.folder,
             replayed: self.replay.as_deref().map(|path| (path, is_whole)),
             unusable: refusal,

@@ -18,8 +18,9 @@ pub const ROOM: f32 = 4.0;
 /// here may round differently elsewhere, and a fault must not widen its own limit without end.
 pub const LEAST_NOISE: f32 = 0.5;
 pub const MOST_NOISE: f32 = 5.0;
-/// Up to this where other relations are about as noisy, which shows a coarser precision. A Q4_0 cache reaches 12.
-pub const MOST_SHARED_NOISE: f32 = 18.0;
+/// Up to this where other relations are about as noisy, which shows a coarser precision. A Q4_0 cache gives 3 to 6, and
+/// this is the usual noise of 4-bit weights.
+pub const MOST_SHARED_NOISE: f32 = 10.0;
 pub const SHARED_NOISE_ROOM: f32 = 3.0;
 /// The multiple for a server whose controls are all identical.
 pub const UNSEEN_NOISE: f32 = 1.25;

@@ -47,7 +47,7 @@ fn coverage(seen: &Seen, facts: &Facts) -> Coverage {
             Coverage::needs(reason, facts.features.flags.small_chunks)
         }
         split => Coverage::Exercised(format!(
-            "edges moved in {}, by a neighbour's slow steps",
+            "{} in chunks, as a neighbour's slow steps show",
             count(split, "prompt")
         )),
     }

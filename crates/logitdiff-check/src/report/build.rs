@@ -138,20 +138,22 @@ fn trials_to_show(inquiry: &Inquiry, examiner: &Examiner) -> usize {
 /// All but the file's name.
 fn replay_command(examiner: &Examiner, occasion: &Occasion) -> String {
     let rescales = |fault: &Fault| matches!(fault, Fault::Rows(own) if own.least().scenario.rescales_adapters());
-    let changes = if examiner.faults.iter().any(rescales) {
-        " --allow-changes"
-    } else {
-        ""
-    };
-    let precision = examiner
-        .noise
-        .stated_precision()
-        .map(|own| format!(" --precision {own}"));
-    format!(
-        "logitdiff check {}{changes}{} --replay",
-        curl::quoted(occasion.url),
-        precision.unwrap_or_default()
-    )
+    let mut words = vec!["logitdiff check".to_owned(), curl::quoted(occasion.url)];
+    words.extend(
+        examiner
+            .faults
+            .iter()
+            .any(rescales)
+            .then(|| "--allow-changes".to_owned()),
+    );
+    words.extend(
+        examiner
+            .noise
+            .stated_precision()
+            .map(|precision| format!("--precision {precision}")),
+    );
+    words.extend(occasion.larger_budget.map(|seconds| format!("--budget {seconds}")));
+    words.join(" ") + " --replay"
 }
 
 fn add_reference(

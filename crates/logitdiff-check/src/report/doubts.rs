@@ -43,13 +43,10 @@ pub fn reasons_for_doubt(examiner: &Examiner, occasion: &Occasion) -> Vec<Reason
             ),
         });
     }
-    if let Some(level) = noise
-        .level()
-        .filter(|_| noise.is_too_high() && examiner.faults.is_empty())
-    {
+    if noise.is_too_high() && examiner.faults.is_empty() {
         let clause = format!(
-            "decoding differs from a prefill by {} nats, which {} does not explain",
-            number(level),
+            "a quarter of the decoded rows differ from a prefill by {} nats or more, which {} does not explain",
+            number(noise.upper_quartile()),
             noise.precision()
         );
         reasons.push(reason(

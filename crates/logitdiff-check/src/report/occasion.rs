@@ -11,6 +11,8 @@ pub struct Occasion<'a> {
     pub url: &'a str,
     pub seed: u32,
     pub seconds: f64,
+    /// Where it is more than the usual one, which a replay may then need too.
+    pub larger_budget: Option<f64>,
     /// Where new replay files go.
     pub folder: &'a Path,
     /// The file that was replayed, and whether all of its trials were sent and answered.

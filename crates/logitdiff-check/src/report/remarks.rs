@@ -65,6 +65,13 @@ fn on_gaps(examiner: &Examiner, occasion: &Occasion) -> Vec<String> {
                 .to_owned(),
         );
     }
+    for (kind, seen) in examiner.seen.iter().filter(|(_, seen)| seen.rows > 0) {
+        notes.extend(
+            seen.refusal
+                .iter()
+                .map(|own| format!("In some of {kind}, the server {}.", own.describe())),
+        );
+    }
     let has_skipped = examiner.seen.values().any(|seen| seen.skipped > 0);
     if has_skipped || matches!(examiner.bench.guest.stop, Some(Stop::OutOfTime)) {
         notes

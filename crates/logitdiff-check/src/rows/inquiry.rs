@@ -10,6 +10,7 @@ use crate::trials::{Bench, RowError, Trial};
 
 /// The most that are sent for spikes, where a control has fewer rows than a trial.
 const CONTROLS_FOR_A_REPEAT: usize = 3;
+const TRIES_OF_A_REPEAT: usize = 3;
 
 pub struct Inquiry {
     pub scenario: Scenario,
@@ -52,6 +53,7 @@ impl Inquiry {
         let mut without_trigger = Self::new(scenario, trial);
         match without_trigger.settle(bench, noise) {
             Outcome::Cleared => outcome,
+            Outcome::Open if outcome == Outcome::Confirmed => outcome,
             other => {
                 *self = without_trigger;
                 other
@@ -111,7 +113,7 @@ impl Inquiry {
             _ if is_quiet => own.evidence >= 0.0,
             _ => own.evidence > DOUBTING_EVIDENCE,
         };
-        let has_open_spikes = is_quiet && spikes.are_open && (spikes.count > 0 || self.repeats.is_empty());
+        let has_open_spikes = spikes.are_open && (spikes.count > 0 || self.repeats.is_empty());
         let has_many_spikes = spikes.count >= SPIKES_IN_DOUBT && spikes.evidence > DOUBTING_EVIDENCE;
         if place.is_some_and(is_unlike_noise) || has_open_spikes || has_many_spikes {
             Outcome::Open
@@ -126,7 +128,9 @@ impl Inquiry {
     }
 
     fn add_repeat(&mut self, bench: &mut Bench, noise: &mut Noise) -> Option<()> {
-        let trial = bench.run(&self.scenario)?;
+        // A trial that the server failed is no quiet one.
+        let mut tries = (0..TRIES_OF_A_REPEAT).map_while(|_| bench.run(&self.scenario));
+        let trial = tries.find(|trial| trial.refusal.is_none())?;
         noise.observe(&self.scenario, &trial);
         self.repeats.push(trial);
         Some(())

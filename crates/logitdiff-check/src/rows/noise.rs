@@ -96,9 +96,9 @@ impl Noise {
         shared.max(MOST_NOISE * self.usual())
     }
 
-    /// Whether decoding differs from a prefill by more than the precision explains.
+    /// Whether decoding differs from a prefill by more than the precision explains, as a rule or in a quarter of the rows.
     pub fn is_too_high(&self) -> bool {
-        self.level().is_some_and(|level| level > self.most())
+        self.level().is_some_and(|level| level > self.most()) || self.upper_quartile > ROOM * self.most()
     }
 
     /// A row with a larger error is loud. Where the tail is heavy, it still leaves three control rows in four quiet.
@@ -108,6 +108,11 @@ impl Noise {
             None => UNSEEN_NOISE * self.usual(),
         };
         (ROOM * usual).max(self.upper_quartile).min(ROOM * self.most())
+    }
+
+    /// The error that a quarter of the control rows exceed.
+    pub fn upper_quartile(&self) -> f32 {
+        self.upper_quartile
     }
 
     pub fn control_rows(&self) -> usize {

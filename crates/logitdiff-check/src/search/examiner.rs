@@ -111,6 +111,7 @@ impl<'a> Examiner<'a> {
         let drafts_before = (kind == Kind::Speculation).then(|| server.accepted_drafts()).flatten();
         let mut trial = self.bench.run(scenario)?;
         if let Some(Refusal::Failed(_)) = trial.refusal {
+            self.seen.entry(kind).or_default().refusal = trial.refusal;
             trial = self.bench.run(scenario)?;
             if let Some(failure @ Refusal::Failed(_)) = &trial.refusal {
                 self.doubts.push((kind, Doubt::Fails(failure.describe())));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use logitdiff_core::Error;
 use logitdiff_sources::live::{Ask, Generation, Refusal};
 
 use super::facts::Facts;
@@ -118,7 +119,13 @@ impl Bench<'_> {
     }
 
     fn receive(&mut self, prompt: Vec<u32>, delivery: Delivery, trial: &mut Trial) {
-        let generation = delivery.result.unwrap_or_else(|refusal| {
+        // The engines that score prompts are also told to ignore the end token, so they owe an answer.
+        let is_owed = self.facts.scores_prompts && !delivery.has_hung_up;
+        let result = match delivery.result {
+            Ok(generation) if is_owed && generation.tokens.is_empty() => Err(Refusal::Failed("no tokens".to_owned())),
+            other => other,
+        };
+        let generation = result.unwrap_or_else(|refusal| {
             note_refusal(refusal, trial.exchanges.len(), prompt.len() - 1, trial);
             Generation::default()
         });
@@ -141,7 +148,12 @@ impl Bench<'_> {
                 hangs_up: false,
             }),
             Err(error) => {
-                let in_flight = Vec::new();
+                let in_flight = match self.guest.stop.take() {
+                    Some(Stop::Lost { in_flight, .. }) => in_flight,
+                    _ => Vec::new(),
+                };
+                let cause = format!("its adapters' scales may still be changed, since {}", error.cause());
+                let error = Error::of_source(cause, "Set them again.");
                 self.guest.stop = Some(Stop::Lost { error, in_flight });
             }
         }

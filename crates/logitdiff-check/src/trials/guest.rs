@@ -16,6 +16,12 @@ const BETWEEN_STARTS: Duration = Duration::from_millis(2);
 /// A request outlives the budget by this, so that its timeout is not taken for the server's fault.
 const GRACE: Duration = Duration::from_secs(1);
 
+const AFTER_A_DROP: Duration = Duration::from_millis(250);
+/// Where the budget ends on requests that have taken this long, and so many times as long as any before them, the server
+/// hangs.
+const SHORTEST_HANG: Duration = Duration::from_secs(2);
+const HANG_OVER_THE_SLOWEST: u32 = 10;
+
 pub struct Guest<'a> {
     pub server: Arc<LiveServer>,
     /// Once it is set, nothing more is sent.
@@ -26,6 +32,7 @@ pub struct Guest<'a> {
     progress: Progress<'a>,
     /// Those of the last wave that failed, since a dying server fails some before it stops answering.
     failed: Vec<Wire>,
+    slowest_wave: Option<Duration>,
 }
 
 pub enum Stop {
@@ -77,6 +84,7 @@ impl<'a> Guest<'a> {
             deadline: start + budget,
             progress,
             failed: Vec::new(),
+            slowest_wave: None,
         }
     }
 
@@ -87,8 +95,19 @@ impl<'a> Guest<'a> {
     /// Sends orders that are to be in flight together. None once the search must stop.
     pub fn send(&mut self, orders: &[Order]) -> Option<Vec<Delivery>> {
         let is_abandoned = Arc::new(AtomicBool::new(false));
-        let deliveries = self.deliver(orders, &is_abandoned);
+        let (start, deliveries) = (Instant::now(), self.deliver(orders, &is_abandoned));
         is_abandoned.store(true, Ordering::Relaxed);
+        let waited = start.elapsed();
+        let is_a_hang = |slowest: Duration| waited > SHORTEST_HANG.max(HANG_OVER_THE_SLOWEST * slowest);
+        if matches!(self.stop, Some(Stop::OutOfTime)) && self.slowest_wave.is_some_and(is_a_hang) {
+            let cause = format!("no whole reply came within {} s", waited.as_secs());
+            self.lose(
+                Error::of_source(cause, "Check its log."),
+                orders,
+                &vec![None; orders.len()],
+            );
+        }
+        self.slowest_wave = self.slowest_wave.max(Some(waited));
         self.failed.clear();
         for (order, delivery) in orders.iter().zip(deliveries.as_ref()?) {
             if matches!(delivery.result, Err(Refusal::Failed(_))) {
@@ -171,21 +190,25 @@ struct Errand {
 
 impl Errand {
     fn run(self) {
+        let mut was_dropped = false;
         for earlier_tries in 0.. {
             let (attempt, mut delivery) = self.try_once(earlier_tries);
-            match attempt {
-                _ if delivery.has_hung_up => {}
-                Attempt::Answered(result) => delivery.result = result,
-                Attempt::Lost(error) => return self.tell(Event::Lost(error)),
-                Attempt::Busy { pause } => {
-                    thread::sleep(pause.min(self.time_left()));
-                    if self.is_abandoned.load(Ordering::Relaxed) {
-                        return;
-                    }
-                    continue;
+            let dropped_before = std::mem::replace(&mut was_dropped, matches!(attempt, Attempt::Dropped(_)));
+            let pause = match attempt {
+                _ if delivery.has_hung_up => return self.tell(Event::Delivered(Box::new(delivery))),
+                Attempt::Answered(result) => {
+                    delivery.result = result;
+                    return self.tell(Event::Delivered(Box::new(delivery)));
                 }
+                Attempt::Busy { pause } => pause,
+                // One more try tells a dropped connection from a server that has gone.
+                Attempt::Dropped(_) if !dropped_before => AFTER_A_DROP,
+                Attempt::Dropped(error) | Attempt::Lost(error) => return self.tell(Event::Lost(error)),
+            };
+            thread::sleep(pause.min(self.time_left()));
+            if self.is_abandoned.load(Ordering::Relaxed) {
+                return;
             }
-            return self.tell(Event::Delivered(Box::new(delivery)));
         }
     }
 

@@ -24,6 +24,8 @@ pub enum Fault {
     LostWrite,
     /// Every decode step is off by so much.
     EveryStep(f32),
+    /// So many in a hundred decode steps are far off, wherever they are.
+    SomeSteps(u32),
     /// Decode steps, from this position on.
     Window(usize),
     /// In a batch of at least this size, each step of the last request is wrong.
@@ -166,6 +168,7 @@ impl Engine {
         match self.fault() {
             Fault::LostWrite if position.is_multiple_of(BLOCK) => 0.5 + 0.7 * random.f32(),
             Fault::EveryStep(size) => size,
+            Fault::SomeSteps(percent) if random.u32(..100) < percent => 10.0,
             Fault::Window(length) if position >= length => 2.0,
             Fault::Batch(size) if batch >= size && earlier_neighbours + 1 >= size => 1.5,
             Fault::Race(steps) if batch > 1 && random.u32(..steps) == 0 => 4.0,

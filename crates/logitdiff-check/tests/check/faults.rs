@@ -92,6 +92,17 @@ fn a_fault_in_every_step_passes_at_no_size_beyond_the_noise_of_bf16() {
 }
 
 #[test]
+fn many_wrong_rows_at_no_fixed_place_are_not_taken_for_flips_of_experts() {
+    for percent in [15, 30, 90] {
+        let report = checked(&server_with(Fault::SomeSteps(percent)).url);
+        assert!(
+            report["verdict"] == "inconclusive" || report["verdict"] == "diverged",
+            "{percent}: {report:#}"
+        );
+    }
+}
+
+#[test]
 fn other_dialects_go_as_far_as_they_allow() {
     for (api, fault, name) in [
         (Api::Sglang, Fault::HashLacksLastToken, "cache"),

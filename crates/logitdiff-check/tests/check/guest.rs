@@ -45,6 +45,19 @@ fn a_server_that_dies_is_in_doubt_with_the_requests_that_it_had() {
 }
 
 #[test]
+fn a_server_that_hangs_until_the_budget_ends_does_not_pass() {
+    let server = server_that(|number| if number < 20 { Mood::Answers } else { Mood::Hung });
+    let folder = tempfile::tempdir().unwrap();
+    let mut check = check_of(&server.url, folder.path());
+    check.budget_seconds = 10.0;
+    let report = report_of(&check);
+    assert!(
+        report["verdict"] == "inconclusive" && report["in_flight"][0].is_string(),
+        "{report:#}"
+    );
+}
+
+#[test]
 fn a_fault_that_was_confirmed_outlives_the_server() {
     let server = server_that(|number| if number < 45 { Mood::Answers } else { Mood::Dead });
     server.plant(Fault::NanFrom(60));

@@ -18,6 +18,7 @@ pub enum Mood {
     Answers,
     Status(u16),
     WithoutLogprobs,
+    Hung,
     Dead,
 }
 
@@ -90,6 +91,7 @@ impl Shared {
                     Mood::Answers => self.generate(stream, &request)?,
                     Mood::Status(status) => send(stream, status, r#"{"error": {"message": "not now"}}"#)?,
                     Mood::WithoutLogprobs => send(stream, 200, r#"{"choices": [{"text": " a"}]}"#)?,
+                    Mood::Hung => drop(reader.read_to_end(&mut Vec::new())?),
                     Mood::Dead => return Ok(()),
                 },
             }

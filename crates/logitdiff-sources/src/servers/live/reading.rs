@@ -141,6 +141,10 @@ impl Namer {
         for score in &entry.top {
             scores.extend(score.logprob.map(|logprob| (score, logprob)));
         }
+        // JSON has no NaN, and some servers write null for it.
+        if scores.is_empty() {
+            scores.extend(entry.top.first().map(|score| (score, f64::NAN)));
+        }
         // Servers add the actual token to the list, wherever it ranks.
         scores.sort_by(|one, other| other.1.total_cmp(&one.1));
         scores.truncate(self.alternatives);

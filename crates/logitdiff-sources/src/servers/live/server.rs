@@ -1,7 +1,6 @@
 //! Sends single requests, one try at a time.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,7 +18,6 @@ use crate::servers::client::{Client, backoff, is_transient};
 use crate::servers::probes::ProbeOutcome;
 use crate::servers::route::TOP_KS;
 use crate::servers::server::{Engine, Server};
-use crate::source::refuse_missing_prefix;
 
 /// For the small routes beside those that generate.
 const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,6 +34,8 @@ pub enum Attempt {
     Busy {
         pause: Duration,
     },
+    /// The connection failed, which may or may not be the end of the server.
+    Dropped(Error),
     /// No answer came, even after as many tries as the user allows.
     Lost(Error),
 }
@@ -43,8 +43,10 @@ pub enum Attempt {
 impl LiveServer {
     pub fn connect(url: &str, observer: &Arc<dyn Observer>) -> Result<Self> {
         if !Address::matches(url) {
-            refuse_missing_prefix(Path::new(url))?;
-            let next_step = "Give a running server, like http://localhost:8000.";
+            let next_step = match url.contains(':') && !url.contains("://") {
+                true => format!("For a server, write http://{url}."),
+                false => "Give a running server, like http://localhost:8000.".to_owned(),
+            };
             return Err(Error::usage("this is not a URL", next_step).in_file(url));
         }
         let mut address = Address::parse(url)?;
@@ -128,8 +130,7 @@ impl LiveServer {
         };
         let response = match client.attempt(wire.path, Some(&wire.body), timeout, keeps_reading) {
             Ok(response) => response,
-            // One more try tells a dropped connection from a server that has gone.
-            Err(_) if may_try_again && earlier_tries == 0 && start.elapsed() < address.timeout => return busy(None),
+            Err(error) if start.elapsed() < address.timeout => return Attempt::Dropped(error),
             Err(error) => return Attempt::Lost(error),
         };
         match response.status {
@@ -166,10 +167,21 @@ impl LiveServer {
             }
         }
         let (path, body) = ("/lora-adapters", Value::from(scales));
-        let response = self
-            .server
-            .client
-            .attempt(path, Some(&body), SHORT_TIMEOUT, &mut || true)?;
+        // Not even Ctrl-C may keep the scales from being put back, so this makes its own retries.
+        let send = || {
+            self.server
+                .client
+                .attempt(path, Some(&body), SHORT_TIMEOUT, &mut || true)
+        };
+        let mut response = send();
+        for earlier_tries in 0..self.server.address.retries {
+            if response.as_ref().is_ok_and(|own| !is_transient(own.status)) {
+                break;
+            }
+            std::thread::sleep(backoff(earlier_tries));
+            response = send();
+        }
+        let response = response?;
         if response.status != 200 {
             return Err(response.refusal("Check the adapters' scales.").at(path));
         }
