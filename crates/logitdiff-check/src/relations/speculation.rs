@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use logitdiff_core::internal::wording::count;
+use logitdiff_sources::live::Dialect;
 
 use super::relation::{Coverage, Relation};
 use super::seen::Seen;
@@ -16,12 +17,14 @@ pub const RELATION: Relation = Relation {
 };
 
 fn scenarios(_: usize, facts: &Facts, random: &mut Rng) -> Vec<Scenario> {
-    if !facts.features.speculates {
-        return Vec::new();
-    }
+    // llama.cpp shows that it speculates only in a reply for which it has had something to draft.
+    let wanted = match facts.features.speculates {
+        true => 3,
+        false => usize::from(facts.dialect == Dialect::LlamaCpp),
+    };
     let misleading = Edit::Repeat { at: 14, count: 14 };
     // The lengths differ, so that drafts lie across the edges of pages in different ways.
-    let calls = (0..3).map(|_| Call::recall(0, random.usize(56..72), 10, 40).edited(misleading));
+    let calls = (0..wanted).map(|_| Call::recall(0, random.usize(56..72), 10, 40).edited(misleading));
     calls.map(|call| Scenario::new(Plain::Prefill, [call])).collect()
 }
 

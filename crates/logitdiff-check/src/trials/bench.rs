@@ -130,6 +130,7 @@ impl Bench<'_> {
             Generation::default()
         });
         self.words.learn(&generation);
+        self.facts.features.speculates |= generation.accepted_drafts.is_some();
         trial.exchanges.push(Exchange {
             prompt,
             generation,
