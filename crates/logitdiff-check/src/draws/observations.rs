@@ -85,7 +85,13 @@ pub fn observe(scenario: &Scenario, trial: &Trial, facts: &Facts) -> Vec<Observa
     let mut observations = Vec::new();
     for (index, call) in scenario.subjects() {
         let own = &trial.exchanges[index];
-        for (step, row) in own.generation.rows.iter().enumerate() {
+        // Requests with one seed repeat each other's draws, which would count twice.
+        let rows = if call.sampling.seed.is_some() {
+            &[][..]
+        } else {
+            &own.generation.rows
+        };
+        for (step, row) in rows.iter().enumerate() {
             if let Some(draw) = Draw::new(row, own.generation.tokens[step]) {
                 observations.extend(match call.sampling {
                     Sampling {
