@@ -85,12 +85,9 @@ pub fn observe(scenario: &Scenario, trial: &Trial, facts: &Facts) -> Vec<Observa
     let mut observations = Vec::new();
     for (index, call) in scenario.subjects() {
         let own = &trial.exchanges[index];
-        // Requests with one seed repeat each other's draws, which would count twice.
-        let rows = if call.sampling.seed.is_some() {
-            &[][..]
-        } else {
-            &own.generation.rows
-        };
+        // Requests for one prompt are there to test seeds. They may repeat each other's draws, which would count twice.
+        let tests_seeds = call.sampling.temperature > 0.0 && scenario.shares_a_prefix();
+        let rows = if tests_seeds { &[][..] } else { &own.generation.rows };
         for (step, row) in rows.iter().enumerate() {
             if let Some(draw) = Draw::new(row, own.generation.tokens[step]) {
                 observations.extend(match call.sampling {
