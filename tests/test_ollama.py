@@ -115,7 +115,7 @@ def test_diagnose_gives_the_verdict_of_compare_and_names_the_bug(ollama: str, fo
 
 def test_a_chat_is_scored_after_the_models_template(chat_only: str, folder: Path) -> None:
     result = against_transformers(logitdiff.compare, chat_only, "sound", folder)
-    assert result["verdict"] == "noise"
+    assert result["verdict"] == "noise", result["summary"]
     assert any("as a user's message" in note for note in result["notes"])
 
 
