@@ -57,7 +57,9 @@ def ollama(folder: Path) -> Iterator[str]:
         "OLLAMA_CONTEXT_LENGTH": "512",
     }
     model = Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
-    (folder / "Modelfile").write_text(f"FROM ./model.gguf\nSYSTEM {SYSTEM}\nPARAMETER num_thread 1\n")
+    # The chat route cannot switch off Ollama's default penalty, under which a greedy answer is not the likeliest.
+    parameters = "PARAMETER num_thread 1\nPARAMETER repeat_penalty 1\n"
+    (folder / "Modelfile").write_text(f"FROM ./model.gguf\nSYSTEM {SYSTEM}\n{parameters}")
     with running([OLLAMA, "serve"], f"http://{host}/api/version", folder / "log", env):
         for name in ("sound", "unpermuted"):
             convert(model, folder / "model.gguf", permute=name == "sound")
