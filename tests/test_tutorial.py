@@ -96,7 +96,8 @@ def test_the_tutorial_works_as_written(tmp_path):
         else:
             assert language == "text"
 
-    command, quote = blocks_in("README.md")[0][1].removeprefix("$ ").split("\n", 1)
+    (session,) = (text for _, text in blocks_in("README.md") if text.startswith("$ logitdiff diagnose"))
+    command, quote = session.removeprefix("$ ").split("\n", 1)
     assert_printed(quote, outputs[command])
 
     # What was committed is enough for CI, where no Python can run the reference.
