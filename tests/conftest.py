@@ -11,6 +11,7 @@ pytest_plugins = ["pytester", "skips"]
 
 # Side by side, these start first, so that no worker is left with a long file when the others have finished.
 LONGEST_FIRST = [
+    "check",
     "llama_server",
     "modes",
     "ollama",

@@ -9,7 +9,9 @@
 //! That is a ratio of likelihoods, so a sound sampler reaches an evidence of x once in e^x times, however long it is
 //! watched.
 
-use super::observations::{Observation, Symptom, observe};
+use logitdiff_sources::live::Sampling;
+
+use super::observations::{Observation, Setting, Symptom, observe};
 use super::tally::{Tallies, Tally};
 use crate::limits::{
     CLEARING_DRAW_EVIDENCE, CONFIRMING_EVIDENCE, FORBIDDEN_DRAWS_TO_CONFIRM, LEAST_ODDS_FAULT, LEAST_TEMPERATURE_FAULT,
@@ -70,8 +72,34 @@ pub fn follow_up(symptom: Symptom, suspect: Tally, scenario: &Scenario, shrinks:
     };
     let only_draws = Scenario::new(Plain::Nothing, scenario.calls.clone());
     match test.run(only_draws, usize::MAX, bench) {
-        Followed::Confirmed(fault) if shrinks => Followed::Confirmed(test.shrink(fault, bench)),
+        Followed::Confirmed(fault) if shrinks => {
+            let (test, fault) = too_hot_without_cuts(&fault, bench).unwrap_or((test, fault));
+            Followed::Confirmed(test.shrink(fault, bench))
+        }
         other => other,
+    }
+}
+
+/// A temperature that is too high lets more tokens pass top-p and min-p, and that shows long before the temperature
+/// does. So such a fault is tried again without the cuts.
+fn too_hot_without_cuts(fault: &DrawFault, bench: &mut Bench) -> Option<(Test, DrawFault)> {
+    if !matches!(fault.symptom, Symptom::Forbidden(Setting::TopP | Setting::MinP)) {
+        return None;
+    }
+    let mut scenario = fault.scenario.clone();
+    for call in &mut scenario.calls {
+        call.sampling = Sampling {
+            temperature: 1.0,
+            ..Sampling::default()
+        };
+    }
+    let test = Test {
+        symptom: Symptom::UnlistedTokens,
+        tilt: LEAST_ODDS_FAULT,
+    };
+    match test.run(scenario, usize::MAX, bench) {
+        Followed::Confirmed(too_hot) => Some((test, too_hot)),
+        _ => None,
     }
 }
 

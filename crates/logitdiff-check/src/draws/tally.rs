@@ -43,11 +43,6 @@ impl Tally {
     pub fn tilt(&self) -> f64 {
         (self.sum - self.expected) / self.variance.max(LEAST_VARIANCE)
     }
-
-    /// The standard error of the s that it gives.
-    fn sharpening_error(&self) -> f64 {
-        self.variance.max(LEAST_VARIANCE).sqrt() / self.covariance.abs()
-    }
 }
 
 impl Tallies {
@@ -77,31 +72,32 @@ impl Tallies {
         self.0.get(&symptom).copied().unwrap_or_default()
     }
 
-    /// The tally that says most of the temperature.
-    fn of_temperature(&self) -> Tally {
-        let (listed, unlisted) = (self.of(Symptom::Temperature), self.of(Symptom::UnlistedTokens));
-        if unlisted.sharpening_error() < listed.sharpening_error() {
-            unlisted
-        } else {
-            listed
+    /// The s of a wrong temperature, and its standard error. The listed and the unlisted tokens each give one, and
+    /// these are averaged by their precision.
+    fn sharpening(&self) -> (f64, f64) {
+        let (mut weighted, mut precision) = (0.0, f64::MIN_POSITIVE);
+        for tally in [self.of(Symptom::Temperature), self.of(Symptom::UnlistedTokens)] {
+            weighted += tally.tilt() * tally.covariance;
+            precision += tally.covariance.powi(2) / tally.variance.max(LEAST_VARIANCE);
         }
+        (weighted / precision, precision.sqrt().recip())
     }
 
     /// In standard errors, and above 0 where the draws are too cold.
     pub fn temperature_deviations(&self) -> f64 {
-        let tally = self.of_temperature();
-        tally.deviations() * tally.covariance.signum()
+        let (sharpening, error) = self.sharpening();
+        sharpening / error
     }
 
     /// The temperature that the draws show, over that which was asked for.
     pub fn temperature_factor(&self) -> Option<f64> {
-        let sharpening = self.temperature_deviations() * self.of_temperature().sharpening_error();
-        (sharpening.abs() < 1.0).then(|| 1.0 / (1.0 + sharpening))
+        let (sharpening, _) = self.sharpening();
+        (sharpening > -1.0).then(|| 1.0 / (1.0 + sharpening))
     }
 
     /// The share by which a temperature may be too high before so many draws show it nine times in ten.
     pub fn least_visible_temperature_fault(&self) -> Option<f64> {
-        let sharpening = SURE_DEVIATIONS * self.of_temperature().sharpening_error();
+        let sharpening = SURE_DEVIATIONS * self.sharpening().1;
         (sharpening < 0.5).then(|| sharpening / (1.0 - sharpening))
     }
 

@@ -29,8 +29,9 @@ pub fn summary(fault: &DrawFault) -> String {
     let symptom = fault.clearest_symptom();
     let tally = fault.tallies.of(symptom);
     let too = if tally.tilt() > 0.0 { "too often" } else { "too seldom" };
-    // A wrong temperature skews every kind of token, and may have shown in any of them first.
-    let is_likeliest = fault.tallies.temperature_deviations().abs() >= tally.deviations().abs();
+    // A wrong temperature skews every kind of token, and by chance any of them may lie a standard error further out.
+    let is_likeliest = symptom == Symptom::Temperature
+        || fault.tallies.temperature_deviations().abs() + 1.0 >= tally.deviations().abs();
     let temperature = fault.tallies.temperature_factor().filter(|_| is_likeliest);
     match symptom {
         Symptom::Forbidden(Setting::Greedy) => "a greedy request is given a token that is not the best".to_owned(),

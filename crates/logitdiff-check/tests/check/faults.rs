@@ -56,7 +56,7 @@ fn faults_in_the_cache() {
 
 #[test]
 fn faults_in_the_sampler() {
-    is_found(Fault::Temperature(1.8), "sampler", "temperature were about");
+    is_found(Fault::Temperature(1.3), "sampler", "temperature were about");
     is_found(Fault::Temperature(0.7), "sampler", "temperature were about 0.");
     is_found(Fault::TopK(1), "sampler", "top-k forbids");
     is_found(Fault::TopK(-1), "sampler", "top-k keeps is drawn too seldom");
