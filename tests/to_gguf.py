@@ -9,15 +9,20 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
-from safetensors.torch import load_file
 
 
-def convert(folder: Path, out: Path, *, permute: bool = True) -> None:
+def convert(
+    folder: Path, out: Path, *, permute: bool = True, edit: Callable[[gguf.GGUFWriter], object] = lambda _: None
+) -> None:
+    """`edit` may write some keys anew."""
+    from safetensors.torch import load_file
+
     config, tokenizer, settings = (
         json.loads((folder / f"{name}.json").read_text(encoding="utf-8"))
         for name in ("config", "tokenizer", "tokenizer_config")
@@ -25,7 +30,9 @@ def convert(folder: Path, out: Path, *, permute: bool = True) -> None:
     writer = gguf.GGUFWriter(out, "llama")
     _add_shape(writer, config)
     _add_tokenizer(writer, config, tokenizer)
-    writer.add_chat_template(settings["chat_template"])
+    template = folder / "chat_template.jinja"
+    writer.add_chat_template(template.read_text(encoding="utf-8") if template.exists() else settings["chat_template"])
+    edit(writer)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated_heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for name, tensor in load_file(folder / "model.safetensors").items():
@@ -34,7 +41,7 @@ def convert(folder: Path, out: Path, *, permute: bool = True) -> None:
         if heads and permute:
             values = values.reshape(heads, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), values)
-    _finish(writer)
+    finish(writer)
 
 
 def write_random_adapter(folder: Path, out: Path) -> None:
@@ -49,10 +56,10 @@ def write_random_adapter(folder: Path, out: Path) -> None:
     for layer in range(config["num_hidden_layers"]):
         for part, shape in [("a", (8, hidden)), ("b", (values, 8))]:
             writer.add_tensor(f"blk.{layer}.attn_v.weight.lora_{part}", 0.12 * random.standard_normal(shape, "f"))
-    _finish(writer)
+    finish(writer)
 
 
-def _finish(writer: gguf.GGUFWriter) -> None:
+def finish(writer: gguf.GGUFWriter) -> None:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -73,17 +80,19 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 
 def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
-    vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
-    special = {token["id"] for token in tokenizer["added_tokens"] if token["special"]}
+    added, merges = tokenizer["added_tokens"], tokenizer["model"]["merges"]
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    kinds = [gguf.TokenType.NORMAL] * len(vocabulary)
+    for token in added:
+        kinds[token["id"]] = gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
-    kinds = [gguf.TokenType.CONTROL if id in special else gguf.TokenType.NORMAL for id in range(len(vocabulary))]
     writer.add_token_types(kinds)
     writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
-    writer.add_add_bos_token(False)
+    writer.add_add_bos_token((tokenizer["post_processor"] or {}).get("type") == "TemplateProcessing")
 
 
 if __name__ == "__main__":

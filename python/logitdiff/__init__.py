@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ._audit import Audit as Audit
     from ._audit import audit as audit
     from ._capture import capture as capture
+    from ._chat import chat as chat
     from ._check import check as check
     from ._compare import assert_parity as assert_parity
     from ._compare import compare as compare
@@ -36,6 +37,7 @@ else:
     _MODULES = {
         "_audit": ["Audit", "audit"],
         "_capture": ["capture"],
+        "_chat": ["chat"],
         "_check": ["check"],
         "_compare": ["assert_parity", "compare", "pack"],
         "_diagnosis": ["Mistake", "diagnose"],

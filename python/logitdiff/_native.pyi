@@ -85,6 +85,7 @@ def record(
     trust_remote_code: bool,
     host: Host,
 ) -> None: ...
+def chat(reference: str, candidate: str, host: Host) -> Report: ...
 def check(
     url: str,
     budget: float | None,

@@ -41,6 +41,30 @@ class Comparison:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Decode:
+    """Asks for the text of ids, with their special tokens."""
+
+    ids: list[int] = field(default_factory=list)
+    tokenizer: Tokenizer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draw:
+    """Asks for a picture of shapes and colours, as a `data:` URL. The same size gives the same picture."""
+
+    height: int
+    width: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encode:
+    """Asks for a text's ids, with no BOS or EOS added."""
+
+    text: str
+    tokenizer: Tokenizer
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fetch:
     """Asks for a model's weights and settings to be put into the Hugging Face cache. It needs no torch."""
 
@@ -48,16 +72,33 @@ class Fetch:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FetchSettings:
+    """Asks for some of a model's small files to be put into the Hugging Face cache."""
+
+    model: Model
+    patterns: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fetched:
-    """The reply to `Fetch`."""
+    """The reply to `Fetch` and `FetchSettings`."""
 
     folder: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ids:
+    """The reply to `Encode` and `Process`."""
+
+    ids: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
     """What the model reads."""
 
+    # For each sequence, the request to a chat route that it starts with. The model's processor reads its pictures.
+    chat_requests: list[str] = field(default_factory=list)
     # For each sequence, the index of its first generated token. The mode decode prefills that many.
     prompt_lengths: list[int | None] = field(default_factory=list)
     # A safetensors file of another run's tensors, as NAME.BATCH. The model gets those that it has arguments for.
@@ -102,10 +143,34 @@ class Outputs:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Process:
+    """Asks for the ids that a model's processor makes of a conversation with pictures."""
+
+    # The conversation, as a request to a chat route.
+    body: str
+    folder: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recorded:
     """The reply to `Score`."""
 
     from_cache: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Render:
+    """Asks for a conversation's prompt."""
+
+    # The conversation, as a request to a chat route.
+    body: str
+    # Moves today by so many days, and gives it as `date_string` too, as llama.cpp does.
+    day: int | None = None
+    # Gives the template the arguments of calls as the client's text, and not as objects.
+    keeps_arguments_as_text: bool = False
+    template: str
+    # The special tokens that the template may name, as a JSON object.
+    variables: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +212,13 @@ class Searched:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Text:
+    """The reply to `Decode`, `Render` and `Draw`."""
+
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Tokenize:
     """Asks for the token ids of prompts. No weights are loaded."""
 
@@ -163,6 +235,19 @@ class Tokenized:
     """The reply to `Tokenize`."""
 
     tokens: list[list[int]] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokenizer:
+    """A folder's tokenizer.json, perhaps with a change."""
+
+    # Loads it through `AutoTokenizer`, whose classes may replace parts of the file.
+    by_transformers: bool = False
+    folder: str
+    # Leaves out NFC and its like.
+    skips_normal_forms: bool = False
+    # If there are any, they replace its splitter: patterns that cut a text in turn, before it is spelled as bytes.
+    splitter: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use logitdiff_chat::ChatReport;
 use logitdiff_core::{Error, Options, Precision, Report, Result};
 use logitdiff_files::{Flag, message};
 use logitdiff_sources::live::{LiveServer, Refusal};
-use logitdiff_sources::{Context, Given, Prompts, Settings, compare};
+use logitdiff_sources::{Context, Given, Prompts, Settings, check_chat, compare, unless_interrupted};
 
 use crate::replay::Replay;
 use crate::report::{CheckReport, Occasion, report};
@@ -44,6 +45,7 @@ impl Check {
         let server = Arc::new(LiveServer::connect(&self.url, &context.observer)?);
         // It comes first, so that a mistyped model shows before the budget is spent.
         let reference = self.compare_with_reference(&server, context)?;
+        let chat = self.check_chat(&server, context)?;
 
         let (start, seed) = (Instant::now(), self.seed.unwrap_or_else(|| fastrand::u32(..)));
         let for_the_audit = budget.mul_f64(AUDIT_SHARE).min(LONGEST_AUDIT);
@@ -78,6 +80,7 @@ impl Check {
             unusable: refusal,
             failed_audit_checks,
             reference: reference.as_ref(),
+            chat,
         };
         Ok(report(&examiner, &occasion))
     }
@@ -108,6 +111,15 @@ impl Check {
         };
         let sides = [reference.clone(), server.source(&self.url).into()];
         compare(sides.map(Given::Named).into(), &settings).map(Some)
+    }
+
+    fn check_chat(&self, server: &LiveServer, context: &Context) -> Result<Option<Result<ChatReport, String>>> {
+        match &self.reference {
+            Some(model) if model.to_string_lossy().starts_with("hf:") => {
+                unless_interrupted(check_chat(model, Path::new(&server.source(&self.url)), context)).map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Returns whether every trial was sent and answered.

@@ -89,7 +89,7 @@ impl Replay {
                 "it must have up to {MOST_REQUESTS} requests, of which one is no helper"
             ));
         }
-        if calls[0].start != Start::Alone || self.relation == Kind::Reference {
+        if calls[0].start != Start::Alone || matches!(self.relation, Kind::Reference | Kind::Chat) {
             return Err("its first request must start alone, and its relation must need no reference".to_owned());
         }
         match calls.iter().position(|call| !is_in_range(call)) {

@@ -31,6 +31,7 @@ pub mod flags;
 pub mod formats;
 pub mod json;
 pub mod limits;
+pub mod model_files;
 pub mod names;
 mod open;
 pub mod printing;

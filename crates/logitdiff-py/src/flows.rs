@@ -121,6 +121,13 @@ pub fn record(
 }
 
 #[pyfunction]
+pub fn chat(py: Python<'_>, reference: PathBuf, candidate: PathBuf, host: Py<PyAny>) -> PyResult<PyReport> {
+    cancellable(py, move |caller| {
+        sources::check_chat(&reference, &candidate, &host::context(host, &caller, false)).map(PyReport::of)
+    })
+}
+
+#[pyfunction]
 pub fn weights(py: Python<'_>, reference: PathBuf, candidate: PathBuf, host: Py<PyAny>) -> PyResult<PyReport> {
     cancellable(py, move |caller| {
         let context = host::context(host, &caller, false);

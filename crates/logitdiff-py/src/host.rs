@@ -31,6 +31,15 @@ struct HostWorker {
 }
 
 impl Worker for HostWorker {
+    fn interpreter(&self) -> Result<OsString> {
+        match self.other_python()? {
+            Some(python) => Ok(python),
+            None => self
+                .caller
+                .run_python(|py| py.import("sys")?.getattr("executable")?.extract()),
+        }
+    }
+
     fn ask(&self, request: &WorkerRequest, candidate: Option<&Run>) -> Result<String> {
         if !request.needs_callers_memory()
             && let Some(python) = self.other_python()?

@@ -19,9 +19,19 @@ pub struct Outputs {
     pub(crate) activations: Vec<String>,
     /// The other run's batches, whose inputs the model is given as they are.
     batches: Vec<Batch>,
+    /// For each sequence, the request with pictures that it starts with.
+    pub(crate) chat_requests: Vec<String>,
 }
 
 impl Outputs {
+    pub(crate) fn after_chat_requests(chat_requests: Vec<String>) -> Self {
+        Self {
+            scores: Some("logits".to_owned()),
+            chat_requests,
+            ..Self::default()
+        }
+    }
+
     /// Those that `run` holds. `layer_map` gives that run's names for the model's own.
     pub(crate) fn like(run: &Run, layer_map: &BTreeMap<String, String>) -> Self {
         let (mut activations, mut pooled) = (Vec::new(), Vec::new());
@@ -60,6 +70,7 @@ impl Outputs {
             } else {
                 Vec::new()
             },
+            chat_requests: Vec::new(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use logitdiff_chat::server::Server as ChatServer;
 use logitdiff_core::internal::Diagnosis;
 use logitdiff_core::{Error, Options, Report, Result, Run};
 
@@ -38,6 +39,11 @@ pub trait Scorer: Send + Sync {
     /// The folder that holds its own checkpoint.
     fn weights_folder(&self) -> Result<PathBuf> {
         Err(unable(self, "run on other weights"))
+    }
+
+    /// A server's routes for text and chats.
+    fn chat_server(&self) -> Result<Option<Box<dyn ChatServer + '_>>> {
+        Ok(None)
     }
 
     /// Commits known mistakes until it gives the candidate's scores.

@@ -12,7 +12,7 @@ from .equivalence import departure, sound_mode
 from .progress import progress
 from .provenance import provenance
 from .sequences import SequenceRecording
-from .whole_batches import BatchRecording, batches_of_tokens, given_batches
+from .whole_batches import BatchRecording, batches_of_tokens, batches_with_pictures, given_batches
 
 
 def record(executor: Executor, request: Score, file: AtomicFile, commit: str | None) -> None:
@@ -50,6 +50,8 @@ def _recording(executor: Executor, request: Score) -> SequenceRecording | BatchR
         _check_tokens(sequences, None)
         return SequenceRecording(executor, request)
 
+    if request.inputs.chat_requests:
+        return BatchRecording(executor, request, batches_with_pictures(request, model))
     batches = given_batches(request.inputs.tensors_file, model)
     has_only_tokens = all(batch.keys() <= {"input_ids", "attention_mask"} for batch in batches)
     if has_only_tokens and model.main_input_name == "input_ids":

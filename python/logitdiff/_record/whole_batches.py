@@ -16,6 +16,7 @@ from .._executor.mode import AS_GIVEN, Mode
 from .._hooks import Sink, find_blocks, state_names, watch
 from .._model_kinds import keeps_vectors
 from .._native import AtomicFile, TensorWriter
+from .._pictures import process, processor_of
 from .._protocol import Outputs, Score
 from .._writing import batch_endings
 from .named import find_modules, watch_modules
@@ -43,6 +44,21 @@ def given_batches(tensors_file: str | None, model: Any) -> list[Batch]:
         if name in arguments:
             batches.setdefault(int(index), {})[name] = tensor
     return [batches[index] for index in sorted(batches)]
+
+
+def batches_with_pictures(request: Score, model: Any) -> list[Batch]:
+    """A batch for each chat request, with the rest of its sequence after the processor's tokens."""
+    processor, batches = processor_of(request.model.name, request.model.revision), []
+    arguments = inspect.signature(model.forward).parameters
+    for body, tokens in zip(request.inputs.chat_requests, request.inputs.tokens, strict=True):
+        batch = {name: value for name, value in process(processor, body).items() if name in arguments}
+        shape = batch["input_ids"].shape
+        for name, value in batch.items():
+            # Whatever has a value for each token marks the rest as text that is attended.
+            if value.shape == shape and ("mask" in name or "type" in name):
+                batch[name] = torch.nn.functional.pad(value, (0, len(tokens) - shape[1]), value=int("mask" in name))
+        batches.append(batch | {"input_ids": torch.tensor([tokens])})
+    return batches
 
 
 def batches_of_tokens(request: Score, model: Any) -> list[Batch]:

@@ -19,6 +19,8 @@ _INTERRUPTED = 130
 def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt_once)
+    if "--without-torch" in sys.argv:
+        _hide_torch()
     # Standard output is for the answers, whatever a model's own code prints.
     answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
@@ -33,6 +35,12 @@ def main() -> int:
     except (KeyboardInterrupt, BrokenPipeError):
         return _INTERRUPTED
     return 0
+
+
+def _hide_torch() -> None:
+    """transformers then says that it lacks torch, and the hub's library draws bars for files that it has already."""
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
 def _answer(worker: Worker, line: bytes) -> str:

@@ -13,17 +13,20 @@ _FORMS = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin")
 
 def fetch(model: Model) -> str:
     """Puts the weights and settings into the hub's cache, and returns their folder."""
-    from huggingface_hub import snapshot_download
-
     for form in _FORMS:
-        try:
-            patterns = [form, "*config.json", "*.index.json"]
-            folder = snapshot_download(model.name, revision=model.revision, allow_patterns=patterns)
-        except (OSError, ValueError) as error:
-            raise refusal(str(error).strip(), "Check the name and the revision; log in for a gated model.") from error
+        folder = download(model, [form, "*config.json", "*.index.json", "tokenizer.json"])
         if any(Path(folder).glob(form)):
             break
-    return str(folder)
+    return folder
+
+
+def download(model: Model, patterns: list[str]) -> str:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return str(snapshot_download(model.name, revision=model.revision, allow_patterns=patterns))
+    except (OSError, ValueError) as error:
+        raise refusal(str(error).strip(), "Check the name and the revision; log in for a gated model.") from error
 
 
 def commit_of(name: str, file: str, revision: str | None, *, ask_the_hub: bool) -> str | None:

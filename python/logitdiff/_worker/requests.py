@@ -11,9 +11,9 @@ from typing import Any, get_args, get_type_hints
 from .. import _native
 from .._errors import refusal
 from .._executor.mode import AS_GIVEN, DTYPE_NAMES, ROUNDED_PRECISIONS, Mode, check_choice
-from .._protocol import Fetch, Score, Search, Tokenize
+from .._protocol import Decode, Draw, Encode, Fetch, FetchSettings, Process, Render, Score, Search, Tokenize
 
-Request = Tokenize | Score | Fetch | Search
+Request = Tokenize | Score | Fetch | Search | FetchSettings | Encode | Decode | Render | Draw | Process
 _BY_TAG = {kind.__name__.lower(): kind for kind in get_args(Request)}
 _field_types = cache(get_type_hints)
 
@@ -27,7 +27,7 @@ def parse(line: str | bytes) -> Request:
             "Install both from one release, or set LOGITDIFF_PYTHON to a Python that has the program's version.",
         )
     [(tag, fields)] = envelope["request"].items()
-    request: Request = _build(_BY_TAG[tag], fields)
+    request: Request = _build(_BY_TAG[tag.replace("_", "")], fields)
     return request
 
 

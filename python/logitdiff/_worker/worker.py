@@ -6,16 +6,32 @@ import json
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import _native
+from .. import _native, _pictures
 from .._errors import Declined, InputError, explaining, refusal
 from .._executor.mode import AS_GIVEN
-from .._protocol import Fetch, Fetched, Recorded, Score, Search, Searched, Tokenize, Tokenized
-from . import hub
+from .._protocol import (
+    Decode,
+    Draw,
+    Encode,
+    Fetch,
+    Fetched,
+    FetchSettings,
+    Ids,
+    Process,
+    Recorded,
+    Render,
+    Score,
+    Search,
+    Searched,
+    Text,
+    Tokenize,
+    Tokenized,
+)
+from . import hub, templates, tokenizing
 from .cache import Entry, Machine
 from .requests import Request, check, parse
 
@@ -36,7 +52,7 @@ class Worker:
     def answer(self, line: str | bytes, candidate: _native.Run | None = None) -> str:
         """`candidate` is the run that a search is about, if the caller holds it in this process."""
         try:
-            return json.dumps({"ok": asdict(self.reply(parse(line), candidate))})
+            return json.dumps({"ok": vars(self.reply(parse(line), candidate))})
         except Declined as declined:
             return json.dumps({"declined": str(declined)})
         except ModuleNotFoundError as error:
@@ -49,7 +65,7 @@ class Worker:
 
     def reply(
         self, request: Request, candidate: _native.Run | None = None
-    ) -> Tokenized | Recorded | Fetched | Searched:
+    ) -> Tokenized | Recorded | Fetched | Searched | Ids | Text:
         match request:
             case Tokenize():
                 return self._tokenize(request)
@@ -59,6 +75,18 @@ class Worker:
                 return Fetched(folder=hub.fetch(request.model))
             case Search():
                 return self._search(request, candidate)
+            case FetchSettings():
+                return Fetched(folder=hub.download(request.model, request.patterns))
+            case Encode():
+                return Ids(ids=tokenizing.encode(request))
+            case Decode():
+                return Text(text=tokenizing.decode(request))
+            case Render():
+                return Text(text=templates.render(request))
+            case Draw():
+                return Text(text=_pictures.draw(request))
+            case Process():
+                return self._process(request)
 
     @cached_property
     def _models(self) -> Models:
@@ -76,6 +104,13 @@ class Worker:
         if entry and entry == Entry.of(request, self._machine):
             entry.store_fact("tokens", tokens)
         return Tokenized(tokens=tokens)
+
+    def _process(self, request: Process) -> Ids:
+        processor = _pictures.processor_of(request.folder)
+        # Reading the pictures may take long, so only the template is held to the bounds.
+        with templates.bounded():
+            _pictures.process(processor, request.body, tokenize=False)
+        return Ids(ids=_pictures.process(processor, request.body)["input_ids"][0].tolist())
 
     def _score(self, request: Score) -> Recorded:
         check(request)

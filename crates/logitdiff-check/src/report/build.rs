@@ -1,12 +1,13 @@
 //! Assembles the report, and writes the replay file of each fault.
 
+use logitdiff_core::Verdict;
 use logitdiff_core::internal::wording::{count, doubt_sentence};
-use logitdiff_core::{Report, Verdict};
 
 use super::body::{Body, Finding, Metrics, RelationResult, SCHEMA_VERSION};
-use super::doubts::{Reason, reasons_for_doubt};
+use super::doubts::reasons_for_doubt;
 use super::forms::{CheckReport, Series};
 use super::occasion::Occasion;
+use super::reference::against_reference;
 use super::remarks::remarks;
 use super::{coverage, curl, draws, rows};
 use crate::replay::Replay;
@@ -34,9 +35,10 @@ pub fn report(examiner: &Examiner, occasion: &Occasion) -> CheckReport {
         }
     }
     let mut reasons = reasons_for_doubt(examiner, occasion);
-    if let Some(reference) = occasion.reference {
-        add_reference(reference, &mut findings, &mut relations, &mut reasons);
-    }
+    let against_reference = against_reference(occasion);
+    findings.extend(against_reference.findings);
+    relations.extend(against_reference.relations);
+    reasons.extend(against_reference.reasons);
     let metrics = Metrics {
         requests: bench.guest.requests,
         rows: examiner.seen.values().map(|seen| seen.rows).sum(),
@@ -154,29 +156,6 @@ fn replay_command(examiner: &Examiner, occasion: &Occasion) -> String {
     );
     words.extend(occasion.larger_budget.map(|seconds| format!("--budget {seconds}")));
     words.join(" ") + " --replay"
-}
-
-fn add_reference(
-    reference: &Report,
-    findings: &mut Vec<Finding>,
-    relations: &mut Vec<RelationResult>,
-    reasons: &mut Vec<Reason>,
-) {
-    let summary = format!("against the reference, {}", reference.summary());
-    let next_step = "`logitdiff compare` with the same two sides gives the whole report.".to_owned();
-    match reference.verdict() {
-        Verdict::Diverged => {
-            let look_at = "the model's definition, its weights and its settings".to_owned();
-            findings.push(Finding::new(Kind::Reference, summary, next_step, look_at));
-        }
-        Verdict::Inconclusive => reasons.push((summary, next_step)),
-        Verdict::Identical | Verdict::Noise => {}
-    }
-    relations.push(RelationResult {
-        relation: Kind::Reference,
-        verdict: Some(reference.verdict()),
-        coverage: reference.summary().to_owned(),
-    });
 }
 
 fn pass(

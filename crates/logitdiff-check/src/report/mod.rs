@@ -1,5 +1,6 @@
-//! Puts a search into words. `body` is the JSON report, which `build` assembles from the findings of
-//! `rows` and `draws`, each relation's `coverage`, the `doubts` and the `remarks`. `forms` lays it out, and `curl` writes requests as commands.
+//! Puts a search into words. `body` is the JSON report, which `build` assembles from the findings of `rows`, `draws` and
+//! any `reference`, each relation's `coverage`, the `doubts` and the `remarks`. `forms` lays it out, and `curl` writes
+//! requests as commands.
 
 mod body;
 mod build;
@@ -9,6 +10,7 @@ mod doubts;
 mod draws;
 mod forms;
 mod occasion;
+mod reference;
 mod remarks;
 mod rows;
 

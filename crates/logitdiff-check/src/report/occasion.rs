@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use logitdiff_chat::ChatReport;
 use logitdiff_core::Report;
 
 /// What the report needs besides the search.
@@ -21,4 +22,6 @@ pub struct Occasion<'a> {
     pub unusable: Option<String>,
     pub failed_audit_checks: BTreeSet<&'static str>,
     pub reference: Option<&'a Report>,
+    /// Against a reference that is a model, or why that could not be checked.
+    pub chat: Option<Result<ChatReport, String>>,
 }

@@ -27,6 +27,8 @@ pub enum Kind {
     Sampler,
     /// The comparison with a reference model.
     Reference,
+    /// What `chat` finds against that reference.
+    Chat,
 }
 
 impl fmt::Display for Kind {

@@ -17,6 +17,8 @@ const STRING: u64 = 8;
 const ARRAY: u64 = 9;
 /// A setting has a value for each layer at most. Longer lists are the tokenizer's.
 const LONGEST_KEPT_LIST: u64 = 4096;
+/// The largest tokenizers in use have about 500,000 merges.
+const LONGEST_TOKENIZER_LIST: u64 = 1 << 22;
 
 pub fn matches(head: &[u8]) -> bool {
     head.starts_with(b"GGUF")
@@ -65,6 +67,14 @@ pub fn parse(source: &Source) -> Result<Tensors> {
 
 impl Gguf {
     pub fn read(source: &Source) -> Result<Self> {
+        Self::read_lists_up_to(LONGEST_KEPT_LIST, source)
+    }
+
+    pub fn read_with_tokenizer(source: &Source) -> Result<Self> {
+        Self::read_lists_up_to(LONGEST_TOKENIZER_LIST, source)
+    }
+
+    fn read_lists_up_to(longest: u64, source: &Source) -> Result<Self> {
         let mut fields = Fields::new(source, 4);
         let version = fields.unsigned(4)?;
         if !(2..=3).contains(&version) {
@@ -75,7 +85,7 @@ impl Gguf {
         for _ in 0..key_count {
             let key = string(&mut fields)?;
             let value = match fields.unsigned(4)? {
-                ARRAY => list(&mut fields)?,
+                ARRAY => list(&mut fields, longest)?,
                 kind => Some(single_value(&mut fields, kind)?),
             };
             if let Some(value) = value {
@@ -127,9 +137,9 @@ fn single_value(fields: &mut Fields, kind: u64) -> Result<Value> {
 }
 
 /// None for one that is too long to keep.
-fn list(fields: &mut Fields) -> Result<Option<Value>> {
+fn list(fields: &mut Fields, longest: u64) -> Result<Option<Value>> {
     let (kind, length) = (fields.unsigned(4)?, fields.unsigned(8)?);
-    if length > LONGEST_KEPT_LIST {
+    if length > longest {
         skip_values(fields, kind, length)?;
         return Ok(None);
     }

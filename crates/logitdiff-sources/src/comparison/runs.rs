@@ -56,6 +56,27 @@ impl Runs {
         Ok(runs)
     }
 
+    /// For a candidate that the plan does not know of. The plan's reference must be a model.
+    pub(crate) fn against_the_model(
+        candidate: Run,
+        outputs: &Outputs,
+        plan: &Plan,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let (mut made, sequences) = (Made::new(plan), Sequences::of_run(&candidate)?);
+        made.runs = vec![None, Some(candidate)];
+        made.run_if_missing(REFERENCE, &sequences, outputs)?;
+        let mut runs = made.into_runs()?;
+        if let Some(model) = plan.sources[REFERENCE].model() {
+            runs.add_baseline(
+                model.as_ref(),
+                &request(plan, REFERENCE, &sequences, outputs),
+                &settings.options,
+            )?;
+        }
+        Ok(runs)
+    }
+
     /// None where the candidate is in memory.
     pub(crate) fn candidate_file<'a>(&'a self, plan: &'a Plan) -> Option<&'a Path> {
         let file = match &plan.sources[CANDIDATE] {

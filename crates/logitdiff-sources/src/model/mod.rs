@@ -2,9 +2,10 @@
 //!
 //! Four things are kept apart. `spec` is what the user wrote. `protocol` is what goes to the worker and what comes
 //! back. `worker` is the way there, which for the command is a `process`. `scorer` joins them into a
-//! [`Scorer`](crate::Scorer).
+//! [`Scorer`](crate::Scorer). `library` asks a worker what `chat` needs.
 
 mod cache;
+mod library;
 mod process;
 mod protocol;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod spec;
 mod worker;
 
 pub use cache::Cache;
+pub use library::PythonLibrary;
 pub use process::WorkerProcess;
 pub use protocol::WorkerRequest;
 pub use scorer::ModelScorer;

@@ -32,10 +32,15 @@ const BETWEEN_CHECKS: Duration = Duration::from_millis(20);
 /// hands over what it has found. Any other request only has an unfinished file to remove.
 const TO_END_A_SEARCH: Duration = Duration::from_secs(60);
 const TO_END_OTHER_WORK: Duration = Duration::from_millis(700);
+/// The worker itself stops a template sooner, unless that is stuck in a single operation. This includes its imports.
+const LONGEST_RENDERING: Duration = Duration::from_secs(60);
+const ENDLESS_TEMPLATE: &str =
+    r#"{"error": {"cause": "its chat template does not end", "next_step": "Do not trust it."}}"#;
 
 /// The process starts with the first request and stays for the next, so that torch is imported only once.
 pub struct WorkerProcess {
     interpreter: OsString,
+    hides_torch: bool,
     observer: Arc<dyn Observer>,
     running: Mutex<Option<Process>>,
 }
@@ -44,6 +49,7 @@ impl WorkerProcess {
     pub fn new(interpreter: OsString, observer: Arc<dyn Observer>) -> Self {
         Self {
             interpreter,
+            hides_torch: false,
             observer,
             running: Mutex::default(),
         }
@@ -54,6 +60,14 @@ impl WorkerProcess {
         let on_path = if cfg!(windows) { "python" } else { "python3" };
         let named = std::env::var_os("LOGITDIFF_PYTHON").filter(|path| !path.is_empty());
         Self::new(named.unwrap_or(on_path.into()), observer)
+    }
+
+    /// transformers imports torch if it finds that, which takes several times as long as a whole check of a tokenizer.
+    pub fn without_torch(self) -> Self {
+        Self {
+            hides_torch: true,
+            ..self
+        }
     }
 
     fn unusable(&self, why: &str) -> Error {
@@ -78,11 +92,15 @@ impl WorkerProcess {
 }
 
 impl Worker for WorkerProcess {
+    fn interpreter(&self) -> Result<OsString> {
+        Ok(self.interpreter.clone())
+    }
+
     fn ask(&self, request: &WorkerRequest, _candidate: Option<&Run>) -> Result<String> {
         let mut running = self.running.lock().expect("no request panics");
         let mut process = match running.take() {
             Some(process) => process,
-            None => Process::start(&self.interpreter)
+            None => Process::start(&self.interpreter, self.hides_torch)
                 .map_err(|error| self.unusable(&format!("cannot be started: {error}")))?,
         };
         if let Some(answer) = process.ask(request, self.observer.as_ref()) {
@@ -103,9 +121,10 @@ struct Process {
 
 impl Process {
     /// It ends when its input closes, so it cannot outlive this process however that ends.
-    fn start(interpreter: &OsString) -> io::Result<Self> {
+    fn start(interpreter: &OsString, hides_torch: bool) -> io::Result<Self> {
         let mut child = Command::new(interpreter)
             .args(["-c", LAUNCHER])
+            .args(hides_torch.then_some("--without-torch"))
             // A server's key is none of a model's business.
             .env_remove("LOGITDIFF_API_KEY")
             .stdin(Stdio::piped())
@@ -125,7 +144,7 @@ impl Process {
             WorkerRequest::Search(_) => TO_END_A_SEARCH,
             _ => TO_END_OTHER_WORK,
         };
-        let mut cancelled_at = None;
+        let (start, mut cancelled_at) = (Instant::now(), None);
         loop {
             match self.answers.recv_timeout(BETWEEN_CHECKS) {
                 Ok(answer) => return Some(answer),
@@ -135,6 +154,10 @@ impl Process {
             // Its own children may keep its output open after it has died.
             if !matches!(self.child.try_wait(), Ok(None)) {
                 return self.answers.recv_timeout(BETWEEN_CHECKS).ok();
+            }
+            if matches!(request, WorkerRequest::Render(_)) && start.elapsed() > LONGEST_RENDERING {
+                let _ = self.child.kill();
+                return Some(ENDLESS_TEMPLATE.to_owned());
             }
             if observer.is_cancelled() {
                 drop(self.child.stdin.take());

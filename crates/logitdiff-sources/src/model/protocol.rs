@@ -3,8 +3,10 @@
 //! A request is one line of JSON, such as `{"version": "0.1.0", "request": {"fetch": {"model": ...}}}`. The answer is
 //! one line too: `{"ok": REPLY}`, `{"declined": "REASON"}` or `{"error": {"cause": ..., "next_step": ...}}`.
 //!
-//! These types are the only definition. The worker's `_protocol.py` is written from them by the test in `python_types`.
+//! These types, and those of the chat crate's `library`, are the only definition.
+//! The worker's `_protocol.py` is written from them by the test in `python_types`.
 
+use logitdiff_chat::library::{Decode, Draw, Encode, Process, Render};
 use serde::{Deserialize, Serialize};
 
 use super::cache::Cache;
@@ -18,6 +20,12 @@ pub enum WorkerRequest {
     Score(Score),
     Fetch(Fetch),
     Search(Search),
+    FetchSettings(FetchSettings),
+    Encode(Encode),
+    Decode(Decode),
+    Render(Render),
+    Draw(Draw),
+    Process(Process),
 }
 
 #[derive(Deserialize)]
@@ -99,6 +107,8 @@ pub struct Inputs {
     pub prompt_lengths: Vec<Option<usize>>,
     /// A safetensors file of another run's tensors, as NAME.BATCH. The model gets those that it has arguments for.
     pub tensors_file: Option<String>,
+    /// For each sequence, the request to a chat route that it starts with. The model's processor reads its pictures.
+    pub chat_requests: Vec<String>,
 }
 
 /// How the model computes.
@@ -145,7 +155,29 @@ pub struct Fetch {
     pub model: Model,
 }
 
-/// The reply to `Fetch`.
+/// Asks for some of a model's small files to be put into the Hugging Face cache.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct FetchSettings {
+    pub model: Model,
+    pub patterns: Vec<String>,
+}
+
+/// The reply to `Encode` and `Process`.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Ids {
+    pub ids: Vec<u32>,
+}
+
+/// The reply to `Decode`, `Render` and `Draw`.
+#[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Text {
+    pub text: String,
+}
+
+/// The reply to `Fetch` and `FetchSettings`.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Fetched {
@@ -200,7 +232,7 @@ impl WorkerRequest {
         match self {
             Self::Score(score) => score.model.live_index.is_some(),
             Self::Search(_) => true,
-            Self::Tokenize(_) | Self::Fetch(_) => false,
+            _ => false,
         }
     }
 }

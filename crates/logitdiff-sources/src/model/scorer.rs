@@ -8,9 +8,9 @@ use logitdiff_core::{Error, ErrorKind, Result, Run};
 use serde::de::DeserializeOwned;
 
 use super::cache::Cache;
-use super::protocol::{self, Fetched, Recorded, Searched, Tokenized, WorkerAnswer, WorkerRequest};
+use super::protocol::{self, Fetched, Recorded, Searched, Tokenized, WorkerRequest};
 use super::spec::{LiveModel, Spec};
-use super::worker::Worker;
+use super::worker::{self, Worker, unreadable_answer};
 use crate::hub;
 use crate::prompts::Prompt;
 use crate::scorer::{
@@ -40,15 +40,7 @@ impl ModelScorer {
     }
 
     fn ask<Reply: DeserializeOwned>(&self, request: WorkerRequest, candidate: Option<&Run>) -> Result<Answer<Reply>> {
-        let line = self
-            .worker
-            .ask(&request, candidate)
-            .map_err(|error| error.in_file(self.name()))?;
-        match serde_json::from_str(&line).map_err(unreadable_answer)? {
-            WorkerAnswer::Ok(reply) => Ok(Answer::Given(reply)),
-            WorkerAnswer::Declined(reason) => Ok(Answer::Declined(reason)),
-            WorkerAnswer::Error { cause, next_step } => Err(Error::of_source(cause, next_step).in_file(self.name())),
-        }
+        worker::ask(self.worker.as_ref(), &request, candidate).map_err(|error| error.in_file(self.name()))
     }
 
     fn model_with(&self, weights: Option<&Weights>) -> Result<protocol::Model> {
@@ -78,6 +70,7 @@ impl ModelScorer {
             tokens: Vec::new(),
             prompt_lengths: Vec::new(),
             tensors_file: None,
+            chat_requests: outputs.chat_requests.clone(),
         };
         for task in &sequences.tasks {
             inputs.tokens.push(task.prompt.ids().unwrap_or_default().to_vec());
@@ -240,11 +233,6 @@ impl Scorer for ModelScorer {
         }
         Ok(Answer::Given(Found { diagnosis, replayed }))
     }
-}
-
-fn unreadable_answer(error: serde_json::Error) -> Error {
-    let next_step = "Install the same version of the logitdiff command and the logitdiff package.";
-    Error::of_source(format!("the worker's answer cannot be read: {error}"), next_step)
 }
 
 fn unicode(path: &Path) -> Result<String> {

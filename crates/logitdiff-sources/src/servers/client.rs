@@ -1,5 +1,6 @@
 //! Requests to one server, with its key, a time limit and retries.
 
+use std::fmt::Display;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
@@ -66,12 +67,12 @@ impl Client {
     }
 
     /// The server's last word on a request, which may be a refusal.
-    pub fn post(&self, path: &str, body: &Value) -> Result<Response> {
+    pub fn post(&self, path: &str, body: &dyn Display) -> Result<Response> {
         self.exchange(path, Some(body), is_transient)
     }
 
     /// Like [`Self::post`], for a request that is known to fail with HTTP 500 in a way that no retry mends.
-    pub fn post_expecting_500(&self, path: &str, body: &Value) -> Result<Response> {
+    pub fn post_expecting_500(&self, path: &str, body: &dyn Display) -> Result<Response> {
         self.exchange(path, Some(body), |status| status != 500 && is_transient(status))
     }
 
@@ -84,6 +85,7 @@ impl Client {
         timeout: Duration,
         keeps_reading: &mut dyn FnMut() -> bool,
     ) -> Result<Response> {
+        let body = body.map(|body| body as &dyn Display);
         let response = match self.send(path, body, timeout.min(self.address.timeout), keeps_reading) {
             Ok(response) if response.status == 429 => Ok(response),
             Ok(response) => self.admitted(response),
@@ -96,7 +98,7 @@ impl Client {
         self.key.is_some()
     }
 
-    fn exchange(&self, path: &str, body: Option<&Value>, retried: fn(u16) -> bool) -> Result<Response> {
+    fn exchange(&self, path: &str, body: Option<&dyn Display>, retried: fn(u16) -> bool) -> Result<Response> {
         let (mut attempt, mut stalls) = (0, 0);
         loop {
             if self.observer.is_cancelled() {
@@ -134,7 +136,7 @@ impl Client {
     fn send(
         &self,
         path: &str,
-        body: Option<&Value>,
+        body: Option<&dyn Display>,
         timeout: Duration,
         keeps_reading: &mut dyn FnMut() -> bool,
     ) -> Result<Response, ureq::Error> {

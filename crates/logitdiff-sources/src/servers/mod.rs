@@ -2,9 +2,10 @@
 //!
 //! `scorer` is what a comparison asks. `server` tells the engine, `route` names the route that it needs, `routes` and
 //! `each_prefix` make the requests, `scored` checks the replies, and `record` writes the run. A server that has no such
-//! route goes to `generation`. `live` takes single requests of any shape, for `check`.
+//! route goes to `generation`. `live` takes single requests of any shape, for `check`, and `chat` those of `chat`.
 
 mod address;
+pub mod chat;
 mod client;
 mod each_prefix;
 mod generation;

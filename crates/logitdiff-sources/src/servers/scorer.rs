@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use logitdiff_chat::server::Server as ChatServer;
 use logitdiff_core::Result;
 
 use super::address::Address;
@@ -44,6 +45,10 @@ impl Scorer for ServerScorer {
         let file = RunFile::temporary()?;
         let notes = self.record(request, file.path())?.required(self)?;
         Scored::open(file, self.name(), notes).map(Answer::Given)
+    }
+
+    fn chat_server(&self) -> Result<Option<Box<dyn ChatServer + '_>>> {
+        self.server.for_chat().map(Some)
     }
 
     fn record(&self, request: &Request, output: &Path) -> Result<Answer<Vec<String>>> {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::folder::{CONFIG, Shards, WHAT_TO_GIVE, name_of};
-use super::json::read_json;
 use logitdiff_files::formats::{self, Gguf, Lists, Unwrapped};
+use logitdiff_files::model_files::read_json;
 use logitdiff_files::tensor::Tensor;
 use logitdiff_files::{Error, Result};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::json::read_json;
+use logitdiff_files::model_files::read_json;
 use logitdiff_files::storage::read_failure;
 use logitdiff_files::{Error, Result};
 

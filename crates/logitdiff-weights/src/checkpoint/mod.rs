@@ -3,11 +3,11 @@
 mod blocks;
 mod files;
 mod folder;
-mod json;
 mod matrix;
 mod model;
 mod packings;
 mod rounding;
+mod tokenizer;
 
 pub use files::files_of;
 pub use matrix::{Matrix, Tile};

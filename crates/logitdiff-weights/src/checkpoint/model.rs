@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::blocks::BlockFormat;
 use super::files;
-use super::json::count_text_tokens;
 use super::matrix::{Matrix, Stored};
 use super::packings::{self, Packed, Quantised};
+use super::tokenizer::count_text_tokens;
 use crate::settings::{ROPE_TENSORS, Settings};
 use logitdiff_files::formats::Gguf;
 use logitdiff_files::storage::Source;

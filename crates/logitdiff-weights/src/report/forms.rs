@@ -33,6 +33,11 @@ impl WeightsReport {
         Self(build::body(assessment, pairing, reference, candidate))
     }
 
+    pub fn with_note(mut self, note: String) -> Self {
+        self.0.notes.insert(0, note);
+        self
+    }
+
     pub fn verdict(&self) -> Verdict {
         self.0.verdict
     }

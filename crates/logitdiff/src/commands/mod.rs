@@ -2,6 +2,7 @@
 
 mod audit;
 mod cache;
+mod chat;
 mod check;
 mod compare;
 mod completions;
@@ -27,6 +28,8 @@ pub struct CommandLine {
 enum Command {
     /// Find the bugs in a running engine, with no reference model
     Check(Box<check::Arguments>),
+    /// Check a server's or a file's tokenizer, chat template, stops and parsers against the model's own
+    Chat(chat::Arguments),
     /// Judge whether a candidate differs from a reference by noise or by a bug, and say where the bug is
     Compare(Box<compare::Arguments>),
     /// Name the mistake in a port, by making the reference model commit it
@@ -53,6 +56,7 @@ impl CommandLine {
     pub fn run(self) -> Result<i32> {
         match self.command {
             Command::Check(arguments) => arguments.run(),
+            Command::Chat(arguments) => arguments.run(),
             Command::Compare(arguments) => arguments.run(),
             Command::Completions(arguments) => arguments.run(CommandLine::command()),
             Command::Diagnose(arguments) => arguments.run(),

@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::Path;
 
+use logitdiff_chat::ChatReport;
 use logitdiff_check::CheckReport;
 use logitdiff_core::Report;
 use logitdiff_rollouts::RolloutReport;
@@ -12,6 +13,7 @@ use logitdiff_weights::WeightsReport;
 #[test]
 fn the_committed_schemas_are_current() {
     for (name, schema) in [
+        ("chat", ChatReport::schema()),
         ("check", CheckReport::schema()),
         ("report", Report::schema()),
         ("rollouts", RolloutReport::schema()),

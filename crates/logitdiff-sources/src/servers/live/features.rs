@@ -41,7 +41,7 @@ pub enum Adapter {
 }
 
 impl Features {
-    pub(super) fn of(server: &Server, adapters: usize) -> Self {
+    pub(in crate::servers) fn of(server: &Server, adapters: usize) -> Self {
         let optional = |engine, path| match server.engine == engine {
             true => server.client.get(path).unwrap_or_default(),
             false => Value::Null,

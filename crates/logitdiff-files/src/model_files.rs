@@ -3,16 +3,26 @@
 use std::path::Path;
 
 use jiter::JsonValue;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use logitdiff_files::formats::{self, Unwrapped};
-use logitdiff_files::json::{self, Scanner};
-use logitdiff_files::storage::Source;
-use logitdiff_files::{Error, Result};
+use crate::error::{Error, Result};
+use crate::formats::{self, Unwrapped};
+use crate::json::{self, Scanner};
+use crate::open::open;
+use crate::storage::Source;
 
 pub fn read_json(path: &Path) -> Result<Value> {
     parse(path).map_err(|error| error.in_file(path.display()))
+}
+
+/// For a tokenizer's files, which are large and hold integers of any size.
+pub fn read_json_as<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let (.., bytes) = first_value(path).map_err(|error| error.in_file(path.display()))?;
+    serde_json::from_slice(&bytes).map_err(|error| {
+        let cause = format!("it is not what transformers writes under this name: {error}");
+        Error::new(cause, "Download it again.").in_file(path.display())
+    })
 }
 
 fn parse(path: &Path) -> Result<Value> {
@@ -26,7 +36,7 @@ fn parse(path: &Path) -> Result<Value> {
 
 /// The file, and the offset and the bytes of its first value.
 fn first_value(path: &Path) -> Result<(Source, u64, Vec<u8>)> {
-    let file = Unwrapped::new(&logitdiff_files::open(path, true)?)?;
+    let file = Unwrapped::new(&open(path, true)?)?;
     if !json::matches(&file.head) {
         return Err(formats::unreadable(&file.head, "It must be JSON."));
     }
@@ -49,42 +59,4 @@ fn converted(value: &JsonValue) -> Value {
             .map(|(key, own)| (key.as_ref(), converted(own)))
             .collect(),
     }
-}
-
-#[derive(Deserialize)]
-struct Tokenizer {
-    model: TokenizerModel,
-    #[serde(default)]
-    added_tokens: Vec<AddedToken>,
-}
-
-#[derive(Deserialize)]
-struct TokenizerModel {
-    vocab: Value,
-}
-
-#[derive(Deserialize)]
-struct AddedToken {
-    id: usize,
-    content: String,
-}
-
-/// How many rows of the embeddings a text can reach, by a `tokenizer.json`. A model for text alone needs none for the
-/// tokens that stand in for an image or a sound.
-pub fn count_text_tokens(path: &Path) -> Result<usize> {
-    let (.., bytes) = first_value(path).map_err(|error| error.in_file(path.display()))?;
-    let tokenizer: Tokenizer = serde_json::from_slice(&bytes).map_err(|error| {
-        Error::new(format!("it is no tokenizer: {error}"), "Download it again.").in_file(path.display())
-    })?;
-    let mut count = match &tokenizer.model.vocab {
-        Value::Object(tokens) => tokens.len(),
-        Value::Array(tokens) => tokens.len(),
-        _ => 0,
-    };
-    for token in tokenizer.added_tokens {
-        if !token.content.contains("image") && !token.content.contains("audio") {
-            count = count.max(token.id.saturating_add(1));
-        }
-    }
-    Ok(count)
 }
