@@ -25,7 +25,7 @@ from chat_models import write_chat_model
 from serving import llama_server
 from to_gguf import convert
 
-FORMS = [r"<\|[\w:.]+\|?>", r"<\w+\|>", r"<\uff5c[\w▁]+\uff5c>", r"<\w+_of_\w+>", r"\[/?[A-Z_]{4,}\]"]
+FORMS = [r"<\|[\w:.]+\|?>", r"<\w+\|>", r"<\uff5c[\w▁]+\uff5c>", r"<\w+_of_\w+>", r"\[/?[A-Z_]{4,}\]", r"\[e~\["]
 MARKER = re.compile("|".join([*FORMS, r"</?(?:\w+:)?(?:think|tool_call)>"]))
 BOS, EOS = "<|own_bos|>", "<|own_eos|>"
 
@@ -33,7 +33,7 @@ BOS, EOS = "<|own_bos|>", "<|own_eos|>"
 def stops_of(template: str, markers: list[str]) -> list[str]:
     """The marker that ends an answer, and those by which some families end a call."""
     messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "ANSWER"}]
-    (prompt,), _ = render_jinja_template([messages], chat_template=template, bos_token=BOS, eos_token=EOS)
+    (prompt,), _ = render_jinja_template([messages], [], chat_template=template, bos_token=BOS, eos_token=EOS)
     after = MARKER.findall(prompt.rpartition("ANSWER")[2])
     return [*(after[-1:] or [EOS]), *{"<|call|>", "<|eom_id|>", "<|tool_response>"}.intersection(markers)]
 
@@ -41,12 +41,13 @@ def stops_of(template: str, markers: list[str]) -> list[str]:
 def check(path: Path, folder: Path) -> None:
     template = path.read_text(encoding="utf-8")
     markers = sorted(set(MARKER.findall(template)))
+    stops = stops_of(template, markers)
     model = write_chat_model(
         folder / "model",
         template,
-        added=markers,
+        added=[marker for marker in markers if marker not in stops],
         bos=BOS if "bos_token" in template else None,
-        stops=stops_of(template, markers),
+        stops=stops,
     )
     convert(model, folder / "model.gguf")
     with llama_server(folder / "model.gguf", "-c", 4096, "--parallel", 1) as url:

@@ -12,9 +12,60 @@ from safetensors.numpy import save_file
 from tokenizers import AddedToken, Tokenizer
 from tokenizers.processors import TemplateProcessing
 
+from to_gguf import convert
+
 REAL_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HIDDEN = 64
 TEMPLATES = Path(__file__).with_name("templates")
+TEMPLATE = (TEMPLATES / "tools.jinja").read_text()
+BOS, SECOND_STOP = "<|begin|>", "<|stop|>"
+# Each with its pattern, and words of its summary.
+FAULTS = {
+    "wrong template": ("template", "another chat template"),
+    "lost generation prompt": ("template", "leaves out the generation prompt"),
+    "trimmed content": ("template", "trims the content"),
+    "reordered tool keys": ("template", "reorders the keys of tools"),
+    "wrong splitter": ("tokens", "split"),
+    "doubled BOS": ("special-tokens", "doubles the BOS"),
+    "lost stop id": ("stop", f'does not end a turn at "{SECOND_STOP}"'),
+}
+_TOOL_IN_ANOTHER_ORDER = "{'function': tool.function, 'type': tool.type} | tojson"
+_OTHER_TEMPLATE = "{% for m in messages %}[{{ m.role }}]: {{ m.content }}\n{% endfor %}[assistant]:"
+FAULTY_TEMPLATES = {
+    "wrong template": _OTHER_TEMPLATE,
+    "lost generation prompt": TEMPLATE.replace("if add_generation_prompt", "if false"),
+    "trimmed content": TEMPLATE.replace("text_of(message.content)", "text_of(message.content) | trim"),
+    "reordered tool keys": TEMPLATE.replace("tool | tojson", _TOOL_IN_ANOTHER_ORDER),
+    "doubled BOS": TEMPLATE.replace("bos_token or ''", f"'{BOS}{BOS}'"),
+}
+
+
+def write_usual_model(folder: Path) -> Path:
+    """It has tools, reasoning, a BOS, two stop ids and sampling of its own."""
+    markers = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
+    return write_chat_model(folder, TEMPLATE, added=markers, bos=BOS, stops=["<|im_end|>", SECOND_STOP], top_k=20)
+
+
+def write_gguf(model: Path, out: Path, fault: str | None = None) -> Path:
+    def edit(writer):
+        if fault != "lost stop id":
+            writer.add_eot_token_id(json.loads((model / "generation_config.json").read_text())["eos_token_id"][-1])
+        if fault == "wrong splitter":
+            writer.add_tokenizer_pre("gpt-2")
+        if fault in FAULTY_TEMPLATES:
+            writer.add_chat_template(FAULTY_TEMPLATES[fault])
+
+    convert(model, out, edit=edit)
+    return out
+
+
+def assert_named(report, pattern: str, words: str) -> None:
+    assert report.verdict == "diverged" and report.findings[0]["pattern"] == pattern, report
+    assert words in report.summary, report
+
+
+def parts_of(report) -> dict[str, dict]:
+    return {part["part"]: part for part in json.loads(report.to_json())["parts"]}
 
 
 def write_chat_model(

@@ -8,6 +8,8 @@ from collections import defaultdict
 import gguf
 import numpy as np
 
+from to_gguf import finish
+
 FLOAT = gguf.GGMLQuantizationType.F32
 BLOCK = re.compile(r"blk\.(\d+)\.(.+)")
 # These say how large things are or where they are, and llama.cpp refuses a file whose tensors do not fit them.
@@ -35,10 +37,7 @@ class File:
         for name, values in self.tensors.items():
             kind = self.formats.get(name, FLOAT)
             writer.add_tensor(name, gguf.quantize(np.ascontiguousarray(values, "f"), kind), raw_dtype=kind)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
+        finish(writer)
 
     def pick(self, items):
         items = list(items)

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 import logitdiff
 from spoiling import SPOILERS, File, spoil
 from support import ROOT
+from to_gguf import finish
 
 CONVERTED = ROOT / "tests/checkpoints/converted"
 FAMILIES = sorted(path.stem for path in CONVERTED.glob("*.gguf"))
@@ -81,9 +82,6 @@ def test_nvfp4_in_gguf_has_a_scale_for_the_whole_matrix(tmp_path):
     writer = gguf.GGUFWriter(tmp_path / "blocks", "none")
     writer.add_tensor("w.weight", blocks, raw_dtype=kind)
     writer.add_tensor("w.scale", np.array([0.25], "f"))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
     np.savez(tmp_path / "decoded.npz", **{"w.weight": 0.25 * gguf.dequantize(blocks, kind)})
     assert logitdiff.weights(tmp_path / "decoded.npz", tmp_path / "blocks").verdict == "identical"

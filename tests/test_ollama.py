@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
-import subprocess
-import threading
 from collections.abc import Callable, Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +13,9 @@ from huggingface_hub import snapshot_download
 
 import logitdiff
 from command import report, run
-from serving import WITHOUT_PROXY, free_port, running
+from serving import OLLAMA, gateway, ollama_server
 from support import REAL_MODEL, fields_of
 
-OLLAMA = shutil.which("ollama")
 PROMPTS = [
     "The capital of France is Paris. It lies on the Seine and has about 2.1 million people, who mostly live in",
     "def mean(values):\n    total = 0\n    for value in values:\n        total += value\n    return",
@@ -44,48 +39,24 @@ def folder(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
 
 @pytest.fixture(scope="module")
 def ollama(folder: Path) -> Iterator[str]:
-    """A server with the models `sound` and `unpermuted`, which reaches nothing outside its folder."""
+    """A server with the models `sound` and `unpermuted`."""
     from to_gguf import convert
 
-    host = f"127.0.0.1:{free_port()}"
-    env = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(folder),
-        "OLLAMA_MODELS": str(folder / "models"),
-        "OLLAMA_HOST": host,
-        "OLLAMA_NO_CLOUD": "1",
-        "OLLAMA_CONTEXT_LENGTH": "512",
-    }
     model = Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
     # The chat route cannot switch off Ollama's default penalty, under which a greedy answer is not the likeliest.
     parameters = "PARAMETER num_thread 1\nPARAMETER repeat_penalty 1\n"
     (folder / "Modelfile").write_text(f"FROM ./model.gguf\nSYSTEM {SYSTEM}\n{parameters}")
-    with running([OLLAMA, "serve"], f"http://{host}/api/version", folder / "log", env):
+    with ollama_server(folder, context=512) as (url, create):
         for name in ("sound", "unpermuted"):
             convert(model, folder / "model.gguf", permute=name == "sound")
-            subprocess.run([str(OLLAMA), "create", name], cwd=folder, env=env, capture_output=True, check=True)
-        yield f"http://{host}"
+            create(name)
+        yield url
 
 
 @pytest.fixture(scope="module")
 def chat_only(ollama: str) -> Iterator[str]:
-    """A gateway that lets only the chat route through, as hosted servers do."""
-
-    class Gateway(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            if self.path != "/v1/chat/completions":
-                self.send_error(404)
-                return
-            with WITHOUT_PROXY.open(ollama + self.path, body) as reply:
-                self.send_response(200)
-                self.end_headers()
-                self.wfile.write(reply.read())
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Gateway) as gateway:
-        threading.Thread(target=gateway.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{gateway.server_port}"
-        gateway.shutdown()
+    with gateway(ollama) as url:
+        yield url
 
 
 def against_transformers(

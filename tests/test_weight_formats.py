@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 
 import logitdiff
 from support import ROOT, tiny_model
+from to_gguf import finish
 
 BLOCK_FORMATS = """Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S
     IQ4_NL IQ4_XS TQ1_0 TQ2_0 MXFP4"""
@@ -21,10 +22,7 @@ def write_gguf(path, tensors, **options):
     writer = gguf.GGUFWriter(path, "none", **options)
     for name, (values, kind) in tensors.items():
         writer.add_tensor(name, values, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
 
 
 @pytest.mark.parametrize("name", BLOCK_FORMATS.split())

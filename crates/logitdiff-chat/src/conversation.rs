@@ -52,6 +52,7 @@ pub enum Content {
 #[derive(Clone, PartialEq)]
 pub enum Part {
     Text(String),
+    Reasoning(&'static str),
     /// As a `data:` URL.
     Image(String),
 }
@@ -109,6 +110,7 @@ impl Message {
         let text = self.texts().concat();
         let traits = [
             (self.reasoning.is_some(), "reasoning"),
+            (!self.calls.is_empty() && !text.is_empty(), "text"),
             (self.calls.len() == 1, "a call"),
             (self.calls.len() > 1, "calls"),
             (self.content == Content::Null, "null content"),
@@ -246,6 +248,7 @@ impl WireMessage {
         };
         let wire_part = |part: &Part| match part {
             Part::Text(text) => json!({"type": "text", "text": text}),
+            Part::Reasoning(text) => json!({"type": "thinking", "thinking": text}),
             Part::Image(url) => json!({"type": "image_url", "image_url": {"url": url}}),
         };
         Self {

@@ -5,11 +5,12 @@ use logitdiff_core::internal::wording::count;
 use logitdiff_files::Result;
 use serde_json::{Value, json};
 
-use crate::conversation::Message;
 use crate::excerpt::{excerpts, quoted};
 use crate::outcome::{Finding, Outcome, Pattern};
+use crate::samples::{CALL_WITH_TYPES, SINGLE_ARGUMENTS};
 use crate::server::{Parsed, Prompt, Refusal, Served, Server, Turn};
 use crate::sides::Sides;
+use crate::turns::turn_of;
 
 const LOOK_AT: &str = "which parsers for tools and reasoning the server uses, and then their code";
 
@@ -27,7 +28,7 @@ pub fn check_parsers(sides: &Sides, turns: &[Vec<Turn>]) -> Result<Outcome> {
     for ways in turns {
         let mut first_refusal = None;
         for turn in ways {
-            match check_turn(sides, server, turn, turns, &mut outcome)? {
+            match check_turn(sides, server, turn, &mut outcome)? {
                 Ok(()) => {
                     parsed.push(&turn.message);
                     first_refusal = None;
@@ -56,7 +57,7 @@ pub fn check_parsers(sides: &Sides, turns: &[Vec<Turn>]) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn check_turn(sides: &Sides, server: &dyn Server, turn: &Turn, all: &[Vec<Turn>], outcome: &mut Outcome) -> Served<()> {
+fn check_turn(sides: &Sides, server: &dyn Server, turn: &Turn, outcome: &mut Outcome) -> Served<()> {
     let shown = match server.show(&turn.conversation)? {
         Ok(Prompt::Text(text)) => Some(text),
         Ok(Prompt::Ids(ids)) => Some(sides.decode(&ids)?),
@@ -66,7 +67,53 @@ fn check_turn(sides: &Sides, server: &dyn Server, turn: &Turn, all: &[Vec<Turn>]
     if shown.is_some_and(|prompt| !prompt.ends_with(&turn.cue)) {
         return Refusal::because("the server's prompt ends otherwise than the template's");
     }
-    let lead = lead_of(turn, all);
+    let mut found = finding_in(sides, server, turn)?;
+    // Some templates write a boolean as Python does. Under a grammar the model cannot, so no client gets that failure.
+    let as_json = Turn {
+        text: turn.text.replace("False", "false"),
+        ..turn.clone()
+    };
+    if matches!(found, Ok(Some(_)))
+        && sides.ways.constrains_calls
+        && as_json.text != turn.text
+        && matches!(finding_in(sides, server, &as_json)?, Ok(None))
+    {
+        let engine = sides.ways.name;
+        outcome.allow(format!(
+            "The template writes False in a call. {engine} cannot parse that, and makes the model write false."
+        ));
+        found = Ok(None);
+    }
+    match found {
+        Ok(Some(finding)) => {
+            let smaller = of_single_arguments(sides, server, turn)?;
+            let findings = if smaller.is_empty() { vec![finding] } else { smaller };
+            findings.into_iter().for_each(|finding| outcome.find(finding));
+            Ok(Ok(()))
+        }
+        other => Ok(other.map(drop)),
+    }
+}
+
+/// Shrinks a call with many arguments to each one that does not come back.
+fn of_single_arguments(sides: &Sides, server: &dyn Server, turn: &Turn) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    let has_many = turn.message.calls.iter().any(|call| call.name == CALL_WITH_TYPES.name);
+    for (index, arguments) in SINGLE_ARGUMENTS.into_iter().enumerate().filter(|_| has_many) {
+        let mut message = turn.message.clone();
+        message.calls[0].arguments = arguments;
+        if let Some(smaller) = turn_of(sides, &turn.conversation, &message)? {
+            findings.extend(finding_in(sides, server, &smaller)?.ok().flatten());
+        }
+        // The first is as plain as a call can be, so whatever is wrong with it is wrong with all.
+        if index == 0 && !findings.is_empty() {
+            break;
+        }
+    }
+    Ok(findings)
+}
+
+fn finding_in(sides: &Sides, server: &dyn Server, turn: &Turn) -> Served<Option<Finding>> {
     for streams in [false, true] {
         let flaw = match server.parse(turn, streams)? {
             Ok(parsed) if !streams && leaves_reasoning_unparsed(turn, &parsed) => {
@@ -76,11 +123,18 @@ fn check_turn(sides: &Sides, server: &dyn Server, turn: &Turn, all: &[Vec<Turn>]
                     .map_or(String::new(), |flag| format!("; see {flag}"));
                 return Refusal::because(&format!("the server leaves reasoning in the content{flag}"));
             }
-            Ok(parsed) => flaw_in(&parsed, &turn.message, lead),
-            Err(refusal) if refusal.is_failure => Some((
-                "fails on a turn that the template writes".to_owned(),
-                [quoted(&turn.text), refusal.words],
-            )),
+            Ok(parsed) => flaw_in(&parsed, turn),
+            Err(refusal) if refusal.is_failure() => {
+                let written = turn
+                    .message
+                    .calls
+                    .last()
+                    .map_or("an answer".to_owned(), |call| format!("a call with {}", call.arguments));
+                Some((
+                    format!("fails to parse {written}, as the template writes it"),
+                    ["a message".to_owned(), refusal.words],
+                ))
+            }
             Err(refusal) => return Ok(Err(refusal)),
         };
         if let Some((clause, shown)) = flaw {
@@ -89,25 +143,14 @@ fn check_turn(sides: &Sides, server: &dyn Server, turn: &Turn, all: &[Vec<Turn>]
                 if streams { "only when it streams, " } else { "" }
             );
             let evidence = format!("The model wrote: {}", turn.text);
-            outcome.find(Finding {
+            return Ok(Ok(Some(Finding {
                 text: Some(turn.text.clone()),
                 request: Some(turn.conversation.body(&json!({}))),
                 ..Finding::new(Pattern::Parser, summary, LOOK_AT).showing(evidence, shown)
-            });
-            break;
+            })));
         }
     }
-    Ok(Ok(()))
-}
-
-/// What the template writes before even a plain answer, such as an empty `<think>`. A server with no parser for
-/// reasoning rightly leaves that in the content.
-fn lead_of<'a>(turn: &Turn, all: &'a [Vec<Turn>]) -> &'a str {
-    let plain = all[0]
-        .iter()
-        .find(|own| own.conversation.switches == turn.conversation.switches);
-    let lead = plain.and_then(|own| Some(&own.text[..own.text.find(&own.message.texts().concat())?]));
-    lead.unwrap_or_default().trim()
+    Ok(Ok(None))
 }
 
 fn leaves_reasoning_unparsed(turn: &Turn, parsed: &Parsed) -> bool {
@@ -117,9 +160,17 @@ fn leaves_reasoning_unparsed(turn: &Turn, parsed: &Parsed) -> bool {
 }
 
 /// Engines trim content and reasoning as they like, so spaces at their ends do not count.
-fn flaw_in(parsed: &Parsed, message: &Message, lead: &str) -> Option<Flaw> {
+fn flaw_in(parsed: &Parsed, turn: &Turn) -> Option<Flaw> {
+    let message = &turn.message;
     let (content, reasoning) = (message.texts().concat(), message.reasoning.unwrap_or_default());
     let got = parsed.content.trim();
+    // A server with no parser for reasoning rightly leaves an empty `<think>` in the content.
+    let lead = turn
+        .lead
+        .as_deref()
+        .filter(|_| message.reasoning.is_none())
+        .unwrap_or_default()
+        .trim();
     let got = got.strip_prefix(lead).unwrap_or(got).trim();
     if parsed.reasoning.trim() != reasoning {
         let clause = match reasoning {

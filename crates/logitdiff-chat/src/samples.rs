@@ -89,3 +89,20 @@ pub fn after_reasoning(message: Message) -> Message {
         ..message
     }
 }
+
+/// Each argument of `CALL_WITH_STRINGS` and `CALL_WITH_TYPES` alone, beside the one that is required.
+pub const SINGLE_ARGUMENTS: [&str; 13] = [
+    r#"{"title": "a"}"#,
+    r#"{"title": "none"}"#,
+    r#"{"title": "12"}"#,
+    r#"{"title": "a", "code": "007"}"#,
+    r#"{"title": "a", "flag": "true"}"#,
+    r#"{"title": "a", "body": "if a < b:\n  say(\"é\\n\")}"}"#,
+    r#"{"title": "a", "size": -2.5}"#,
+    r#"{"title": "a", "done": false}"#,
+    r#"{"title": "a", "tags": ["x"]}"#,
+    r#"{"title": "a", "limit": 3}"#,
+    r#"{"title": "a", "zip": "101"}"#,
+    r#"{"title": "a", "rank": 4}"#,
+    r#"{"title": "a", "place": {"row": 1}}"#,
+];

@@ -11,16 +11,29 @@ pub type Served<T> = Offer<T, Refusal>;
 pub struct Refusal {
     /// A clause.
     pub words: String,
-    /// Whether the server broke down on the request, and did not just decline it.
-    pub is_failure: bool,
+    pub ground: Ground,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ground {
+    /// The server lacks a route, a flag or room.
+    Lack,
+    /// It takes the request for a bad one.
+    Rejection,
+    /// It broke down.
+    Failure,
 }
 
 impl Refusal {
     pub fn because<T>(words: &str) -> Served<T> {
         Ok(Err(Self {
             words: words.to_owned(),
-            is_failure: false,
+            ground: Ground::Lack,
         }))
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.ground == Ground::Failure
     }
 }
 
@@ -36,6 +49,10 @@ pub struct Ways {
     pub runs_jinja: bool,
     /// It sets `enable_thinking` where a request does not.
     pub thinks_unless_told: bool,
+    /// It opens a prefilled turn by rules of its own, and not by the template.
+    pub opens_prefills_itself: bool,
+    /// Its own grammar holds a call's values to JSON while the model writes them.
+    pub constrains_calls: bool,
     /// Its own sampling, for a model whose files give it none.
     pub sampling: Sampling,
     /// What its prompts hold in place of a picture, or the start of that.
@@ -58,12 +75,15 @@ pub struct Tokenized {
 }
 
 /// An assistant's turn, as the model would write it.
+#[derive(Clone)]
 pub struct Turn {
     /// What comes before it.
     pub conversation: Conversation,
     pub message: Message,
     /// The prompt's end, from the last message's content on.
     pub cue: String,
+    /// The start of `text`, up to where an answer would begin. None where calls are opened in another way.
+    pub lead: Option<String>,
     /// Without the token that ends it.
     pub text: String,
     pub ids: Vec<u32>,

@@ -100,7 +100,7 @@ impl<'a> Sides<'a> {
         if self.ways.uses_transformers {
             return Some(Allowed {
                 tokenizer: self.tokenizer_of_transformers(),
-                note: format!("{engine} tokenises as transformers does, where that departs from tokenizer.json."),
+                note: "The server tokenises as transformers does, where that departs from tokenizer.json.".to_owned(),
             });
         }
         let form = self

@@ -33,7 +33,7 @@ pub fn check_stops(sides: &Sides, turns: &[Vec<Turn>]) -> Result<Outcome> {
         return Ok(Outcome::skipped("the model names no stop id"));
     }
     let mut outcome = Outcome::default();
-    let inside = inside_of(turns, sides);
+    let inside = BTreeSet::from_iter(turns.iter().flatten().flat_map(|turn| turn.markers.clone()));
     let seen = match (sides.setup(), sides.server()) {
         (Some(setup), _) => {
             outcome.checked.push(format!(
@@ -63,21 +63,6 @@ pub fn compare_stated_stops(reference: &Setup, candidate: &Setup, outcome: &mut 
         &[],
         outcome,
     );
-}
-
-/// The markers that the template writes within an assistant's turn.
-fn inside_of(turns: &[Vec<Turn>], sides: &Sides) -> BTreeSet<u32> {
-    let mut inside: BTreeSet<u32> = turns.iter().flatten().flat_map(|turn| turn.markers.clone()).collect();
-    // A generation config may lack the very token that ends a plain answer. An engine is right to add that.
-    let plain = turns
-        .first()
-        .into_iter()
-        .flatten()
-        .filter(|turn| turn.message.calls.is_empty());
-    for turn in plain {
-        inside.retain(|&id| !turn.text.trim_end().ends_with(&sides.data.text_of(id)));
-    }
-    inside
 }
 
 fn as_stated(reference: &Setup, candidate: &Setup) -> Seen {
@@ -150,7 +135,11 @@ fn judge(
     outcome: &mut Outcome,
 ) {
     let Some(data) = &reference.tokenizer else { return };
-    let named = |id: u32| format!("{} (id {id})", quoted(&data.text_of(id)));
+    let as_text = |id: u32| match data.is_added(id) {
+        true => data.text_of(id),
+        false => data.text_of(id).replace('Ċ', "\n").replace(['Ġ', '▁'], " "),
+    };
+    let named = |id: u32| format!("{} (id {id})", quoted(&as_text(id)));
     let mut clauses = Vec::new();
     let mut harmless = Vec::new();
     for &id in &seen.lost {

@@ -36,6 +36,8 @@ pub struct Check {
     pub replay: Option<PathBuf>,
     /// Where the replay files of new faults go.
     pub folder: PathBuf,
+    /// The reports that will be written, whose names no replay file may take.
+    pub reports: Vec<PathBuf>,
 }
 
 impl Check {
@@ -76,6 +78,7 @@ impl Check {
             seconds: start.elapsed().as_secs_f64(),
             larger_budget: Some(self.budget_seconds).filter(|&seconds| seconds > USUAL_BUDGET_SECONDS),
             folder: &self.folder,
+            reports: &self.reports,
             replayed: self.replay.as_deref().map(|path| (path, is_whole)),
             unusable: refusal,
             failed_audit_checks,

@@ -44,10 +44,10 @@ impl Replay {
     }
 
     /// Into `folder`, under the relation's name. It never takes the place of another file.
-    pub fn write(&self, folder: &Path) -> Result<PathBuf> {
+    pub fn write(&self, folder: &Path, reports: &[PathBuf]) -> Result<PathBuf> {
         let mut path = folder.join(format!("{}.json", self.relation));
         for number in 2.. {
-            if path.symlink_metadata().is_err() {
+            if path.symlink_metadata().is_err() && reports.iter().all(|report| report.file_name() != path.file_name()) {
                 break;
             }
             path = folder.join(format!("{}-{number}.json", self.relation));

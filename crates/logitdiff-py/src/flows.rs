@@ -158,6 +158,7 @@ pub fn check(
         reference,
         replay,
         folder: PathBuf::new(),
+        reports: Vec::new(),
     };
     cancellable(py, move |caller| {
         check

@@ -51,6 +51,10 @@ impl ReportFlags {
         Outputs::open(self.asked_for(), inputs)
     }
 
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.asked_for().into_iter().map(|(path, _)| path.clone()).collect()
+    }
+
     fn asked_for(&self) -> Vec<(&PathBuf, Render)> {
         let forms: [(&Option<PathBuf>, Render); 4] = [
             (&self.json, Forms::json),

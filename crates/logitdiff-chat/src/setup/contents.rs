@@ -168,6 +168,18 @@ impl TokenizerData {
             .map(|(&id, _)| id)
     }
 
+    /// SentencePiece itself, and llama.cpp with it, adds one to each stretch of text between special tokens.
+    pub fn adds_a_space_only_once(&self) -> bool {
+        let Splitter::Stated { steps, .. } = &self.splitter else {
+            return false;
+        };
+        steps[0]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|step| step["prepend_scheme"] == "first")
+    }
+
     pub fn is_added(&self, id: u32) -> bool {
         self.tokens.get(&id).is_some_and(|token| token.kind == Kind::Added)
     }

@@ -2,11 +2,11 @@
 
 use logitdiff_files::Result;
 
-use super::allowances::readings_of;
+use super::allowances::{own_opening, readings_of};
 use crate::conversation::{Content, Conversation, Ending};
 use crate::excerpt::common_ends;
 use crate::renderer::Renderer;
-use crate::server::{Prompt, Refusal, Served};
+use crate::server::{Ground, Prompt, Refusal, Served};
 use crate::sides::{Candidate, Sides};
 
 #[derive(Clone)]
@@ -64,7 +64,7 @@ impl<'a> Comparer<'a> {
                 self.judge(conversation, &wanted, &prompt)?,
                 matches!(prompt, Prompt::Count(_)),
             ),
-            Err(refusal) if is_fault(&refusal, conversation) => {
+            Err(refusal) if is_fault(&refusal, conversation, self.sides) => {
                 (Compared::Differs(Difference::Fails(refusal.words)), false)
             }
             Err(refusal) => (Compared::Declined(refusal.words), false),
@@ -76,6 +76,16 @@ impl<'a> Comparer<'a> {
             return Ok(Compared::Agrees(notes));
         }
         let sides = self.sides;
+        if let Prompt::Text(text) = prompt
+            && let Some(note) = own_opening(
+                conversation,
+                &self.closest_reading(conversation, wanted, text)?,
+                text,
+                sides,
+            )
+        {
+            return Ok(Compared::Agrees(vec![note]));
+        }
         Ok(Compared::Differs(match prompt {
             Prompt::Text(text) => Difference::Texts([self.closest_reading(conversation, wanted, text)?, text.clone()]),
             Prompt::Count(count) => Difference::Counts([sides.encode(wanted)?.len(), *count]),
@@ -151,15 +161,16 @@ impl<'a> Comparer<'a> {
                 let prompt = Renderer { setup, library }.render(conversation)?;
                 Ok(prompt.map(Prompt::Text).map_err(|reason| Refusal {
                     words: format!("its template says {reason:?}"),
-                    is_failure: true,
+                    ground: Ground::Failure,
                 }))
             }
         }
     }
 }
 
-/// A server may lack tools or prefilling, or take no empty message. But it must take all else that the template does.
-fn is_fault(refusal: &Refusal, conversation: &Conversation) -> bool {
+/// An engine that runs the model's template must take what that takes, unless it says that it lacks something. Other
+/// servers have rules of their own, and are held only to plain text. None has to go on with a prefilled answer.
+fn is_fault(refusal: &Refusal, conversation: &Conversation, sides: &Sides) -> bool {
     let is_plain_text = |content: &Content| matches!(content, Content::Text(text) if !text.is_empty());
     let is_plain = conversation.tools.is_empty()
         && conversation.switches.is_empty()
@@ -167,5 +178,6 @@ fn is_fault(refusal: &Refusal, conversation: &Conversation) -> bool {
             .messages
             .iter()
             .all(|message| is_plain_text(&message.content) && message.reasoning.is_none());
-    conversation.ending != Ending::Prefill && (refusal.is_failure || is_plain)
+    let is_rejected_wrongly = refusal.ground == Ground::Rejection && sides.ways.runs_jinja;
+    conversation.ending != Ending::Prefill && (refusal.is_failure() || is_rejected_wrongly || is_plain)
 }

@@ -149,7 +149,13 @@ impl<'a> Search<'a> {
             }
             break;
         }
-        self.outcome.find(finding(&self.comparer, &conversation, &difference)?);
+        let finding = finding(&self.comparer, &conversation, &difference)?;
+        // Where only the tools differ between two such conversations, the quoted words do too, and the cause does not.
+        let opening = |own: &Finding| own.summary.split('"').next().map(str::to_owned);
+        let is_alike = |own: &Finding| own.evidence == finding.evidence && opening(own) == opening(&finding);
+        if !self.outcome.findings.iter().any(is_alike) {
+            self.outcome.find(finding);
+        }
         Ok(())
     }
 

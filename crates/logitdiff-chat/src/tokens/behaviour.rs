@@ -67,7 +67,7 @@ impl<'a> Comparer<'a> {
             match self.compare(text)? {
                 Compared::Same => {}
                 Compared::Allowed(note) => outcome.allow(note),
-                Compared::Refused(refusal) if !refusal.is_failure => {
+                Compared::Refused(refusal) if !refusal.is_failure() => {
                     outcome.leave_out(format!("some texts, as {}", refusal.words));
                     continue;
                 }
@@ -104,7 +104,7 @@ impl<'a> Comparer<'a> {
     fn finding_in(&self, text: &str) -> Result<Option<Finding>> {
         Ok(match self.compare(text)? {
             Compared::Differs(finding) => Some(*finding),
-            Compared::Refused(refusal) if refusal.is_failure => Some(Finding {
+            Compared::Refused(refusal) if refusal.is_failure() => Some(Finding {
                 evidence: Some(format!("Given that text, {}.", refusal.words)),
                 text: Some(text.to_owned()),
                 ..Finding::new(
@@ -210,7 +210,10 @@ impl<'a> Comparer<'a> {
                     "the {noun} splits {} into other tokens than the model's tokenizer does",
                     quoted(&text)
                 ),
-                "the splitter (in a GGUF file, tokenizer.ggml.pre), the normaliser and the merges",
+                match data.adds_a_space {
+                    true => "where a space is put before text, the normaliser, and the merges or scores",
+                    false => "the splitter (in a GGUF file, tokenizer.ggml.pre), the normaliser and the merges",
+                },
             ),
         };
         let evidence = format!("The shortest text that shows it: {}.", quoted(&text));

@@ -132,6 +132,11 @@ fn of_named_splitter(sides: &Sides, data: &TokenizerData, name: &str, outcome: &
             "The model's tokenizer puts text into {form} first, which a GGUF file cannot ask for."
         ));
     }
+    if data.adds_a_space && sides.data.adds_a_space_only_once() {
+        let note = "llama.cpp also puts a space after each special token, which the model's tokenizer does not, and a GGUF \
+            file cannot forbid.";
+        outcome.allow(note.to_owned());
+    }
     if let Algorithm::Other(kind) = &data.algorithm {
         outcome.doubt(
             format!("logitdiff does not know the kind of tokenizer {}", quoted(kind)),

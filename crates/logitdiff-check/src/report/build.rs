@@ -113,10 +113,10 @@ fn findings_of(fault: &Fault, examiner: &Examiner, occasion: &Occasion, notes: &
         trials.max(FEWEST_REPLAYED_TRIALS),
         scenario,
     );
-    match occasion
-        .replayed
-        .map_or_else(|| replay.write(occasion.folder), |(path, _)| Ok(path.to_owned()))
-    {
+    match occasion.replayed.map_or_else(
+        || replay.write(occasion.folder, occasion.reports),
+        |(path, _)| Ok(path.to_owned()),
+    ) {
         Ok(path) => finding.replay = Some(path.display().to_string()),
         Err(error) => notes.push(format!("No replay file was written: {}.", error.cause())),
     }

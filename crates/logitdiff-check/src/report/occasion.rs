@@ -1,7 +1,7 @@
 //! The circumstances of one check.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use logitdiff_chat::ChatReport;
 use logitdiff_core::Report;
@@ -16,6 +16,7 @@ pub struct Occasion<'a> {
     pub larger_budget: Option<f64>,
     /// Where new replay files go.
     pub folder: &'a Path,
+    pub reports: &'a [PathBuf],
     /// The file that was replayed, and whether all of its trials were sent and answered.
     pub replayed: Option<(&'a Path, bool)>,
     /// Why nothing could be compared, as a clause that follows "the server".

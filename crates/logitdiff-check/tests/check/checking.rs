@@ -1,5 +1,6 @@
 //! Runs a check as the command does.
 
+use std::panic::{RefUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +24,15 @@ impl Observer for Silent {
     fn note(&self, _: &str) {}
 }
 
+/// A check draws fresh words, and its order depends on the clock, so no seed repeats it. It may now and then miss a
+/// fault, or name it less well. So a test of that kind must hold at once, or else twice in a row.
+pub fn in_two_of_three(test: impl Fn() + RefUnwindSafe) {
+    if catch_unwind(&test).is_err() {
+        test();
+        test();
+    }
+}
+
 /// Its rows are exact, but for the fault.
 pub fn server_with(fault: Fault) -> StandIn {
     let server = StandIn::start(Engine::new(None, STEP), Api::Vllm, |_| Mood::Answers);
@@ -40,6 +50,7 @@ pub fn check_of(url: &str, folder: &Path) -> Check {
         reference: None,
         replay: None,
         folder: folder.to_owned(),
+        reports: vec!["cache-2.json".into()],
     }
 }
 

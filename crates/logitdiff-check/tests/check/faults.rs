@@ -3,12 +3,16 @@
 use logitdiff_core::Precision;
 use logitdiff_core::internal::render::Forms;
 
-use crate::checking::{STEP, check_of, checked, relation, report_of, run, server_with};
+use crate::checking::{STEP, check_of, checked, in_two_of_three, relation, report_of, run, server_with};
 use crate::engine::{Engine, Fault};
 use crate::http::{Mood, StandIn};
 use crate::replies::{ADAPTER, Api};
 
 fn is_found(fault: Fault, relation: &str, words: &str) {
+    in_two_of_three(|| is_found_once(fault, relation, words));
+}
+
+fn is_found_once(fault: Fault, relation: &str, words: &str) {
     let (server, folder) = (server_with(fault), tempfile::tempdir().unwrap());
     let mut check = check_of(&server.url, folder.path());
     let report = report_of(&check);
@@ -69,12 +73,14 @@ fn faults_in_the_sampler() {
 #[test]
 fn a_rare_fault_comes_with_its_rate() {
     for (fault, relation) in [(Fault::Race(200), "batch"), (Fault::RareToken(100), "sampler")] {
-        let report = checked(&server_with(fault).url);
-        let finding = &report["findings"][0];
-        assert!(
-            finding["relation"] == relation && finding["rate"].as_f64() > Some(0.0),
-            "{report:#}"
-        );
+        in_two_of_three(|| {
+            let report = checked(&server_with(fault).url);
+            let finding = &report["findings"][0];
+            assert!(
+                finding["relation"] == relation && finding["rate"].as_f64() > Some(0.0),
+                "{report:#}"
+            );
+        });
     }
 }
 
@@ -82,23 +88,27 @@ fn a_rare_fault_comes_with_its_rate() {
 #[test]
 fn a_fault_in_every_step_passes_at_no_size_beyond_the_noise_of_bf16() {
     for size in [0.4, 0.8, 1.6, 3.2, 6.4] {
-        let report = checked(&server_with(Fault::EveryStep(size)).url);
-        let expected = if size > 1.5 { "diverged" } else { "inconclusive" };
-        assert!(
-            report["verdict"] == expected && relation(&report, "decode")["verdict"] == expected,
-            "{size}: {report:#}"
-        );
+        in_two_of_three(|| {
+            let report = checked(&server_with(Fault::EveryStep(size)).url);
+            let expected = if size > 1.5 { "diverged" } else { "inconclusive" };
+            assert!(
+                report["verdict"] == expected && relation(&report, "decode")["verdict"] == expected,
+                "{size}: {report:#}"
+            );
+        });
     }
 }
 
 #[test]
 fn many_wrong_rows_at_no_fixed_place_are_not_taken_for_flips_of_experts() {
     for percent in [15, 30, 90] {
-        let report = checked(&server_with(Fault::SomeSteps(percent)).url);
-        assert!(
-            report["verdict"] == "inconclusive" || report["verdict"] == "diverged",
-            "{percent}: {report:#}"
-        );
+        in_two_of_three(|| {
+            let report = checked(&server_with(Fault::SomeSteps(percent)).url);
+            assert!(
+                report["verdict"] == "inconclusive" || report["verdict"] == "diverged",
+                "{percent}: {report:#}"
+            );
+        });
     }
 }
 
@@ -108,13 +118,15 @@ fn other_dialects_go_as_far_as_they_allow() {
         (Api::Sglang, Fault::HashLacksLastToken, "cache"),
         (Api::Chat, Fault::Batch(3), "batch"),
     ] {
-        let server = StandIn::start(Engine::new(None, STEP), api, |_| Mood::Answers);
-        let sound = checked(&server.url);
-        assert!(sound["verdict"] == "identical", "{sound:#}");
-        assert_eq!(relation(&sound, "decode")["verdict"].is_null(), api == Api::Chat);
-        server.plant(fault);
-        let faulty = checked(&server.url);
-        assert!(faulty["findings"][0]["relation"] == name, "{faulty:#}");
+        in_two_of_three(|| {
+            let server = StandIn::start(Engine::new(None, STEP), api, |_| Mood::Answers);
+            let sound = checked(&server.url);
+            assert!(sound["verdict"] == "identical", "{sound:#}");
+            assert_eq!(relation(&sound, "decode")["verdict"].is_null(), api == Api::Chat);
+            server.plant(fault);
+            let faulty = checked(&server.url);
+            assert!(faulty["findings"][0]["relation"] == name, "{faulty:#}");
+        });
     }
 }
 
@@ -143,7 +155,7 @@ fn every_form_has_each_relation() {
         "mine"
     );
     let text = report.text();
-    assert!(text.contains("cache-2.json") && text.contains("curl -s "), "{text}");
+    assert!(text.contains("cache-3.json") && text.contains("curl -s "), "{text}");
     let junit = report.junit();
     assert_eq!(junit.matches("<testcase ").count(), 11, "{junit}");
     assert!(

@@ -8,15 +8,16 @@ use logitdiff_chat::library::{Library, Offer, Process};
 use logitdiff_chat::server::{Drawn, Scored, Server};
 use logitdiff_chat::setup::{Sampling, Setting, Setup};
 use logitdiff_chat::{Candidate, Sides, glance_at_server};
-use logitdiff_core::{ErrorKind, Result, Run};
+use logitdiff_core::{ErrorKind, Options, Precision, Report, Result, Run};
 use logitdiff_files::atomic::write_file;
 use serde_json::{Value, json};
 
-use super::plan::{CANDIDATE, Plan, REFERENCE};
+use super::plan::{CANDIDATE, Plan, Purpose, REFERENCE};
 use super::runs::Runs;
 use super::settings::Settings;
 use crate::model::PythonLibrary;
 use crate::outputs::Outputs;
+use crate::prompts::Prompts;
 use crate::scratch::RunFile;
 
 pub struct AroundTheModel<'a> {
@@ -27,8 +28,21 @@ pub struct AroundTheModel<'a> {
 }
 
 impl<'a> AroundTheModel<'a> {
+    /// Adds a note on the server's tokenizer and template, unless they are the model's.
+    pub fn glance(plan: &'a Plan, settings: &Settings, notes: &mut Vec<String>) -> Result<Option<Self>> {
+        let mut glance = || {
+            let around = Self::of(plan, settings)?;
+            notes.extend(around.as_ref().map(Self::note).transpose()?.flatten());
+            Ok(around)
+        };
+        Ok(unless_interrupted(glance())?.unwrap_or_else(|reason| {
+            notes.push(format!("Its tokenizer and template were not checked: {reason}."));
+            None
+        }))
+    }
+
     /// None unless a model with a tokenizer.json is compared with a server.
-    pub fn of(plan: &'a Plan, settings: &Settings) -> Result<Option<Self>> {
+    fn of(plan: &'a Plan, settings: &Settings) -> Result<Option<Self>> {
         let model = plan.sources[REFERENCE]
             .model()
             .and_then(|model| model.abilities().tokenizer);
@@ -48,7 +62,7 @@ impl<'a> AroundTheModel<'a> {
         }))
     }
 
-    pub fn note(&self) -> Result<Option<String>> {
+    fn note(&self) -> Result<Option<String>> {
         let sides = Sides::new(&self.setup, Candidate::Server(self.server.as_ref()), &self.library)?;
         let clauses = glance_at_server(&sides)?;
         let command = format!("logitdiff chat {} {}", self.setup.name, self.server.api().url());
@@ -56,12 +70,46 @@ impl<'a> AroundTheModel<'a> {
             .then(|| format!("Outside this verdict, {}. `{command}` says more.", clauses.join("; "))))
     }
 
-    pub fn reads_pictures(&self) -> bool {
+    /// A search replays mistakes on text alone, and a user's prompts say what is to be compared.
+    pub fn has_pictures_to_try(&self, settings: &Settings) -> bool {
         self.setup.reads_pictures
+            && self.plan.purpose == Purpose::Verdict
+            && matches!(settings.prompts, Prompts::BuiltIn)
+    }
+
+    /// Returns the report on pictures unless they pass. Otherwise it only adds to the `notes` of the run on text.
+    pub fn compare_pictures(
+        &self,
+        settings: &Settings,
+        notes: &mut Vec<String>,
+        judge: impl Fn(&Runs, &Options) -> Result<Report>,
+    ) -> Result<Option<Report>> {
+        // Pillow and torchvision round a resized picture to 8 bits differently, which is far more than fp32's noise.
+        let mut options = settings.options.clone();
+        if matches!(options.precision, Some(Precision::Fp32 | Precision::Tf32)) {
+            options.precision = Some(Precision::Fp16);
+        }
+        let mut runs = match unless_interrupted(self.runs_with_pictures(&options))?.flatten() {
+            Ok(runs) => runs,
+            Err(reason) => {
+                notes.push(format!("Pictures were not checked: {reason}."));
+                return Ok(None);
+            }
+        };
+        let hint = "Text alone passes, so look at how it resizes, normalises and places pictures.";
+        runs.candidate
+            .notes
+            .extend([hint.to_owned()].into_iter().chain(notes.clone()));
+        let report = judge(&runs, &options)?;
+        if !report.verdict().passes() {
+            return Ok(Some(report));
+        }
+        notes.push(format!("Its answers to pictures pass too: {}.", report.summary()));
+        Ok(None)
     }
 
     /// The server answers each request with pictures, and the model scores that answer after its own processor's work.
-    pub fn runs_with_pictures(&self, settings: &Settings) -> Offer<Runs> {
+    fn runs_with_pictures(&self, options: &Options) -> Offer<Runs> {
         let requests = match images::requests(&self.library)? {
             Ok(requests) => requests,
             Err(reason) => return Ok(Err(reason)),
@@ -93,7 +141,7 @@ impl<'a> AroundTheModel<'a> {
             "These are its answers to {}, in that order.",
             descriptions.join(", to ")
         ));
-        Runs::against_the_model(candidate, &Outputs::after_chat_requests(bodies), self.plan, settings).map(Ok)
+        Runs::against_the_model(candidate, &Outputs::after_chat_requests(bodies), self.plan, options).map(Ok)
     }
 }
 

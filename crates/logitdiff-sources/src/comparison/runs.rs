@@ -57,22 +57,13 @@ impl Runs {
     }
 
     /// For a candidate that the plan does not know of. The plan's reference must be a model.
-    pub(crate) fn against_the_model(
-        candidate: Run,
-        outputs: &Outputs,
-        plan: &Plan,
-        settings: &Settings,
-    ) -> Result<Self> {
+    pub(crate) fn against_the_model(candidate: Run, outputs: &Outputs, plan: &Plan, options: &Options) -> Result<Self> {
         let (mut made, sequences) = (Made::new(plan), Sequences::of_run(&candidate)?);
         made.runs = vec![None, Some(candidate)];
         made.run_if_missing(REFERENCE, &sequences, outputs)?;
         let mut runs = made.into_runs()?;
         if let Some(model) = plan.sources[REFERENCE].model() {
-            runs.add_baseline(
-                model.as_ref(),
-                &request(plan, REFERENCE, &sequences, outputs),
-                &settings.options,
-            )?;
+            runs.add_baseline(model.as_ref(), &request(plan, REFERENCE, &sequences, outputs), options)?;
         }
         Ok(runs)
     }

@@ -1,10 +1,9 @@
 //! `compare`: understand the sides, plan, get the runs, and judge them.
 
 use logitdiff_core::internal::{Control, compare_with};
-use logitdiff_core::{Report, Result};
+use logitdiff_core::{Options, Report, Result};
 
-use crate::comparison::{AroundTheModel, Plan, Purpose, Runs, Settings, unless_interrupted};
-use crate::prompts::Prompts;
+use crate::comparison::{AroundTheModel, Plan, Purpose, Runs, Settings};
 use crate::source::{Given, Source};
 use crate::tokenizer;
 
@@ -37,36 +36,20 @@ pub(super) fn compare_sources(sources: Vec<Source>, purpose: Purpose, settings: 
     let plan = Plan::new(sources, purpose, settings)?;
     let mut runs = Runs::get(&plan, settings)?;
     let vocabulary = tokenizer::token_bytes(given_tokenizer, plan.tokenizer_name().as_deref());
-    let judge = |runs: &Runs| {
+    let judge = |runs: &Runs, options: &Options| {
         let progress = settings.context.observer.progress("comparing");
         let control = Control {
             progress: Some(&*progress),
             vocabulary: vocabulary.as_deref(),
         };
-        compare_with(
-            &runs.reference,
-            &runs.candidate,
-            &runs.baselines,
-            &settings.options,
-            control,
-        )
+        compare_with(&runs.reference, &runs.candidate, &runs.baselines, options, control)
     };
 
-    let with_pictures = look_around_the_model(&plan, settings, &mut runs.candidate.notes)?;
-    let mut report = judge(&runs)?;
-    if let Some(mut with_pictures) = with_pictures.filter(|_| report.verdict().passes()) {
-        let of_pictures = judge(&with_pictures)?;
-        report = if of_pictures.verdict().passes() {
-            runs.candidate
-                .notes
-                .push(format!("Its answers to pictures pass too: {}.", of_pictures.summary()));
-            judge(&runs)?
-        } else {
-            let note = "Text alone passes, so look at how it resizes, normalises and places pictures.";
-            with_pictures.candidate.notes.push(note.to_owned());
-            with_pictures.candidate.notes.append(&mut runs.candidate.notes);
-            judge(&with_pictures)?
-        };
+    let around = AroundTheModel::glance(&plan, settings, &mut runs.candidate.notes)?;
+    let mut report = judge(&runs, &settings.options)?;
+    if let Some(around) = around.filter(|around| around.has_pictures_to_try(settings) && report.verdict().passes()) {
+        let of_pictures = around.compare_pictures(settings, &mut runs.candidate.notes, judge)?;
+        report = of_pictures.map_or_else(|| judge(&runs, &settings.options), Ok)?;
     }
     Ok(Compared {
         plan,
@@ -74,32 +57,4 @@ pub(super) fn compare_sources(sources: Vec<Source>, purpose: Purpose, settings: 
         report,
         vocabulary,
     })
-}
-
-/// Adds a note on a server's tokenizer and template. Returns the runs with pictures, for a model that reads them.
-fn look_around_the_model(plan: &Plan, settings: &Settings, notes: &mut Vec<String>) -> Result<Option<Runs>> {
-    let unchecked = |what: &str, reason: String| format!("{what} not checked, as {}.", reason.trim_end_matches('.'));
-    let noted = AroundTheModel::of(plan, settings).and_then(|around| match around {
-        Some(around) => Ok(Some((around.note()?, around))),
-        None => Ok(None),
-    });
-    let around = match unless_interrupted(noted)? {
-        Ok(Some((note, around))) => {
-            notes.extend(note);
-            around
-        }
-        Ok(None) => return Ok(None),
-        Err(reason) => {
-            notes.push(unchecked("Its tokenizer and template were", reason));
-            return Ok(None);
-        }
-    };
-    // A search replays mistakes on text alone, and a user's prompts say what is to be compared.
-    if !around.reads_pictures() || plan.purpose == Purpose::Search || !matches!(settings.prompts, Prompts::BuiltIn) {
-        return Ok(None);
-    }
-    let runs = unless_interrupted(around.runs_with_pictures(settings))?.flatten();
-    Ok(runs
-        .map_err(|reason| notes.push(unchecked("Pictures were", reason)))
-        .ok())
 }

@@ -57,6 +57,7 @@ impl Arguments {
             reference: self.reference,
             replay: self.replay,
             folder: PathBuf::new(),
+            reports: self.outputs.paths(),
         };
         signals::let_ctrl_c_cancel();
         let report = check.run(&Context::with_worker_process(

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::messages::{is_cut_off, message_in};
 use super::openai::{FORCING_BIAS, OpenAi, forcing, found};
 
-/// Shows whether a prefilled answer comes back, and what the server writes before one.
+/// Shows whether a prefilled answer comes back.
 const PLACEHOLDER: &str = "Placeholder";
 
 pub struct LlamaCpp<'a> {
@@ -37,23 +37,14 @@ impl<'a> LlamaCpp<'a> {
             })
         };
         let settings = json!({"max_tokens": 2, "temperature": 0, "echo": true, "logit_bias": {turn.end.to_string(): FORCING_BIAS}});
-        let whole = format!("{}{}", turn.cue, turn.text);
-        let rest = match self.show(&prefilled(PLACEHOLDER))? {
-            Ok(Prompt::Text(prompt)) => prompt.strip_suffix(PLACEHOLDER).and_then(|before| {
-                let overlap = (turn.cue.len()..=whole.len())
-                    .rev()
-                    .find(|&end| whole.get(..end).is_some_and(|start| before.ends_with(start)))?;
-                Some(&whole[overlap..])
-            }),
-            _ => None,
+        // It opens the turn itself, with any reasoning.
+        let Some(rest) = turn.lead.as_ref().and_then(|lead| turn.text.strip_prefix(lead)) else {
+            return Refusal::because("the server cannot be prefilled with them");
         };
-        let Some(rest) = rest else {
-            return Refusal::because("the server cannot be prefilled with that turn");
-        };
-        let is_exact = matches!(self.show(&prefilled(rest))?, Ok(Prompt::Text(prompt)) if prompt.ends_with(&whole));
+        let is_exact = matches!(self.show(&prefilled(rest))?, Ok(Prompt::Text(prompt)) if prompt.ends_with(rest));
         match self.api.chat(&prefilled(PLACEHOLDER), settings.clone(), streams)? {
             Ok(replies) if is_exact && !is_cut_off(&replies) && message_in(&replies).content.trim() == PLACEHOLDER => {}
-            Err(refusal) if !refusal.is_failure => return Ok(Err(refusal)),
+            Err(refusal) if !refusal.is_failure() => return Ok(Err(refusal)),
             _ => return Refusal::because("the server does not parse a prefilled answer"),
         }
         Ok(self
@@ -85,6 +76,8 @@ impl Server for LlamaCpp<'_> {
             skips_normal_forms: true,
             runs_jinja: true,
             thinks_unless_told: true,
+            constrains_calls: true,
+            opens_prefills_itself: true,
             sampling,
             picture_marker: Some("<__media".to_owned()),
             reasoning_flag: Some("--reasoning-format"),

@@ -93,17 +93,16 @@ impl Server for Ollama<'_> {
     /// `context` holds the ids of the prompt with its answer. A template that is given replaces the model's own.
     fn tokenize(&self, text: &str) -> Served<Tokenized> {
         let body = json!({"prompt": text, "template": "{{ .Prompt }}", "system": "", "stream": false, "options": {"num_predict": 1}});
-        let shown = self.api.post(OLLAMA_GENERATE, body)?;
-        found(shown, "no ids", |reply| {
-            let answer = format!(
-                "{}{}",
-                reply["thinking"].as_str().unwrap_or_default(),
-                reply["response"].as_str()?
-            );
-            Some(Tokenized {
-                text: format!("{text}{answer}"),
-                ids: ids_in(&reply["context"])?,
-            })
+        let ends = self.ends()?.unwrap_or_default();
+        found(self.api.post(OLLAMA_GENERATE, body)?, "no ids", |reply| {
+            let (answer, mut ids) = (reply["response"].as_str()?, ids_in(&reply["context"])?);
+            // A parser may have kept the answer back, as it does a marker.
+            if answer.is_empty() {
+                let count = reply["prompt_eval_count"].as_u64()? as usize;
+                ids.truncate(count.saturating_sub(ends.opening.len() + ends.closing.len()));
+            }
+            let text = format!("{text}{answer}");
+            Some(Tokenized { text, ids })
         })
     }
 

@@ -3,19 +3,27 @@
 use std::fmt::Display;
 
 use logitdiff_chat::conversation::Conversation;
-use logitdiff_chat::server::{Api, Drawn, Prompt, Refusal, Served, Tokenized, Turn};
+use logitdiff_chat::server::{Api, Drawn, Ground, Prompt, Refusal, Served, Tokenized, Turn};
 use logitdiff_chat::setup::{Ends, Sampling, Setting};
 use logitdiff_core::Result;
 use serde_json::{Map, Value, json};
 
 use super::messages::{drawn_in, events_in, ids_in};
-use crate::servers::client::Response;
+use crate::servers::client::{Client, Response};
 use crate::servers::server::{CHAT, COMPLETIONS, Engine, Server};
 
 /// The most that OpenAI's API allows. No model's logits span as much.
 pub const FORCING_BIAS: f64 = 100.0;
 const DRAWN_TOKENS: usize = 24;
 const DRAWN_ALTERNATIVES: usize = 10;
+const WORDS_OF_A_LACK: [&str; 6] = [
+    "requires --",
+    "mmproj",
+    "not support tools",
+    "context length",
+    "context size",
+    "At most",
+];
 const LONGEST_COMPLAINT: usize = 200;
 
 #[derive(Clone, Copy)]
@@ -25,9 +33,7 @@ pub struct OpenAi<'a> {
 
 impl OpenAi<'_> {
     pub fn post(&self, path: &str, body: Value) -> Served<Value> {
-        Ok(self
-            .send(path, &self.server.request(body))?
-            .map(|response| response.json_if_ok()))
+        Ok(send(&self.server.client, path, &self.server.request(body))?.map(|response| response.json_if_ok()))
     }
 
     pub fn post_conversation(&self, path: &str, conversation: &Conversation, settings: Value) -> Served<Value> {
@@ -35,7 +41,7 @@ impl OpenAi<'_> {
     }
 
     pub fn post_text(&self, path: &str, body: &str) -> Served<Value> {
-        Ok(self.send(path, &body)?.map(|response| response.json_if_ok()))
+        Ok(send(&self.server.client, path, &body)?.map(|response| response.json_if_ok()))
     }
 
     pub fn body(&self, conversation: &Conversation, settings: Value) -> String {
@@ -45,26 +51,20 @@ impl OpenAi<'_> {
     /// The chat route's whole reply, or each event of its stream.
     pub fn chat(&self, conversation: &Conversation, mut settings: Value, streams: bool) -> Served<Vec<Value>> {
         settings["stream"] = streams.into();
-        let replies = match self.send(CHAT, &self.body(conversation, settings))? {
+        // llama-server closes the connection after a stream without saying so, which would fail the next request.
+        let own_client = streams
+            .then(|| Client::new(&self.server.address, &self.server.observer))
+            .transpose()?;
+        let client = own_client.as_ref().unwrap_or(&self.server.client);
+        let replies = match send(client, CHAT, &self.body(conversation, settings))? {
             Ok(response) if streams => events_in(&response.body),
             Ok(response) => vec![response.json_if_ok()],
             Err(refusal) => return Ok(Err(refusal)),
         };
         Ok(match replies.iter().find_map(|reply| reply.get("error")) {
-            Some(error) => Err(refusal(&format!("breaks off its stream with {error}"), true)),
+            Some(error) => Err(refusal(&format!("breaks off its stream with {error}"), Ground::Failure)),
             None => Ok(replies),
         })
-    }
-
-    fn send(&self, path: &str, body: &dyn Display) -> Served<Response> {
-        let response = self.server.client.post_expecting_500(path, body)?;
-        if response.status == 200 && !response.hides_error() {
-            return Ok(Ok(response));
-        }
-        let complaint = response.complaint();
-        // llama.cpp answers with 500 where a flag or a file is missing, too.
-        let is_failure = response.status == 500 && !complaint.contains(" flag") && !complaint.contains("not supported");
-        Ok(Err(refusal(&format!("answers with {complaint}"), is_failure)))
     }
 
     /// llama.cpp names the keys one way, and vLLM and SGLang another.
@@ -131,7 +131,7 @@ impl Api for OpenAi<'_> {
         let mut completion = settings.clone();
         completion["prompt"] = "Hi".into();
         let reply = match self.post(COMPLETIONS, completion)? {
-            Err(refusal) if !refusal.is_failure => {
+            Err(refusal) if !refusal.is_failure() => {
                 self.post_conversation(CHAT, &Conversation::of_question("Hi"), settings)?
             }
             reply => reply,
@@ -192,15 +192,31 @@ pub fn forcing(turn: &Turn) -> (String, Value) {
 
 /// `lack` is what the reply holds if `read` finds nothing in it.
 pub fn found<T>(reply: Result<Value, Refusal>, lack: &str, read: impl FnOnce(&Value) -> Option<T>) -> Served<T> {
-    Ok(reply.and_then(|reply| read(&reply).ok_or_else(|| refusal(&format!("gives {lack}"), false))))
+    Ok(reply.and_then(|reply| read(&reply).ok_or_else(|| refusal(&format!("gives {lack}"), Ground::Lack))))
 }
 
-fn refusal(clause: &str, is_failure: bool) -> Refusal {
+fn refusal(clause: &str, ground: Ground) -> Refusal {
     Refusal {
         words: format!(
             "the server {}",
             String::from_iter(clause.chars().take(LONGEST_COMPLAINT))
         ),
-        is_failure,
+        ground,
     }
+}
+
+fn send(client: &Client, path: &str, body: &dyn Display) -> Served<Response> {
+    let response = client.post_expecting_500(path, body)?;
+    if response.status == 200 && !response.hides_error() {
+        return Ok(Ok(response));
+    }
+    let complaint = response.complaint();
+    let ground = match response.status {
+        // llama.cpp answers with 500 where a flag or a file is missing, too.
+        _ if WORDS_OF_A_LACK.iter().any(|words| complaint.contains(words)) => Ground::Lack,
+        400 | 422 => Ground::Rejection,
+        500 => Ground::Failure,
+        _ => Ground::Lack,
+    };
+    Ok(Err(refusal(&format!("answers with {complaint}"), ground)))
 }

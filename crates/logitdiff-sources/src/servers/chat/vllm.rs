@@ -68,11 +68,14 @@ impl<'a> Vllm<'a> {
                     replies.push(reply["chunk"].take());
                 }
                 Ok(reply) => replies.push(reply),
-                Err(refusal) => return Ok(refusal.is_failure.then_some(Err(refusal))),
+                Err(refusal) => return Ok(refusal.is_failure().then_some(Err(refusal))),
             }
         }
         // The engine's own detokeniser drops the token that it stops at, and this route does not.
-        let (mut parsed, end) = (message_in(&replies), self.api.detokenize(&[turn.end])?.unwrap_or_default());
+        let (mut parsed, end) = (
+            message_in(&replies),
+            self.api.detokenize(&[turn.end])?.unwrap_or_default(),
+        );
         if let Some(content) = parsed.content.strip_suffix(&end) {
             parsed.content = content.to_owned();
         }
