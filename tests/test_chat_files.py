@@ -116,8 +116,10 @@ def test_bad_input_is_refused_with_a_next_step(model, tmp_path):
     cut = tmp_path / "cut.gguf"
     cut.write_bytes(write_gguf(model, tmp_path / "model.gguf").read_bytes()[:100_000])
     (tmp_path / "empty").mkdir()
+    as_text = copy_with(model, tmp_path / "as-text", generation_config=lambda fields: fields.update(top_k="20"))
     for reference, candidate, words in [
         (model, cut, "cut.gguf"),
+        (model, as_text, 'top_k: "20" is no number'),
         (model, model / "config.json", "no GGUF file"),
         (model, "localhost:8000", "write http://localhost:8000"),
         (cut, model, "Give the model first"),

@@ -86,6 +86,7 @@ def test_counts_of_tokens_serve_where_nothing_else_is_shown(model, fault):
         assert_named(report, FAULTS[fault][0], "as if it trims" if fault == "trimmed content" else "split")
     else:
         assert report.verdict == "noise" and "weaker" in str(report), report
+        assert "does not sample with the model's top_k 20" in " ".join(fields_of(report)["notes"]), report
 
 
 def test_compare_notes_what_its_verdict_does_not_cover_and_check_judges_it(model, tmp_path, monkeypatch):

@@ -117,17 +117,8 @@ fn by_draws(sides: &Sides, server: &dyn Server) -> Result<Outcome> {
         };
         let again = server.api().draw(&question, wanted, seed)?.unwrap_or_default();
         let heeds_the_seed = again.len() > step && parting(&explicit, &again).is_none();
-        if heeds_the_seed && !explicit[step].row.is_empty() && explicit[step].row == bare[step].row {
-            let summary = format!(
-                "the server does not sample with the model's {} by default",
-                listed(wanted)
-            );
-            outcome.find(Finding {
-                evidence: Some("With one seed and the same logprobs, a request with those settings draws another token than one without.".to_owned()),
-                ..Finding::new(Pattern::Defaults, summary, LOOK_AT)
-            });
-            outcome.checked.push("by seeded draws".to_owned());
-            return Ok(outcome);
+        if heeds_the_seed && have_the_same_row(&explicit[step], &bare[step]) {
+            return Ok(of_other_draws(sides));
         }
     }
     if agreeing == 0 {
@@ -141,6 +132,32 @@ fn by_draws(sides: &Sides, server: &dyn Server) -> Result<Outcome> {
         count(agreeing, "seeded draw")
     ));
     Ok(outcome)
+}
+
+fn of_other_draws(sides: &Sides) -> Outcome {
+    let mut outcome = Outcome::default();
+    outcome.checked.push("by seeded draws".to_owned());
+    let clause = format!(
+        "does not sample with the model's {} by default",
+        listed(&sides.reference.sampling)
+    );
+    if sides.ways.are_unknown {
+        outcome.allow(format!("The server {clause}, which may be its engine's choice."));
+        return outcome;
+    }
+    let evidence =
+        "With one seed and the same logprobs, a request with those settings draws another token than one without.";
+    outcome.find(Finding {
+        evidence: Some(evidence.to_owned()),
+        ..Finding::new(Pattern::Defaults, format!("the server {clause}"), LOOK_AT)
+    });
+    outcome
+}
+
+/// vLLM lists the drawn token among the likeliest, so two lists of one row need not be the same.
+fn have_the_same_row(one: &Drawn, other: &Drawn) -> bool {
+    let shared = one.row.iter().filter(|token| other.row.contains(token)).count();
+    shared > 1 && shared + 1 >= one.row.len()
 }
 
 fn parting(one: &[Drawn], other: &[Drawn]) -> Option<usize> {

@@ -125,11 +125,11 @@ fn finding_in(sides: &Sides, server: &dyn Server, turn: &Turn) -> Served<Option<
             }
             Ok(parsed) => flaw_in(&parsed, turn),
             Err(refusal) if refusal.is_failure() => {
-                let written = turn
-                    .message
-                    .calls
-                    .last()
-                    .map_or("an answer".to_owned(), |call| format!("a call with {}", call.arguments));
+                let written = match &turn.message.calls[..] {
+                    [] => "an answer".to_owned(),
+                    [call] => format!("a call with {}", call.arguments),
+                    _ => "two calls, of which one has no arguments".to_owned(),
+                };
                 Some((
                     format!("fails to parse {written}, as the template writes it"),
                     ["a message".to_owned(), refusal.words],

@@ -41,6 +41,8 @@ impl Refusal {
 #[derive(Clone, Default)]
 pub struct Ways {
     pub name: &'static str,
+    /// Nothing is known of them, so what an engine may choose for itself is not held against it.
+    pub are_unknown: bool,
     /// It tokenises through transformers, and so shares that library's departures from `tokenizer.json`.
     pub uses_transformers: bool,
     /// It has no NFC or other normal form.

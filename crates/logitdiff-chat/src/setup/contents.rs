@@ -110,7 +110,7 @@ pub enum Setting {
 }
 
 impl Setting {
-    const ALL: [Self; 5] = [
+    pub const ALL: [Self; 5] = [
         Self::Temperature,
         Self::TopK,
         Self::TopP,

@@ -42,7 +42,7 @@ const CLASS_SETTINGS: [&str; 6] = [
 impl Setup {
     pub fn of_folder(folder: &Path, name: &str) -> Result<Self> {
         let config = optional(folder, "config.json", read_json)?.unwrap_or_default();
-        let generation = optional(folder, "generation_config.json", read_json)?;
+        let generation = optional(folder, "generation_config.json", read_generation_config)?;
         let settings: Value = optional(folder, "tokenizer_config.json", read_json_as)?.unwrap_or_default();
         let templates = templates_of(folder, &settings)?;
         let mut tokenizer = optional(folder, "tokenizer.json", tokenizer_json::read)?;
@@ -89,6 +89,20 @@ fn optional<T>(folder: &Path, name: &str, read: impl Fn(&Path) -> Result<T>) -> 
     let path = folder.join(name);
     // A link into the hub's cache that leads nowhere is a damaged file, and not a missing one.
     path.symlink_metadata().is_ok().then(|| read(&path)).transpose()
+}
+
+fn read_generation_config(path: &Path) -> Result<Value> {
+    let config = read_json(path)?;
+    for key in Setting::ALL.map(Setting::name).into_iter().chain(["eos_token_id"]) {
+        let values = config[key]
+            .as_array()
+            .map_or(std::slice::from_ref(&config[key]), Vec::as_slice);
+        if let Some(value) = values.iter().find(|value| !value.is_null() && !value.is_number()) {
+            let error = Error::new(format!("{value} is no number"), "Write a number, without quotes.");
+            return Err(error.at(key).in_file(path.display()));
+        }
+    }
+    Ok(config)
 }
 
 fn templates_of(folder: &Path, settings: &Value) -> Result<Templates> {

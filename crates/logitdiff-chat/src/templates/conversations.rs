@@ -15,6 +15,7 @@ const NEXT_QUESTION: &str = "And that of Peru?";
 
 pub fn all(sides: &Sides) -> Result<Vec<Conversation>> {
     let mut all = of_text();
+    all.retain(|own| !(sides.ways.are_unknown && own.ending == Ending::Prefill));
     all.extend(with_reasoning());
     if sides.ways.runs_jinja {
         all.extend(only_for_jinja());

@@ -22,30 +22,20 @@ const GIVEN_NAMES: [&str; 9] = [
     "range",
 ];
 
-/// For each value of a switch that changes some prompt, the first of `plain` that it changes, with that value.
+/// For each switch, the first of `plain` that it changes, with either value.
 pub fn with_switches(sides: &Sides, plain: &[Conversation]) -> Result<Vec<Conversation>> {
     let (renderer, mut found) = (sides.renderer(), Vec::new());
-    let mut before = Vec::new();
-    for conversation in plain {
-        before.extend(renderer.render(conversation)?.map(|prompt| (conversation, prompt)));
-    }
     for name in names_in_statements(renderer.source(&plain[0])) {
-        for value in values_for(name) {
-            for (conversation, before) in &before {
-                let switched = conversation.with_switch(name, value.clone());
-                // A variable that is meant for text would print the value.
-                let prints_it = |after: &str| {
-                    ["True", "False", "true", "false"]
-                        .iter()
-                        .any(|word| after.matches(word).count() > before.matches(word).count() && !after.contains(name))
-                };
-                if renderer
-                    .render(&switched)?
-                    .is_ok_and(|after| after != *before && !prints_it(&after))
-                {
-                    found.push(switched);
-                    break;
-                }
+        for conversation in plain {
+            let switched = values_for(name).map(|value| conversation.with_switch(name, value));
+            let (Ok(off), Ok(on)) = (renderer.render(&switched[0])?, renderer.render(&switched[1])?) else {
+                break;
+            };
+            // A variable that is meant for text prints its value.
+            let prints_it = on.matches("True").count() > off.matches("True").count();
+            if off != on && !prints_it {
+                found.extend(switched);
+                break;
             }
         }
     }

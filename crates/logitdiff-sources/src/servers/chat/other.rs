@@ -17,6 +17,7 @@ impl Server for Other<'_> {
     fn ways(&self) -> Ways {
         Ways {
             name: self.api.server.engine_name(),
+            are_unknown: self.api.server.engine != Engine::Sglang,
             // Most servers do, and a wrong guess here allows only for what transformers itself does.
             uses_transformers: true,
             runs_jinja: self.api.server.engine == Engine::Sglang,
