@@ -20,7 +20,7 @@ from .._errors import refusal
 from .._hooks import Sink, as_rows, find_blocks
 from .._logits import wrong_shape
 from .executor import Executor, logits_of
-from .mode import NUDGED, Mode
+from .mode import LONGEST_WHOLE_PASS, NUDGED, Mode
 
 # What transformers calls the cache, by version and kind of model. It goes in under the name that it came out by.
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
@@ -36,6 +36,8 @@ class Execution:
     executor: Executor
     mode: Mode
     sink: Sink
+    # Sequences that are too long for one pass go through the cache in chunks of this size.
+    long_chunk: int | None = None
     _real: Tensor | None = None
     _before_call: Callable[[], None] | None = None
 
@@ -67,6 +69,8 @@ class Execution:
                 self._through_cache(tokens, range(size, len(tokens), size))
             elif mode == "decode":
                 self._through_cache(tokens, range(prompt_length or 1, len(tokens)))
+            elif self.long_chunk and len(tokens) > LONGEST_WHOLE_PASS:
+                self._through_cache(tokens, range(self.long_chunk, len(tokens), self.long_chunk))
             else:
                 bucket = math.ceil(len(tokens) / size) * size
                 ids, mask = self._pad([tokens], bucket, left=False)

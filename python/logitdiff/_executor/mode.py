@@ -18,6 +18,9 @@ DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "fp64":
 # On a decoded checkpoint, only the activations are rounded to these.
 ROUNDED_PRECISIONS = ("int8", "fp8")
 
+# Up to this length one pass fits in memory, and is the plainest reference.
+LONGEST_WHOLE_PASS = 2048
+
 # Each mode's default size: sequences in a batch, or tokens in a bucket or a chunk.
 DEFAULT_SIZES = {
     "eager": None,

@@ -38,6 +38,9 @@ def provenance(
     if departure is not None:
         facts["departs_from_eager"] = departure
         notes.append(f"The mode {mode} {departure}.")
+    is_of_transformers = executor.is_transformers and type(model).__module__.startswith("transformers.")
+    if is_of_transformers and getattr(model.config, "auto_map", None):
+        notes.append(f"It ran as transformers' own {type(model).__name__}, and not by the code in its repository.")
     if was_training and precision == AS_GIVEN:
         notes.append("It was taken out of training mode for this run. To keep that, give a function that calls it.")
     watches_experts = executor.is_transformers and request.outputs.layers and experts_per_token(model)

@@ -13,6 +13,7 @@ from .._executor.mode import Mode
 from .._hooks import find_blocks, state_names, watch
 from .._native import AtomicFile, TensorWriter
 from .._protocol import Score
+from .long_sequences import chunk_for_long_sequences
 from .named import find_modules, watch_modules
 from .writers import DenseWriter, TopWriter
 
@@ -24,6 +25,7 @@ class SequenceRecording:
     def __init__(self, executor: Executor, request: Score) -> None:
         self._executor, self._outputs = executor, request.outputs
         self._sequences, self._prompt_lengths = request.inputs.tokens, request.inputs.prompt_lengths
+        self._precision = request.arithmetic.precision
         self.tokens = sum(map(len, self._sequences))
         self.longest = max(map(len, self._sequences))
 
@@ -38,6 +40,7 @@ class SequenceRecording:
 
     def write(self, mode: Mode, file: AtomicFile, facts: dict[str, str], advance: Callable[[int], None]) -> None:
         model, outputs = self._executor.model, self._outputs
+        long_chunk = chunk_for_long_sequences(self._executor, self, mode, self._precision)
         blocks = find_blocks(model) if outputs.layers else []
         # Lines of logprobs have no place for states.
         can_watch = outputs.top_k is None and not mode.is_graph
@@ -48,7 +51,7 @@ class SequenceRecording:
             writer.append(name, rows)
             advance(len(rows) if name == "logits" else 0)
 
-        execution = Execution(self._executor, mode, sink)
+        execution = Execution(self._executor, mode, sink, long_chunk)
         with (
             watch(blocks, execution.emit, sublayers=outputs.layers == "all"),
             watch_modules(modules, execution.emit_if_by_token) as next_call,

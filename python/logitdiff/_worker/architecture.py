@@ -12,8 +12,7 @@ from .._protocol import Outputs
 
 def loader_for(config: Any, outputs: Outputs, trust_remote_code: bool) -> Any:
     """The checkpoint's own class where it gives the outputs, and otherwise the nearest one that does."""
-    names = getattr(config, "architectures", None) or []
-    own = next((getattr(transformers, name) for name in names if hasattr(transformers, name)), None)
+    own = _first_known(getattr(config, "architectures", None))
     own_code = getattr(config, "auto_map", None) or {}
     if own_code and (trust_remote_code or own is None):
         return _loader_of_own_code(outputs, own_code)
@@ -30,6 +29,19 @@ def loader_for(config: Any, outputs: Outputs, trust_remote_code: bool) -> Any:
     if own is None and type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
         return transformers.AutoModelForSeq2SeqLM
     return own or transformers.AutoModel
+
+
+def config_class_for(settings: dict[str, Any], trust_remote_code: bool) -> Any:
+    """Some models, such as Kimi K2, have a type and code of their own, but name a class that transformers has too."""
+    own = _first_known(settings.get("architectures"))
+    is_custom = (
+        "AutoConfig" in settings.get("auto_map", {}) and settings.get("model_type") not in transformers.CONFIG_MAPPING
+    )
+    return own.config_class if own and is_custom and not trust_remote_code else transformers.AutoConfig
+
+
+def _first_known(names: list[str] | None) -> Any:
+    return next((getattr(transformers, name) for name in names or [] if hasattr(transformers, name)), None)
 
 
 def _loader_of_own_code(outputs: Outputs, offered: dict[str, str]) -> Any:

@@ -14,17 +14,18 @@ from .._executor.mode import Mode
 from .._model_kinds import keeps_vectors, longest_sequence
 from .._protocol import Model, Outputs, Tokenize
 from .._transformers_version import check_can_load
-from .architecture import loader_for
+from .architecture import config_class_for, loader_for
 
 if TYPE_CHECKING:
     import torch
 
+_CHECK_THE_NAME = "Check the name or folder and the revision; log in for a gated model."
 _SCALES_OF_WEIGHTS = ("_scale_inv", "weight_scale", "_proj_scale")
 
 
 def tokenize(request: Tokenize) -> list[list[int]]:
     model = request.model
-    config = _from_pretrained(transformers.AutoConfig, model, "the model") if request.cut_to_context else None
+    config = _config_of(model) if request.cut_to_context else None
     tokenizer = _from_pretrained(transformers.AutoTokenizer, model, "the tokenizer")
     if request.as_chat:
         if not tokenizer.chat_template:
@@ -46,7 +47,7 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -
     if mode.name == "cuda-graph" and not (device.startswith("cuda") and torch.cuda.is_available()):
         raise refusal("the mode cuda-graph needs an NVIDIA GPU", "Use mode=padded for the same padding without one.")
     folder = model.weights.folder if model.weights else None
-    config = _from_pretrained(transformers.AutoConfig, model, "the model", folder)
+    config = _config_of(model, folder)
     options = {
         "dtype": dtype,
         "attn_implementation": mode.attention,
@@ -56,7 +57,8 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -
     # The kernel that runs all experts at once has no fp64.
     if dtype == torch.float64 and hasattr(transformers.PreTrainedModel, "set_experts_implementation"):
         options["experts_implementation"] = "eager"
-    if dtype in (torch.float32, torch.float64) and _ask_to_dequantise(config):
+    is_dequantised = dtype in (torch.float32, torch.float64) and _ask_to_dequantise(config)
+    if is_dequantised or config.model_type != type(config).model_type:
         options["config"] = config
     with _no_progress_bars_in_a_log():
         loader = loader_for(config, outputs, model.trust_remote_code)
@@ -81,6 +83,12 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -
     return loaded.eval()
 
 
+def _config_of(model: Model, folder: str | None = None) -> Any:
+    with explaining("load the model", _CHECK_THE_NAME):
+        settings, _ = transformers.PretrainedConfig.get_config_dict(folder or model.name, revision=model.revision)
+    return _from_pretrained(config_class_for(settings, model.trust_remote_code), model, "the model", folder)
+
+
 def _ask_to_dequantise(config: Any) -> bool:
     """A GPU would keep these formats, with scales that only its kernels apply. A reference needs their values."""
     settings = getattr(config, "quantization_config", None)
@@ -91,7 +99,7 @@ def _ask_to_dequantise(config: Any) -> bool:
 
 
 def _from_pretrained(loader: Any, model: Model, what: str, folder: str | None = None, **options: Any) -> Any:
-    with explaining(f"load {what}", "Check the name or folder and the revision; log in for a gated model."):
+    with explaining(f"load {what}", _CHECK_THE_NAME):
         name = folder or model.name
         return loader.from_pretrained(
             name, revision=model.revision, trust_remote_code=model.trust_remote_code, **options
