@@ -98,3 +98,15 @@ def test_compare_notes_what_its_verdict_does_not_cover_and_check_judges_it(model
         findings = logitdiff.check(url, reference=f"hf:{model}", precision="fp16", budget=1).findings
     of_chat = [own["summary"] for own in findings if own["relation"] == "chat"]
     assert of_chat == ['the server doubles the BOS, "<|begin|>"']
+
+
+def test_an_ordinary_token_that_llama_cpp_knows_by_name_is_a_note(tmp_path):
+    model = write_usual_model(tmp_path / "model")
+    tokenizer = json.loads((model / "tokenizer.json").read_text())
+    # As in Qwen's vocabulary, no merge leads to it.
+    replaced = "".join(tokenizer["model"]["merges"].pop())
+    tokenizer["model"]["vocab"]["</s>"] = tokenizer["model"]["vocab"].pop(replaced)
+    (model / "tokenizer.json").write_text(json.dumps(tokenizer))
+    with serving(model) as url:
+        report = logitdiff.chat(f"hf:{model}", url)
+    assert report.passed and 'the ordinary token "</s>"' in " ".join(fields_of(report)["notes"]), report

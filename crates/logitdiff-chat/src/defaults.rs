@@ -109,7 +109,7 @@ fn by_draws(sides: &Sides, server: &dyn Server) -> Result<Outcome> {
             server.api().draw(&question, &Sampling::new(), seed)?,
         ) {
             (Ok(explicit), Ok(bare)) => (explicit, bare),
-            (Err(refusal), _) | (_, Err(refusal)) => return Ok(Outcome::skipped(&refusal.words)),
+            (Err(refusal), _) | (_, Err(refusal)) => return Ok(Outcome::refused("defaults", &refusal)),
         };
         let Some(step) = parting(&explicit, &bare) else {
             agreeing += explicit.len();

@@ -73,7 +73,9 @@ fn try_all(sides: &Sides, server: &dyn Server, outcome: &mut Outcome) -> Offer<(
         let prompt = match server.api().read(&request.conversation)? {
             Ok(prompt) => prompt,
             Err(refusal) => {
-                outcome.leave_out(format!("pictures, as {}", refusal.words));
+                if !outcome.doubt_if_broken("pictures", &refusal) {
+                    outcome.leave_out(format!("pictures, as {}", refusal.words));
+                }
                 continue;
             }
         };

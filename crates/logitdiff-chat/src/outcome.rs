@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::server::Refusal;
+
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
@@ -86,6 +88,25 @@ impl Outcome {
         }
     }
 
+    pub fn refused(what: &str, refusal: &Refusal) -> Self {
+        let mut outcome = Self::default();
+        if !outcome.doubt_if_broken(what, refusal) {
+            outcome.gaps.push(refusal.words.clone());
+        }
+        outcome
+    }
+
+    /// What a server does not offer allows a pass, but not what it breaks down on. Returns whether it did.
+    pub fn doubt_if_broken(&mut self, what: &str, refusal: &Refusal) -> bool {
+        // llama.cpp gives HTTP 500 for a feature that it was started without, too.
+        let is_broken = refusal.is_failure() && !refusal.words.contains("not supported");
+        if is_broken {
+            let reason = format!("{what} could not be checked, as {}", refusal.words);
+            self.doubt(reason, "Check the server's log.");
+        }
+        is_broken
+    }
+
     /// Findings with the same summary have the same cause, and the first stands for all.
     pub fn find(&mut self, finding: Finding) {
         if self.findings.iter().all(|own| own.summary != finding.summary) {
@@ -107,6 +128,8 @@ impl Outcome {
     }
 
     pub fn doubt(&mut self, reason: String, next_step: &str) {
-        self.doubts.push((reason, next_step.to_owned()));
+        if self.doubts.iter().all(|(own, _)| *own != reason) {
+            self.doubts.push((reason, next_step.to_owned()));
+        }
     }
 }

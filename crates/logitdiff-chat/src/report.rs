@@ -103,7 +103,8 @@ impl ChatReport {
             (Some(finding), _) => (Verdict::Diverged, finding.summary.clone()),
             (None, Some((reason, _))) => (Verdict::Inconclusive, reason.clone()),
             _ if parts.iter().any(|own| own.verdict == Some(Verdict::Noise)) => {
-                (Verdict::Noise, agrees + ", but see the notes")
+                let pointer = if notes.is_empty() { "" } else { ", but see the notes" };
+                (Verdict::Noise, agrees + pointer)
             }
             _ => (Verdict::Identical, agrees),
         };

@@ -47,6 +47,8 @@ pub struct Ways {
     pub uses_transformers: bool,
     /// It has no NFC or other normal form.
     pub skips_normal_forms: bool,
+    /// It takes a token such as `</s>` for a special one by its text alone.
+    pub knows_ends_by_name: bool,
     /// It runs a Jinja template on the messages as they come, and takes switches and `continue_final_message`.
     pub runs_jinja: bool,
     /// It sets `enable_thinking` where a request does not.

@@ -8,7 +8,7 @@ use logitdiff_files::Result;
 use crate::excerpt::quoted;
 use crate::outcome::{Finding, Outcome, Pattern};
 use crate::server::{Refusal, Served, Server, Turn};
-use crate::setup::Setup;
+use crate::setup::{ENDS_BY_NAME, Setup};
 use crate::sides::Sides;
 
 const LOOK_AT: &str = "eos_token_id in generation_config.json, the same ids in a GGUF file, and any stop strings";
@@ -45,7 +45,7 @@ pub fn check_stops(sides: &Sides, turns: &[Vec<Turn>]) -> Result<Outcome> {
         }
         (None, Some(server)) => match by_forcing(sides, server, &inside, &mut outcome)? {
             Ok(seen) => seen,
-            Err(refusal) => return Ok(Outcome::skipped(&refusal.words)),
+            Err(refusal) => return Ok(Outcome::refused("stops", &refusal)),
         },
         (None, None) => Seen::default(),
     };
@@ -157,20 +157,23 @@ fn judge(
     };
     // A marker has brackets or the like, even where it is no added token.
     let is_marker = |text: &str| text.contains(['<', '[', '#']) && is_in_template(text);
+    // DeepSeek-R1's template names these only to drop earlier reasoning, and the model writes them in every turn.
+    let is_of_reasoning = |text: &str| is_marker(text) && text.contains("think");
     for &id in &seen.extra_ids {
-        if inside.contains(&id) {
+        let text = data.text_of(id);
+        if inside.contains(&id) || is_of_reasoning(&text) {
             clauses.push(format!(
                 "ends a turn at {}, which the template writes inside one",
                 named(id)
             ));
-        } else if !data.is_added(id) || data.text_of(id).trim().is_empty() {
+        } else if !(data.is_added(id) || ENDS_BY_NAME.contains(&&*text)) || text.trim().is_empty() {
             clauses.push(format!("ends a turn at {}, which is ordinary text", named(id)));
         } else {
             harmless.push(named(id));
         }
     }
     for text in &seen.extra_texts {
-        if turns.iter().flatten().any(|turn| turn.text.contains(text)) {
+        if turns.iter().flatten().any(|turn| turn.text.contains(text)) || is_of_reasoning(text) {
             clauses.push(format!(
                 "ends a turn at {}, which the template writes inside one",
                 quoted(text)

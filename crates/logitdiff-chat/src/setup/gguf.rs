@@ -12,8 +12,8 @@ use super::contents::{
 };
 use super::splitters::implies_a_bos;
 
-/// llama.cpp ends a turn at a token with any of these texts.
-const ENDS_BY_NAME: [&str; 22] = [
+/// llama.cpp takes a token with any of these texts for a special one that ends a turn, whatever the file says.
+pub const ENDS_BY_NAME: [&str; 21] = [
     "</s>",
     "<EOT>",
     "<end_of_turn>",
@@ -30,12 +30,11 @@ const ENDS_BY_NAME: [&str; 22] = [
     "<|eot|>",
     "<|flush|>",
     "<|im_end|>",
-    "<|observation|>",
     "<|return|>",
     "<|tool_response>",
-    "<|user|>",
     "<｜end▁of▁sentence｜>",
     "[EOS]",
+    "[EOT]",
 ];
 /// Ollama's own converter writes the last.
 const STOP_KEYS: [&str; 4] = ["eos_token_id", "eot_token_id", "eom_token_id", "eos_token_ids"];

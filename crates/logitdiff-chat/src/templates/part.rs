@@ -169,7 +169,13 @@ impl<'a> Search<'a> {
                     self.outcome.find(Finding { summary, ..finding });
                 }
             }
-            Err(refusal) => self.outcome.leave_out(format!("a real request, as {}", refusal.words)),
+            Err(refusal) => {
+                // The answer is cut after one token, which a sound parser may refuse.
+                let is_the_parsers = refusal.words.contains("parse");
+                if is_the_parsers || !self.outcome.doubt_if_broken("the chat route", &refusal) {
+                    self.outcome.leave_out(format!("a real request, as {}", refusal.words));
+                }
+            }
         }
         Ok(())
     }

@@ -71,9 +71,10 @@ impl<'a> Comparer<'a> {
                     outcome.leave_out(format!("some texts, as {}", refusal.words));
                     continue;
                 }
-                Compared::Refused(_) | Compared::Differs(_) if shrunk < MOST_SHRUNK_TEXTS => {
+                seen if shrunk < MOST_SHRUNK_TEXTS => {
                     shrunk += 1;
-                    let finding = self.shrunk(text)?;
+                    // A difference that does not come again has still happened.
+                    let finding = self.shrunk(text)?.or(finding_of(seen, text));
                     if let Some(finding) =
                         finding.filter(|new| outcome.findings.iter().all(|own| own.pattern != new.pattern))
                     {
@@ -102,19 +103,7 @@ impl<'a> Comparer<'a> {
     }
 
     fn finding_in(&self, text: &str) -> Result<Option<Finding>> {
-        Ok(match self.compare(text)? {
-            Compared::Differs(finding) => Some(*finding),
-            Compared::Refused(refusal) if refusal.is_failure() => Some(Finding {
-                evidence: Some(format!("Given that text, {}.", refusal.words)),
-                text: Some(text.to_owned()),
-                ..Finding::new(
-                    Pattern::Tokens,
-                    format!("the server fails to tokenise {}", quoted(text)),
-                    "its log",
-                )
-            }),
-            _ => None,
-        })
+        Ok(finding_of(self.compare(text)?, text))
     }
 
     fn compare(&self, text: &str) -> Result<Compared> {
@@ -234,5 +223,20 @@ impl<'a> Comparer<'a> {
             length if length > MOST_SHOWN_TOKENS => tokens.join(", ") + ", …",
             _ => tokens.join(", "),
         }
+    }
+}
+
+fn finding_of(compared: Compared, text: &str) -> Option<Finding> {
+    match compared {
+        Compared::Differs(finding) => Some(*finding),
+        Compared::Refused(refusal) if refusal.is_failure() => {
+            let summary = format!("the server fails to tokenise {}", quoted(text));
+            Some(Finding {
+                evidence: Some(format!("Given that text, {}.", refusal.words)),
+                text: Some(text.to_owned()),
+                ..Finding::new(Pattern::Tokens, summary, "its log")
+            })
+        }
+        _ => None,
     }
 }

@@ -11,9 +11,10 @@ use crate::excerpt::quoted;
 use crate::library::Tokenizer;
 use crate::outcome::{Finding, Outcome, Pattern};
 use crate::server::Server;
-use crate::setup::{Algorithm, Setup, Splitter, TokenizerData, patterns_named};
+use crate::setup::{Algorithm, ENDS_BY_NAME, Setup, Splitter, TokenizerData, patterns_named};
 use crate::sides::{Candidate, Sides};
 
+const UNSWEPT_VOCABULARY: &str = "the vocabulary, as the server tokenises only by running the model";
 const ASK_A_SERVER: &str = "Serve it, and give the server's URL.";
 
 pub fn check_tokens(sides: &Sides) -> Result<Outcome> {
@@ -47,6 +48,7 @@ fn of_server(sides: &Sides, server: &dyn Server, texts: &[&str], outcome: &mut O
             outcome.allow(
                 "The server shows no ids, so only its counts of tokens were compared. That is weaker.".to_owned(),
             );
+            outcome.leave_out(UNSWEPT_VOCABULARY.to_owned());
             let texts = Vec::from_iter(texts.iter().map(|&text| text.to_owned()));
             let compared = comparer.compare_all(&texts, outcome)?;
             outcome
@@ -64,7 +66,7 @@ fn of_server(sides: &Sides, server: &dyn Server, texts: &[&str], outcome: &mut O
 fn of_data(sides: &Sides, data: &TokenizerData, outcome: &mut Outcome) {
     compare_data(sides.data, data, sides.noun(), outcome);
     outcome.checked.push(format!(
-        "{} with their merges and flags",
+        "{} with their merges and kinds",
         count(sides.data.tokens.len(), "id")
     ));
 }
@@ -84,13 +86,18 @@ fn of_texts(
         outcome.doubt(format!("the {} refused most texts", sides.noun()), "Check its log.");
     }
     if !is_thorough {
+        if sides.server().is_some_and(|server| server.setup().is_none()) {
+            outcome.leave_out(UNSWEPT_VOCABULARY.to_owned());
+        }
         return Ok(());
     }
     let (mut lists, mut sequences) = (Vec::new(), Vec::new());
     for text in TEXTS {
         sequences.push(sides.encode(text)?);
     }
-    for entries in vocabulary_entries(sides) {
+    let taken_for_special = ordinary_tokens_taken_for_special(sides, outcome);
+    for mut entries in vocabulary_entries(sides) {
+        entries.retain(|(_, text)| !taken_for_special.iter().any(|own| text.contains(own)));
         let (ids, texts): (Vec<u32>, Vec<String>) = entries.into_iter().unzip();
         lists.push(texts.join("\n"));
         sequences.push(ids);
@@ -107,6 +114,23 @@ fn of_texts(
         check_way_back(sides, &sequences, outcome)?;
     }
     Ok(())
+}
+
+/// Qwen's vocabulary has an ordinary `</s>`.
+fn ordinary_tokens_taken_for_special(sides: &Sides, outcome: &mut Outcome) -> Vec<&'static str> {
+    let is_ordinary = |text: &&str| sides.data.id_of(text).is_some_and(|id| !sides.data.is_added(id));
+    let mut texts = Vec::new();
+    if sides.ways.knows_ends_by_name {
+        texts.extend(ENDS_BY_NAME.into_iter().filter(is_ordinary));
+    }
+    for text in &texts {
+        outcome.allow(format!(
+            "{} takes the ordinary token {} for a special one, which no file can forbid.",
+            sides.ways.name,
+            quoted(text)
+        ));
+    }
+    texts
 }
 
 fn of_files(sides: &Sides, setup: &Setup, outcome: &mut Outcome) -> Result<()> {

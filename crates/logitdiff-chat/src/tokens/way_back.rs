@@ -5,12 +5,15 @@ use logitdiff_files::Result;
 use crate::excerpt::excerpts;
 use crate::library::Decode;
 use crate::outcome::{Finding, Outcome, Pattern};
+use crate::server::{Refusal, Served};
 use crate::shrink::shrink;
 use crate::sides::{Candidate, Sides};
 
 pub fn check_way_back(sides: &Sides, sequences: &[Vec<u32>], outcome: &mut Outcome) -> Result<()> {
-    if decoded(sides, &sequences[0])?.is_none() {
-        outcome.leave_out("the way back to text, for which there is no route".to_owned());
+    if let Err(refusal) = decoded(sides, &sequences[0])? {
+        if !outcome.doubt_if_broken("the way back to text", &refusal) {
+            outcome.leave_out("the way back to text, for which there is no route".to_owned());
+        }
         return Ok(());
     }
     outcome.checked.push("the way back to text".to_owned());
@@ -38,8 +41,11 @@ pub fn check_way_back(sides: &Sides, sequences: &[Vec<u32>], outcome: &mut Outco
 
 /// The reference's text and the candidate's.
 fn difference(sides: &Sides, ids: &[u32]) -> Result<Option<[String; 2]>> {
-    let (wanted, Some(got)) = (sides.decode(ids)?, decoded(sides, ids)?) else {
-        return Ok(None);
+    let wanted = sides.decode(ids)?;
+    let got = match decoded(sides, ids)? {
+        Ok(text) => text,
+        Err(refusal) if refusal.is_failure() => format!("none, as {}", refusal.words),
+        Err(_) => return Ok(None),
     };
     // Only at the start of a whole text is SentencePiece's space dropped, and a route cannot know where that is.
     let agrees = |text: &str| text == got || (sides.data.adds_a_space && got.strip_prefix(' ') == Some(text));
@@ -59,12 +65,15 @@ fn difference(sides: &Sides, ids: &[u32]) -> Result<Option<[String; 2]>> {
     Ok(Some([wanted, got]))
 }
 
-fn decoded(sides: &Sides, ids: &[u32]) -> Result<Option<String>> {
-    Ok(match sides.candidate {
-        Candidate::Server(server) => server.api().detokenize(ids)?.ok(),
+fn decoded(sides: &Sides, ids: &[u32]) -> Served<String> {
+    match sides.candidate {
+        Candidate::Server(server) => server.api().detokenize(ids),
         Candidate::Files(setup) => {
             let (tokenizer, ids) = (setup.own_tokenizer(), ids.to_vec());
-            sides.library.decode(Decode { tokenizer, ids })?.ok()
+            match sides.library.decode(Decode { tokenizer, ids })? {
+                Ok(text) => Ok(Ok(text)),
+                Err(reason) => Refusal::because(&reason),
+            }
         }
-    })
+    }
 }

@@ -74,6 +74,7 @@ impl Server for LlamaCpp<'_> {
         Ways {
             name: "llama.cpp",
             skips_normal_forms: true,
+            knows_ends_by_name: true,
             runs_jinja: true,
             thinks_unless_told: true,
             constrains_calls: true,
