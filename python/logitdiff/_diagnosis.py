@@ -53,6 +53,8 @@ def diagnose(
     trust_remote_code: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
     prompts: str | os.PathLike[str] | None = None,
+    memory: int | str | None = None,
+    long_prompt: bool = False,
 ) -> Report:
     """Compare ``candidate`` with ``model`` and, if it diverges, name the mistake that reproduces it.
 
@@ -70,6 +72,8 @@ def diagnose(
         trust_remote_code: Whether an ``hf:`` model may run the code in its repository.
         checkpoint: The weights that the candidate ran on, such as a GGUF file. The ``hf:`` model is run on them.
         prompts: A file of prompts to score in place of the built-in ones, where the candidate is a model or a server.
+        memory: The most memory that the call may add, as ``"8GB"`` or in bytes. A larger model is streamed.
+        long_prompt: Add a prompt that is longer than the model's windows, chunks and unscaled RoPE.
 
     Raises:
         InputError: The model or the candidate is unusable, and nothing was judged.
@@ -84,6 +88,8 @@ def diagnose(
             "prompts": prompts,
             "checkpoint": checkpoint,
             "trust_remote_code": trust_remote_code,
+            "memory": memory,
+            "long_prompt": long_prompt,
         }
     )
     host = Host([_as_known_mistake(mistake) for mistake in mistakes])

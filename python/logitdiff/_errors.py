@@ -14,6 +14,10 @@ class InputError(ValueError):
     __module__ = "logitdiff"
 
 
+class TooLittleMemoryError(InputError):
+    """It says nothing of the mode or the mistake that was being tried, so nothing may pass over it."""
+
+
 class ParityError(AssertionError):
     """The candidate diverged, or too little was compared to tell. The message is the report."""
 
@@ -42,5 +46,5 @@ def explaining(doing: str, next_step: str) -> Iterator[None]:
             cause = "it needs code from its own repository"
             next_step = "If you trust that code, add --trust-remote-code (in Python, trust_remote_code=True)."
         elif isinstance(error, MemoryError) or "out of memory" in cause or "can't allocate memory" in cause:
-            next_step = "Add precision=bf16, mode=chunked, device=cpu or device=auto to an hf: source, after a comma."
+            next_step = "Give --memory (in Python, memory=) a size that is free, so that an hf: model is streamed."
         raise refusal(f"cannot {doing}: {cause}", next_step) from error

@@ -38,6 +38,8 @@ class SourceOptions(Options, total=False):
     prompts: str | os.PathLike[str] | None
     checkpoint: str | os.PathLike[str] | None
     trust_remote_code: bool
+    memory: int | str | None
+    long_prompt: bool
 
 
 class Settings:
@@ -55,6 +57,8 @@ class Settings:
         self.token_ids: list[list[int]] | None = None
         self.checkpoint = os.fspath(given.pop("checkpoint")) if "checkpoint" in given else None
         self.trust_remote_code = given.pop("trust_remote_code", False) is True
+        self.memory = str(given.pop("memory")) if "memory" in given else None
+        self.long_prompt = given.pop("long_prompt", False) is True
         if "precision" in given:
             given["precision"] = precision_name(given["precision"])
         self.judging = "{" + ",".join(_member(key, value) for key, value in given.items()) + "}"

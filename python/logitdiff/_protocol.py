@@ -38,6 +38,8 @@ class Comparison:
     precision: str | None = None
     # Its report, as JSON.
     report: str
+    # The files of the reference and its baseline, which save a streamed model a reading of its weights.
+    trusted_files: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,12 +118,22 @@ class Model:
     device: str | None = None
     # For a module that the worker was given, its place among those. Nothing is loaded then.
     live_index: int | None = None
+    # The most bytes that the command and the worker may hold together. By default it is what is free.
+    memory: int | None = None
     # A name on the Hugging Face hub, or a folder.
     name: str
     # A branch, tag or commit on the hub.
     revision: str | None = None
     trust_remote_code: bool = False
     weights: Weights | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NextRun:
+    """A run of the same inputs that will probably be wanted next. A streamed model makes it in the same reading."""
+
+    arithmetic: Arithmetic
+    file: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,6 +168,8 @@ class Recorded:
     """The reply to `Score`."""
 
     from_cache: bool = False
+    # Whether the file of `next` was written too.
+    has_next: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,7 +198,10 @@ class Score:
     file: str
     inputs: Inputs
     model: Model
+    next: NextRun | None = None
     outputs: Outputs
+    # Where a streamed model keeps its finished blocks, so that it can go on after an interruption.
+    progress: Cache | None = None
     # Makes the run again even if the cache has it, because that entry has proved damaged.
     replace_cached: bool = False
 
@@ -222,6 +239,8 @@ class Text:
 class Tokenize:
     """Asks for the token ids of prompts. No weights are loaded."""
 
+    # Adds one that is made of the others, and passes each length at which the model changes its ways.
+    adds_a_long_one: bool = False
     # Takes each prompt as a user's message, and applies the chat template.
     as_chat: bool = False
     cache: Cache | None = None
@@ -252,8 +271,10 @@ class Tokenizer:
 
 @dataclass(frozen=True, kw_only=True)
 class Weights:
-    """A decoded checkpoint, which is loaded in place of the model's own weights."""
+    """A checkpoint that is decoded in place of the model's own weights."""
 
-    folder: str
-    # The files that it was decoded from.
+    # The folder of the model's own.
+    original: str
+    # All files that it consists of.
     origins: list[str] = field(default_factory=list)
+    path: str

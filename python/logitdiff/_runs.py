@@ -23,6 +23,8 @@ def record(
     layers: bool | str | None = None,
     mode: str | None = None,
     trust_remote_code: bool = False,
+    memory: int | str | None = None,
+    long_prompt: bool = False,
 ) -> None:
     """Run a transformers model or a server on some prompts, and save its scores.
 
@@ -35,6 +37,8 @@ def record(
         layers: ``True`` also stores each block's output, and ``"all"`` those of attention and the MLP too.
         mode: How a model runs: eager, sdpa, batched, padded, chunked, decode, compiled or cuda-graph.
         trust_remote_code: Let a model run the code in its repository.
+        memory: The most memory that the call may add, as ``"8GB"`` or in bytes. A larger model is streamed.
+        long_prompt: Add a prompt that is longer than the model's windows, chunks and unscaled RoPE.
 
     Raises:
         InputError: The source or an option is unusable, and nothing was written.
@@ -51,6 +55,8 @@ def record(
             "blocks" if layers is True else layers or None,
             mode,
             trust_remote_code is True,
+            None if memory is None else str(memory),
+            long_prompt is True,
             host,
         )
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use logitdiff_check::{Check, USUAL_BUDGET_SECONDS};
 use logitdiff_core::Result;
 use logitdiff_sources::{
-    self as sources, Context, Given, LiveModel, ModelScorer, Prompts, Recording, Settings, recording_precision,
+    self as sources, Context, Given, LiveModel, ModelScorer, Prompts, Recording, Settings, parse_memory,
+    recording_precision,
 };
 use pyo3::prelude::*;
 
@@ -46,6 +47,8 @@ pub struct PySettings {
     checkpoint: Option<PathBuf>,
     tokenizer: Option<String>,
     trust_remote_code: bool,
+    memory: Option<String>,
+    long_prompt: bool,
 }
 
 #[pyfunction]
@@ -101,17 +104,22 @@ pub fn record(
     layers: Option<String>,
     mode: Option<String>,
     trust_remote_code: bool,
+    memory: Option<String>,
+    long_prompt: bool,
     host: Py<PyAny>,
 ) -> PyResult<()> {
     let precision = precision.map(recording_precision).transpose().map_err(input_error)?;
     cancellable(py, move |caller| {
-        let context = host::context(host, &caller, trust_remote_code);
+        let context = Context {
+            memory: memory.as_deref().map(parse_memory).transpose()?,
+            ..host::context(host, &caller, trust_remote_code)
+        };
         let like = like.map(|like| like.convert(&context, &caller));
         Recording {
             source,
             output,
             like,
-            prompts,
+            prompts: Prompts::new(prompts, long_prompt)?,
             precision,
             layers,
             mode,
@@ -202,15 +210,18 @@ impl PyGiven {
 impl PySettings {
     fn convert(self, host: Py<PyAny>, caller: &Arc<Caller>) -> Result<Settings> {
         let prompts = match (self.prompts, self.token_ids) {
-            (None, Some(ids)) => Prompts::TokenIds(ids),
-            (file, _) => Prompts::from_file(file),
+            (None, Some(ids)) if !self.long_prompt => Prompts::TokenIds(ids),
+            (file, _) => Prompts::new(file, self.long_prompt)?,
         };
         Ok(Settings {
             options: parse(&self.judging)?,
             prompts,
             checkpoint: self.checkpoint,
             tokenizer: self.tokenizer,
-            context: host::context(host, caller, self.trust_remote_code),
+            context: Context {
+                memory: self.memory.as_deref().map(parse_memory).transpose()?,
+                ..host::context(host, caller, self.trust_remote_code)
+            },
         })
     }
 }

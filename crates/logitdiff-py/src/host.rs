@@ -21,6 +21,7 @@ pub fn context(host: Py<PyAny>, caller: &Arc<Caller>, trust_remote_code: bool) -
         observer: caller.clone(),
         worker: Arc::new(worker),
         trust_remote_code,
+        memory: None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! `logitdiff._native`: converts between Python's objects and the library's. It computes nothing.
 
 mod caller;
+mod decoded;
 mod detokenizer;
 mod error;
 mod flows;
@@ -40,6 +41,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::caller::PyLogProgress;
+    #[pymodule_export]
+    use crate::decoded::PyDecoded;
     #[pymodule_export]
     use crate::detokenizer::{Detokenizer, TokenEntry, Vocabulary};
     #[pymodule_export]

@@ -83,6 +83,22 @@ impl PyTensorWriter {
             .map_err(input_error)
     }
 
+    fn put_rows(
+        &mut self,
+        py: Python<'_>,
+        name: &str,
+        rows: (Bound<'_, PyAny>, String),
+        whole_shape: [usize; 2],
+        first_row: usize,
+    ) -> PyResult<()> {
+        let rows = view(name, &rows.0, &rows.1)?;
+        let offset = (first_row * whole_shape[1] * rows.element().size()) as u64;
+        let mut file = self.file.borrow_mut(py);
+        let file = file.open_file()?;
+        py.detach(|| self.writer.put(file, name, &rows, &whole_shape, offset))
+            .map_err(input_error)
+    }
+
     fn finish(&self, py: Python<'_>) -> PyResult<()> {
         self.writer
             .finish(self.file.borrow_mut(py).open_file()?)

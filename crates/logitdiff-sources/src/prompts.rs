@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const PROMPTS: Flag = Flag::named("prompts");
+pub const LONG_PROMPT: Flag = Flag::switch("long-prompt");
 
 const BUILT_IN: &str = include_str!("prompts.json");
 const KEYS: [&str; 4] = ["tokens", "input_ids", "prompt", "text"];
@@ -50,6 +51,8 @@ impl Prompt {
 pub enum Prompts {
     #[default]
     BuiltIn,
+    /// The built-in ones, and one that passes each length at which the model changes its ways.
+    WithALongOne,
     File(PathBuf),
     /// Python's `input_ids`, which also serve as the tokens of runs in memory.
     TokenIds(Vec<Vec<u32>>),
@@ -65,13 +68,44 @@ pub struct Sequences {
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
     BuiltIn,
+    /// A model adds that one as it turns them into tokens.
+    BuiltInWithoutTheLongOne,
     User,
     AnotherRun,
 }
 
 impl Prompts {
-    pub fn from_file(file: Option<PathBuf>) -> Self {
-        file.map_or(Self::BuiltIn, Self::File)
+    pub fn new(file: Option<PathBuf>, with_a_long_one: bool) -> Result<Self> {
+        match (file, with_a_long_one) {
+            (None, false) => Ok(Self::BuiltIn),
+            (None, true) => Ok(Self::WithALongOne),
+            (Some(file), false) => Ok(Self::File(file)),
+            (Some(_), true) => Err(Error::usage(
+                message!(
+                    "{} adds to the built-in prompts, and {} replaces them",
+                    LONG_PROMPT,
+                    PROMPTS
+                ),
+                "Give only one of them.",
+            )),
+        }
+    }
+
+    /// The flag that asked for them, unless they are the default or came as token ids.
+    pub(crate) fn flag(&self) -> Option<Flag> {
+        match self {
+            Self::File(_) => Some(PROMPTS),
+            Self::WithALongOne => Some(LONG_PROMPT),
+            Self::BuiltIn | Self::TokenIds(_) => None,
+        }
+    }
+
+    /// A model's own file of prompts takes the place of the built-in ones.
+    pub(crate) fn read_or(&self, models_own: Option<PathBuf>) -> Result<Sequences> {
+        match (self, models_own) {
+            (Self::BuiltIn | Self::WithALongOne, Some(file)) => Self::File(file).read(),
+            _ => self.read(),
+        }
     }
 
     pub fn file(&self) -> Option<&PathBuf> {
@@ -81,6 +115,7 @@ impl Prompts {
     pub(crate) fn read(&self) -> Result<Sequences> {
         let (tasks, origin) = match self {
             Self::BuiltIn => (read(None)?, Origin::BuiltIn),
+            Self::WithALongOne => (read(None)?, Origin::BuiltInWithoutTheLongOne),
             Self::File(path) => (read(Some(path))?, Origin::User),
             Self::TokenIds(ids) => (tasks_of(ids.clone()), Origin::User),
         };
@@ -127,7 +162,11 @@ impl Sequences {
     }
 
     pub(crate) fn are_built_in(&self) -> bool {
-        self.origin == Origin::BuiltIn
+        self.origin == Origin::BuiltIn || self.lack_a_long_one()
+    }
+
+    pub(crate) fn lack_a_long_one(&self) -> bool {
+        self.origin == Origin::BuiltInWithoutTheLongOne
     }
 
     pub(crate) fn prompts(&self) -> Vec<Prompt> {
@@ -142,9 +181,24 @@ impl Sequences {
     pub(crate) fn with_token_ids(&self, ids: Vec<Vec<u32>>) -> Self {
         Self {
             tasks: tasks_of(ids),
-            origin: self.origin,
+            origin: if self.are_built_in() {
+                Origin::BuiltIn
+            } else {
+                self.origin
+            },
         }
     }
+}
+
+pub fn needs_a_model() -> Error {
+    let cause = message!(
+        "{} takes its length from a model's settings, and no side has any",
+        LONG_PROMPT
+    );
+    Error::usage(
+        cause,
+        "Give one side as hf:MODEL, or add ,tokenizer=MODEL to a server's URL.",
+    )
 }
 
 fn tasks_of(sequences: Vec<Vec<u32>>) -> Vec<Task> {

@@ -26,6 +26,11 @@ pub trait Scorer: Send + Sync {
 
     fn score(&self, request: &Request) -> Result<Answer<Scored>>;
 
+    /// Like `score`, where a run with the options `next` will probably follow. It comes too if that saves much work.
+    fn score_with_next(&self, request: &Request, _next: Option<&RunOptions>) -> Result<WithNext> {
+        Ok((self.score(request)?, None))
+    }
+
     /// Like `score`, but writes the run to `output`. It returns what the user should know about the run.
     fn record(&self, _request: &Request, _output: &Path) -> Result<Answer<Vec<String>>> {
         Err(unable(self, "be recorded into a file"))
@@ -52,6 +57,8 @@ pub trait Scorer: Send + Sync {
     }
 }
 
+pub type WithNext = (Answer<Scored>, Option<Scored>);
+
 /// What a scorer can do besides scoring the tokens that it is given.
 #[derive(Clone, Default)]
 pub struct Abilities {
@@ -61,6 +68,8 @@ pub struct Abilities {
     pub is_model: bool,
     /// It can `tokenize`, and [`tokenizer::load`](crate::tokenizer::load) takes this for its tokenizer.
     pub tokenizer: Option<String>,
+    /// A file of prompts that suit it better than the built-in ones.
+    pub prompts: Option<PathBuf>,
 }
 
 /// One run that is wanted.
@@ -74,7 +83,7 @@ pub struct Request<'a> {
 }
 
 /// How a model is to be run. What is left out takes the model's default.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct RunOptions {
     /// A server cannot choose its precision, so there this is only stored with the run.
     pub precision: Option<String>,
@@ -91,11 +100,12 @@ pub struct RunOptions {
 }
 
 /// Weights that take the place of a model's own.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Weights {
-    /// A folder that transformers can load.
-    pub folder: PathBuf,
-    /// The files that they were decoded from.
+    pub path: PathBuf,
+    /// The folder of the model's own.
+    pub original: PathBuf,
+    /// All files that they consist of.
     pub origins: Vec<PathBuf>,
 }
 
@@ -104,6 +114,8 @@ pub enum PromptForm {
     Whole,
     /// Cut to the model's context, since the built-in prompts must run on every model.
     CutToContext,
+    /// The same, and one more that passes each length at which the model changes its ways.
+    WithALongOne,
     /// Each prompt is a user's message, to which the chat template is applied.
     Chat,
 }
@@ -124,6 +136,8 @@ pub struct Scored {
 pub struct SearchRequest<'a> {
     pub candidate: &'a Run,
     pub candidate_file: Option<&'a Path>,
+    /// Those of the reference, and of its baseline if it has one.
+    pub trusted_files: &'a [RunFile],
     pub report: &'a Report,
     pub options: &'a Options,
     /// The precision of the comparison's baseline, unless nothing says what it should be.
@@ -174,10 +188,10 @@ pub fn tokenized(sequences: &Sequences, tokenizer: &dyn Scorer) -> Result<Sequen
     if sequences.token_ids().is_some() {
         return Ok(sequences.clone());
     }
-    let form = if sequences.are_built_in() {
-        PromptForm::CutToContext
-    } else {
-        PromptForm::Whole
+    let form = match sequences.are_built_in() {
+        true if sequences.lack_a_long_one() => PromptForm::WithALongOne,
+        true => PromptForm::CutToContext,
+        false => PromptForm::Whole,
     };
     let ids = tokenizer.tokenize(&sequences.prompts(), form)?;
     Ok(sequences.with_token_ids(ids))

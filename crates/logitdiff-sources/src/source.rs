@@ -47,6 +47,8 @@ pub struct Context {
     /// It runs every `hf:` model, so that torch is imported once and a model is loaded once.
     pub worker: Arc<dyn Worker>,
     pub trust_remote_code: bool,
+    /// The most bytes that all our processes may hold together. By default it is what is free.
+    pub memory: Option<u64>,
 }
 
 impl Context {
@@ -56,12 +58,13 @@ impl Context {
             worker: Arc::new(WorkerProcess::from_environment(Arc::clone(&observer))),
             observer,
             trust_remote_code,
+            memory: None,
         }
     }
 
     /// `name` is what follows `hf:`.
     pub(crate) fn model(&self, name: &str) -> Result<ModelScorer> {
-        ModelScorer::parse(name, self.trust_remote_code, Arc::clone(&self.worker))
+        ModelScorer::parse(name, self.trust_remote_code, self.memory, Arc::clone(&self.worker))
     }
 }
 

@@ -20,8 +20,8 @@
 //!
 //! `limits` holds the numbers that decide the verdict.
 //!
-//! Sound weights do not show that an engine computes the right function of them. For that, [`Checked::export`] writes
-//! the candidate's decoded values under the reference's names, so that the reference's code can run the very same
+//! Sound weights do not show that an engine computes the right function of them. For that, [`Decoded`] gives the
+//! candidate's decoded values under the reference's names, so that the reference's code can run the very same
 //! weights.
 //!
 //! This crate serves the `logitdiff` command and its Python package. Its API may change in any release.
@@ -29,7 +29,7 @@
 mod architectures;
 mod assess;
 mod checkpoint;
-mod export;
+mod decoded;
 mod flow;
 mod limits;
 mod measure;
@@ -38,5 +38,6 @@ mod report;
 mod settings;
 
 pub use checkpoint::files_of;
+pub use decoded::Decoded;
 pub use flow::{Checked, check_weights};
 pub use report::WeightsReport;

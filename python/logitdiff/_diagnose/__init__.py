@@ -57,6 +57,7 @@ prefix.py        where the error starts, and the choice of the prefix (step 2)
 trials.py        runs one trial
 sweep.py         runs a trial for each of a list of mistakes, and chooses the parameters to fit
 fitting.py       fits and rounds parameters
+ladder.py        fits one in a single reading of a streamed model's weights
 replay.py        replays a hypothesis, and hands the result to the judge
 proof.py         decides whether a replay reproduces the candidate (step 4)
 alternatives.py  rules out the alternatives (step 5)

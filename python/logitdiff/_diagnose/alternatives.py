@@ -48,14 +48,14 @@ class Alternatives:
     def try_in_each_layer(self, hypothesis: Hypothesis, scope: Scope) -> list[Trial]:
         """Trials with the last mistake moved to each single layer, which the search may have stopped short of."""
         *others, last = hypothesis
-        trials = []
+        moved = []
         for layer in range(len(scope.parts.blocks)):
             if layer == last.layer:
                 continue
             for entry in catalogue.entries(catalogue.OF_A_LAYER + catalogue.WITH_AN_ONSET, replace(scope, layer=layer)):
                 if isinstance(entry, KnownMistake) and _is_same_mistake_in_one_layer(entry, last):
-                    trials.append(self._evaluator.run_trial((*others, entry.with_value(last.value)), self._prefix))
-        return trials
+                    moved.append((*others, entry.with_value(last.value)))
+        return self._evaluator.run_trials(moved, self._prefix)
 
     def try_other_first_mistakes(self, hypothesis: Hypothesis, earlier: Sequence[Trial]) -> list[Trial]:
         """Trials with the first of two mistakes exchanged for others of its kind.
@@ -67,11 +67,9 @@ class Alternatives:
             return []
         singles = [trial for trial in earlier if len(trial.hypothesis) == 1]
         of_same_kind = [trial for trial in singles if trial.hypothesis[0].kind == first.kind]
-        trials = []
         # One more is taken, since the first mistake itself is among them.
-        for single in best_first(of_same_kind)[: limits.MOST_ALTERNATIVES + 1]:
-            trials.append(self._evaluator.run_trial((*single.hypothesis, *others), self._prefix))
-        return trials
+        closest = best_first(of_same_kind)[: limits.MOST_ALTERNATIVES + 1]
+        return self._evaluator.run_trials([(*single.hypothesis, *others) for single in closest], self._prefix)
 
     def rule_out(self, trials: Sequence[Trial]) -> None:
         """Replays the closest of `trials`. Each is ruled out, becomes a tie, or replaces the prover's best."""

@@ -6,7 +6,6 @@ attention function, which most families then call. Ours applies the edits, and c
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from .._executor.parts import eager_attention_of
 
 _NAME = "logitdiff"
 # The attribute of an attention module that holds the edits to its calls.
@@ -59,7 +60,7 @@ def editable_attention(model: Any) -> Iterator[None]:
 
     AttentionInterface.register(_NAME, _attend)
     AttentionMaskInterface.register(_NAME, eager_mask)
-    has_interface = any(_eager_attention_of(module) for module in model.modules())
+    has_interface = any(eager_attention_of(module) for module in model.modules())
     before = model.config._attn_implementation
     model.set_attn_implementation(_NAME if has_interface else "eager")
     try:
@@ -70,11 +71,6 @@ def editable_attention(model: Any) -> Iterator[None]:
 
 def is_editable(attention: nn.Module | None) -> bool:
     return getattr(getattr(attention, "config", None), "_attn_implementation", None) == _NAME
-
-
-def _eager_attention_of(module: nn.Module) -> Any:
-    """The eager attention function of the file that defines the module, or None."""
-    return getattr(sys.modules.get(type(module).__module__), "eager_attention_forward", None)
 
 
 def _without_overflow(eager: Any, module: nn.Module, *tensors: Tensor, **options: Any) -> Any:
@@ -89,7 +85,7 @@ def _without_overflow(eager: Any, module: nn.Module, *tensors: Tensor, **options
 def _attend(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor, **options: Any
 ) -> Any:
-    eager = partial(_without_overflow, _eager_attention_of(module))
+    eager = partial(_without_overflow, eager_attention_of(module))
     edits = getattr(module, EDITS_ATTRIBUTE, ())
     if not edits:
         return eager(module, query, key, value, attention_mask, **options)

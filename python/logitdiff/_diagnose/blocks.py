@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .edits import ModelEdits
 from .mistakes import NO_MISTAKES
 from .replay import Replay, Replayer
 
@@ -24,8 +25,8 @@ def find_bad_blocks(replayer: Replayer) -> list[int]:
     candidate_outputs = _candidate_outputs(replayer)
     if candidate_outputs is None:
         return []
-    reference = _replay_on(candidate_outputs, replayer, baseline_precision=None)
-    baseline = _replay_on(candidate_outputs, replayer, baseline_precision=replayer.precision)
+    replays = [partial(_replay_on, candidate_outputs, replayer, precision) for precision in (None, replayer.precision)]
+    reference, baseline = replayer.runner.together(replays)
     states = replayer.compare(reference, baseline).report.get("layers", {}).get("states", [])
     return [state["layer"] for state in states if state["diverged"]]
 
@@ -48,18 +49,18 @@ def _candidate_outputs(replayer: Replayer) -> list[BlockOutputs] | None:
 
 def _replay_on(candidate_outputs: list[BlockOutputs], replayer: Replayer, baseline_precision: str | None) -> Replay:
     runner = replayer.runner
-    replay = Replay([], [])
 
-    def keep_and_exchange(name: str, output: Tensor) -> Tensor:
-        """Keeps the block's own output for the judge, and passes the candidate's on to the next block."""
-        running_sequence = len(replay.states) - 1
-        replay.states[running_sequence][name] = output[0].cpu()
-        return candidate_outputs[running_sequence][name].to(output)[None]
+    def run(edits: ModelEdits, sequence: int) -> tuple[Tensor, BlockOutputs]:
+        own_outputs: BlockOutputs = {}
 
-    with runner.making(NO_MISTAKES, baseline_precision) as edits:
-        for block in runner.parts.blocks:
-            edits.change_output(block.module, partial(keep_and_exchange, f"layers.{block.layer}"))
-        for sequence in range(len(runner.sequences)):
-            replay.states.append({})
-            replay.logits.append(runner.logits(edits, sequence).cpu())
-    return replay
+        def keep_and_exchange(name: str, output: Tensor) -> Tensor:
+            """Keeps the block's own output for the judge, and passes the candidate's on to the next block."""
+            own_outputs[name] = output[0].cpu()
+            return candidate_outputs[sequence][name].to(output)[None]
+
+        with ModelEdits(runner.parts) as exchanges:
+            for block in runner.parts.blocks:
+                exchanges.change_output(block.module, partial(keep_and_exchange, f"layers.{block.layer}"))
+            return runner.logits(edits, sequence).cpu(), own_outputs
+
+    return Replay.of(runner.for_each_sequence(NO_MISTAKES, baseline_precision, run))

@@ -56,6 +56,11 @@ class ModelEdits(ExitStack):
         self.callback(setattr, parameter, "data", parameter.data)
         parameter.data = value
 
+    def change_weight(self, parameter: Tensor, change: Change) -> None:
+        values = parameter.data
+        # A streamed weight is changed whenever it is read.
+        self.set_weight(parameter, values.changed_by(change) if hasattr(values, "changed_by") else change(values))
+
     def replace_forward(self, module: nn.Module, forward: Callable[..., Any]) -> None:
         self.set_attribute(module, "forward", forward)
 

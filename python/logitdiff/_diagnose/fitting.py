@@ -21,7 +21,9 @@ import torch
 from torch import Tensor
 
 from . import limits
+from .ladder import fit_by_ladder, with_value
 from .mistakes import FreeParameter, Hypothesis
+from .prefix import Prefix
 from .trials import Evaluator, Trial
 
 
@@ -39,6 +41,9 @@ def fit(evaluator: Evaluator, start: Trial) -> Trial:
     steps = [math.inf] * len(_variables(start.hypothesis))
     if not steps:
         return start
+    if evaluator.runner.is_streamed and len(steps) == 1:
+        ((place, _, parameter),) = _variables(start.hypothesis)
+        return fit_by_ladder(evaluator, start, place, parameter)
     best = start
     for _ in range(limits.MOST_FIT_STEPS):
         steps = _gauss_newton_steps(evaluator, best, steps)
@@ -51,9 +56,11 @@ def fit(evaluator: Evaluator, start: Trial) -> Trial:
     return best
 
 
-def refine(evaluator: Evaluator, start: Trial) -> Trial:
+def refine(evaluator: Evaluator, hypothesis: Hypothesis, prefix: Prefix) -> Trial:
     """The hypothesis as a report should give it: fitted as well as can be, and then as simple as that fit allows."""
-    fitted = _walk_downhill(evaluator, fit(evaluator, start))
+    if evaluator.runner.is_streamed and len(hypothesis) == 1:
+        return _round_at_once(evaluator, hypothesis, prefix)
+    fitted = _walk_downhill(evaluator, fit(evaluator, evaluator.run_trial(hypothesis, prefix)))
     most_loss = fitted.loss + limits.NEGLIGIBLE_LOSS
     return _round_values(evaluator, _drop_needless_mistakes(evaluator, fitted, most_loss), most_loss)
 
@@ -155,6 +162,17 @@ def _round_values(evaluator: Evaluator, start: Trial, most_loss: float) -> Trial
                 best = rounded
                 break
     return best
+
+
+def _round_at_once(evaluator: Evaluator, hypothesis: Hypothesis, prefix: Prefix) -> Trial:
+    """For one mistake, in one reading. The value is from a short prefix, so those beside it are rounded too."""
+    ((place, value, parameter),) = _variables(hypothesis)
+    nearby = [value * parameter.step_factor**power for power in (0, 0.1, -0.1, 0.5, -0.5)]
+    rounded = [other for own in nearby for other in _round_values_near(own, parameter)[:2]]
+    values = dict.fromkeys([*_round_values_near(value, parameter), *rounded, value])
+    trials = evaluator.run_trials([with_value(hypothesis, place, own) for own in values], prefix)
+    most_loss = min(trial.loss for trial in trials) + limits.NEGLIGIBLE_LOSS
+    return next(trial for trial in trials if trial.loss <= most_loss)
 
 
 def _round_values_near(value: float, parameter: FreeParameter) -> list[float]:

@@ -129,3 +129,12 @@ RANDOM_DIRECTIONS = 2
 SHRINKAGE = 0.3
 # The most suspects in a report.
 MOST_REPORTED_SUSPECTS = 5
+
+# A streamed model
+
+# One reading of a large model's weights may outlast the budget. A search gets this many in any case: to sweep, to fit,
+# to round and to replay.
+READINGS_WITHOUT_BUDGET = 4
+# A fit tries this many values on each side of its start at once, twice over: near it, and out to a factor of `REACH`.
+RUNGS = 8
+REACH = 16.0

@@ -87,7 +87,12 @@ class Prover:
         descriptions = " and ".join(mistake.description for mistake in hypothesis)
         self._evaluator.clock.begin(f"Replaying the whole run, given that {descriptions}")
 
-        reference = self._replayer.replay(hypothesis)
+        # A loaded model saves the baseline where the reference explains too little, and a streamed one saves a reading.
+        if self._evaluator.runner.is_streamed:
+            reference, baseline = self._replayer.replay_with_baseline(hypothesis)
+        else:
+            reference, baseline = self._replayer.replay(hypothesis), None
+        self._evaluator.remember(hypothesis, reference.logits)
         losses = self.affected_losses(reference)
         gain = float((self._losses_before - losses).mean())
         if gain < limits.LEAST_REPLAY_GAIN:
@@ -96,7 +101,8 @@ class Prover:
             return
 
         # The baseline makes the mistakes too, because a broken model can be much noisier than the sound one.
-        comparison = self._replayer.compare(reference, self._replayer.replay(hypothesis, as_baseline=True))
+        baseline = baseline or self._replayer.replay(hypothesis, as_baseline=True)
+        comparison = self._replayer.compare(reference, baseline)
         is_reproduced = reproduces(self._ratio_before, comparison, gain, self._replayer.precision)
         self.best = Explanation(hypothesis, losses, gain, comparison, is_reproduced)
 
@@ -104,7 +110,7 @@ class Prover:
         """A prefix gives a value only roughly, so it is fitted again on the prefix's whole sequence, and rounded."""
         if len(hypothesis) == 1 and hypothesis[0].parameter is None:
             return hypothesis
-        return refine(self._evaluator, self._evaluator.run_trial(hypothesis, self._whole_sequence)).hypothesis
+        return refine(self._evaluator, hypothesis, self._whole_sequence).hypothesis
 
     def affected_losses(self, replay: Replay) -> Tensor:
         """The replay's loss at each position that is affected without any mistake."""

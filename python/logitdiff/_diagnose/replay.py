@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import tempfile
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,10 @@ class Replay:
     logits: list[Tensor]
     # Other tensors for the judge, by the names that runs store them under, such as "layers.3". Each is [position, ...].
     states: list[dict[str, Tensor]]
+
+    @classmethod
+    def of(cls, sequences: list[tuple[Tensor, dict[str, Tensor]]]) -> Replay:
+        return cls([logits for logits, _ in sequences], [states for _, states in sequences])
 
 
 @dataclass(frozen=True)
@@ -71,16 +75,18 @@ class Replayer:
 
     def replay(self, hypothesis: Hypothesis, *, as_baseline: bool = False) -> Replay:
         """In fp32, or in the candidate's precision for a baseline."""
-        replay = Replay([], [])
-        with self.runner.making(hypothesis, self.precision if as_baseline else None) as edits:
-            for sequence in range(len(self.runner.sequences)):
-                if self._candidate_holds_routing:
-                    logits, states = self._logits_and_routing(edits, sequence)
-                else:
-                    logits, states = self.runner.logits(edits, sequence), {}
-                replay.logits.append(_spill_if_large(logits))
-                replay.states.append(states)
-        return replay
+
+        def run(edits: ModelEdits, sequence: int) -> tuple[Tensor, dict[str, Tensor]]:
+            if self._candidate_holds_routing:
+                logits, states = self._logits_and_routing(edits, sequence)
+            else:
+                logits, states = self.runner.logits(edits, sequence), {}
+            return _spill_if_large(logits), states
+
+        return Replay.of(self.runner.for_each_sequence(hypothesis, self.precision if as_baseline else None, run))
+
+    def replay_with_baseline(self, hypothesis: Hypothesis) -> list[Replay]:
+        return self.runner.together([partial(self.replay, hypothesis, as_baseline=own) for own in (False, True)])
 
     def compare(self, reference: Replay, baseline: Replay) -> Comparison:
         runs = [self._as_run(reference, self.model_name), self.candidate, self._as_run(baseline, "its baseline")]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._executor.executor import Executor, logits_of
+from .._executor.executor import Executor, Result, Task, logits_of
 from .edits import ModelEdits, ModelInput
 from .mistakes import Hypothesis
 from .model_parts import ModelParts
@@ -22,6 +22,7 @@ class Runner:
         self._executor = executor
         self._device = executor.device
         self._tokens_run = 0.0
+        self._readings_before = executor.readings
         # Each block's output, and the hypothesis, sequence and length that gave them. See `prefix_logits`.
         self._block_outputs: dict[int, Any] = {}
         self._block_outputs_key: tuple[Hypothesis, int, int] | None = None
@@ -30,6 +31,34 @@ class Runner:
     def forward_passes(self) -> float:
         """The work so far, in forward passes over all the sequences."""
         return self._tokens_run / sum(map(len, self.sequences))
+
+    @property
+    def is_streamed(self) -> bool:
+        """Then each step that waits for another costs a reading of the weights, and more trials cost little."""
+        return self._executor.is_streamed
+
+    @property
+    def readings(self) -> int:
+        return self._executor.readings - self._readings_before
+
+    def together(self, tasks: Sequence[Task[Result]], tokens: Sequence[int] = ()) -> list[Result]:
+        """See `Executor.together`."""
+        return self._executor.together(tasks, tokens)
+
+    def for_each_sequence(
+        self, hypothesis: Hypothesis, baseline_precision: str | None, run: Callable[[ModelEdits, int], Result]
+    ) -> list[Result]:
+        """Calls `run` with each sequence's index, while the model makes the mistakes."""
+
+        def run_some(sequences: Sequence[int]) -> list[Result]:
+            with self.making(hypothesis, baseline_precision) as edits:
+                return [run(edits, sequence) for sequence in sequences]
+
+        if not self.is_streamed:
+            return run_some(range(len(self.sequences)))
+        # A mistake may remember something between two hooks, so sequences that run side by side cannot share one.
+        tasks = [partial(run_some, [sequence]) for sequence in range(len(self.sequences))]
+        return [result for (result,) in self.together(tasks, list(map(len, self.sequences)))]
 
     def count_tokens(self, tokens: float) -> None:
         self._tokens_run += tokens
@@ -78,7 +107,7 @@ class Runner:
         before it give the same output every time. So they are run once, and from then on return what they gave.
         """
         layer = hypothesis[-1].layer if hypothesis else None
-        if layer is None or layer == 0:
+        if layer is None or layer == 0 or self.is_streamed:
             with self.making(hypothesis) as edits:
                 return self.logits(edits, sequence, length)
 

@@ -86,7 +86,8 @@ class Search:
 
     def _stages(self, sweep: Sweep) -> Iterator[list[Trial]]:
         """Yields the trials of each stage. A stage runs only if those before it have not reproduced the candidate."""
-        onset = self._clues.onset
+        # For a streamed model, stage A is part of stage B, which saves two readings.
+        onset = None if self._evaluator.runner.is_streamed else self._clues.onset
 
         # Stage A. If the error starts at a position: windows, lost caches and the like, which start there too.
         if onset:
@@ -148,7 +149,8 @@ class Search:
     def _sweep_layers(self, sweep: Sweep, most_layers: int | None = None) -> Iterator[list[Trial]]:
         """Yields the trials of each layer."""
         self._clock.begin("Ranking the layers")
-        suspects = rank_suspects(self._evaluator, sweep.assumed)
+        # A backward pass would hold all the weights of a streamed model.
+        suspects = [] if self._evaluator.runner.is_streamed else rank_suspects(self._evaluator, sweep.assumed)
         # The report lists those of the first ranking, which assumes no mistake.
         self._suspects = self._suspects or suspects
 

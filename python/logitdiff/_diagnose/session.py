@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from .. import _native
 from .._errors import Declined
@@ -65,7 +65,7 @@ def search(
         executor.computing_in("fp32"),
         _frozen_weights(executor.model),
     ):
-        return _search_until_stopped(replayer, json.loads(comparison.report), own_mistakes, request.budget_seconds)
+        return _search_until_stopped(replayer, request, own_mistakes)
 
 
 @contextmanager
@@ -78,16 +78,14 @@ def _frozen_weights(model: nn.Module) -> Iterator[None]:
         yield
 
 
-def _search_until_stopped(
-    replayer: Replayer, report: dict[str, Any], own_mistakes: Sequence[KnownMistake], budget_seconds: float
-) -> Result:
-    clock = Clock(budget_seconds)
+def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistakes: Sequence[KnownMistake]) -> Result:
+    clock, report = Clock(request.budget_seconds), json.loads(request.comparison.report)
     running: Search | None = None
     bad_blocks: list[int] = []
     stopped = None
     try:
         clock.begin("Measuring the noise")
-        evaluator = _measure_noise(replayer, clock)
+        evaluator = _measure_noise(replayer, request.comparison.trusted_files, clock)
         bad_blocks = find_bad_blocks(replayer)
         running = Search(evaluator, replayer, _clues(report, bad_blocks), own_mistakes)
         running.run()
@@ -102,12 +100,26 @@ def _search_until_stopped(
     return Result(diagnosis, result.best.comparison.measurements if result.best else None)
 
 
-def _measure_noise(replayer: Replayer, clock: Clock) -> Evaluator:
-    reference = replayer.replay(NO_MISTAKES).logits
-    baseline = replayer.replay(NO_MISTAKES, as_baseline=True).logits
+def _measure_noise(replayer: Replayer, trusted_files: list[str], clock: Clock) -> Evaluator:
+    recorded = _recorded_logits(trusted_files, replayer.runner) if replayer.runner.is_streamed else None
+    reference, baseline = recorded or [replay.logits for replay in replayer.replay_with_baseline(NO_MISTAKES)]
     samples = sample_candidate(replayer.candidate, vocabulary=reference[0].shape[-1])
     loss = Loss(samples, reference, baseline, replayer.precision)
-    return Evaluator(replayer.runner, loss, loss.of_run(reference), clock)
+    evaluator = Evaluator(replayer.runner, loss, loss.of_run(reference), clock)
+    evaluator.remember(NO_MISTAKES, reference)
+    return evaluator
+
+
+def _recorded_logits(files: list[str], runner: Runner) -> list[list[Tensor]] | None:
+    """Each sequence's, from the comparison's reference and baseline. None unless both hold whole rows."""
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    try:
+        runs = [load_file(file)["logits"].split(list(map(len, runner.sequences))) for file in files]
+    except (SafetensorError, KeyError, RuntimeError):
+        return None
+    return [list(run) for run in runs] if len(runs) == 2 else None
 
 
 def _clues(report: dict[str, Any], bad_blocks: list[int]) -> Clues:

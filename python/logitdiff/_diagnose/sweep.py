@@ -16,11 +16,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from operator import attrgetter, itemgetter
 
 from torch import Tensor
 
+from .._errors import TooLittleMemoryError
 from . import limits
 from .clock import OutOfTimeError
 from .fitting import explained_share, fit
@@ -63,18 +65,19 @@ class Sweep:
 
     def run(self, entries: Iterable[KnownMistake | NotTried]) -> list[Trial]:
         """Returns the trials that lower the loss."""
-        trials: list[Trial] = []
-        self._screened = []
+        mistakes = []
         for entry in entries:
             if isinstance(entry, NotTried):
                 self._coverage.not_tried.setdefault(entry.mistake, entry.reason)
             elif not self._is_assumed(entry):
-                trials += self._try(entry)
+                mistakes.append(entry)
+        together = self._evaluator.runner.together
+        results = together([partial(self._try, mistake) for mistake in mistakes])
+        trials = [result for result in results if isinstance(result, Trial)]
+        self._screened = [result for result in results if isinstance(result, _ScreenedParameter)]
 
-        by_promise = sorted(self._screened, key=attrgetter("promise"), reverse=True)
-        for screened in by_promise[: limits.MOST_FITS]:
-            if screened.promise >= 1:
-                trials.append(fit(self._evaluator, screened.best_trial))
+        by_promise = sorted(self._screened, key=attrgetter("promise"), reverse=True)[: limits.MOST_FITS]
+        trials += together([partial(fit, self._evaluator, own.best_trial) for own in by_promise if own.promise >= 1])
         return [trial for trial in trials if trial.loss < self.start.loss - limits.NEGLIGIBLE_LOSS]
 
     def fit_pairs(self) -> list[Trial]:
@@ -98,34 +101,32 @@ class Sweep:
     def _trial_with(self, *mistakes: KnownMistake) -> Trial:
         return self._evaluator.run_trial((*self.assumed, *mistakes), self._prefix)
 
-    def _try(self, mistake: KnownMistake) -> list[Trial]:
-        """Its trial. A mistake with a free parameter gives none yet, and is noted for fitting."""
-        trials = []
+    def _trials_of(self, mistakes: Iterable[KnownMistake]) -> list[Trial]:
+        return self._evaluator.run_trials([(*self.assumed, mistake) for mistake in mistakes], self._prefix)
+
+    def _try(self, mistake: KnownMistake) -> Trial | _ScreenedParameter | None:
+        """None if the model cannot run with it."""
         try:
-            if mistake.parameter is None:
-                trials.append(self._trial_with(mistake))
-            else:
-                self._screened.append(self._screen(mistake, mistake.parameter))
-        except (OutOfTimeError, MemoryError):
+            result = self._screen(mistake, mistake.parameter) if mistake.parameter else self._trials_of([mistake])[0]
+        except (OutOfTimeError, MemoryError, TooLittleMemoryError):
             raise
         except Exception as error:
             # The catalogue cannot know every family of models, and a mistake that breaks one must not end the search.
             reason = f"the model cannot run with it ({type(error).__name__}: {str(error)[:100]})"
             self._coverage.not_tried.setdefault("a port that " + mistake.does.replace("{value}", "N"), reason)
-        else:
-            self._coverage.tried[mistake.kind] += 1
-        return trials
+            return None
+        self._coverage.tried[mistake.kind] += 1
+        return result
 
     def _screen(self, mistake: KnownMistake, parameter: FreeParameter) -> _ScreenedParameter:
-        trials = []
-        for value in dict.fromkeys(parameter.usual):
-            if value != parameter.correct:
-                trials.append(self._trial_with(mistake.with_value(value)))
+        values = [value for value in dict.fromkeys(parameter.usual) if value != parameter.correct]
+        if parameter.correct is not None:
+            values.append(parameter.correct * parameter.step_factor)
+        trials = self._trials_of(map(mistake.with_value, values))
 
         direction, share = None, 0.0
         if parameter.correct is not None:
-            stepped = self._trial_with(mistake.with_value(parameter.correct * parameter.step_factor))
-            trials.append(stepped)
+            stepped = trials[-1]
             direction = self.start.weighted(self.start.residual - stepped.residual)
             share = explained_share([direction], self._residual)
 

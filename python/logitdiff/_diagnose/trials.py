@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 
 from torch import Tensor
@@ -41,21 +42,41 @@ class Evaluator:
     def __init__(self, runner: Runner, loss: Loss, initial_losses: Sequence[Tensor], clock: Clock) -> None:
         self.runner, self.loss, self.initial_losses, self.clock = runner, loss, initial_losses, clock
         self._trial_count = 0
+        # Each sequence's logits, for the hypotheses that a streamed model has run on every token.
+        self._replayed: dict[Hypothesis, Sequence[Tensor]] = {}
         self._rows_before_error = [row_where_error_starts(losses) or 0 for losses in initial_losses]
 
     def check_budget(self) -> None:
         """Raises `OutOfTimeError` once the budget is spent."""
-        self.clock.check(self._trial_count)
+        if not self.runner.is_streamed or self.runner.readings >= limits.READINGS_WITHOUT_BUDGET:
+            self.clock.check(self._trial_count)
+
+    def remember(self, hypothesis: Hypothesis, logits: Sequence[Tensor]) -> None:
+        """A prefix's rows are the first rows of a replay, so its trials need not read the weights again."""
+        if self.runner.is_streamed:
+            self._replayed[hypothesis] = logits
+
+    def run_trials(self, hypotheses: Iterable[Hypothesis], prefix: Prefix) -> list[Trial]:
+        tasks = [partial(self.run_trial, hypothesis, prefix) for hypothesis in hypotheses]
+        return self.runner.together(tasks, [prefix.length] * len(tasks))
 
     def run_trial(self, hypothesis: Hypothesis, prefix: Prefix) -> Trial:
-        self.check_budget()
-        self._trial_count += 1
         sequence, length = prefix
+        if hypothesis in self._replayed:
+            logits = self._replayed[hypothesis][sequence][:length]
+        else:
+            self.check_budget()
+            self._trial_count += 1
+            logits = self.runner.prefix_logits(hypothesis, sequence, length)
         sample = self.loss.samples[sequence]
-        residual = sample.residual(self.runner.prefix_logits(hypothesis, sequence, length))
+        residual = sample.residual(logits)
         if length < len(sample.tokens):
             residual = residual[: -limits.LOOK_AHEAD]
-        errors = sample.errors(residual)
+        return self.trial_of(hypothesis, prefix, residual)
+
+    def trial_of(self, hypothesis: Hypothesis, prefix: Prefix, residual: Tensor) -> Trial:
+        sequence = prefix.sequence
+        errors = self.loss.samples[sequence].errors(residual)
 
         # Every row adds to the sum, so a mistake that spoils correct rows pays for it. But only the rows from the start
         # of the error on are counted, or a long correct start would make every gain look small.

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,10 +18,10 @@ _WHOLE_TOKEN = 0
 
 
 class Activations:
-    """`folder` is a dequantised checkpoint's, which says how many inputs of each matrix share a scale."""
+    """`blocks` says, for each quantised matrix of a checkpoint, how many of its inputs share a scale."""
 
-    def __init__(self, folder: str) -> None:
-        self._blocks: dict[str, int] = json.loads((Path(folder) / "activations.json").read_bytes())
+    def __init__(self, blocks: dict[str, int]) -> None:
+        self._blocks = blocks
 
     @property
     def dtype(self) -> torch.dtype:

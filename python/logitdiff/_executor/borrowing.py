@@ -22,7 +22,7 @@ def borrowed(model: nn.Module) -> Iterator[None]:
     modules = list(model.modules())
     saved = [(container, container.copy()) for module in modules for container in _containers(module)]
     try:
-        _put_in_stand_ins(modules)
+        put_in_stand_ins(modules)
         yield
     finally:
         for container, contents in saved:
@@ -39,7 +39,7 @@ def _containers(module: nn.Module) -> list[Any]:
     return [attributes, *(value for value in attributes.values() if type(value) in (dict, OrderedDict, list, set))]
 
 
-def _put_in_stand_ins(modules: list[nn.Module]) -> None:
+def put_in_stand_ins(modules: list[nn.Module]) -> None:
     # Tied weights stay tied.
     stand_ins: dict[int, Tensor] = {}
     for module in modules:

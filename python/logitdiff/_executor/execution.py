@@ -1,6 +1,6 @@
 """The ways to run the same tokens through a model. Each is correct, and each rounds differently.
 
-Every mode produces rows in the order of the sequences and of their positions, so that they can be streamed.
+Every mode produces rows in the order of the sequences and of their positions, so that they can be written at once.
 """
 
 from __future__ import annotations
@@ -16,11 +16,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import refusal
+from .._errors import InputError, refusal
 from .._hooks import Sink, as_rows, find_blocks
 from .._logits import wrong_shape
 from .executor import Executor, logits_of
 from .mode import LONGEST_WHOLE_PASS, NUDGED, Mode
+from .parts import NotInPartsError, has_head_after_a_decoder, head_in_parts
 
 # What transformers calls the cache, by version and kind of model. It goes in under the name that it came out by.
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
@@ -36,7 +37,8 @@ class Execution:
     executor: Executor
     mode: Mode
     sink: Sink
-    # Sequences that are too long for one pass go through the cache in chunks of this size.
+    # Whether a long sequence's attention runs in parts. If not, it may go through the cache in chunks of `long_chunk`.
+    attends_in_parts: bool = False
     long_chunk: int | None = None
     _real: Tensor | None = None
     _before_call: Callable[[], None] | None = None
@@ -74,20 +76,59 @@ class Execution:
             else:
                 bucket = math.ceil(len(tokens) / size) * size
                 ids, mask = self._pad([tokens], bucket, left=False)
+                self._one_pass(forward, ids, mask)
+
+    def _one_pass(self, forward: Forward, ids: Tensor, mask: Tensor) -> None:
+        executor, length = self.executor, ids.shape[1]
+        may_be_cut = executor.is_transformers and self.mode.attention and not self.mode.is_graph
+        if not (may_be_cut and (executor.is_streamed or length > LONGEST_WHOLE_PASS)):
+            self._step(forward, ids, mask, attention_mask=mask, use_cache=False)
+            return
+        config = executor.model.config.get_text_config()
+        heads = getattr(config, "num_attention_heads", None)
+        has_many_scores = isinstance(heads, int) and 4 * heads * length**2 > executor.part_bytes
+        rows = max(executor.part_bytes // (4 * getattr(config, "vocab_size", 1)), 1)
+        with self._attention_in_parts() if self.attends_in_parts and has_many_scores else nullcontext():
+            if rows < length and has_head_after_a_decoder(executor.model):
+                self._head_in_parts(ids, mask, rows)
+            else:
                 self._step(forward, ids, mask, attention_mask=mask, use_cache=False)
 
-    def emit(self, name: str, state: Tensor) -> None:
-        """Passes on a state of the running step, without its padding."""
-        if not self.emit_if_by_token(name, state):
+    @contextmanager
+    def _attention_in_parts(self) -> Iterator[None]:
+        try:
+            with self.executor.attending_in_parts(self.mode.attention or "eager"):
+                yield
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            raise NotInPartsError from error
+
+    def _head_in_parts(self, ids: Tensor, mask: Tensor, rows: int) -> None:
+        self._real = mask.bool().cpu()
+        if self._before_call:
+            self._before_call()
+        length = int(mask.sum())
+        with head_in_parts(self.executor.model) as choose:
+            for start in range(0, length, rows):
+                choose(slice(start, min(start + rows, length)))
+                logits = logits_of(self.executor.call(ids, attention_mask=mask, use_cache=False))[0]
+                # A model that only borrows its head's weights gives all rows at once.
+                self.sink("logits", logits[:length])
+                if len(logits) >= length:
+                    return
+                del logits
+
+    def emit(self, name: str, state: Tensor, *, is_needed: bool = False) -> bool:
+        """Passes on a state of the running step, without its padding. Returns whether it has a row for each token."""
+        assert self._real is not None
+        if (rows := as_rows(state, *self._real.shape)) is not None:
+            self.sink(name, rows if self._real.all() else rows[self._real.flatten().to(rows.device)])
+        elif is_needed:
             raise refusal(
                 f"{name} has the shape {list(state.shape)}, which is not a row for each token",
                 "Leave out the layers, or choose the blocks with logitdiff.capture.",
             )
-
-    def emit_if_by_token(self, name: str, state: Tensor) -> bool:
-        assert self._real is not None
-        if (rows := as_rows(state, *self._real.shape)) is not None:
-            self.sink(name, rows if self._real.all() else rows[self._real.flatten().to(rows.device)])
         return rows is not None
 
     def _step(self, forward: Forward, ids: Tensor, real: Tensor, **inputs: Any) -> Any:
@@ -96,7 +137,7 @@ class Execution:
             self._before_call()
         output = forward(ids, **inputs)
         logits = logits_of(output)
-        if logits.numel() == 0 or not self.emit_if_by_token("logits", logits):
+        if logits.numel() == 0 or not self.emit("logits", logits):
             raise wrong_shape(real.shape, logits.shape)
         return output
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,7 @@ from .._hooks import find_blocks
 from .._logits import logits_in, wrong_dtype
 from .activations import Activations
 from .mode import AS_GIVEN, DTYPE_NAMES, ROUNDED_PRECISIONS
+from .parts import LARGEST_PART, PART_BYTES, attention_in_parts
 from .precision import (
     DtypePlan,
     cast_for_good,
@@ -26,6 +27,9 @@ from .precision import (
 )
 from .wide_products import quick_products
 
+Result = TypeVar("Result")
+Task = Callable[[], Result]
+
 
 class Executor:
     """A model, with the ways to run it. Whatever a `with` block changes is undone when that block ends.
@@ -35,6 +39,10 @@ class Executor:
         loaded_in: The dtype that it was loaded in, if we loaded it.
         activations: For a decoded checkpoint, how its engine rounds activations.
     """
+
+    is_streamed = False
+    # The most bytes of attention scores or of logits that a long sequence may hold at once.
+    part_bytes = LARGEST_PART
 
     def __init__(
         self, model: Any, loaded_in: torch.dtype | None = None, activations: Activations | None = None
@@ -50,11 +58,27 @@ class Executor:
     def device(self) -> torch.device:
         return next(self.model.parameters(), torch.empty(0)).device
 
+    @property
+    def readings(self) -> int:
+        """How often a streamed model's weights have been read."""
+        return 0
+
+    def together(self, tasks: Sequence[Task[Result]], tokens: Sequence[int] = ()) -> list[Result]:
+        """The results of tasks that do not depend on each other, and run so many `tokens` each at one time.
+
+        A streamed model runs them side by side, on one reading of its weights. Each may change the model as if it were
+        alone, but they must not share other state across a call of it.
+        """
+        return [task() for task in tasks]
+
     def accepts(self, argument: str) -> bool:
         return argument in self._arguments
 
     def can_compute_in(self, precision: str) -> bool:
         return precision in DTYPE_NAMES or (precision in ROUNDED_PRECISIONS and self._activations is not None)
+
+    def dtype_of(self, precision: str) -> torch.dtype:
+        return dtype_of(precision, self._activations)
 
     def call(self, ids: Tensor, **optional: Any) -> Any:
         """The model's output for `ids`. A plain module gets only those of the other arguments that it names."""
@@ -79,12 +103,12 @@ class Executor:
         """These blocks may nest. In a compiled or captured graph, the products must stay those of the graph."""
         with ExitStack() as undo:
             if precision != AS_GIVEN:
-                dtype = dtype_of(precision, self._activations)
+                dtype = self.dtype_of(precision)
                 if dtype != self._dtype:
                     undo.enter_context(cast_meanwhile(self.model, self._plan(dtype), dtype))
                     undo.callback(setattr, self, "_dtype", self._dtype)
                     self._dtype = dtype
-                undo.enter_context(_without_callers_shortcuts(self.device))
+                undo.enter_context(without_callers_shortcuts(self.device))
                 if not in_a_graph:
                     undo.enter_context(quick_products(dtype, self.device))
             if self._activations and precision in ROUNDED_PRECISIONS:
@@ -115,6 +139,17 @@ class Executor:
                 for config in configs_of(self.model):
                     undo.callback(setattr, config, "_attn_implementation_internal", config._attn_implementation)
                 self.model.set_attn_implementation(attention)
+            yield
+
+    @contextmanager
+    def attending_in_parts(self, attention: str) -> Iterator[None]:
+        """Whatever the model raises within this may only mean that its code needs a whole mask."""
+        with ExitStack() as undo:
+            for config in configs_of(self.model):
+                undo.callback(setattr, config, "_attn_implementation_internal", config._attn_implementation)
+                undo.callback(delattr, config, PART_BYTES)
+                setattr(config, PART_BYTES, self.part_bytes)
+                config._attn_implementation_internal = attention_in_parts(attention)
             yield
 
     def can_be_nudged(self) -> bool:
@@ -161,7 +196,7 @@ def _nudge(_module: nn.Module, _inputs: Any, output: Any) -> Any:
 
 
 @contextmanager
-def _without_callers_shortcuts(device: torch.device) -> Iterator[None]:
+def without_callers_shortcuts(device: torch.device) -> Iterator[None]:
     """The process may be the user's own, whose autocast or TF32 would make a reference in fp32 something less.
 
     On NVIDIA, torch even uses TF32 in convolutions unless it is told not to.

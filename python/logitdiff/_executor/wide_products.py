@@ -6,6 +6,7 @@ result once is the same arithmetic, and is what a GPU does: only the order of th
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -22,13 +23,18 @@ _FEWEST_VALUES = 1 << 15
 
 
 def quick_products(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[Any]:
-    if device.type != "cpu":
-        return nullcontext()
-    if dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        return _WideProducts(dtype)
-    if dtype == torch.float16 and not torch.ops.mkldnn._is_mkldnn_fp16_supported():
-        return _WideProducts(dtype)
-    return nullcontext()
+    is_slow = device.type == "cpu" and dtype in (torch.bfloat16, torch.float16) and not _has_instructions_for(dtype)
+    return _WideProducts(dtype) if is_slow else nullcontext()
+
+
+def _has_instructions_for(dtype: torch.dtype) -> bool:
+    if dtype == torch.float16:
+        return bool(torch.ops.mkldnn._is_mkldnn_fp16_supported())
+    # On any CPU with AVX-512, oneDNN says yes and then imitates bf16, at a third of the speed of fp32.
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or ""
+    is_imitated = torch.backends.cpu.get_cpu_capability() == "AVX512" and not torch.cpu._is_avx512_bf16_supported()
+    is_imitated |= limit.upper() in ("AVX512_CORE", "AVX512_CORE_VNNI")
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported() and not is_imitated)
 
 
 class _WideProducts(TorchFunctionMode):  # type: ignore[misc]

@@ -11,11 +11,13 @@ about 1e-6 and are sound. Chunks that lose a recurrent state give about 1e-2, wh
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from .._errors import TooLittleMemoryError
 from .._executor.executor import Executor
 from .._executor.mode import AS_GIVEN, EAGER, NUDGED, Mode
 
@@ -39,7 +41,7 @@ def departure(executor: Executor, recording: Recording, mode: Mode, precision: s
         return None
     if _could_hide_a_lost_state(executor, mode, precision):
         return f"may not carry this model's state, and {precision} is too coarse to tell"
-    distance = _distance(recording, mode)
+    distance = _distance(executor, recording, mode)
     if distance <= _ROUNDING[precision]:
         return None
     return f"computes another function for this model, {distance:.2%} from eager"
@@ -61,7 +63,9 @@ def sound_mode(executor: Executor, recording: Recording, names: list[str], preci
         if not _is_worth_trying(executor, mode, precision):
             continue
         try:
-            distance = _distance(recording, mode)
+            distance = _distance(executor, recording, mode)
+        except TooLittleMemoryError:
+            raise
         except Exception:
             # Whatever a model raises in a mode that it cannot run in, that mode is no baseline.
             continue
@@ -75,11 +79,19 @@ def sound_mode(executor: Executor, recording: Recording, names: list[str], preci
     return min(distances, key=distances.__getitem__, default=None)
 
 
+def likely_mode(executor: Executor, names: list[str], precision: str) -> Mode | None:
+    """What `sound_mode` chooses for most models, told without running any."""
+    return next((Mode(name) for name in names if _is_worth_trying(executor, Mode(name), precision)), None)
+
+
 def _is_worth_trying(executor: Executor, mode: Mode, precision: str) -> bool:
     if mode.name == "sdpa":
         # The fused kernels leave out a cap on attention scores, which a short sample may not show.
         has_cap = getattr(executor.model.config.get_text_config(), "attn_logit_softcapping", None)
         return not has_cap and executor.can_attend_by("sdpa")
+    if mode.name == "chunked" and executor.is_streamed:
+        # Each chunk would be a reading of the weights.
+        return False
     return not _could_hide_a_lost_state(executor, mode, precision)
 
 
@@ -90,10 +102,10 @@ def _could_hide_a_lost_state(executor: Executor, mode: Mode, precision: str) -> 
     return has_state and mode.name in ("chunked", "decode", "batched") and precision not in ("fp32", "fp64")
 
 
-def _distance(recording: Recording, mode: Mode) -> float:
+def _distance(executor: Executor, recording: Recording, mode: Mode) -> float:
     """The upper quartile, because a mode may agree with eager at the start, and a router may flip at a few places."""
-    other = recording.sample(mode, to_test=mode).float()
-    eager = recording.sample(EAGER, to_test=mode).float()
+    samples = executor.together([partial(recording.sample, own, to_test=mode) for own in (mode, EAGER)])
+    other, eager = (sample.float() for sample in samples)
     finite = eager.isfinite()
     difference, eager = torch.where(finite, other - eager, 0), torch.where(finite, eager, 0)
     distances = (difference.norm(dim=1) / eager.norm(dim=1).clamp_min(1e-30)).nan_to_num(nan=torch.inf)

@@ -1,8 +1,4 @@
-"""Runs long sequences in chunks through the model's own cache, so that memory grows only with their length.
-
-One pass over n tokens holds n² attention scores for each head, and n rows of logits. For 32,768 tokens and 16 heads the
-scores alone take 69 GB. A chunk of 128 tokens takes 268 MB.
-"""
+"""For a model whose attention cannot run in parts: long sequences go through its cache in chunks instead."""
 
 from __future__ import annotations
 
@@ -12,7 +8,6 @@ from .._executor.executor import Executor
 from .._executor.mode import LONGEST_WHOLE_PASS, Mode
 from .equivalence import Recording, departure
 
-_MOST_SCORES = 1 << 26
 _CHUNKS = (16, 512)
 # These choose their frequencies by the length of the whole sequence, which an early chunk does not know.
 _ROPES_THAT_FOLLOW_THE_LENGTH = ("dynamic", "longrope")
@@ -22,7 +17,8 @@ def chunk_for_long_sequences(executor: Executor, recording: Recording, mode: Mod
     """None where there is no long sequence, or where chunks might compute another function than one pass."""
     if recording.longest <= LONGEST_WHOLE_PASS or mode.name not in ("eager", "sdpa") or not executor.is_transformers:
         return None
-    if _follows_the_length(executor.model):
+    # A streamed model would read its weights for each chunk.
+    if executor.is_streamed or _follows_the_length(executor.model):
         return None
     try:
         if departure(executor, recording, Mode("chunked"), precision) is not None:
@@ -31,7 +27,7 @@ def chunk_for_long_sequences(executor: Executor, recording: Recording, mode: Mod
         # Whatever a model raises when it is given a cache, it can still run in one pass.
         return None
     heads = getattr(executor.model.config.get_text_config(), "num_attention_heads", None)
-    fitting = _MOST_SCORES // (recording.longest * (heads if isinstance(heads, int) else 1))
+    fitting = executor.part_bytes // (4 * recording.longest * (heads if isinstance(heads, int) else 1))
     return min(max(fitting, _CHUNKS[0]), _CHUNKS[1])
 
 

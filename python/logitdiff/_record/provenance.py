@@ -11,6 +11,7 @@ from .. import _transformers_version
 from .._executor.executor import Executor
 from .._executor.mode import AS_GIVEN, Mode
 from .._hooks import experts_per_token
+from .._lengths import unreached_lengths
 from .._protocol import Score
 
 
@@ -34,6 +35,8 @@ def provenance(
         "transformers": _transformers_version.installed() if executor.is_transformers else None,
         "recorded": datetime.now(timezone.utc).isoformat(timespec="seconds"),
     }
+    if executor.is_transformers and request.inputs.tokens:
+        facts["unreached_lengths"] = unreached_lengths(model.config, max(map(len, request.inputs.tokens)))
     notes = []
     if departure is not None:
         facts["departs_from_eager"] = departure

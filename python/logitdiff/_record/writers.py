@@ -1,9 +1,13 @@
-"""Writes rows to disk as the model produces them, so that memory holds one step and no more."""
+"""Writes rows to disk as the model produces them, so that memory holds one step and no more.
+
+Rows are counted through all sequences. Those of one sequence come in order, but a streamed model mixes the sequences.
+"""
 
 from __future__ import annotations
 
 import json
-from itertools import chain
+from bisect import bisect_right
+from itertools import accumulate, chain
 from typing import Any
 
 from torch import Tensor
@@ -30,8 +34,8 @@ class DenseWriter:
             if values:
                 put_counts(tensors, name, values)
 
-    def append(self, name: str, rows: Tensor) -> None:
-        self._tensors.append(name, to_host(rows, name), (self._rows, rows.shape[1]))
+    def put(self, name: str, rows: Tensor, first_row: int) -> None:
+        self._tensors.put_rows(name, to_host(rows, name), (self._rows, rows.shape[1]), first_row)
 
     def finish(self) -> None:
         self._tensors.finish()
@@ -51,34 +55,42 @@ class TopWriter:
         self._file, self._sequences = file, sequences
         self._provenance = {key: value for key, value in provenance.items() if not key.startswith("logitdiff_")}
         self._prompt_lengths, self._k = prompt_lengths, top_k
-        self._finished = 0
-        self._start_line()
+        self._first_rows = [0, *accumulate(map(len, sequences))]
+        # The lines that are begun and not yet written, by sequence.
+        self._lines: dict[int, _Line] = {}
+        self._written = 0
 
-    def append(self, _name: str, rows: Tensor) -> None:
-        for row in rows.cpu():
-            tokens = self._sequences[self._finished]
+    def put(self, _name: str, rows: Tensor, first_row: int) -> None:
+        for number, row in enumerate(rows.cpu(), first_row):
+            sequence = bisect_right(self._first_rows, number) - 1
+            line, tokens = self._lines.setdefault(sequence, _Line()), self._sequences[sequence]
             # A row is filed under the token that it scores, so the last one has no place.
-            if len(self._actual) == len(tokens):
-                self._end_line(tokens)
+            if len(line.actual) == len(tokens):
+                line.is_finished = True
                 continue
             logprobs = row.double().log_softmax(0).float()
             values, ids = logprobs.topk(min(self._k, len(row)))
-            self._actual.append(logprobs[tokens[len(self._actual)]].item())
-            self._top.append(list(zip(ids.tolist(), values.tolist(), strict=True)))
+            line.actual.append(logprobs[tokens[len(line.actual)]].item())
+            line.top.append(list(zip(ids.tolist(), values.tolist(), strict=True)))
+        while self._written in self._lines and self._lines[self._written].is_finished:
+            self._write(self._lines.pop(self._written))
 
     def finish(self) -> None:
-        assert self._finished == len(self._sequences), "every mode gives a row for every token"
+        assert self._written == len(self._sequences), "every mode gives a row for every token"
 
-    def _start_line(self) -> None:
-        self._actual: list[float | None] = [None]
-        self._top: list[list[tuple[int, float]] | None] = [None]
-
-    def _end_line(self, tokens: list[int]) -> None:
-        line: dict[str, Any] = {"logitdiff_version": 1, "tokens": tokens, "logprobs": self._actual}
+    def _write(self, line: _Line) -> None:
+        tokens = self._sequences[self._written]
+        fields: dict[str, Any] = {"logitdiff_version": 1, "tokens": tokens, "logprobs": line.actual}
         if self._k:
-            line["top_logprobs"] = self._top
-        if self._prompt_lengths and self._prompt_lengths[self._finished]:
-            line["generated_from"] = self._prompt_lengths[self._finished]
-        self._file.write(json.dumps(line | {"provenance": self._provenance}).encode() + b"\n")
-        self._finished += 1
-        self._start_line()
+            fields["top_logprobs"] = line.top
+        if self._prompt_lengths and self._prompt_lengths[self._written]:
+            fields["generated_from"] = self._prompt_lengths[self._written]
+        self._file.write(json.dumps(fields | {"provenance": self._provenance}).encode() + b"\n")
+        self._written += 1
+
+
+class _Line:
+    def __init__(self) -> None:
+        self.actual: list[float | None] = [None]
+        self.top: list[list[tuple[int, float]] | None] = [None]
+        self.is_finished = False

@@ -25,7 +25,7 @@ def main() -> int:
     answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    worker, busy = Worker(), threading.Event()
+    worker, busy = Worker(is_own_process=True), threading.Event()
     try:
         for line in _lines(busy):
             answer = _answer(worker, line)

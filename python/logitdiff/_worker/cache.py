@@ -144,7 +144,7 @@ def _all_that_decides(request: Score | Tokenize, machine: Machine) -> dict[str, 
     facts: dict[str, Any] = vars(request) | {"cache": None, "model": _model_facts(request.model, machine)}
     if isinstance(request, Score):
         # These paths are new for each comparison.
-        facts |= {"file": None, "replace_cached": None}
+        facts |= {"file": None, "replace_cached": None, "next": None, "progress": None}
         if request.inputs.tensors_file:
             digest = hashlib.sha256(Path(request.inputs.tensors_file).read_bytes()).hexdigest()
             facts["inputs"] = replace(request.inputs, tensors_file=digest)
@@ -153,6 +153,7 @@ def _all_that_decides(request: Score | Tokenize, machine: Machine) -> dict[str, 
 
 def _model_facts(model: Model, machine: Machine) -> dict[str, Any]:
     return asdict(model) | {
+        "memory": None,
         "weights": model.weights and [_stamp(os.path.abspath(file)) for file in model.weights.origins],
         "model's files": machine.version_of(model.name, "config.json", model.revision),
         "adapter's files": model.adapter and machine.version_of(model.adapter, "adapter_config.json", None),

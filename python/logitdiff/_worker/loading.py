@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import transformers
 
 from .._errors import explaining, refusal
 from .._executor.mode import Mode
+from .._lengths import long_prompt
 from .._model_kinds import keeps_vectors, longest_sequence
 from .._protocol import Model, Outputs, Tokenize
-from .._transformers_version import check_can_load
 from .architecture import config_class_for, loader_for
 
 if TYPE_CHECKING:
@@ -23,9 +24,17 @@ _CHECK_THE_NAME = "Check the name or folder and the revision; log in for a gated
 _SCALES_OF_WEIGHTS = ("_scale_inv", "weight_scale", "_proj_scale")
 
 
+class Tensors(NamedTuple):
+    """A checkpoint's, as logitdiff has decoded them."""
+
+    by_name: dict[str, torch.Tensor]
+    has_own_head: bool
+    are_lazy: bool
+
+
 def tokenize(request: Tokenize) -> list[list[int]]:
     model = request.model
-    config = _config_of(model) if request.cut_to_context else None
+    config = config_of(model) if request.cut_to_context else None
     tokenizer = _from_pretrained(transformers.AutoTokenizer, model, "the tokenizer")
     if request.as_chat:
         if not tokenizer.chat_template:
@@ -36,33 +45,45 @@ def tokenize(request: Tokenize) -> list[list[int]]:
     if limit:
         # Some encoders keep their first positions for padding.
         limit = min(limit, tokenizer.model_max_length)
-    return [(tokenizer(prompt).input_ids if isinstance(prompt, str) else prompt)[:limit] for prompt in request.prompts]
+    ids = [(tokenizer(prompt).input_ids if isinstance(prompt, str) else prompt)[:limit] for prompt in request.prompts]
+    if request.adds_a_long_one and (long_one := long_prompt(config, ids)):
+        ids.append(long_one)
+    return ids
 
 
-def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -> Any:
+def device_for(model: Model, mode: Mode) -> str:
     import torch
 
-    check_can_load()
     device = model.device or ("cuda" if torch.cuda.is_available() else "cpu")
     if mode.name == "cuda-graph" and not (device.startswith("cuda") and torch.cuda.is_available()):
         raise refusal("the mode cuda-graph needs an NVIDIA GPU", "Use mode=padded for the same padding without one.")
-    folder = model.weights.folder if model.weights else None
-    config = _config_of(model, folder)
+    return device
+
+
+def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs, tensors: Tensors | None = None) -> Any:
+    """With `tensors`, those are loaded in place of the model's files. Lazy ones stay where they are."""
+    import torch
+
+    device, config = device_for(model, mode), config_of(model)
+    is_lazy = tensors is not None and tensors.are_lazy
     options = {
         "dtype": dtype,
         "attn_implementation": mode.attention,
-        "device_map": "auto" if device == "auto" else None,
+        "device_map": "auto" if device == "auto" and not is_lazy else None,
         "output_loading_info": True,
     }
-    # The kernel that runs all experts at once has no fp64.
-    if dtype == torch.float64 and hasattr(transformers.PreTrainedModel, "set_experts_implementation"):
+    # The kernel that runs all experts at once has no fp64, and needs them all in memory.
+    if (is_lazy or dtype == torch.float64) and hasattr(transformers.PreTrainedModel, "set_experts_implementation"):
         options["experts_implementation"] = "eager"
-    is_dequantised = dtype in (torch.float32, torch.float64) and _ask_to_dequantise(config)
-    if is_dequantised or config.model_type != type(config).model_type:
-        options["config"] = config
     with _no_progress_bars_in_a_log():
-        loader = loader_for(config, outputs, model.trust_remote_code)
-        loaded, loading = _from_pretrained(loader, model, "the model", folder, **options)
+        if tensors is None:
+            is_dequantised = dtype in (torch.float32, torch.float64) and _ask_to_dequantise(config)
+            if is_dequantised or config.model_type != type(config).model_type:
+                options["config"] = config
+            loader = loader_for(config, outputs, model.trust_remote_code)
+            loaded, loading = _from_pretrained(loader, model, "the model", **options)
+        else:
+            loaded, loading = _from_tensors(model, outputs, tensors, options)
     if missing := sorted(name for name in loading["missing_keys"] if _is_needed(name, outputs)):
         raise refusal(
             f"the checkpoint lacks {len(missing)} of the weights of {type(loaded).__name__}, such as {missing[0]}, "
@@ -77,16 +98,43 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs) -
     if model.adapter:
         with explaining(f"load the adapter {model.adapter}", "Check that it is a PEFT adapter for this model."):
             loaded.load_adapter(model.adapter)
-    if device != "auto":
+    if device != "auto" and not is_lazy:
         with explaining(f"move the model to {device}", "Choose another device, as in device=cpu."):
             loaded.to(device)
     return loaded.eval()
 
 
-def _config_of(model: Model, folder: str | None = None) -> Any:
+def config_of(model: Model) -> Any:
     with explaining("load the model", _CHECK_THE_NAME):
-        settings, _ = transformers.PretrainedConfig.get_config_dict(folder or model.name, revision=model.revision)
-    return _from_pretrained(config_class_for(settings, model.trust_remote_code), model, "the model", folder)
+        settings, _ = transformers.PretrainedConfig.get_config_dict(model.name, revision=model.revision)
+    return _from_pretrained(config_class_for(settings, model.trust_remote_code), model, "the model")
+
+
+def without_weights(model: Model, config: Any, outputs: Outputs) -> Any:
+    """The model as it would be if it were not quantised, built of tensors that take no memory."""
+    import torch
+
+    loader, config = loader_for(config, outputs, model.trust_remote_code), copy.deepcopy(config)
+    for own in (config, config.get_text_config()):
+        vars(own).pop("quantization_config", None)
+    with explaining("build the model", _CHECK_THE_NAME), torch.device("meta"):
+        if hasattr(loader, "from_config"):
+            return loader.from_config(config, trust_remote_code=model.trust_remote_code)
+        return loader._from_config(config)
+
+
+def _from_tensors(model: Model, outputs: Outputs, tensors: Tensors, options: dict[str, Any]) -> Any:
+    original = config_of(model)
+    empty = without_weights(model, original, outputs)
+    config = empty.config
+    if tensors.has_own_head:
+        config.tie_word_embeddings = config.get_text_config().tie_word_embeddings = False
+    with explaining("load the model", "Check that its files are those of its config.json."):
+        loaded, loading = type(empty).from_pretrained(None, config=config, state_dict=tensors.by_name, **options)
+    if not model.weights and hasattr(original, "quantization_config"):
+        # A recording says what its weights were quantised to.
+        loaded.config.quantization_config = original.quantization_config
+    return loaded, loading
 
 
 def _ask_to_dequantise(config: Any) -> bool:
@@ -98,11 +146,10 @@ def _ask_to_dequantise(config: Any) -> bool:
     return True
 
 
-def _from_pretrained(loader: Any, model: Model, what: str, folder: str | None = None, **options: Any) -> Any:
+def _from_pretrained(loader: Any, model: Model, what: str, **options: Any) -> Any:
     with explaining(f"load {what}", _CHECK_THE_NAME):
-        name = folder or model.name
         return loader.from_pretrained(
-            name, revision=model.revision, trust_remote_code=model.trust_remote_code, **options
+            model.name, revision=model.revision, trust_remote_code=model.trust_remote_code, **options
         )
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import torch
 
 from .._errors import refusal
-from .._executor.activations import Activations
-from .._executor.executor import Executor, dtype_of
+from .._executor.executor import Executor
 from .._executor.mode import EAGER, Mode
 from .._model_kinds import keeps_vectors, predicts_next_tokens
 from .._protocol import Model, Outputs, Score
+from .._streaming.memory import Allowance
 from .._transformers_version import check_can_search
 from .cache import files_in
 
@@ -30,16 +30,17 @@ class _Loaded:
 
 
 class Models:
-    def __init__(self, live_modules: Sequence[Any]) -> None:
-        self._live_modules = live_modules
+    def __init__(self, live_modules: Sequence[Any], is_own_process: bool) -> None:
+        self._live_modules, self._is_own_process = live_modules, is_own_process
         self._loaded: _Loaded | None = None
 
     def for_scoring(self, request: Score) -> Executor:
         mode = Mode.parse(request.arithmetic.mode)
-        return self._executor(request.model, request.arithmetic.precision, mode, request.outputs)
+        longest = max(map(len, request.inputs.tokens), default=1)
+        return self._executor(request.model, request.arithmetic.precision, mode, request.outputs, longest)
 
-    def for_searching(self, model: Model) -> Executor:
-        executor = self._executor(model, "fp32", EAGER, Outputs(scores="logits"))
+    def for_searching(self, model: Model, longest: int) -> Executor:
+        executor = self._executor(model, "fp32", EAGER, Outputs(scores="logits"), longest)
         if executor.is_transformers:
             check_can_search()
         if executor.is_transformers and not predicts_next_tokens(executor.model):
@@ -49,19 +50,19 @@ class Models:
             )
         return executor
 
-    def _executor(self, model: Model, precision: str, mode: Mode, outputs: Outputs) -> Executor:
+    def _executor(self, model: Model, precision: str, mode: Mode, outputs: Outputs, longest: int) -> Executor:
         if model.live_index is not None:
             return Executor(self._live_modules[model.live_index])
-        activations = Activations(model.weights.folder) if model.weights else None
-        dtype, identity = dtype_of(precision, activations), _identity(model, outputs)
-        if self._loaded and self._loaded.identity == identity and _adapt(self._loaded, model, dtype, mode):
+        identity = _identity(model, outputs)
+        if self._loaded and self._loaded.identity == identity and _adapt(self._loaded, model, precision, mode):
             executor = self._loaded.executor
         else:
             self._unload()
             # A plain live module needs no transformers, so that is imported only here.
-            from .loading import load_model
+            from .fitting import executor_for
 
-            executor = Executor(load_model(model, dtype, mode, outputs), dtype, activations)
+            allowance = Allowance(model.memory, self._is_own_process)
+            executor, dtype = executor_for(model, precision, mode, outputs, longest, allowance)
             self._loaded = _Loaded(executor, identity, dtype, mode.attention)
         if mode.name == "compiled":
             # Its blocks stay compiled, so it cannot serve another mode.
@@ -81,12 +82,13 @@ def _identity(model: Model, outputs: Outputs) -> tuple[object, ...]:
     return model, files, keeps_vectors(outputs)
 
 
-def _adapt(loaded: _Loaded, model: Model, dtype: torch.dtype, mode: Mode) -> bool:
+def _adapt(loaded: _Loaded, model: Model, precision: str, mode: Mode) -> bool:
     """Makes the loaded model what loading it for this request would have, or returns False."""
     executor = loaded.executor
     if mode.attention not in (None, loaded.attention) and not executor.can_attend_by(mode.attention or ""):
         return False
-    if loaded.dtype == dtype:
+    dtype = executor.dtype_of(precision)
+    if loaded.dtype == dtype or executor.is_streamed:
         return True
     is_plain = not (
         model.adapter or model.device == "auto" or getattr(executor.model.config, "quantization_config", None)

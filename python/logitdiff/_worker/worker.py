@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native, _pictures
 from .._errors import Declined, InputError, explaining, refusal
-from .._executor.mode import AS_GIVEN
 from .._protocol import (
     Decode,
     Draw,
@@ -31,7 +30,7 @@ from .._protocol import (
     Tokenize,
     Tokenized,
 )
-from . import hub, templates, tokenizing
+from . import hub, scoring, templates, tokenizing
 from .cache import Entry, Machine
 from .requests import Request, check, parse
 
@@ -45,7 +44,14 @@ _COME_WITH_TRANSFORMERS = ("torch", "transformers", "huggingface_hub", "numpy", 
 class Worker:
     """`live_modules` are the modules that requests name by their place, and `own_mistakes` a user's own mistakes."""
 
-    def __init__(self, live_modules: Sequence[Any] = (), own_mistakes: Sequence[KnownMistake] = ()) -> None:
+    def __init__(
+        self,
+        live_modules: Sequence[Any] = (),
+        own_mistakes: Sequence[KnownMistake] = (),
+        *,
+        is_own_process: bool = False,
+    ) -> None:
+        self._is_own_process = is_own_process
         self._live_modules, self._own_mistakes = live_modules, own_mistakes
         self._machine = Machine()
 
@@ -92,7 +98,7 @@ class Worker:
     def _models(self) -> Models:
         from .models import Models
 
-        return Models(self._live_modules)
+        return Models(self._live_modules, self._is_own_process)
 
     def _tokenize(self, request: Tokenize) -> Tokenized:
         entry = Entry.of(request, self._machine)
@@ -114,35 +120,8 @@ class Worker:
 
     def _score(self, request: Score) -> Recorded:
         check(request)
-        entry = Entry.of(request, self._machine)
-        if entry and not request.replace_cached:
-            if entry.restore_run(request.file):
-                return Recorded(from_cache=True)
-            if reason := entry.read_fact("declined"):
-                raise Declined(reason)
-        # A model that has changed meanwhile gives another entry, under which this result must not be kept.
-        try:
-            self._record(request)
-        except Declined as declined:
-            if entry and entry == Entry.of(request, self._machine):
-                entry.store_fact("declined", str(declined))
-            raise
-        if entry and entry == Entry.of(request, self._machine):
-            entry.store_run(request.file)
-        return Recorded(from_cache=False)
-
-    def _record(self, request: Score) -> None:
-        from .._writing import replacing
-
-        # The file is opened first, so that a wrong path shows before a model has been downloaded.
-        with replacing(request.file) as file:
-            executor = self._models.for_scoring(request)
-            from .._executor.borrowing import borrowed
-            from .._record.recorder import record
-
-            is_cast_by_us = request.model.live_index is not None and request.arithmetic.precision != AS_GIVEN
-            with borrowed(executor.model) if is_cast_by_us else nullcontext():
-                record(executor, request, file, hub.cached_commit(request.model))
+        # `_models` imports torch, which a run from the cache does not need.
+        return scoring.score(request, self._machine, lambda own: self._models.for_scoring(own))
 
     def _search(self, request: Search, candidate: _native.Run | None) -> Searched:
         from .._diagnose.session import search
@@ -153,7 +132,7 @@ class Worker:
             if comparison.candidate_file is None:
                 raise refusal("the candidate has no file for another process to read", "Save it, and give its path.")
             candidate = _native.Run.open(comparison.candidate_file).named(comparison.candidate_name)
-        executor = self._models.for_searching(request.model)
+        executor = self._models.for_searching(request.model, max(map(len, candidate.tokens())))
         with (
             explaining("replay mistakes in the model", "Run `logitdiff compare` for the verdict without a search."),
             # A user's own mistake may hold one of the module's tensors, and would have no effect on its stand-in.

@@ -62,7 +62,8 @@ pub struct TensorWriter {
 struct Growing {
     element: Element,
     shape: Vec<usize>,
-    unwritten: Range<u64>,
+    place: Range<u64>,
+    written_bytes: u64,
 }
 
 impl TensorWriter {
@@ -80,23 +81,38 @@ impl TensorWriter {
 
     /// Adds the next elements of the tensor `name`, which will have `whole_shape`.
     pub fn append(&mut self, file: &mut AtomicFile, name: &str, piece: &Tensor, whole_shape: &[usize]) -> Result<()> {
+        let written_bytes = self.tensors.get(name).map_or(0, |tensor| tensor.written_bytes);
+        self.put(file, name, piece, whole_shape, written_bytes)
+    }
+
+    /// Like `append`, for pieces that come in any order. This one starts `offset` bytes into the tensor.
+    pub fn put(
+        &mut self,
+        file: &mut AtomicFile,
+        name: &str,
+        piece: &Tensor,
+        whole_shape: &[usize],
+        offset: u64,
+    ) -> Result<()> {
         let element = piece.element();
         let tensor = self.tensors.entry(name.to_owned()).or_insert_with(|| Growing {
             element,
             shape: whole_shape.to_vec(),
-            unwritten: self.header.add(name, element, whole_shape),
+            place: self.header.add(name, element, whole_shape),
+            written_bytes: 0,
         });
-        let end = tensor.unwritten.start + (piece.count() * element.size()) as u64;
-        if tensor.element != element || tensor.shape != whole_shape || end > tensor.unwritten.end {
+        let (start, length) = (tensor.place.start + offset, (piece.count() * element.size()) as u64);
+        if tensor.element != element || tensor.shape != whole_shape || start + length > tensor.place.end {
             return Err(uneven(name, file));
         }
-        file.seek(self.header_room + tensor.unwritten.start)?;
-        tensor.unwritten.start = end;
+        file.seek(self.header_room + start)?;
+        tensor.written_bytes += length;
         piece.for_each_piece(&mut |bytes| file.append(bytes))
     }
 
     pub fn finish(&self, file: &mut AtomicFile) -> Result<()> {
-        let unfinished = self.tensors.iter().filter(|(_, tensor)| !tensor.unwritten.is_empty());
+        let is_whole = |tensor: &Growing| tensor.place.start + tensor.written_bytes == tensor.place.end;
+        let unfinished = self.tensors.iter().filter(|(_, tensor)| !is_whole(tensor));
         if let Some(name) = unfinished.map(|(name, _)| name).min() {
             return Err(uneven(name, file));
         }

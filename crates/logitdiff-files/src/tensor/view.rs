@@ -203,6 +203,20 @@ impl Tensor {
         take(&bytes)
     }
 
+    /// Fills `bytes` with what `for_each_piece` gives.
+    pub fn read_into(&self, mut bytes: &mut [u8]) -> Result<()> {
+        if self.is_packed() && !self.big_endian {
+            return self.source.read_at(self.offset, bytes);
+        }
+        self.for_each_piece(&mut |piece| {
+            let next = bytes
+                .split_off_mut(..piece.len())
+                .expect("there is room for every element");
+            next.copy_from_slice(piece);
+            Ok(())
+        })
+    }
+
     /// Every element in row-major order. This is for small tensors, such as token ids.
     pub fn values(&self) -> Result<Vec<f64>> {
         if let Element::Unreadable(name) = self.element {

@@ -74,7 +74,7 @@ impl<'a> AroundTheModel<'a> {
     pub fn has_pictures_to_try(&self, settings: &Settings) -> bool {
         self.setup.reads_pictures
             && self.plan.purpose == Purpose::Verdict
-            && matches!(settings.prompts, Prompts::BuiltIn)
+            && matches!(settings.prompts, Prompts::BuiltIn | Prompts::WithALongOne)
     }
 
     /// Returns the report on pictures unless they pass. Otherwise it only adds to the `notes` of the run on text.

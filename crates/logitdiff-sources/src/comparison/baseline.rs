@@ -4,7 +4,7 @@ use logitdiff_core::internal::baseline_precision;
 use logitdiff_core::{Precision, Result, Run};
 use logitdiff_files::{Flag, Spelling};
 
-use crate::scorer::{Answer, Request, RunOptions, Scorer};
+use crate::scorer::{Answer, Request, RunOptions, Scored, Scorer};
 
 /// Other ways to compute the same thing, by how little they ask of a model.
 const MODES: [&str; 4] = ["sdpa", "eager", "chunked", "padded"];
@@ -26,15 +26,34 @@ pub fn can_compute_in(precision: Precision, has_checkpoint: bool) -> bool {
     }
 }
 
+/// How the baseline will probably be run, as far as that can be told before there is a reference.
+pub fn likely_options(
+    of_reference: &RunOptions,
+    candidate: Option<&Run>,
+    stated: Option<Precision>,
+) -> Option<RunOptions> {
+    // Held against itself, a run shows all that its own file says of its precision.
+    let precision = stated.or_else(|| baseline_precision(candidate?, candidate?).ok()?)?;
+    let candidate_mode = candidate.and_then(|run| run.provenance.get("mode"));
+    can_compute_in(precision, of_reference.weights.is_some())
+        .then(|| options(of_reference, precision, candidate_mode.map(|mode| without_size(mode))))
+}
+
+/// A run that the model has made together with the reference.
+pub struct Prepared {
+    pub options: RunOptions,
+    pub scored: Scored,
+}
+
 /// Returns the baseline, if the model can give one, and a note that says what it is or why there is none.
 pub fn record(
     model: &dyn Scorer,
     of_reference: &Request,
     precision: Option<Precision>,
-    reference: &Run,
-    candidate: &Run,
+    [reference, candidate]: [&Run; 2],
+    prepared: Option<Prepared>,
     spelling: Spelling,
-) -> Result<(Option<Run>, String)> {
+) -> Result<(Option<Scored>, String)> {
     let Some(precision) = precision else {
         return Ok(none_since("nothing says what precision it should have"));
     };
@@ -50,24 +69,28 @@ pub fn record(
         options: &options,
         ..*of_reference
     };
-    let run = match model.score(&request)? {
-        Answer::Given(scored) => scored.run,
+    let answer = match prepared.filter(|prepared| prepared.options == options) {
+        Some(prepared) => Answer::Given(prepared.scored),
+        None => model.score(&request)?,
+    };
+    let scored = match answer {
+        Answer::Given(scored) => scored,
         Answer::Declined(reason) => return Ok(none_since(&reason)),
     };
     let how = match precision {
         Precision::Int8 | Precision::Fp8 => "with its activations rounded to",
         _ => "in",
     };
-    let mode = run.provenance.get("mode").map_or("eager", String::as_str);
+    let mode = scored.run.provenance.get("mode").map_or("eager", String::as_str);
     let note = format!(
         "The baseline is this model {how} {}, in the execution mode {mode}; {} gives another.",
         options.precision(),
         Flag::named("baseline").spelled(spelling)
     );
-    Ok((Some(run), note))
+    Ok((Some(scored), note))
 }
 
-fn none_since(reason: &str) -> (Option<Run>, String) {
+fn none_since(reason: &str) -> (Option<Scored>, String) {
     (None, format!("Recorded no baseline, since {reason}."))
 }
 

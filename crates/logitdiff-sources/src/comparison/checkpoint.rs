@@ -1,26 +1,22 @@
-//! The candidate's checkpoint in a comparison: it is checked, and decoded so that the reference's code can run on it.
+//! The candidate's checkpoint in a comparison: it is checked, and then the reference's code runs on it.
 
 use std::path::{Path, PathBuf};
 
 use logitdiff_core::internal::{CheckpointReport, Control};
 use logitdiff_core::{Error, Options, Precision, Result, Run, compare};
-use logitdiff_files::temporary::Temporary;
 use logitdiff_files::{Flag, message};
 use logitdiff_weights::{check_weights, files_of};
 
 use crate::scorer::{Request, RunOptions, Scorer, Weights};
-use crate::scratch::scratch_folder;
 use crate::source::{Context, Source, refuse_missing_prefix};
 
 pub struct Checkpoint {
     report: CheckpointReport,
-    origins: Vec<PathBuf>,
-    /// Its values in fp32, as a model that transformers can load.
-    decoded: Temporary,
+    weights: Weights,
 }
 
 impl Checkpoint {
-    pub fn decode(path: &Path, reference: &Source, context: &Context) -> Result<Self> {
+    pub fn check(path: &Path, reference: &Source, context: &Context) -> Result<Self> {
         let Some(model) = reference.model() else {
             let cause = message!(
                 "{} runs the reference's code on other weights, so the reference must be a model",
@@ -39,20 +35,19 @@ impl Checkpoint {
             (&copy, &path.display().to_string()),
             control,
         )?;
-        let decoded = scratch_folder()?;
-        checked.export(decoded.path())?;
+        checked.can_be_run?;
         Ok(Self {
             report: checked.report.in_brief(),
-            origins: files_of(&copy),
-            decoded,
+            weights: Weights {
+                origins: files_of(&copy),
+                path: copy,
+                original,
+            },
         })
     }
 
     pub fn weights(&self) -> Weights {
-        Weights {
-            folder: self.decoded.path().to_owned(),
-            origins: self.origins.clone(),
-        }
+        self.weights.clone()
     }
 
     /// The cost is how far `on_checkpoint`, the answer to `request`, lies from the same run on the model's own weights.

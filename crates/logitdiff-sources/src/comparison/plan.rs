@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use logitdiff_core::{Error, Result};
-use logitdiff_files::{Flag, message};
+use logitdiff_files::message;
 
 use super::checkpoint::Checkpoint;
 use super::settings::Settings;
 use crate::outputs::layers_held_by;
-use crate::prompts::{Prompts, Sequences};
+use crate::prompts::{Prompts, Sequences, needs_a_model};
 use crate::scorer::{RunOptions, Scorer, Weights};
 use crate::source::Source;
 
@@ -51,7 +51,7 @@ impl Plan {
     pub fn new(sources: Vec<Source>, purpose: Purpose, settings: &Settings) -> Result<Self> {
         let tokens = choose_tokens(&sources, &settings.prompts)?;
         let checkpoint = match &settings.checkpoint {
-            Some(path) => Some(Checkpoint::decode(path, &sources[REFERENCE], &settings.context)?),
+            Some(path) => Some(Checkpoint::check(path, &sources[REFERENCE], &settings.context)?),
             None => None,
         };
         let layers = shared_layers(&sources);
@@ -99,27 +99,34 @@ impl Plan {
 
 fn choose_tokens(sources: &[Source], prompts: &Prompts) -> Result<Tokens> {
     if sources.iter().all(|source| source.run().is_some()) {
-        return match prompts {
-            Prompts::File(_) => Err(Error::usage(
-                message!(
-                    "{} has nothing to run, since every side is a file",
-                    Flag::named("prompts")
-                ),
+        return match prompts.flag() {
+            Some(flag) => Err(Error::usage(
+                message!("{} has nothing to run, since every side is a file", flag),
                 "Leave it out.",
             )),
-            _ => Ok(Tokens::NotNeeded),
+            None => Ok(Tokens::NotNeeded),
         };
     }
+    let abilities = || {
+        sources
+            .iter()
+            .filter_map(Source::scorer)
+            .map(|scorer| scorer.abilities())
+    };
+    if matches!(prompts, Prompts::WithALongOne) && abilities().all(|own| own.tokenizer.is_none()) {
+        return Err(needs_a_model());
+    }
+    let read_prompts = || prompts.read_or(abilities().find_map(|own| own.prompts));
     let by_priority: Vec<usize> = [CANDIDATE, REFERENCE]
         .into_iter()
         .chain(CANDIDATE + 1..sources.len())
         .collect();
     let mut lack_of_tokens = None;
     for run in by_priority.iter().filter_map(|&side| sources[side].run()) {
-        match (Sequences::of_run(run), prompts) {
-            (Ok(_), Prompts::File(_)) => {
+        match (Sequences::of_run(run), prompts.flag()) {
+            (Ok(_), Some(flag)) => {
                 let cause = "it holds its own tokens, and they are the ones that the other side must score";
-                return Err(Error::usage(cause, message!("Leave out {}.", Flag::named("prompts"))).in_file(&run.name));
+                return Err(Error::usage(cause, message!("Leave out {}.", flag)).in_file(&run.name));
             }
             (Ok(sequences), _) => return Ok(Tokens::OfARun(sequences)),
             (Err(error), _) => lack_of_tokens = lack_of_tokens.or(Some(error)),
@@ -127,7 +134,7 @@ fn choose_tokens(sources: &[Source], prompts: &Prompts) -> Result<Tokens> {
     }
     match (lack_of_tokens, prompts) {
         (Some(error), Prompts::BuiltIn) => Err(error),
-        (Some(_), _) => Ok(Tokens::OfPrompts(prompts.read()?)),
+        (Some(_), _) => Ok(Tokens::OfPrompts(read_prompts()?)),
         (None, _) => {
             let generates = |&side: &usize| {
                 sources[side]
@@ -137,7 +144,7 @@ fn choose_tokens(sources: &[Source], prompts: &Prompts) -> Result<Tokens> {
             let side = by_priority.into_iter().find(generates).unwrap_or(CANDIDATE);
             Ok(Tokens::OfFirstRun {
                 side,
-                prompts: prompts.read()?,
+                prompts: read_prompts()?,
             })
         }
     }

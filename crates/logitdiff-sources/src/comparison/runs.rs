@@ -5,12 +5,12 @@ use std::path::Path;
 use logitdiff_core::internal::CheckpointReport;
 use logitdiff_core::{Options, Precision, Result, Run};
 
-use super::baseline;
+use super::baseline::{self, Prepared};
 use super::plan::{CANDIDATE, Plan, Purpose, REFERENCE, Tokens};
 use super::settings::Settings;
 use crate::outputs::Outputs;
 use crate::prompts::Sequences;
-use crate::scorer::{Request, Scored, Scorer, tokenized};
+use crate::scorer::{Request, RunOptions, Scored, Scorer, tokenized};
 use crate::scratch::RunFile;
 use crate::servers;
 use crate::source::Source;
@@ -23,12 +23,15 @@ pub struct Runs {
     pub(crate) baseline_precision: Option<Precision>,
     /// The file that a scorer has recorded the candidate into.
     recorded_candidate: Option<RunFile>,
+    /// For a search, those of the reference and of the baseline that it recorded.
+    pub(crate) trusted_files: Vec<RunFile>,
+    prepared_baseline: Option<Prepared>,
     pub(crate) checkpoint: Option<CheckpointReport>,
 }
 
 impl Runs {
     pub(crate) fn get(plan: &Plan, settings: &Settings) -> Result<Self> {
-        let mut made = Made::new(plan);
+        let mut made = Made::new(plan, settings.options.precision);
         let sequences = match &plan.tokens {
             Tokens::NotNeeded => return made.into_runs(),
             Tokens::OfARun(sequences) => sequences.clone(),
@@ -58,7 +61,7 @@ impl Runs {
 
     /// For a candidate that the plan does not know of. The plan's reference must be a model.
     pub(crate) fn against_the_model(candidate: Run, outputs: &Outputs, plan: &Plan, options: &Options) -> Result<Self> {
-        let (mut made, sequences) = (Made::new(plan), Sequences::of_run(&candidate)?);
+        let (mut made, sequences) = (Made::new(plan, options.precision), Sequences::of_run(&candidate)?);
         made.runs = vec![None, Some(candidate)];
         made.run_if_missing(REFERENCE, &sequences, outputs)?;
         let mut runs = made.into_runs()?;
@@ -79,15 +82,19 @@ impl Runs {
 
     fn add_baseline(&mut self, model: &dyn Scorer, of_reference: &Request, options: &Options) -> Result<()> {
         self.baseline_precision = baseline::precision(&self.reference, &self.candidate, options.precision)?;
-        let (run, note) = baseline::record(
+        let (scored, note) = baseline::record(
             model,
             of_reference,
             self.baseline_precision,
-            &self.reference,
-            &self.candidate,
+            [&self.reference, &self.candidate],
+            self.prepared_baseline.take(),
             options.spelling,
         )?;
-        self.baselines.extend(run);
+        if let Some(Scored { run, file }) = scored {
+            self.baselines.push(run);
+            self.trusted_files
+                .extend(file.filter(|_| !self.trusted_files.is_empty()));
+        }
         self.reference.notes.push(note);
         Ok(())
     }
@@ -96,17 +103,23 @@ impl Runs {
 /// The runs that are there so far, by side.
 struct Made<'a> {
     plan: &'a Plan,
+    stated_precision: Option<Precision>,
     runs: Vec<Option<Run>>,
     recorded_candidate: Option<RunFile>,
+    recorded_reference: Option<RunFile>,
+    prepared_baseline: Option<Prepared>,
 }
 
 impl<'a> Made<'a> {
-    fn new(plan: &'a Plan) -> Self {
+    fn new(plan: &'a Plan, stated_precision: Option<Precision>) -> Self {
         let runs = plan.sources.iter().map(|source| source.run().cloned()).collect();
         Self {
             plan,
+            stated_precision,
             runs,
             recorded_candidate: None,
+            recorded_reference: None,
+            prepared_baseline: None,
         }
     }
 
@@ -126,19 +139,32 @@ impl<'a> Made<'a> {
 
     fn run_if_missing(&mut self, side: usize, sequences: &Sequences, outputs: &Outputs) -> Result<&Run> {
         if let (None, Source::Scorer(scorer)) = (&self.runs[side], &self.plan.sources[side]) {
-            let answer = scorer.score(&request(self.plan, side, sequences, outputs))?;
+            let gives_the_baseline = side == REFERENCE && scorer.abilities().is_model && self.runs.len() == 2;
+            let next = gives_the_baseline.then(|| self.likely_baseline()).flatten();
+            let request = request(self.plan, side, sequences, outputs);
+            let (answer, prepared) = scorer.score_with_next(&request, next.as_ref())?;
+            if let (Some(options), Some(scored)) = (next, prepared) {
+                self.prepared_baseline = Some(Prepared { options, scored });
+            }
             let Scored { mut run, file } = answer.required(scorer.as_ref())?;
             let reference_is_fixed = self.plan.sources[REFERENCE].run().is_some();
             if scorer.abilities().generates && reference_is_fixed && !servers::is_bare(&run) {
                 let note = "The decode path was not checked, since a file cannot score new tokens; an hf: model can.";
                 run.notes.push(note.into());
             }
-            if side == CANDIDATE && self.plan.purpose == Purpose::Search {
-                self.recorded_candidate = file;
+            match (side, self.plan.purpose) {
+                (REFERENCE, Purpose::Search) => self.recorded_reference = file,
+                (CANDIDATE, Purpose::Search) => self.recorded_candidate = file,
+                _ => {}
             }
             self.runs[side] = Some(run);
         }
         Ok(self.runs[side].as_ref().expect("a side is a run or a scorer"))
+    }
+
+    fn likely_baseline(&self) -> Option<RunOptions> {
+        let (of_reference, candidate) = (&self.plan.options[REFERENCE], self.runs[CANDIDATE].as_ref());
+        baseline::likely_options(of_reference, candidate, self.stated_precision)
     }
 
     fn into_runs(self) -> Result<Runs> {
@@ -151,6 +177,8 @@ impl<'a> Made<'a> {
             baselines,
             baseline_precision: None,
             recorded_candidate: self.recorded_candidate,
+            trusted_files: Vec::from_iter(self.recorded_reference),
+            prepared_baseline: self.prepared_baseline,
             checkpoint: None,
         })
     }

@@ -1,9 +1,10 @@
 //! `compare`: understand the sides, plan, get the runs, and judge them.
 
 use logitdiff_core::internal::{Control, compare_with};
-use logitdiff_core::{Options, Report, Result};
+use logitdiff_core::{Options, Report, Result, Run};
 
 use crate::comparison::{AroundTheModel, Plan, Purpose, Runs, Settings};
+use crate::prompts::LONG_PROMPT;
 use crate::source::{Given, Source};
 use crate::tokenizer;
 
@@ -46,6 +47,7 @@ pub(super) fn compare_sources(sources: Vec<Source>, purpose: Purpose, settings: 
     };
 
     let around = AroundTheModel::glance(&plan, settings, &mut runs.candidate.notes)?;
+    note_unreached_lengths(&mut runs, &settings.options);
     let mut report = judge(&runs, &settings.options)?;
     if let Some(around) = around.filter(|around| around.has_pictures_to_try(settings) && report.verdict().passes()) {
         let of_pictures = around.compare_pictures(settings, &mut runs.candidate.notes, judge)?;
@@ -57,4 +59,16 @@ pub(super) fn compare_sources(sources: Vec<Source>, purpose: Purpose, settings: 
         report,
         vocabulary,
     })
+}
+
+/// A model records the lengths from which it works in another way, if its sequences stop short of them.
+fn note_unreached_lengths(runs: &mut Runs, options: &Options) {
+    let unreached = |run: &Run| run.provenance.get("unreached_lengths").cloned();
+    if let Some(lengths) = unreached(&runs.reference).or(unreached(&runs.candidate)) {
+        let note = format!(
+            "No sequence is longer than the model's {lengths}, so nothing past that was checked; {} makes one that is.",
+            LONG_PROMPT.spelled(options.spelling)
+        );
+        runs.reference.notes.push(note);
+    }
 }

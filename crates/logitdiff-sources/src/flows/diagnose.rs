@@ -41,6 +41,7 @@ fn search(model: &dyn Scorer, compared: &Compared, budget_seconds: f64, settings
     let request = SearchRequest {
         candidate: &runs.candidate,
         candidate_file: runs.candidate_file(plan),
+        trusted_files: &runs.trusted_files,
         report,
         options: &settings.options,
         precision: runs.baseline_precision.map(|precision| precision.to_string()),

@@ -9,8 +9,8 @@ use logitdiff_files::{Flag, message};
 
 use crate::inputs::{Input, protect_inputs};
 use crate::outputs::Outputs;
-use crate::prompts::{Prompts, Sequences};
-use crate::scorer::{Request, RunOptions, Scorer};
+use crate::prompts::{Prompts, Sequences, needs_a_model};
+use crate::scorer::{Request, RunOptions, Scorer, tokenized};
 use crate::source::{Context, Given, Source};
 
 /// What a model keeps when its output is named like JSON Lines: as much as a server gives.
@@ -21,7 +21,7 @@ pub struct Recording {
     pub output: PathBuf,
     /// The run whose tokens are scored.
     pub like: Option<Given>,
-    pub prompts: Option<PathBuf>,
+    pub prompts: Prompts,
     /// As [`recording_precision`] spells it.
     pub precision: Option<String>,
     pub layers: Option<String>,
@@ -43,16 +43,12 @@ impl Recording {
         } else {
             None
         };
-        let inputs = [&self.source].into_iter().chain(like_file).chain(&self.prompts);
+        let inputs = [&self.source].into_iter().chain(like_file).chain(self.prompts.file());
         let inputs: Vec<Input> = inputs.map(|path| Input::Source(path)).collect();
         protect_inputs(&[&self.output], &inputs)?;
-        if self.like.is_some() && self.prompts.is_some() {
+        if let (Some(_), Some(flag)) = (&self.like, self.prompts.flag()) {
             return Err(Error::usage(
-                message!(
-                    "{} and {} both say what to score",
-                    Flag::named("like"),
-                    Flag::named("prompts")
-                ),
+                message!("{} and {} both say what to score", Flag::named("like"), flag),
                 "Give only one of them.",
             ));
         }
@@ -74,7 +70,12 @@ impl Recording {
             Some(Given::Scorer(other)) => {
                 return Err(Error::usage("it holds no tokens to score", "Give a run.").in_file(other.name()));
             }
-            None => (Prompts::from_file(self.prompts.clone()).read()?, Outputs::default()),
+            None => (self.prompts.read_or(scorer.abilities().prompts)?, Outputs::default()),
+        };
+        let sequences = match sequences.lack_a_long_one() {
+            true if scorer.abilities().tokenizer.is_none() => return Err(needs_a_model()),
+            true => tokenized(&sequences, scorer)?,
+            false => sequences,
         };
         let request = Request {
             sequences: &sequences,
@@ -103,7 +104,8 @@ impl Recording {
     fn rewrite_as_lines(&self, run: Run) -> Result<Vec<String>> {
         self.refuse_options_of_models("a file")?;
         refuse_if(self.like.is_some(), "like", "a file")?;
-        refuse_if(self.prompts.is_some(), "prompts", "a file")?;
+        refuse_if(self.prompts.file().is_some(), "prompts", "a file")?;
+        refuse_if(matches!(self.prompts, Prompts::WithALongOne), "long-prompt", "a file")?;
         refuse_if(self.precision.is_some(), "precision", "a file")?;
         let mut file = AtomicFile::create(&self.output)?;
         for sequence in &run.sequences {

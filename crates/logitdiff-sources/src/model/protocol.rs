@@ -52,14 +52,18 @@ pub struct Model {
     pub adapter: Option<String>,
     pub trust_remote_code: bool,
     pub weights: Option<Weights>,
+    /// The most bytes that the command and the worker may hold together. By default it is what is free.
+    pub memory: Option<u64>,
 }
 
-/// A decoded checkpoint, which is loaded in place of the model's own weights.
+/// A checkpoint that is decoded in place of the model's own weights.
 #[derive(Clone, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Weights {
-    pub folder: String,
-    /// The files that it was decoded from.
+    pub path: String,
+    /// The folder of the model's own.
+    pub original: String,
+    /// All files that it consists of.
     pub origins: Vec<String>,
 }
 
@@ -70,6 +74,8 @@ pub struct Tokenize {
     pub model: Model,
     pub prompts: Vec<Prompt>,
     pub cut_to_context: bool,
+    /// Adds one that is made of the others, and passes each length at which the model changes its ways.
+    pub adds_a_long_one: bool,
     /// Takes each prompt as a user's message, and applies the chat template.
     pub as_chat: bool,
     pub cache: Option<Cache>,
@@ -96,6 +102,17 @@ pub struct Score {
     pub cache: Option<Cache>,
     /// Makes the run again even if the cache has it, because that entry has proved damaged.
     pub replace_cached: bool,
+    /// Where a streamed model keeps its finished blocks, so that it can go on after an interruption.
+    pub progress: Option<Cache>,
+    pub next: Option<NextRun>,
+}
+
+/// A run of the same inputs that will probably be wanted next. A streamed model makes it in the same reading.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct NextRun {
+    pub arithmetic: Arithmetic,
+    pub file: String,
 }
 
 /// What the model reads.
@@ -146,6 +163,8 @@ pub struct Outputs {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Recorded {
     pub from_cache: bool,
+    /// Whether the file of `next` was written too.
+    pub has_next: bool,
 }
 
 /// Asks for a model's weights and settings to be put into the Hugging Face cache. It needs no torch.
@@ -204,6 +223,8 @@ pub struct Comparison {
     pub candidate_name: String,
     /// A worker in the caller's own process is handed the run itself, which may have no file.
     pub candidate_file: Option<String>,
+    /// The files of the reference and its baseline, which save a streamed model a reading of its weights.
+    pub trusted_files: Vec<String>,
     /// The options of the comparison, as JSON.
     pub options: String,
     /// The precision of its baseline, unless nothing says what that should be.

@@ -14,7 +14,8 @@ use super::worker::{self, Worker, unreadable_answer};
 use crate::hub;
 use crate::prompts::Prompt;
 use crate::scorer::{
-    Abilities, Answer, Found, PromptForm, Request, RunOptions, Scored, Scorer, SearchRequest, Weights, tokenized,
+    Abilities, Answer, Found, PromptForm, Request, RunOptions, Scored, Scorer, SearchRequest, Weights, WithNext,
+    tokenized,
 };
 use crate::scratch::{RunFile, scratch_folder};
 
@@ -25,8 +26,14 @@ pub struct ModelScorer {
 
 impl ModelScorer {
     /// `source` is what follows `hf:`.
-    pub(crate) fn parse(source: &str, trust_remote_code: bool, worker: Arc<dyn Worker>) -> Result<Self> {
-        let spec = Spec::parse(source, trust_remote_code)?;
+    pub(crate) fn parse(
+        source: &str,
+        trust_remote_code: bool,
+        memory: Option<u64>,
+        worker: Arc<dyn Worker>,
+    ) -> Result<Self> {
+        let mut spec = Spec::parse(source, trust_remote_code)?;
+        spec.model.memory = memory;
         Ok(Self { spec, worker })
     }
 
@@ -47,7 +54,8 @@ impl ModelScorer {
         let mut model = self.spec.model.clone();
         if let Some(weights) = weights {
             model.weights = Some(protocol::Weights {
-                folder: unicode(&weights.folder)?,
+                path: unicode(&weights.path)?,
+                original: unicode(&weights.original)?,
                 origins: weights.origins.iter().map(|file| file.display().to_string()).collect(),
             });
         }
@@ -63,7 +71,13 @@ impl ModelScorer {
         }
     }
 
-    fn write_run(&self, request: &Request, output: &Path, replace_cached: bool) -> Result<Answer<Recorded>> {
+    fn write_run(
+        &self,
+        request: &Request,
+        output: &Path,
+        next: Option<protocol::NextRun>,
+        replace_cached: bool,
+    ) -> Result<Answer<Recorded>> {
         let Request { options, outputs, .. } = *request;
         let sequences = tokenized(request.sequences, self)?;
         let mut inputs = protocol::Inputs {
@@ -85,11 +99,7 @@ impl ModelScorer {
         let score = protocol::Score {
             model: self.model_with(options.weights.as_ref())?,
             inputs,
-            arithmetic: protocol::Arithmetic {
-                precision: options.precision().to_owned(),
-                mode: options.mode().to_owned(),
-                baseline_modes: options.baseline_modes.clone(),
-            },
+            arithmetic: arithmetic_of(options),
             outputs: protocol::Outputs {
                 scores: outputs.scores.clone(),
                 pooled: outputs.pooled.clone(),
@@ -101,25 +111,37 @@ impl ModelScorer {
             file: unicode(output)?,
             cache: if options.may_be_cached { self.cache()? } else { None },
             replace_cached,
+            progress: self.cache()?,
+            next,
         };
         self.ask(WorkerRequest::Score(score), None)
     }
 
-    fn write_and_open(&self, request: &Request, replace_cached: bool) -> Result<Answer<Scored>> {
-        let file = RunFile::temporary()?;
-        let from_cache = match self.write_run(request, file.path(), replace_cached)? {
-            Answer::Given(recorded) => recorded.from_cache,
-            Answer::Declined(reason) => return Ok(Answer::Declined(reason)),
+    fn write_and_open(&self, request: &Request, next: Option<&RunOptions>, replace_cached: bool) -> Result<WithNext> {
+        let (file, next_file) = (RunFile::temporary()?, RunFile::temporary()?);
+        let next_path = unicode(next_file.path())?;
+        let next_run = next.map(|options| protocol::NextRun {
+            arithmetic: arithmetic_of(options),
+            file: next_path,
+        });
+        let recorded = match self.write_run(request, file.path(), next_run, replace_cached)? {
+            Answer::Given(recorded) => recorded,
+            Answer::Declined(reason) => return Ok((Answer::Declined(reason), None)),
         };
-        let notes = if from_cache {
-            vec!["Taken from the cache.".to_owned()]
-        } else {
-            Vec::new()
+        let notes = Vec::from_iter(recorded.from_cache.then(|| "Taken from the cache.".to_owned()));
+        let scored = match Scored::open(file, self.spec.name_with(request.options), notes) {
+            Err(_) if recorded.from_cache && !replace_cached => return self.write_and_open(request, next, true),
+            opened => opened?,
         };
-        match Scored::open(file, self.spec.name_with(request.options), notes) {
-            Err(_) if from_cache && !replace_cached => self.write_and_open(request, true),
-            opened => opened.map(Answer::Given),
-        }
+        let open_next = |options| Scored::open(next_file, self.spec.name_with(options), Vec::new());
+        let next = next.filter(|_| recorded.has_next).map(open_next).transpose()?;
+        Ok((Answer::Given(scored), next))
+    }
+
+    /// A twin holds prompts that reach all of its features.
+    fn own_prompts(&self) -> Option<PathBuf> {
+        let folder = Path::new(&self.spec.model.name);
+        (!self.is_live() && folder.join("twin.json").is_file()).then(|| folder.join("prompts.json"))
     }
 
     /// The hub's own library fetches it, so that it is kept only once.
@@ -153,6 +175,7 @@ impl Scorer for ModelScorer {
             generates: false,
             is_model: true,
             tokenizer: self.spec.tokenizer.clone(),
+            prompts: self.own_prompts(),
         }
     }
 
@@ -161,11 +184,15 @@ impl Scorer for ModelScorer {
     }
 
     fn score(&self, request: &Request) -> Result<Answer<Scored>> {
-        self.write_and_open(request, false)
+        Ok(self.write_and_open(request, None, false)?.0)
+    }
+
+    fn score_with_next(&self, request: &Request, next: Option<&RunOptions>) -> Result<WithNext> {
+        self.write_and_open(request, next, false)
     }
 
     fn record(&self, request: &Request, output: &Path) -> Result<Answer<Vec<String>>> {
-        self.write_run(request, output, false)?.required(self)?;
+        self.write_run(request, output, None, false)?.required(self)?;
         Ok(Answer::Given(Vec::new()))
     }
 
@@ -177,7 +204,8 @@ impl Scorer for ModelScorer {
         let tokenize = protocol::Tokenize {
             model: self.spec.model.clone(),
             prompts: prompts.to_vec(),
-            cut_to_context: form == PromptForm::CutToContext,
+            cut_to_context: matches!(form, PromptForm::CutToContext | PromptForm::WithALongOne),
+            adds_a_long_one: form == PromptForm::WithALongOne,
             as_chat: form == PromptForm::Chat,
             cache: self.cache()?,
         };
@@ -212,6 +240,11 @@ impl Scorer for ModelScorer {
             comparison: protocol::Comparison {
                 candidate_name: request.candidate.name.clone(),
                 candidate_file: request.candidate_file.map(unicode).transpose()?,
+                trusted_files: request
+                    .trusted_files
+                    .iter()
+                    .map(|file| unicode(file.path()))
+                    .collect::<Result<_>>()?,
                 options: serde_json::json!(request.options).to_string(),
                 precision: request.precision.clone(),
                 report: request.report.to_json(),
@@ -232,6 +265,14 @@ impl Scorer for ModelScorer {
             replayed = Some(fs::read(path).map_err(unreadable)?);
         }
         Ok(Answer::Given(Found { diagnosis, replayed }))
+    }
+}
+
+fn arithmetic_of(options: &RunOptions) -> protocol::Arithmetic {
+    protocol::Arithmetic {
+        precision: options.precision().to_owned(),
+        mode: options.mode().to_owned(),
+        baseline_modes: options.baseline_modes.clone(),
     }
 }
 

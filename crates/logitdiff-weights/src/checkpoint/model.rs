@@ -28,6 +28,8 @@ pub struct Checkpoint {
     pub weights: Vec<Weight>,
     /// The tensors that cannot be decoded, each with the name of its format.
     pub unreadable: Vec<(String, String)>,
+    /// Masks, tables and the like. They are not compared, but a model may load them.
+    pub others: Vec<(String, Tensor)>,
     pub settings: Settings,
     /// Null where there is no config.json.
     pub config: Value,
@@ -56,6 +58,14 @@ impl Weight {
         }
     }
 
+    /// None where it must be decoded.
+    pub fn as_plain_numbers(&self) -> Option<&Tensor> {
+        match &self.stored {
+            Stored::Plain(tensor) if !matches!(tensor.element(), Element::Fp8 { .. }) => Some(tensor),
+            _ => None,
+        }
+    }
+
     /// The `index`-th matrix of this size among its values.
     pub fn matrix(&self, index: usize, rows: usize, columns: usize) -> Result<Matrix> {
         Matrix::new(&self.stored, index, rows, columns)
@@ -77,6 +87,7 @@ impl Checkpoint {
             name: name.to_owned(),
             weights: Vec::new(),
             unreadable: Vec::new(),
+            others: Vec::new(),
             settings: Settings::of_config(&contents.config),
             config: contents.config,
             is_from_mlx: contents.is_from_mlx,
@@ -100,8 +111,19 @@ impl Checkpoint {
         self.tokenizer.as_deref().map(count_text_tokens).transpose()
     }
 
-    fn add_tensors(&mut self, mut tensors: BTreeMap<String, Tensor>) {
-        tensors.retain(|name, _| is_weight(name));
+    /// For a checkpoint that is to be run.
+    pub fn refuse_unreadable(&self) -> Result<()> {
+        let Some((tensor, format)) = self.unreadable.first() else {
+            return Ok(());
+        };
+        let next_step = "Dequantise it with its own library, and give that model as the reference.";
+        Err(Error::new(format!("{tensor} cannot be read, as it is in {format}"), next_step).in_file(&self.name))
+    }
+
+    fn add_tensors(&mut self, tensors: BTreeMap<String, Tensor>) {
+        let (mut tensors, others): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            tensors.into_iter().partition(|(name, _)| is_weight(name));
+        self.others.extend(others);
         let places = [
             &self.config["quantization"],
             &self.config["quantization_config"],
@@ -187,8 +209,8 @@ impl Checkpoint {
         let axes = tensor.shape().len();
         let holds_values = match tensor.element() {
             // These are masks and counters.
-            Element::Bool => return,
-            Element::Int(_) | Element::Uint(_) if axes == 0 => return,
+            Element::Bool => return self.others.push((name, tensor)),
+            Element::Int(_) | Element::Uint(_) if axes == 0 => return self.others.push((name, tensor)),
             Element::Float(_) | Element::Fp8 { .. } | Element::Int(8) => true,
             // A list of integers is a table of some kind, but a matrix of them holds codes in some packing.
             Element::Int(2..) | Element::Uint(2..) => axes == 1,

@@ -42,7 +42,7 @@ impl Arguments {
         options.precision = self.precision;
         let settings = Settings {
             options,
-            prompts: self.sources.prompts(),
+            prompts: self.sources.prompts()?,
             checkpoint: self.checkpoint,
             tokenizer: None,
             context: self.sources.context(),

@@ -36,7 +36,7 @@ impl Arguments {
             source: self.source,
             output: self.output,
             like: self.like.map(Given::Named),
-            prompts: self.sources.prompts.clone(),
+            prompts: self.sources.prompts()?,
             precision: self.precision,
             layers: self.layers,
             mode: self.mode,

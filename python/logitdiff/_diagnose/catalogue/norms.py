@@ -108,12 +108,12 @@ def _weight_not_loaded(scope: Scope, norm: nn.Module) -> KnownMistake:
 def _reset_weight(norm: nn.Module, edits: ModelEdits) -> None:
     # Gemma's norms add one to their weight, so there a weight that was never loaded is zero.
     initial = 0 if "Gemma" in type(norm).__name__ else 1
-    edits.set_weight(norm.weight, torch.full_like(norm.weight.data, initial))
+    edits.change_weight(norm.weight, lambda weight: torch.full_like(weight, initial))
 
 
 def _add_to_weights(norms: list[nn.Module], offset: int, edits: ModelEdits) -> None:
     for norm in norms:
-        edits.set_weight(norm.weight, norm.weight.data + offset)
+        edits.change_weight(norm.weight, lambda weight: weight + offset)
 
 
 def _skip(norms: list[nn.Module], edits: ModelEdits) -> None:

@@ -81,7 +81,7 @@ def _change_frequencies(edits: ModelEdits, change: Change) -> None:
         in_use = rotary.forward.__self__
         for name, buffer in in_use.named_buffers():
             if name.endswith("inv_freq"):
-                edits.set_weight(buffer, change(buffer.data))
+                edits.change_weight(buffer, change)
 
 
 def _divide_frequencies(edits: ModelEdits, factor: float) -> None:

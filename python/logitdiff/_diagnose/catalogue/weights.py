@@ -50,7 +50,7 @@ def _mistake_in_role(
 
 def _change_weights(parameters: list[nn.Parameter], change: Change, edits: ModelEdits) -> None:
     for parameter in parameters:
-        edits.set_weight(parameter, change(parameter.data))
+        edits.change_weight(parameter, change)
 
 
 def transposed(scope: Scope) -> Entries:

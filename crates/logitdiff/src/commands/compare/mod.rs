@@ -59,7 +59,7 @@ impl Arguments {
         let exit_code = self.waiver.open()?;
         let settings = Settings {
             options: self.options(),
-            prompts: self.sources.prompts(),
+            prompts: self.sources.prompts()?,
             checkpoint: self.checkpoint.clone(),
             tokenizer: self.tokenizer.clone(),
             context: self.sources.context(),
@@ -89,20 +89,14 @@ impl Arguments {
         let mut words = vec!["logitdiff", "diagnose", reference, self.candidate.to_str()?];
         let precision = self.precision.map(|precision| precision.to_string());
         words.extend(precision.iter().flat_map(|precision| ["--precision", precision]));
-        words.extend(
-            self.sources
-                .prompts
-                .iter()
-                .filter_map(|path| path.to_str())
-                .flat_map(|path| ["--prompts", path]),
-        );
+        let of_sources = self.sources.words();
+        words.extend(of_sources.iter().map(String::as_str));
         words.extend(
             self.checkpoint
                 .iter()
                 .filter_map(|path| path.to_str())
                 .flat_map(|path| ["--checkpoint", path]),
         );
-        words.extend(self.sources.trust_remote_code.then_some("--trust-remote-code"));
         Some(printable(&shlex::try_join(words).ok()?))
     }
 
