@@ -96,7 +96,7 @@ def test_the_long_prompt_is_refused_where_a_run_brings_its_own_tokens(tiny_llama
 
 
 def test_a_custom_type_runs_as_the_class_that_it_names(tmp_path):
-    model, ids = tiny_model("llama"), torch.tensor(random_tokens(80))
+    model, ids = tiny_model("mixtral"), torch.tensor(random_tokens(80))
     model.save_pretrained(tmp_path)
     own_code = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
     config = json.loads((tmp_path / "config.json").read_text()) | {"model_type": "renamed", "auto_map": own_code}
@@ -104,4 +104,4 @@ def test_a_custom_type_runs_as_the_class_that_it_names(tmp_path):
     (tmp_path / "own.py").write_text("raise SystemExit('the code of the repository has run')")
     with torch.no_grad():
         report = logitdiff.compare(f"hf:{tmp_path}", model(ids).logits, input_ids=ids, precision="fp32")
-    assert report.passed and "transformers' own LlamaForCausalLM" in " ".join(fields_of(report)["notes"]), report
+    assert report.passed and "transformers' own MixtralForCausalLM" in " ".join(fields_of(report)["notes"]), report

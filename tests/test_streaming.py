@@ -94,7 +94,7 @@ def test_lanes_that_have_no_room_take_another_reading(saved, tmp_path, capfd):
     folder, of = saved("llama"), memory.Shares.of
 
     def room_for_two(sizes, *rest):
-        return memory.Shares(of(sizes, *rest).part, 2 * sizes.of_a_lane(48, WHOLE) + sizes.of_a_lane(0, WHOLE))
+        return memory.Shares(of(sizes, *rest).part, 2 * sizes.of_a_lane(48, WHOLE))
 
     with streamed(WHOLE) as reads, patch.object(memory.Shares, "of", room_for_two):
         run = recorded(f"hf:{folder}", [*tokens(), *tokens()], tmp_path / "streamed")

@@ -1,6 +1,6 @@
 """Keeps matrix products in 16 bits quick on a CPU that has no instructions for them.
 
-There, torch takes 7 to 50 times as long for such a product as for one in fp32. Multiplying in fp32 and rounding the
+There, torch takes 3 to 50 times as long for such a product as for one in fp32. Multiplying in fp32 and rounding the
 result once is the same arithmetic, and is what a GPU does: only the order of the sum differs.
 """
 

@@ -61,7 +61,7 @@ class StreamedExecutor(Executor):
 
     def together(self, tasks: Sequence[Task[Result]], tokens: Sequence[int] = ()) -> list[Result]:
         stream = self._stream
-        sizes = [self.sizes.of_a_lane(length, self.part_bytes) for length in tokens or [0] * len(tasks)]
+        sizes = [self.sizes.of_a_lane(length, self.part_bytes) for length in tokens] or [0] * len(tasks)
         if stream.lanes.are_running:
             return stream.lanes.run(tasks, sizes)
         # Lanes do not end in the order that they began in, so none of them may be the one to change torch's settings.

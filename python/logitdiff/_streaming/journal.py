@@ -50,11 +50,11 @@ class Journal:
         def wrap(forward: Callable[..., Any]) -> Callable[..., Any]:
             def run_or_restore(*args: Any, **kwargs: Any) -> Any:
                 path = self._path_of(f"block-{label}-{next(numbers)}")
+                states.clear()
                 if (entry := _restored(path)) is not None:
                     for name, state in entry[1]:
                         emit(name, state)
                     return entry[0]
-                states.clear()
                 before = _contents([args, kwargs])
                 output = forward(*args, **kwargs)
                 # A block may leave something for later ones in an argument, such as its keys and values.

@@ -36,7 +36,7 @@ class Lane:
         self.has_ended = False
         # How often it has called the model, and the recipes that it has put in place of parameters' own.
         self.calls: int = parent.calls if parent else 0
-        self.recipes: dict[int, Any] = dict(parent.recipes) if parent else {}
+        self.recipes: dict[object, Any] = dict(parent.recipes) if parent else {}
         self.attributes: list[dict[str, Any]] = []
         self.torch_modes: list[Any] = []
 

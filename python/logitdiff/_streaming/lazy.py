@@ -30,6 +30,8 @@ _BYTES_OF_AN_EQUALITY_TEST = 16 << 20
 
 class LazyWeight(Tensor):  # type: ignore[misc]
     _own_recipe: Recipe
+    # What a lane files its own recipe for this weight under.
+    _key: object
     stream: Stream | None
     # The first is that of the embeddings, and the last that of a head that is tied to them.
     paths: Sequence[Path]
@@ -37,7 +39,7 @@ class LazyWeight(Tensor):  # type: ignore[misc]
     @classmethod
     def of(cls, recipe: Recipe, like: LazyWeight | None = None) -> LazyWeight:
         weight: LazyWeight = Tensor._make_subclass(cls, recipe.meta)
-        weight._own_recipe = recipe
+        weight._own_recipe, weight._key = recipe, object()
         weight.stream, weight.paths = (None, ()) if like is None else (like.stream, like.paths)
         return weight
 
@@ -45,7 +47,7 @@ class LazyWeight(Tensor):  # type: ignore[misc]
     def recipe(self) -> Recipe:
         if self.stream is None:
             return self._own_recipe
-        recipe: Recipe = self.stream.lanes.current.recipes.get(id(self), self._own_recipe)
+        recipe: Recipe = self.stream.lanes.current.recipes.get(self._key, self._own_recipe)
         return recipe
 
     def changed_by(self, change: Callable[[Tensor], Tensor]) -> LazyWeight:
@@ -100,7 +102,7 @@ class LazyWeight(Tensor):  # type: ignore[misc]
         if self.stream is None:
             self._own_recipe = recipe
         else:
-            self.stream.lanes.current.recipes[id(self)] = recipe
+            self.stream.lanes.current.recipes[self._key] = recipe
 
 
 def to_load(recipe: Recipe) -> Tensor:

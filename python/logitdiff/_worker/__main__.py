@@ -72,7 +72,8 @@ def _lines(busy: threading.Event) -> Iterator[bytes]:
 def _interrupt_once(_number: int, _frame: FrameType | None) -> None:
     """Raised as an exception, a request to end cleans up. One Ctrl-C comes twice: itself, and from the command."""
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+        # With SIG_IGN, Python would complain of a signal that has come already.
+        signal.signal(number, lambda *_: None)
     raise KeyboardInterrupt
 
 

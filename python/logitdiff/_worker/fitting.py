@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 
 import torch
@@ -48,6 +49,9 @@ def executor_for(
     # What cannot fit is refused before anything is downloaded.
     Shares.of(sizes, longest, allowance, place)
     checkpoint = checkpoint or Decoded(model.name if Path(model.name).is_dir() else hub.fetch(model), None)
+    # transformers would make room for whatever is missing, and fill it at random.
+    if 4 * (missing := sizes.weights - sum(math.prod(shape) for _, _, shape in checkpoint.tensors())) > allowance.room:
+        raise refusal(f"the checkpoint lacks {missing:,} of the model's weights", "Give a whole checkpoint.")
     lazy = {name: to_load(recipe) for name, recipe in stored_in(checkpoint).items()}
     tensors = loading.Tensors(lazy, checkpoint.has_own_head(), are_lazy=True)
     try:
@@ -66,7 +70,7 @@ def _sizes_of(model: Model, config: object, outputs: Outputs) -> Sizes | None:
     if key not in _KNOWN_SIZES:
         try:
             _KNOWN_SIZES[key] = Sizes.of(loading.without_weights(model, config, outputs))
-        except InputError:
+        except Exception:
             return None
     return _KNOWN_SIZES[key]
 

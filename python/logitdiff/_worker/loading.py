@@ -78,7 +78,7 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs, t
     with _no_progress_bars_in_a_log():
         if tensors is None:
             is_dequantised = dtype in (torch.float32, torch.float64) and _ask_to_dequantise(config)
-            if is_dequantised or config.model_type != type(config).model_type:
+            if is_dequantised or (hasattr(config, "auto_map") and not model.trust_remote_code):
                 options["config"] = config
             loader = loader_for(config, outputs, model.trust_remote_code)
             loaded, loading = _from_pretrained(loader, model, "the model", **options)
@@ -107,7 +107,11 @@ def load_model(model: Model, dtype: torch.dtype, mode: Mode, outputs: Outputs, t
 def config_of(model: Model) -> Any:
     with explaining("load the model", _CHECK_THE_NAME):
         settings, _ = transformers.PretrainedConfig.get_config_dict(model.name, revision=model.revision)
-    return _from_pretrained(config_class_for(settings, model.trust_remote_code), model, "the model")
+        kind = config_class_for(settings, model.trust_remote_code)
+        if kind is not transformers.AutoConfig:
+            # transformers looks up how to stack and rename a checkpoint's tensors by this type.
+            return kind.from_dict(settings | {"model_type": kind.model_type})
+    return _from_pretrained(kind, model, "the model")
 
 
 def without_weights(model: Model, config: Any, outputs: Outputs) -> Any:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from .._errors import Declined, refusal
 from .._executor.mode import AS_GIVEN
+from .._model_kinds import keeps_vectors
 from .._native import AtomicFile
 from .._protocol import Recorded, Score
 from . import hub
@@ -101,7 +102,9 @@ def _refuse_a_small_disk(executor: StreamedExecutor, requests: list[Score]) -> N
     from .._streaming.memory import size_in_words
 
     first = requests[0]
-    values = sum(map(len, first.inputs.tokens)) * executor.sizes.vocabulary if first.outputs.top_k is None else 0
+    if first.outputs.top_k is not None or keeps_vectors(first.outputs):
+        return
+    values = sum(map(len, first.inputs.tokens)) * executor.sizes.vocabulary
     needed = sum(values * executor.dtype_of(own.arithmetic.precision).itemsize for own in requests)
     folder = Path(first.file).absolute().parent
     if needed > (free := shutil.disk_usage(folder).free):
