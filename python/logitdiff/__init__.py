@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ._runs import inspect as inspect
     from ._runs import record as record
     from ._save import save as save
+    from ._twins import twin as twin
     from ._weights import weights as weights
 
     __version__: str
@@ -48,6 +49,7 @@ else:
         "_rollouts": ["rollouts"],
         "_runs": ["inspect", "record"],
         "_save": ["save"],
+        "_twins": ["twin"],
         "_weights": ["weights"],
     }
     __all__ = sorted(name for names in _MODULES.values() for name in names)

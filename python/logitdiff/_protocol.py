@@ -213,7 +213,7 @@ class Searched:
 
 @dataclass(frozen=True, kw_only=True)
 class Text:
-    """The reply to `Decode`, `Render` and `Draw`."""
+    """The reply to `Decode`, `Render`, `Draw` and `Twin`."""
 
     text: str
 
@@ -248,6 +248,18 @@ class Tokenizer:
     skips_normal_forms: bool = False
     # If there are any, they replace its splitter: patterns that cut a text in turn, before it is spelled as bytes.
     splitter: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Twin:
+    """Asks for a twin of a model. No weights are fetched, and the reply is the text of its `twin.json`."""
+
+    # An empty folder to fill.
+    folder: str
+    model: Model
+    # What `twin.json` calls the model.
+    name: str
+    seed: int
 
 
 @dataclass(frozen=True, kw_only=True)

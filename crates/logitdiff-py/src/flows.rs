@@ -127,6 +127,14 @@ pub fn chat(py: Python<'_>, reference: PathBuf, candidate: PathBuf, host: Py<PyA
     })
 }
 
+/// Returns the text of its `twin.json`.
+#[pyfunction]
+pub fn twin(py: Python<'_>, model: PathBuf, output: PathBuf, seed: u32, host: Py<PyAny>) -> PyResult<String> {
+    cancellable(py, move |caller| {
+        sources::make_twin(&model, &output, seed, &host::context(host, &caller, false)).map(|twin| twin.json)
+    })
+}
+
 #[pyfunction]
 pub fn weights(py: Python<'_>, reference: PathBuf, candidate: PathBuf, host: Py<PyAny>) -> PyResult<PyReport> {
     cancellable(py, move |caller| {

@@ -43,7 +43,7 @@ mod _native {
     #[pymodule_export]
     use crate::detokenizer::{Detokenizer, TokenEntry, Vocabulary};
     #[pymodule_export]
-    use crate::flows::{chat, check, compare, diagnose, record, trusted_runs, weights};
+    use crate::flows::{chat, check, compare, diagnose, record, trusted_runs, twin, weights};
     #[pymodule_export]
     use crate::judging::{conclude, measure, pack};
     #[pymodule_export]

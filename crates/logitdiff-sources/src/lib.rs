@@ -5,8 +5,8 @@
 //! asked. `source` turns what the user wrote into a run or a scorer, and holds the list of the kinds of scorer.
 //!
 //! `comparison` plans which scorer is asked for what, and carries the plan out. `flows` shows each command on one
-//! screen: [`compare`], [`diagnose`], [`Recording`], [`check_weights`] and [`check_chat`]. [`Audit`] checks a
-//! server's replies.
+//! screen: [`compare`], [`diagnose`], [`Recording`], [`check_weights`], [`check_chat`] and [`make_twin`].
+//! [`Audit`] checks a server's replies.
 //!
 //! This crate parses no flags and prints nothing: what a user should see goes to the [`Observer`] that the front end
 //! gives it. It serves those two front ends alone, and its API may change in any release.
@@ -29,11 +29,12 @@ mod servers;
 mod source;
 mod source_options;
 pub mod tokenizer;
+mod twin;
 
 pub use audit::{Audit, AuditReport, Document};
 pub use comparison::{Runs, Settings, unless_interrupted};
 pub use description::{Description, describe};
-pub use flows::{Recording, check_chat, check_weights, compare, diagnose, get_runs, recording_precision};
+pub use flows::{Recording, check_chat, check_weights, compare, diagnose, get_runs, make_twin, recording_precision};
 pub use inputs::{Input, protect_inputs};
 pub use log_progress::LogProgress;
 pub use model::{Cache, LiveModel, ModelScorer, Worker, WorkerProcess, WorkerRequest};
@@ -42,3 +43,4 @@ pub use prompts::{Prompts, Sequences};
 pub use scorer::{Abilities, Answer, Request, Scored, Scorer};
 pub use servers::live;
 pub use source::{Context, Given};
+pub use twin::Twin;

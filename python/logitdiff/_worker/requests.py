@@ -11,9 +11,9 @@ from typing import Any, get_args, get_type_hints
 from .. import _native
 from .._errors import refusal
 from .._executor.mode import AS_GIVEN, DTYPE_NAMES, ROUNDED_PRECISIONS, Mode, check_choice
-from .._protocol import Decode, Draw, Encode, Fetch, FetchSettings, Process, Render, Score, Search, Tokenize
+from .._protocol import Decode, Draw, Encode, Fetch, FetchSettings, Process, Render, Score, Search, Tokenize, Twin
 
-Request = Tokenize | Score | Fetch | Search | FetchSettings | Encode | Decode | Render | Draw | Process
+Request = Tokenize | Score | Fetch | Search | FetchSettings | Encode | Decode | Render | Draw | Process | Twin
 _BY_TAG = {kind.__name__.lower(): kind for kind in get_args(Request)}
 _field_types = cache(get_type_hints)
 

@@ -30,6 +30,7 @@ from .._protocol import (
     Text,
     Tokenize,
     Tokenized,
+    Twin,
 )
 from . import hub, templates, tokenizing
 from .cache import Entry, Machine
@@ -87,6 +88,10 @@ class Worker:
                 return Text(text=_pictures.draw(request))
             case Process():
                 return self._process(request)
+            case Twin():
+                from .twins import write_twin
+
+                return Text(text=write_twin(request))
 
     @cached_property
     def _models(self) -> Models:

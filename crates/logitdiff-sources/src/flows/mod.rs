@@ -4,10 +4,12 @@ mod chat;
 mod compare;
 mod diagnose;
 mod record;
+mod twin;
 mod weights;
 
 pub use chat::check_chat;
 pub use compare::{compare, get_runs};
 pub use diagnose::diagnose;
 pub use record::{Recording, recording_precision};
+pub use twin::make_twin;
 pub use weights::check_weights;

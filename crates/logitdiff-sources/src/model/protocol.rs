@@ -26,6 +26,7 @@ pub enum WorkerRequest {
     Render(Render),
     Draw(Draw),
     Process(Process),
+    Twin(Twin),
 }
 
 #[derive(Deserialize)]
@@ -163,6 +164,18 @@ pub struct FetchSettings {
     pub patterns: Vec<String>,
 }
 
+/// Asks for a twin of a model. No weights are fetched, and the reply is the text of its `twin.json`.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Twin {
+    pub model: Model,
+    /// What `twin.json` calls the model.
+    pub name: String,
+    /// An empty folder to fill.
+    pub folder: String,
+    pub seed: u32,
+}
+
 /// The reply to `Encode` and `Process`.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -170,7 +183,7 @@ pub struct Ids {
     pub ids: Vec<u32>,
 }
 
-/// The reply to `Decode`, `Render` and `Draw`.
+/// The reply to `Decode`, `Render`, `Draw` and `Twin`.
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Text {

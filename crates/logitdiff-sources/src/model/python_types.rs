@@ -8,7 +8,7 @@ use schemars::SchemaGenerator;
 use serde_json::Value;
 
 use super::protocol::{
-    Fetch, FetchSettings, Fetched, Ids, Recorded, Score, Search, Searched, Text, Tokenize, Tokenized,
+    Fetch, FetchSettings, Fetched, Ids, Recorded, Score, Search, Searched, Text, Tokenize, Tokenized, Twin,
 };
 
 const HEAD: &str = r#""""The worker's requests and replies. Do not edit: a test writes this file from the types in `protocol.rs`."""
@@ -34,7 +34,7 @@ fn the_workers_types_are_current() {
 fn python_module() -> String {
     let mut generator = SchemaGenerator::default();
     generator.subschema_for::<(Tokenize, Tokenized, Score, Recorded, Fetch, Fetched, Search, Searched)>();
-    generator.subschema_for::<(FetchSettings, Encode, Decode, Render, Draw, Process, Ids, Text)>();
+    generator.subschema_for::<(FetchSettings, Encode, Decode, Render, Draw, Process, Ids, Text, Twin)>();
     let definitions = Value::Object(generator.take_definitions(false));
     let mut module = HEAD.to_owned();
     for (name, schema) in definitions.as_object().unwrap() {

@@ -11,6 +11,7 @@ mod inspect;
 mod pack;
 mod record;
 mod rollouts;
+mod twin;
 mod weights;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -38,6 +39,8 @@ enum Command {
     Rollouts(Box<rollouts::Arguments>),
     /// Judge whether a converted or quantised checkpoint is a faithful copy of another, without running it
     Weights(weights::Arguments),
+    /// Write a tiny model with a large one's architecture and features, to test a port on
+    Twin(twin::Arguments),
     /// Store a reference and its noise floor as a golden that fits in git
     Pack(pack::Arguments),
     /// Run a transformers model or a server on some prompts, and save its scores
@@ -62,6 +65,7 @@ impl CommandLine {
             Command::Diagnose(arguments) => arguments.run(),
             Command::Rollouts(arguments) => arguments.run(),
             Command::Weights(arguments) => arguments.run(),
+            Command::Twin(arguments) => arguments.run(),
             Command::Pack(arguments) => arguments.run(),
             Command::Record(arguments) => arguments.run(),
             Command::Audit(arguments) => arguments.run(),

@@ -1,0 +1,51 @@
+"""Brings each length and cap at which a model's behaviour changes within the reach of a few hundred tokens."""
+
+from __future__ import annotations
+
+from .keys import Role, Settings, first_count, groups_in, is_count, role_of
+
+# YaRN leaves alone the pairs that turn `beta_fast` times within the original context. With the usual 32, there are
+# such pairs only from 2 * pi * 32 = 201 tokens.
+ORIGINAL_CONTEXT = 256
+# The first crosses every length. The others stay within the original context, where LongRoPE has other factors.
+PROMPT_LENGTHS = (320, 100, 20)
+
+_LONGEST = {
+    Role.ORIGINAL_CONTEXT: ORIGINAL_CONTEXT,
+    # One key more or less among 32 is loud, and a paged cache has whole blocks in it.
+    Role.WINDOW: 32,
+    Role.SPAN: 64,
+    Role.SPARSE_BLOCK: 16,
+    Role.SPARSE_BLOCKS: 4,
+    Role.SCAN_CHUNK: 32,
+}
+_LONGEST_PLAIN_CONTEXT = 4096
+# Scores that reach a cap of 50 would make attention so sharp that bf16's noise hid everything else.
+_HIGHEST_SOFT_CAP = 6.0
+
+
+def shrink_lengths(text: Settings) -> None:
+    groups = [group for _, group in groups_in(text)]
+    original_context = next(filter(None, (first_count(group, Role.ORIGINAL_CONTEXT) for group in groups)), None)
+    is_dynamic = any("dynamic" in (group.get("rope_type"), group.get("type")) for group in groups)
+    for group in groups:
+        for key, value in group.items():
+            role = role_of(key)
+            if role in _LONGEST and is_count(value):
+                group[key] = min(value, _LONGEST[role])
+            elif role is Role.CONTEXT and is_count(value):
+                group[key] = ORIGINAL_CONTEXT if is_dynamic else _context(value, original_context)
+            elif role is Role.SOFT_CAP and type(value) in (int, float) and value > _HIGHEST_SOFT_CAP:
+                group[key] = _soft_cap(key)
+
+
+def _context(context: int, original_context: int | None) -> int:
+    """Some scalings take their factor from the ratio of the two. Engines refuse a prompt that is longer than this."""
+    if original_context is None:
+        return max(min(context, _LONGEST_PLAIN_CONTEXT), 2 * ORIGINAL_CONTEXT)
+    return max(context * min(ORIGINAL_CONTEXT, original_context) // original_context, 2 * ORIGINAL_CONTEXT)
+
+
+def _soft_cap(key: str) -> float:
+    """Attention's cap differs from the others, so that a port cannot take one for the other."""
+    return _HIGHEST_SOFT_CAP - 2 if "att" in key else _HIGHEST_SOFT_CAP
