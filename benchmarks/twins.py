@@ -24,6 +24,20 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 import logitdiff
 
 FIELD = Path(__file__).parent.parent.parent / "shared/field/configs"
+# What some classes' defaults leave open, though the family's checkpoints all state it.
+STATED = {
+    "dbrx": {"attn_config": {"rope_theta": 500000.0, "clip_qkv": 8.0, "kv_n_heads": 8}},
+    "deepseek_v2": {"num_experts_per_tok": 6, "first_k_dense_replace": 1},
+    "dots1": {"n_routed_experts": 128, "n_shared_experts": 2, "num_experts_per_tok": 6, "first_k_dense_replace": 1},
+    "hunyuan_v1_dense": {"head_dim": 128},
+    "hunyuan_v1_moe": {"head_dim": 128, "num_experts": 64, "moe_topk": 8},
+    "lfm2_moe": {"layer_types": ["conv", "conv", "full_attention", "conv"] * 8},
+    "ministral": {"head_dim": 128},
+    "nemotron": {"num_key_value_heads": 8},
+    "bamba": {"attn_layer_indices": [9, 18, 27]},
+    "granitemoehybrid": {"layer_types": (["mamba"] * 5 + ["attention"] + ["mamba"] * 2) * 4},
+    "lfm2": {"full_attn_idxs": [2, 5, 8, 10, 12, 14]},
+}
 MODES = ("sdpa", "chunked")
 
 
@@ -37,10 +51,20 @@ class Outcome:
     verdicts: dict[str, str]
 
 
-def try_twin(original: str, scratch: Path) -> Outcome:
-    if not Path(original).is_dir():
-        transformers.CONFIG_MAPPING[original]().save_pretrained(scratch / "original")
-        original = str(scratch / "original")
+def configurations_from_the_field() -> list[str]:
+    return [str(file.parent) for file in sorted(FIELD.glob("*/config.json"))]
+
+
+def original_of(name: str, scratch: Path) -> Path:
+    """A folder with the config.json of a family, or else the folder that is named."""
+    if name not in transformers.CONFIG_MAPPING:
+        return Path(name)
+    transformers.CONFIG_MAPPING[name](**STATED.get(name, {})).save_pretrained(scratch / "original")
+    return scratch / "original"
+
+
+def try_twin(name: str, scratch: Path) -> Outcome:
+    original = original_of(name, scratch)
     folder, start = scratch / "twin", time.process_time()
     twin = logitdiff.twin(original, folder)
     seconds = time.process_time() - start
@@ -87,8 +111,7 @@ def main() -> int:
     os.environ["LOGITDIFF_CACHE_GB"] = "0"
     transformers.logging.set_verbosity_error()
     transformers.utils.logging.disable_progress_bar()
-    from_the_field = [str(file.parent) for file in sorted(FIELD.glob("*/config.json"))]
-    originals = sys.argv[1:] or [*from_the_field, *MODEL_FOR_CAUSAL_LM_MAPPING_NAMES]
+    originals = sys.argv[1:] or [*configurations_from_the_field(), *MODEL_FOR_CAUSAL_LM_MAPPING_NAMES]
     outcomes = []
     for original in originals:
         with tempfile.TemporaryDirectory() as scratch:

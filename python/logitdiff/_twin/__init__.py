@@ -4,7 +4,7 @@
 
 1. `depth` keeps the fewest layers that hold every kind. `sizes`, `lengths` and `vocabulary` shrink the other settings,
    and `shrinking` finds the largest twin that fits. They edit the original's `config.json`, so its spelling stays.
-2. `weights` draws the weights, and `levels` scales them until each feature is loud.
+2. `weights` draws the weights, and `levels` scales them until each feature is loud. `tiny` builds the model with them.
 3. `mistakes` derives a small mistake from each setting, and `proof` has the judge say which of them show.
 
 Nothing here knows a family. `keys` tells what a setting is from its name, and `family` builds models without weights,

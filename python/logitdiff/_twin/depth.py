@@ -24,6 +24,7 @@ _LONGEST_PREFIX = 8
 _MOST_VALUES = 4
 # A list for each layer may go on for the layers that predict further tokens.
 _MOST_DRAFT_LAYERS = 3
+_ATTRIBUTE = "attribute "
 _LISTS_LAYERS = re.compile(r"layer|idx|index|indices")
 
 # A layer's kind: the shapes of its weights, and the plain attributes of its modules.
@@ -57,15 +58,21 @@ def _properties_of_layers(model: Any) -> list[dict[str, str]]:
             properties[path] = type(module).__name__
             for name, value in vars(module).items():
                 if isinstance(value, bool | int | float | str | None) and not re.search("^_|idx|index$", name):
-                    properties[f"{path}.{name}"] = repr(value)
+                    properties[f"{_ATTRIBUTE}{path}.{name}"] = repr(value)
         layers.append(properties)
     return layers
 
 
 def _telling_properties(layers: list[dict[str, str]]) -> set[str]:
     """Those that differ between layers, but are not a layer's own number."""
-    values = {name: {layer.get(name) for layer in layers} for name in set().union(*layers)}
-    return {name for name in values if 1 < len(values[name]) <= _MOST_VALUES}
+    telling = set()
+    for name in set().union(*layers):
+        values = [layer[name] for layer in layers if name in layer]
+        # An attribute that is the same wherever it is, such as the number of layers, says no more than its module does.
+        is_in_some_layers = len(values) < len(layers) and not name.startswith(_ATTRIBUTE)
+        if is_in_some_layers or 1 < len(set(values)) <= _MOST_VALUES:
+            telling.add(name)
+    return telling
 
 
 def _kinds(layers: list[dict[str, str]], telling: set[str]) -> list[Kind]:

@@ -24,7 +24,7 @@ class Family:
     def __init__(self, spelt: Settings, config_class: Any, model_class: Any) -> None:
         self.config_class, self.model_class = config_class, model_class
         self._spelt = spelt
-        config = config_class.from_dict(copy.deepcopy(spelt))
+        config = _parsed(config_class, spelt)
         self.settings = _completed(spelt, config)
         # Where the settings of the decoder of text are. In a model of text alone, that is the top.
         self.text: Place = _place_of(config.get_text_config(decoder=True), config) or ()
@@ -34,12 +34,21 @@ class Family:
         return _without_defaults(settings, self.settings, self._spelt)
 
     def config(self, settings: Settings) -> Any:
-        return self.config_class.from_dict(copy.deepcopy(self.spell(settings)))
+        return _parsed(self.config_class, self.spell(settings))
 
     def outline(self, settings: Settings) -> Any:
         """The model without weights, which takes no memory at any size."""
         with torch.device("meta"):
             return self.model_class(self.config(settings))
+
+
+def _parsed(config_class: Any, spelt: Settings) -> Any:
+    """As if from a file, in which transformers writes infinity as `{"__float__": "Infinity"}`."""
+
+    def number_or_dict(value: Settings) -> Any:
+        return float(value["__float__"]) if value.keys() == {"__float__"} else value
+
+    return config_class.from_dict(json.loads(json.dumps(spelt), object_hook=number_or_dict))
 
 
 def _completed(spelt: Settings, config: Any) -> Settings:

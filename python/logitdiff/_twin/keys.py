@@ -29,8 +29,11 @@ class Role(Enum):
     ORIGINAL_CONTEXT = r"original_max_position_embeddings|initial_context_length"
     CONTEXT = r"max_position_embeddings|n_positions|n_ctx|max_seq_len(gth)?|(model_max|context|seq|max_sequence)_length"
     WINDOW = r"(.*_)?(sliding_window|window_size|window_len)(_size)?|local_attention|.*_local_tokens"
-    # Lengths past which attention changes: its chunks, how many keys it picks, or where a scale sets in.
-    SPAN = r"attention_chunk_size|index_topk|indexer_budget|floor_scale|.*_n_floor|rel_extent|index_pool_size"
+    # Lengths past which attention changes: its chunks, or where a scale sets in.
+    SPAN = r"attention_chunk_size|floor_scale|.*_n_floor|rel_extent"
+    # Sparse attention picks some keys for each query, one by one or in blocks.
+    SPARSE_KEYS = r"index_topk|indexer_budget"
+    SPARSE_POOL = r"index_pool_size"
     SPARSE_BLOCK = r"index_block_size"
     SPARSE_BLOCKS = r"index_topk_blocks"
     # A recurrence gives the same result in chunks of any size.

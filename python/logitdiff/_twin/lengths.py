@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from .keys import Role, Settings, first_count, groups_in, is_count, role_of
 
 # YaRN leaves alone the pairs that turn `beta_fast` times within the original context. With the usual 32, there are
@@ -15,13 +17,18 @@ _LONGEST = {
     # One key more or less among 32 is loud, and a paged cache has whole blocks in it.
     Role.WINDOW: 32,
     Role.SPAN: 64,
+    Role.SPARSE_POOL: 224,
     Role.SPARSE_BLOCK: 16,
     Role.SPARSE_BLOCKS: 4,
     Role.SCAN_CHUNK: 32,
 }
+# A correct bf16 run picks another key now and then, on a near tie. That is quiet only among many keys.
+_SPARSE_KEYS = 160
 _LONGEST_PLAIN_CONTEXT = 4096
 # Scores that reach a cap of 50 would make attention so sharp that bf16's noise hid everything else.
 _HIGHEST_SOFT_CAP = 6.0
+# `levels` makes a norm's input small enough for its epsilon to matter. Under this, that would underflow in fp16.
+SMALLEST_EPSILON = 1e-6
 
 
 def shrink_lengths(text: Settings) -> None:
@@ -33,10 +40,14 @@ def shrink_lengths(text: Settings) -> None:
             role = role_of(key)
             if role in _LONGEST and is_count(value):
                 group[key] = min(value, _LONGEST[role])
+            elif role is Role.SPARSE_KEYS and is_count(value):
+                group[key] = min(value, _SPARSE_KEYS // _tokens_per_key(text))
             elif role is Role.CONTEXT and is_count(value):
                 group[key] = ORIGINAL_CONTEXT if is_dynamic else _context(value, original_context)
             elif role is Role.SOFT_CAP and type(value) in (int, float) and value > _HIGHEST_SOFT_CAP:
                 group[key] = _soft_cap(key)
+            elif role is Role.EPSILON and re.search("norm_eps|^eps", key) and isinstance(value, float) and value > 0:
+                group[key] = max(value, SMALLEST_EPSILON)
 
 
 def _context(context: int, original_context: int | None) -> int:
@@ -44,6 +55,12 @@ def _context(context: int, original_context: int | None) -> int:
     if original_context is None:
         return max(min(context, _LONGEST_PLAIN_CONTEXT), 2 * ORIGINAL_CONTEXT)
     return max(context * min(ORIGINAL_CONTEXT, original_context) // original_context, 2 * ORIGINAL_CONTEXT)
+
+
+def _tokens_per_key(text: Settings) -> int:
+    """Where attention picks among compressed keys, each stands for several tokens."""
+    rates = text.get("compress_rates") or text.get("compress_ratios") or []
+    return min(filter(is_count, rates.values() if isinstance(rates, dict) else rates), default=1)
 
 
 def _soft_cap(key: str) -> float:

@@ -29,16 +29,13 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
+from .lengths import SMALLEST_EPSILON
 from .weights import is_norm
 
 # A norm's input has this many times its epsilon as its mean square. Then a tenth of the epsilon changes its output
 # by 10%, and ten times the epsilon by 40%.
 _MEAN_SQUARE_IN_EPSILONS = 4.0
-# Values for a smaller epsilon would underflow in an engine that computes in fp16.
-_SMALLEST_EPSILON = 1e-6
 _USUAL_EPSILON = 1e-5
-_BLOCK_SHARE = 0.6
-_SCORES_DEVIATION = 1.5
 _LOGITS_DEVIATION = 2.0
 _SHARE_OF_LIMIT = 0.6
 # Where a norm multiplies by 1 + w, bf16 cannot store a much smaller factor.
@@ -51,6 +48,13 @@ _MASKED = -1e4
 _PRODUCTS = {"linear", "matmul", "mm", "addmm", "bmm", "baddbmm", "grouped_mm", "einsum", "conv1d", "embedding"}
 # What comes out of these is not proportional to what went in. A soft cap nearly is, so tanh is not among them.
 _CURVES = {"sigmoid", "softmax", "softplus", "silu", "gelu", "relu", "exp", "log", "sqrt", "rsqrt", "pow", "square"}
+
+
+@dataclass(frozen=True)
+class Levels:
+    # The size of a block's output over that of the residual stream.
+    block_share: float
+    scores_deviation: float
 
 
 @dataclass(eq=False)
@@ -68,6 +72,10 @@ class _Knob:
             tensor.data[part] = (tensor.data[part] + offset) * factor - offset
 
 
+# Stands for a term that no weights can scale, such as a table of sines or the output of a norm without weights.
+_FIXED = _Knob([], offset=0.0)
+
+
 @dataclass(frozen=True)
 class _Label:
     """Scaling all of a tensor's `knobs` by f scales it by f ** `power`."""
@@ -79,9 +87,9 @@ class _Label:
 
 
 @torch.no_grad()
-def set_levels(model: Any, ids: Tensor, limits: Iterable[float]) -> None:
+def set_levels(model: Any, ids: Tensor, limits: Iterable[float], levels: Levels) -> None:
     """`limits` are the settings at which the model may clamp values."""
-    leveller = _Leveller(model, set(limits))
+    leveller = _Leveller(model, set(limits), levels)
     with ExitStack() as hooks:
         for module in filter(is_norm, model.modules()):
             hooks.enter_context(module.register_forward_pre_hook(leveller.before_norm))
@@ -94,14 +102,14 @@ def set_levels(model: Any, ids: Tensor, limits: Iterable[float]) -> None:
 
 
 class _Leveller(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, model: Any, limits: set[float]) -> None:
+    def __init__(self, model: Any, limits: set[float], levels: Levels) -> None:
         super().__init__()
-        self._limits = limits
+        self._limits, self._levels = limits, levels
         self._labels = WeakIdKeyDictionary()
         for weight in model.parameters():
             self._labels[weight] = _Label(weights=(weight,))
         # By the identity of their first tensor, in the order of their first use.
-        self._knobs: dict[int, _Knob] = {}
+        self._knobs: dict[int, _Knob] = {id(_FIXED): _FIXED}
         self._embedding = model.get_input_embeddings().weight
         self._is_embedding_fixed = False
         self._in_norm = False
@@ -164,6 +172,9 @@ class _Leveller(TorchFunctionMode):  # type: ignore[misc]
     def _knob(self, tensors: list[Tensor], offset: float | None = None) -> _Knob:
         return self._knobs.setdefault(id(tensors[0]), _Knob(tensors, offset))
 
+    def _has_embedding(self, knobs: Sequence[_Knob]) -> bool:
+        return self._knobs.get(id(self._embedding)) in knobs
+
     def _is_new(self, knobs: Iterable[_Knob], place: str) -> bool:
         """A knob serves the first place of each kind that it reaches. Later ones would undo that."""
         entries = {(knob, place) for knob in knobs}
@@ -173,9 +184,9 @@ class _Leveller(TorchFunctionMode):  # type: ignore[misc]
 
     def _scale(self, tensor: Tensor, factor: float, rows: Tensor | None = None) -> None:
         """Scales the weights behind a tensor, and the tensor as if they had been so all along."""
-        if not 0 < factor < math.inf:
-            return
         label = self._label(tensor)
+        if not 0 < factor < math.inf or _FIXED in label.knobs:
+            return
         # In coarse steps, so that machines which round differently make the same twin.
         step = 2 ** (round(4 * math.log2(factor) / label.power) / 4)
         for knob in label.knobs:
@@ -188,7 +199,7 @@ class _Leveller(TorchFunctionMode):  # type: ignore[misc]
         if not args:
             return
         values, knobs = args[0], self._label(args[0]).knobs
-        is_fixed = self._is_embedding_fixed and any(knob.tensors[0] is self._embedding for knob in knobs)
+        is_fixed = self._is_embedding_fixed and self._has_embedding(knobs)
         if is_fixed or any(knob.offset is not None for knob in knobs) or not self._is_new(knobs, "norm"):
             return
         factor = math.sqrt(_MEAN_SQUARE_IN_EPSILONS * _epsilon_of(norm)) / _size(values)
@@ -207,30 +218,39 @@ class _Leveller(TorchFunctionMode):  # type: ignore[misc]
             is_known = id(weights[0]) in self._knobs
             self._last_norm = self._knob(weights, float(not is_known and weights[0].mean() < 0.5))
             self._labels[output] = _Label((self._last_norm,))
+        elif isinstance(output, Tensor):
+            self._labels[output] = _Label((_FIXED,))
         self._in_norm = False
 
     def _level_sum(self, first: Any, second: Any) -> None:
         """The later term is a block's output, or a second branch beside the first."""
         if not (isinstance(first, Tensor) and isinstance(second, Tensor)):
             return
+        for term, other in ((first, second), (second, first)):
+            if self._has_embedding(self._label(term).knobs) and self._is_table(other):
+                self._labels[other] = _Label((_FIXED,))
         knobs = [self._label(term).knobs for term in (first, second)]
         if not all(knobs) or set(knobs[0]) & set(knobs[1]) or first.shape[-1] != second.shape[-1]:
             return
         order = list(self._knobs.values())
         earlier, later = sorted((first, second), key=lambda term: min(map(order.index, self._label(term).knobs)))
         later_knobs = self._label(later).knobs
-        if not self._is_new(later_knobs, f"sum of {len(later_knobs)}"):
+        if _FIXED in later_knobs or not self._is_new(later_knobs, f"sum of {len(later_knobs)}"):
             return
-        factor = _BLOCK_SHARE * _size(earlier) / _size(later)
+        factor = self._levels.block_share * _size(earlier) / _size(later)
         gains = [float((knob.tensors[0] + knob.offset).abs().mean()) for knob in later_knobs if knob.offset is not None]
         if gains and factor * min(gains) < _SMALLEST_GAIN:
             self._scale(earlier, _SMALLEST_GAIN / min(gains) / factor)
             factor = _SMALLEST_GAIN / min(gains)
         self._scale(later, factor)
 
+    def _is_table(self, term: Tensor) -> bool:
+        label = self._label(term)
+        return not (label.knobs or label.weights) and term.shape[-1:] == self._embedding.shape[-1:]
+
     def _level_scores(self, scores: Tensor) -> None:
         if self._is_new(self._label(scores).knobs, "softmax"):
-            self._scale(scores, _SCORES_DEVIATION / max(float(scores[scores > _MASKED].std()), 1e-30))
+            self._scale(scores, self._levels.scores_deviation / max(float(scores[scores > _MASKED].std()), 1e-30))
 
     def _level_clamped(self, values: Tensor, limit: Any) -> None:
         if isinstance(limit, int | float) and limit in self._limits and self._is_new(self._label(values).knobs, "clamp"):
@@ -239,7 +259,7 @@ class _Leveller(TorchFunctionMode):  # type: ignore[misc]
     def level_logits(self, logits: Tensor) -> None:
         """A head that is also the embedding has its size already, so the last norm makes up for it."""
         knobs = self._label(logits).knobs
-        if any(knob.tensors[0] is self._embedding for knob in knobs):
+        if self._has_embedding(knobs):
             if self._last_norm:
                 self._labels[logits] = _Label((self._last_norm,))
             else:
@@ -264,7 +284,7 @@ def _size(values: Tensor) -> float:
 
 def _epsilon_of(norm: nn.Module) -> float:
     values = [value for name, value in vars(norm).items() if "eps" in name and isinstance(value, float)]
-    return max(values[0], _SMALLEST_EPSILON) if values else _USUAL_EPSILON
+    return max(values[0], SMALLEST_EPSILON) if values else _USUAL_EPSILON
 
 
 def _channels_of(part: Tensor, whole: Tensor) -> Tensor | None:

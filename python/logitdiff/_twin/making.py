@@ -11,17 +11,12 @@ import torch
 from .._errors import explaining
 from .depth import with_fewer_layers
 from .family import Family
-from .keys import Role, Settings, at, groups_in, role_of, towers_in
-from .levels import set_levels
+from .keys import Settings, at, towers_in
 from .proof import Proof, prove
-from .shrinking import shrink
+from .tiny import tiny_model
 from .tokenizer import copy_tokenizer, files_of_tokenizer, write_small_tokenizer
-from .vocabulary import draw_prompts
-from .weights import draw_weights
 
 FORMAT_VERSION = 1
-# Enough tokens to fill a window several times.
-_TOKENS_FOR_LEVELS = 96
 _REPORT_IT = "If transformers runs the original, please report this, with its config.json."
 
 
@@ -32,10 +27,8 @@ def make_twin(family: Family, name: str, original: Path, folder: Path, seed: int
     with explaining("build the model that its config.json describes", "Check the settings in that file."):
         settings, layers = with_fewer_layers(family, family.settings)
     with explaining("make its twin", _REPORT_IT):
-        settings = shrink(family, settings, tokenizer_bytes)
-        model = _random_model(family, settings, seed)
-        prompts = draw_prompts(settings, len(model.get_input_embeddings().weight), seed)
-        set_levels(model, torch.tensor([prompts[0][:_TOKENS_FOR_LEVELS]]), _limits(at(settings, family.text)))
+        tiny = tiny_model(family, settings, tokenizer_bytes, seed)
+    settings, model, prompts = tiny.settings, tiny.model, tiny.prompts
 
     with explaining("write its twin", "Check that there is room for 300 MB."):
         model.to(torch.bfloat16).save_pretrained(folder)
@@ -59,28 +52,6 @@ def make_twin(family: Family, name: str, original: Path, folder: Path, seed: int
         "files": sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()),
     }
     _write_json(folder / "twin.json", description | _described(proof))
-
-
-def _random_model(family: Family, settings: Settings, seed: int) -> Any:
-    config = family.config(settings)
-    # `levels` must see the scores of attention, which a fused kernel hides.
-    config._attn_implementation = "eager"
-    config._experts_implementation = "eager"
-    # The process may be the user's own, whose random numbers must go on as they would have.
-    with torch.random.fork_rng(devices=[]), torch.device("cpu"):
-        torch.default_generator.manual_seed(seed)
-        model = family.model_class(config).float().eval()
-    draw_weights(model, seed)
-    return model
-
-
-def _limits(text: Settings) -> list[float]:
-    limits = []
-    for _, group in groups_in(text):
-        for key, value in group.items():
-            if role_of(key) is Role.LIMIT:
-                limits += value if isinstance(value, list) else [value]
-    return [limit for limit in limits if isinstance(limit, int | float) and limit > 0]
 
 
 def _stored_in_bf16(spelt: Settings) -> Settings:

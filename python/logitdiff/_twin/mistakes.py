@@ -23,7 +23,7 @@ _WITHOUT_EFFECT = re.compile(
             # What is returned or kept.
             r"^(output_(attentions|hidden_states|router_logits)|return_.*|use_cache|num_logits_to_keep)$",
             # Training, and the heads of other tasks.
-            r"drop|jitter|loss|^(summary|classifier)_|^seq_aux$",
+            r"drop|jitter|loss|^(summary|classifier)_|^seq_aux$|_bp_",
             # The values that training starts from.
             r"(^|_)init(ializer)?(_|$)|^rescale_prenorm|^time_step_(min|max|floor|scale)$|_(dt|a_log)_(min|max)$|_std",
             # Another way to compute the same function.
@@ -91,6 +91,9 @@ def mistakes_in(settings: Settings, text: Place, defaults: Settings) -> Iterator
             has_no_effect = role in (Role.TOKEN_ID, Role.SCAN_CHUNK) or _WITHOUT_EFFECT.search(key) or is_only_a_limit
             if has_no_effect or role in _SHAPES or {"id2label", "label2id"} & set(place):
                 continue
+            if key == "type" and "rope_type" in group:
+                # The older spelling of the same setting.
+                continue
             default = defaults.get(key) if place == text else None
             if (wrong := _wrong_value(key, value, default)) and wrong[1] != value:
                 # In a model with a tower, the head belongs to the whole.
@@ -132,7 +135,7 @@ def _wrong_number(key: str, value: float, default: Any) -> tuple[str, float] | N
         return "is doubled", value * 2
     if role is Role.ROTARY_SIZE:
         return "is halved", value // 2
-    is_factor = isinstance(value, float) or re.search("factor|scal|multiplier|beta", key)
+    is_factor = isinstance(value, float) or re.search("factor|scal|multiplier|beta|base", key)
     if not is_factor:
         return "is off by one", value + 1
     if isinstance(default, int | float) and default != value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,11 +23,9 @@ from .._record.progress import progress
 from .._report import Report
 from .._sources import to_run
 from .family import Family
-from .keys import Settings
+from .keys import Settings, at
 from .mistakes import SettingMistake, mistakes_in
-
-# Each row of the head is as random as any other, so a few thousand tell what all would.
-_MOST_LOGITS = 2048
+from .vocabulary import JUDGED_LOGITS
 
 Shows = Literal["bf16", "fp32", "never"]
 
@@ -40,40 +39,36 @@ class Proof:
     unread: list[str]
 
 
-class _DoesNotFit(Exception):
-    """The mistaken model cannot take the weights or cannot run, so no port would get as far as logits."""
-
-
 def prove(family: Family, settings: Settings, folder: Path, prompts: list[list[int]]) -> Proof:
     """The twin is loaded from its files, as a user loads it."""
-    runner, config = _Runner(family, folder, prompts), family.config(settings)
-    with _noting_reads(type(config.get_text_config(decoder=True))) as read:
+    runner = _Runner(family, settings, folder, prompts)
+    text_config = family.config(settings).get_text_config(decoder=True)
+    with _noting_reads(type(text_config)) as read:
         reference = runner.logits(settings, "fp32")
     baseline = runner.logits(settings, "bf16")
     if not all(logits.isfinite().all() for logits in [*reference, *baseline]):
         raise refusal("its twin gives logits that are not finite", "Please report this, with its config.json.")
 
     proof = Proof(_verdict([reference, baseline], "bf16"), [], [])
-    mistakes = list(mistakes_in(settings, family.text, _defaults(at_text := config.get_text_config(decoder=True))))
+    mistakes = list(mistakes_in(settings, family.text, _defaults(text_config)))
     with progress("making mistakes", len(mistakes)) as advance:
         for mistake in mistakes:
+            advance(1)
             mistaken = mistake.made_in(settings)
             try:
-                shows = _shows(runner, mistaken, reference, baseline)
-                if shows == "never" and not read & _changed(at_text, family.config(mistaken)):
-                    proof.unread.append(mistake.setting)
-                else:
-                    proof.outcomes.append((mistake, shows))
-            except _DoesNotFit:
-                pass
-            advance(1)
+                in_bf16 = runner.logits(mistaken, "bf16")
+            except Exception:
+                # The weights do not fit such a model, or it cannot run. No port would get as far as logits.
+                continue
+            is_unchanged = all(map(torch.equal, in_bf16, baseline))
+            if is_unchanged and not read & _changed(text_config, family.config(mistaken)):
+                proof.unread.append(mistake.setting)
+            elif _verdict([reference, in_bf16, baseline], "bf16") == "diverged":
+                proof.outcomes.append((mistake, "bf16"))
+            else:
+                shows_in_fp32 = _verdict([reference, runner.logits(mistaken, "fp32")], "fp32") == "diverged"
+                proof.outcomes.append((mistake, "fp32" if shows_in_fp32 else "never"))
     return proof
-
-
-def _shows(runner: _Runner, mistaken: Settings, reference: list[Tensor], baseline: list[Tensor]) -> Shows:
-    if _verdict([reference, runner.logits(mistaken, "bf16"), baseline], "bf16") == "diverged":
-        return "bf16"
-    return "fp32" if _verdict([reference, runner.logits(mistaken, "fp32")], "fp32") == "diverged" else "never"
 
 
 def _verdict(sides: list[list[Tensor]], precision: str) -> str:
@@ -84,21 +79,18 @@ def _verdict(sides: list[list[Tensor]], precision: str) -> str:
 
 
 class _Runner:
-    def __init__(self, family: Family, folder: Path, prompts: list[list[int]]) -> None:
+    def __init__(self, family: Family, settings: Settings, folder: Path, prompts: list[list[int]]) -> None:
         self._family, self._folder, self._prompts = family, folder, prompts
-        self._has_run = False
+        self._ties = self._ties_in(settings)
 
     def logits(self, settings: Settings, precision: str) -> list[Tensor]:
-        try:
-            executor = Executor(self._load(settings, precision), dtype_of(precision, None))
-            with executor.evaluating(), executor.computing_in(precision):
-                outputs = [executor.call(torch.tensor([prompt]), use_cache=False) for prompt in self._prompts]
-        except Exception as error:
-            if self._has_run:
-                raise _DoesNotFit from error
-            raise
-        self._has_run = precision == "bf16" or self._has_run
-        return [output.logits[0, :, :_MOST_LOGITS] for output in outputs]
+        executor = Executor(self._load(settings, precision), dtype_of(precision, None))
+        with executor.evaluating(), executor.computing_in(precision):
+            outputs = [executor.call(torch.tensor([prompt]), use_cache=False) for prompt in self._prompts]
+        return [output.logits[0, :, :JUDGED_LOGITS] for output in outputs]
+
+    def _ties_in(self, settings: Settings) -> int:
+        return sum(bool(part.get("tie_word_embeddings")) for part in (settings, at(settings, self._family.text)))
 
     def _load(self, settings: Settings, precision: str) -> Any:
         model, loading = self._family.model_class.from_pretrained(
@@ -114,9 +106,10 @@ class _Runner:
         head = model.get_output_embeddings()
         if isinstance(head, nn.Linear):
             # transformers declines to tie two matrices that differ, but a port would not.
-            weight = model.get_input_embeddings().weight if settings.get("tie_word_embeddings") else head.weight
-            head.weight = nn.Parameter(weight[:_MOST_LOGITS])
-            head.bias = None if head.bias is None else nn.Parameter(head.bias[:_MOST_LOGITS])
+            is_tied_by_mistake = self._ties_in(settings) > self._ties
+            weight = model.get_input_embeddings().weight if is_tied_by_mistake else head.weight
+            head.weight = nn.Parameter(weight[: min(head.out_features, JUDGED_LOGITS)])
+            head.bias = None if head.bias is None else nn.Parameter(head.bias[:JUDGED_LOGITS])
         return model
 
 
@@ -137,9 +130,16 @@ def _noting_reads(config_class: Any) -> Iterator[set[str]]:
     plain = config_class.__getattribute__
 
     def noting(config: Any, name: str) -> Any:
-        if "modeling" in sys._getframe(1).f_code.co_filename:
+        # What the class itself derives from a setting shows in its other attributes.
+        if not re.search("configuration_|rope_params|dataclass|copy", _caller()):
             names.add(config_class.attribute_map.get(name, name))
         return plain(config, name)
 
     with patch.object(config_class, "__getattribute__", noting):
         yield names
+
+
+def _caller() -> str:
+    """The file and the function that called the caller."""
+    code = sys._getframe(2).f_code
+    return f"{Path(code.co_filename).name} {code.co_name}"

@@ -6,6 +6,7 @@ are fewer heads. Sizes that are equal in the original stay equal, since a family
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ _LATENT_SIZE = 512
 class Scale:
     hidden: int
     mlp: int
+    keeps_heads: bool = False
 
 
 # The best first. The blocks of llama.cpp's K-quants hold 256 values, and those of FP8, AWQ and GPTQ 128.
@@ -62,6 +64,7 @@ class _Resizer:
 
         has_latent = first_count(flat, Role.LATENT_SIZE) is not None
         self._heads_split_hidden = self._heads * self._head_size == self._hidden and not has_latent
+        self._heads_split_hidden &= not scale.keeps_heads
         self._new_head_size = scale.hidden // _HEADS if self._heads_split_hidden else self._head_size
         if "expand" in flat and self._heads * self._head_size == expansion * self._hidden and not self._key_heads:
             # In a model with no attention, the plain names are those of the scan.
@@ -74,6 +77,8 @@ class _Resizer:
 
     def resized(self, key: str, value: Any, group: Settings) -> Any:
         role = role_of(key)
+        if self._scale.keeps_heads and role in (Role.HEADS, Role.KEY_HEADS, Role.INDEX_HEADS):
+            return value
         if is_count(value):
             return self._count(role, key, value, group)
         if role is Role.ROTARY_SHARE and isinstance(value, float):
@@ -96,6 +101,8 @@ class _Resizer:
                 return self._mlp_size(value)
             case Role.WIDTH:
                 return self._width(key, value)
+            case Role.OTHER if value in (self._hidden, self._text_hidden) and re.search("dim|channels", key):
+                return self._scale.hidden
             case Role.LATENT_SIZE:
                 return min(value, _LATENT_SIZE)
             case Role.HEADS:

@@ -10,6 +10,8 @@ from .keys import Role, Settings, groups_in, is_count, role_of, towers_in
 from .lengths import PROMPT_LENGTHS
 
 SMALL_VOCABULARY = 1024
+# Each row of the head is as random as any other, so this many logits tell what all would.
+JUDGED_LOGITS = 2048
 # The small tokenizer has three special tokens and then the bytes. Real ones keep their first ids for such tokens too.
 _FIRST_PLAIN_ID = 3 + 256
 _MOST_NAMED_IDS = 64

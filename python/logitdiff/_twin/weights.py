@@ -25,7 +25,7 @@ _SINK = 3.0
 _SLOWEST_DECAY, _FASTEST_DECAY, _STEP_BIAS = 0.02, 1.0, -1.5
 # A correct bf16 run sends some tokens to another expert, on a near tie. Unrelated experts would make those positions
 # wrong outright. So they share most of their weights, and this is the size of each one's own part.
-_OWN_PART_OF_EXPERT = 0.25
+_OWN_PART_OF_EXPERT = 0.2
 
 
 def is_norm(module: nn.Module) -> bool:

@@ -1,0 +1,109 @@
+#!/usr/bin/env python3
+"""Give twins to llama.cpp and mlx-lm as they are, and judge what those compute.
+
+    twin_engines.py LLAMA_CPP [FAMILY | FOLDER]...      LLAMA_CPP is its source, as in llama-cpp-python's source package
+
+It needs llama-server on the PATH, and the packages mlx-lm, mlx-cpu and sentencepiece. llama.cpp computes on a bf16 file
+from its own converter, and mlx-lm in fp32. The originals are as in twins.py.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import transformers
+from huggingface_hub import snapshot_download
+from twins import configurations_from_the_field, original_of
+
+import logitdiff
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+from serving import llama_server
+
+FAMILIES = """llama mistral qwen2 qwen3 gemma2 gemma3_text phi3 granite olmo2 smollm3 mixtral qwen2_moe qwen3_moe olmoe
+    granitemoe glm4_moe qwen3_next jamba lfm2 mamba2""".split()
+# The converter refuses a byte-level tokenizer that it has not met, and for some families takes no other kind.
+KNOWN_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def convert(source: Path, twin: Path, output: Path) -> str | None:
+    """Returns the converter's last line if it fails."""
+    command = [sys.executable, source / "convert_hf_to_gguf.py", twin, "--outtype", "bf16", "--outfile", output]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "opt_num_mtp_layers" in done.stderr:
+        # A twin has no layers that predict further tokens, and Qwen's converter must be told so.
+        done = subprocess.run([*command, "--no-mtp"], capture_output=True, text=True)
+    return done.stderr.strip().splitlines()[-1] if done.returncode else None
+
+
+def with_known_tokenizer(original: Path, folder: Path) -> Path:
+    tokenizer = snapshot_download(KNOWN_TOKENIZER, allow_patterns=["tokenizer.json", "tokenizer_config.json"])
+    folder.mkdir()
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copyfile(Path(tokenizer, name), folder / name)
+    settings = json.loads((original / "config.json").read_text())
+    text = settings.get("text_config", settings)
+    text["vocab_size"] = max(text["vocab_size"], 49152)
+    (folder / "config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def through_llama_cpp(source: Path, original: Path, twin: Path) -> tuple[str, str]:
+    gguf, remark = twin.with_suffix(".gguf"), "small tokenizer"
+    if convert(source, twin, gguf):
+        twin, remark = twin.with_name("with-tokenizer"), "known tokenizer"
+        logitdiff.twin(with_known_tokenizer(original, twin.with_name("known")), twin)
+        if failure := convert(source, twin, gguf):
+            return "not converted", failure
+    try:
+        with llama_server(gguf, "-np", 1) as url:
+            report = logitdiff.compare(f"hf:{twin}", url, prompts=twin / "prompts.json", precision="bf16")
+    except AssertionError as log:
+        return "not served", next((line for line in str(log).splitlines() if "error" in line), "")
+    return report.verdict, f"{remark}; {report.summary}"
+
+
+def through_mlx_lm(twin: Path) -> tuple[str, str]:
+    import mlx.core as mx
+    import mlx_lm
+
+    try:
+        model, _tokenizer = mlx_lm.load(str(twin))
+    except Exception as error:
+        return "not loaded", repr(error)
+    model.set_dtype(mx.float32)
+    prompts = json.loads((twin / "prompts.json").read_text())
+    run = [{"input_ids": np.array(ids), "logits": np.array(model(mx.array([ids]))[0])} for ids in prompts]
+    report = logitdiff.compare(f"hf:{twin}", run, precision="fp32")
+    return report.verdict, report.summary
+
+
+def main(source: Path, names: list[str]) -> None:
+    os.environ["LOGITDIFF_CACHE_GB"] = "0"
+    transformers.logging.set_verbosity_error()
+    transformers.utils.logging.disable_progress_bar()
+    counts: dict[str, Counter[str]] = {"llama.cpp": Counter(), "mlx-lm": Counter()}
+    for name in names or [*configurations_from_the_field(), *FAMILIES]:
+        with tempfile.TemporaryDirectory() as scratch:
+            original, twin = original_of(name, Path(scratch)), Path(scratch, "twin")
+            logitdiff.twin(original, twin)
+            outcomes = {"llama.cpp": through_llama_cpp(source, original, twin), "mlx-lm": through_mlx_lm(twin)}
+        for engine, (outcome, remark) in outcomes.items():
+            counts[engine][outcome] += 1
+            print(f"{Path(name).name:30} {engine:10} {outcome:14} {' '.join(remark.split())[:200]}", flush=True)
+    for engine, count in counts.items():
+        print(f"{engine}: {dict(count)}")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), sys.argv[2:])
