@@ -30,8 +30,24 @@ from serving import llama_server
 
 FAMILIES = """llama mistral qwen2 qwen3 gemma2 gemma3_text phi3 granite olmo2 smollm3 mixtral qwen2_moe qwen3_moe olmoe
     granitemoe glm4_moe qwen3_next jamba lfm2 mamba2""".split()
+# Where a class's defaults are not what the family's checkpoints state.
+PUBLISHED = {
+    "qwen3_moe": {"head_dim": 128, "norm_topk_prob": True, "num_experts": 128},
+}
 # The converter refuses a byte-level tokenizer that it has not met, and for some families takes no other kind.
 KNOWN_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def as_published(name: str, scratch: Path) -> Path:
+    """The engines read `rope_theta` where these families' checkpoints have it, and transformers now writes it elsewhere."""
+    original = original_of(name, scratch)
+    if original.is_relative_to(scratch):
+        settings = json.loads((original / "config.json").read_text()) | PUBLISHED.get(name, {})
+        if settings.get("rope_parameters", {}).get("rope_type") == "default":
+            settings |= settings.pop("rope_parameters")
+            del settings["rope_type"]
+        (original / "config.json").write_text(json.dumps(settings))
+    return original
 
 
 def convert(source: Path, twin: Path, output: Path) -> str | None:
@@ -93,7 +109,7 @@ def main(source: Path, names: list[str]) -> None:
     counts: dict[str, Counter[str]] = {"llama.cpp": Counter(), "mlx-lm": Counter()}
     for name in names or [*configurations_from_the_field(), *FAMILIES]:
         with tempfile.TemporaryDirectory() as scratch:
-            original, twin = original_of(name, Path(scratch)), Path(scratch, "twin")
+            original, twin = as_published(name, Path(scratch)), Path(scratch, "twin")
             logitdiff.twin(original, twin)
             outcomes = {"llama.cpp": through_llama_cpp(source, original, twin), "mlx-lm": through_mlx_lm(twin)}
         for engine, (outcome, remark) in outcomes.items():

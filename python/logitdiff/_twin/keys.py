@@ -45,8 +45,8 @@ class Role(Enum):
     EXPERT_GROUPS = r"n_group|num_expert_groups?"
     CHOSEN_GROUPS = r"topk_groups?"
 
-    SCAN_HEADS = r"mamba_(n|num)_heads"
-    SCAN_HEAD_SIZE = r"mamba_(d_head|head_dim)"
+    SCAN_HEADS = r"mamba_(n|num)_heads|n_mamba_heads"
+    SCAN_HEAD_SIZE = r"mamba_(d_head|head_?dim)"
     SCAN_GROUPS = r"(mamba_)?n_groups|o_groups"
     SCAN_STATE = r"(mamba_d|ssm)_state(_size)?|state_size"
     INDEX_HEADS = r"index(er)?_(n|num)_heads"

@@ -33,8 +33,10 @@ from .lengths import SMALLEST_EPSILON
 from .weights import is_norm
 
 # A norm's input has this many times its epsilon as its mean square. Then a tenth of the epsilon changes its output
-# by 10%, and ten times the epsilon by 40%.
-_MEAN_SQUARE_IN_EPSILONS = 4.0
+# by 3%, and ten times the epsilon by 19%.
+_MEAN_SQUARE_IN_EPSILONS = 16.0
+# Quantisers store their scales in fp16. Those of llama.cpp's Q6_K become zero for weights a fifth of this size.
+_SMALLEST_WEIGHTS = 2e-4
 _USUAL_EPSILON = 1e-5
 _LOGITS_DEVIATION = 2.0
 _SHARE_OF_LIMIT = 0.6
@@ -242,6 +244,8 @@ class _Leveller(TorchFunctionMode):  # type: ignore[misc]
         if gains and factor * min(gains) < _SMALLEST_GAIN:
             self._scale(earlier, _SMALLEST_GAIN / min(gains) / factor)
             factor = _SMALLEST_GAIN / min(gains)
+        if matrices := [_size(knob.tensors[0]) for knob in later_knobs if knob.offset is None]:
+            factor = max(factor, _SMALLEST_WEIGHTS / max(matrices))
         self._scale(later, factor)
 
     def _is_table(self, term: Tensor) -> bool:

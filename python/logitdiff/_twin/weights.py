@@ -62,7 +62,8 @@ def _drawn(name: str, start: Tensor, module: nn.Module, seed: int) -> Tensor:
         return _BIAS * noise
     if isinstance(module, nn.Embedding):
         return noise
-    if is_norm(module) or sum(size > 1 for size in start.shape) < 2:
+    is_vector = sum(size > 1 for size in start.shape) < 2 and not isinstance(module, nn.Linear)
+    if is_norm(module) or is_vector:
         return torch.where(start == 0, _SCATTER * noise, start * (1 + _SCATTER * noise))
     return noise / math.sqrt(_inputs_of(start, module))
 
