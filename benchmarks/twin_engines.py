@@ -36,6 +36,7 @@ PUBLISHED = {
 }
 # The converter refuses a byte-level tokenizer that it has not met, and for some families takes no other kind.
 KNOWN_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KNOWN_VOCABULARY, KNOWN_IDS = 49152, {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 2}
 
 
 def as_published(name: str, scratch: Path) -> Path:
@@ -66,8 +67,9 @@ def with_known_tokenizer(original: Path, folder: Path) -> Path:
     for name in ("tokenizer.json", "tokenizer_config.json"):
         shutil.copyfile(Path(tokenizer, name), folder / name)
     settings = json.loads((original / "config.json").read_text())
-    text = settings.get("text_config", settings)
-    text["vocab_size"] = max(text["vocab_size"], 49152)
+    for part in (settings, settings.get("text_config", {})):
+        part |= {key: KNOWN_VOCABULARY for key in part if key.startswith("vocab_size")}
+        part |= {key: token for key, token in KNOWN_IDS.items() if key in part}
     (folder / "config.json").write_text(json.dumps(settings))
     return folder
 

@@ -36,6 +36,7 @@ def with_fewer_layers(family: Family, settings: Settings) -> tuple[Settings, lis
     properties = _properties_of_layers(family.outline(settings))
     telling = _telling_properties(properties)
     kinds, depth = _kinds(properties, telling), len(properties)
+    nearest = None
     for kept in _choices(kinds):
         fewer = copy.deepcopy(settings)
         keep_layers(at(fewer, family.text), kept, depth)
@@ -45,9 +46,15 @@ def with_fewer_layers(family: Family, settings: Settings) -> tuple[Settings, lis
         except Exception:
             # The family's own checks refuse this choice.
             continue
-        if built == [kinds[layer] for layer in kept]:
+        wanted = [kinds[layer] for layer in kept]
+        if built == wanted:
             return fewer, kept
-    return settings, list(range(depth))
+        # Where layers share a block that has a part for each of them, no smaller model has just the same weights.
+        if nearest is None and list(map(built.index, built)) == list(map(wanted.index, wanted)):
+            nearest = fewer, kept
+        if nearest and len(kept) > _LONGEST_PREFIX:
+            break
+    return nearest or (settings, list(range(depth)))
 
 
 def _properties_of_layers(model: Any) -> list[dict[str, str]]:

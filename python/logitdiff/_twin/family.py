@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .keys import Place, Role, Settings, role_of
+from .keys import Place, Role, Settings, is_tower, role_of
 
 _ROPE_GROUPS = ("rope_parameters", "rope_scaling")
 
@@ -28,6 +28,10 @@ class Family:
         self.settings = _completed(spelt, config)
         # Where the settings of the decoder of text are. In a model of text alone, that is the top.
         self.text: Place = _place_of(config.get_text_config(decoder=True), config) or ()
+        if self.text and self.text[0] not in spelt and is_tower(spelt):
+            # An older file spells them at the top even so, and transformers moves them.
+            del self.settings[self.text[0]]
+            self.text = ()
 
     def spell(self, settings: Settings) -> Settings:
         """What `config.json` holds for these settings."""

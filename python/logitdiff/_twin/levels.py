@@ -37,6 +37,8 @@ from .weights import is_norm
 _MEAN_SQUARE_IN_EPSILONS = 16.0
 # Quantisers store their scales in fp16. Those of llama.cpp's Q6_K become zero for weights a fifth of this size.
 _SMALLEST_WEIGHTS = 2e-4
+# For that, a block's output may be this many times its share.
+_MOST_EXCESS = 3.0
 _USUAL_EPSILON = 1e-5
 _LOGITS_DEVIATION = 2.0
 _SHARE_OF_LIMIT = 0.6
@@ -245,7 +247,7 @@ class _Leveller(TorchFunctionMode):  # type: ignore[misc]
             self._scale(earlier, _SMALLEST_GAIN / min(gains) / factor)
             factor = _SMALLEST_GAIN / min(gains)
         if matrices := [_size(knob.tensors[0]) for knob in later_knobs if knob.offset is None]:
-            factor = max(factor, _SMALLEST_WEIGHTS / max(matrices))
+            factor = min(max(factor, _SMALLEST_WEIGHTS / max(matrices)), _MOST_EXCESS * factor)
         self._scale(later, factor)
 
     def _is_table(self, term: Tensor) -> bool:

@@ -44,11 +44,11 @@ def tiny_model(family: Family, settings: Settings, tokenizer_bytes: int | None, 
 
 
 def _built(family: Family, settings: Settings, seed: int) -> TinyModel:
-    model = _random_model(family, settings, seed)
-    prompts = draw_prompts(settings, len(model.get_input_embeddings().weight), seed)
-    ids, limits = torch.tensor([prompts[0]]), _limits(at(settings, family.text))
-    executor = Executor(model, torch.float32)
+    limits = _limits(at(settings, family.text))
     for levels in _LEVELS:
+        model = _random_model(family, settings, seed)
+        prompts = draw_prompts(settings, len(model.get_input_embeddings().weight), seed)
+        executor, ids = Executor(model, torch.float32), torch.tensor([prompts[0]])
         with executor.computing_in("fp32"):
             set_levels(model, ids[:, :_TOKENS_FOR_LEVELS], limits, levels)
         for weight in model.parameters():

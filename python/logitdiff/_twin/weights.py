@@ -40,10 +40,15 @@ def draw_weights(model: Any, seed: int) -> None:
     for path, module in model.named_modules():
         for name, tensor in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
             full_name = f"{path}.{name}".lstrip(".")
-            is_table = tensor.ndim > 1 and not tensor.requires_grad
-            if full_name in stored and tensor.is_floating_point() and not is_table and id(tensor) not in done:
-                done.add(id(tensor))
+            if full_name not in stored or id(tensor) in done:
+                continue
+            done.add(id(tensor))
+            if tensor.is_floating_point() and (tensor.requires_grad or tensor.ndim < 2):
                 tensor.copy_(_drawn(full_name, tensor, module, seed))
+            elif tensor.ndim == 2 and not tensor.any() and hasattr(module, "num_experts"):
+                # A router that looks up each token's experts in a table.
+                ranks = _normal(full_name, torch.Size([len(tensor), module.num_experts]), seed).argsort()
+                tensor.copy_(ranks[:, : tensor.shape[1]])
 
 
 def _drawn(name: str, start: Tensor, module: nn.Module, seed: int) -> Tensor:
