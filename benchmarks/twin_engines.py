@@ -20,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import transformers
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from twins import configurations_from_the_field, original_of
 
 import logitdiff
@@ -28,8 +28,9 @@ import logitdiff
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from serving import llama_server
 
-FAMILIES = """llama mistral qwen2 qwen3 gemma2 gemma3_text phi3 granite olmo2 smollm3 mixtral qwen2_moe qwen3_moe olmoe
-    granitemoe glm4_moe qwen3_next jamba lfm2 mamba2""".split()
+DENSE = ["llama", "mistral", "qwen2", "qwen3", "gemma2", "gemma3_text", "phi3", "granite", "olmo2", "smollm3"]
+MIXTURES = ["mixtral", "qwen2_moe", "qwen3_moe", "olmoe", "granitemoe", "glm4_moe"]
+RECURRENT = ["qwen3_next", "jamba", "lfm2", "mamba2"]
 # Where a class's defaults are not what the family's checkpoints state.
 PUBLISHED = {
     "qwen3_moe": {"head_dim": 128, "norm_topk_prob": True, "num_experts": 128},
@@ -40,7 +41,7 @@ KNOWN_VOCABULARY, KNOWN_IDS = 49152, {"bos_token_id": 1, "eos_token_id": 2, "pad
 
 
 def as_published(name: str, scratch: Path) -> Path:
-    """The engines read `rope_theta` where these families' checkpoints have it, and transformers now writes it elsewhere."""
+    """Engines read `rope_theta` where the families' checkpoints have it. transformers now writes it elsewhere."""
     original = original_of(name, scratch)
     if original.is_relative_to(scratch):
         settings = json.loads((original / "config.json").read_text()) | PUBLISHED.get(name, {})
@@ -62,10 +63,9 @@ def convert(source: Path, twin: Path, output: Path) -> str | None:
 
 
 def with_known_tokenizer(original: Path, folder: Path) -> Path:
-    tokenizer = snapshot_download(KNOWN_TOKENIZER, allow_patterns=["tokenizer.json", "tokenizer_config.json"])
     folder.mkdir()
-    for name in ("tokenizer.json", "tokenizer_config.json"):
-        shutil.copyfile(Path(tokenizer, name), folder / name)
+    shutil.copyfile(hf_hub_download(KNOWN_TOKENIZER, "tokenizer.json"), folder / "tokenizer.json")
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
     settings = json.loads((original / "config.json").read_text())
     for part in (settings, settings.get("text_config", {})):
         part |= {key: KNOWN_VOCABULARY for key in part if key.startswith("vocab_size")}
@@ -109,7 +109,7 @@ def main(source: Path, names: list[str]) -> None:
     transformers.logging.set_verbosity_error()
     transformers.utils.logging.disable_progress_bar()
     counts: dict[str, Counter[str]] = {"llama.cpp": Counter(), "mlx-lm": Counter()}
-    for name in names or [*configurations_from_the_field(), *FAMILIES]:
+    for name in names or [*configurations_from_the_field(), *DENSE, *MIXTURES, *RECURRENT]:
         with tempfile.TemporaryDirectory() as scratch:
             original, twin = as_published(name, Path(scratch)), Path(scratch, "twin")
             logitdiff.twin(original, twin)

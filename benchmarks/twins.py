@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Make a twin of every family that transformers has for causal language modelling, and of real configurations.
 
-    twins.py [FAMILY | FOLDER]...       a FOLDER holds a config.json; by default, all families and ../shared/field/configs
+    twins.py [FAMILY | FOLDER]...       by default, all families and the folders in ../shared/field/configs
 
-A family's original is its class's default configuration, which is mostly that of its best-known checkpoint. Each twin's
-correct bf16 runs, whole and in chunks through the cache, are then judged by `compare hf:`. Exits 1 if one is `diverged`.
+A family's original is its class's default configuration, and a folder's is its config.json. Each twin's correct bf16
+runs, whole and in chunks through the cache, are then judged by `compare hf:`. Exits 1 if one is `diverged`.
 """
 
 from __future__ import annotations

@@ -34,10 +34,14 @@ SMALLEST_EPSILON = 1e-6
 def shrink_lengths(text: Settings) -> None:
     groups = [group for _, group in groups_in(text)]
     original_context = next(filter(None, (first_count(group, Role.ORIGINAL_CONTEXT) for group in groups)), None)
+    context = text.get("max_position_embeddings")
     is_dynamic = any("dynamic" in (group.get("rope_type"), group.get("type")) for group in groups)
     for group in groups:
         for key, value in group.items():
             role = role_of(key)
+            if role is Role.WINDOW and is_count(value) and context and value >= context:
+                # No text fills such a window, so an engine is right to ignore it.
+                continue
             if role in _LONGEST and is_count(value):
                 group[key] = min(value, _LONGEST[role])
             elif role is Role.SPARSE_KEYS and is_count(value):

@@ -11,12 +11,16 @@ import torch
 from .._errors import explaining
 from .depth import with_fewer_layers
 from .family import Family
+from .files import write_settings
 from .keys import Settings, at, towers_in
 from .proof import Proof, prove
 from .tiny import tiny_model
 from .tokenizer import copy_tokenizer, files_of_tokenizer, write_small_tokenizer
 
 FORMAT_VERSION = 1
+# transformers saves tensors under the names of a family's published checkpoints. These are published with their experts
+# stacked, and it would split them as their predecessors' are.
+_PUBLISHED_AS_IN_MEMORY = {"qwen3_5_moe"}
 _REPORT_IT = "If transformers runs the original, please report this, with its config.json."
 
 
@@ -31,9 +35,10 @@ def make_twin(family: Family, name: str, original: Path, folder: Path, seed: int
     settings, model, prompts = tiny.settings, tiny.model, tiny.prompts
 
     with explaining("write its twin", "Check that there is room for 300 MB."):
-        model.to(torch.bfloat16).save_pretrained(folder)
+        keeps_stacks = settings["model_type"] in _PUBLISHED_AS_IN_MEMORY
+        model.to(torch.bfloat16).save_pretrained(folder, save_original_format=not keeps_stacks)
         (folder / "generation_config.json").unlink(missing_ok=True)
-        _write_json(folder / "config.json", _stored_in_bf16(family.spell(settings)))
+        write_settings(folder / "config.json", _stored_in_bf16(family.spell(settings)))
         (folder / "prompts.json").write_text(json.dumps(prompts) + "\n")
         if tokenizer_files:
             copy_tokenizer(original, folder)
@@ -51,7 +56,7 @@ def make_twin(family: Family, name: str, original: Path, folder: Path, seed: int
         "tokenizer": "original" if tokenizer_files else "small",
         "files": sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()),
     }
-    _write_json(folder / "twin.json", description | _described(proof))
+    write_settings(folder / "twin.json", description | _described(proof))
 
 
 def _stored_in_bf16(spelt: Settings) -> Settings:
@@ -67,8 +72,4 @@ def _described(proof: Proof) -> dict[str, Any]:
         {"setting": mistake.setting, "mistake": mistake.description, "value": mistake.value, "shows": shows}
         for mistake, shows in proof.outcomes
     ]
-    return {"correct_bf16_run": proof.correct_run, "mistakes": mistakes, "unread": proof.unread}
-
-
-def _write_json(file: Path, contents: Settings) -> None:
-    file.write_text(json.dumps(contents, indent=2) + "\n", encoding="utf-8")
+    return {"correct_bf16_run": proof.correct_run, "mistakes": mistakes, "unread": proof.unread, "fatal": proof.fatal}

@@ -55,7 +55,7 @@ _SHAPES = {
 }
 # These scalings of RoPE are computed from the context's length. Otherwise that is only a limit.
 _SCALINGS_BY_CONTEXT = ("dynamic", "longrope")
-_TIE = "tie_word_embeddings"
+TIE = "tie_word_embeddings"
 _NO_LIMIT = 1e9
 
 
@@ -84,10 +84,10 @@ def mistakes_in(settings: Settings, text: Place, defaults: Settings) -> Iterator
     out to give a model that the weights do not fit.
     """
     groups = list(groups_in(at(settings, text), text))
-    if text and _TIE in settings:
+    if text and TIE in settings:
         # In a model with a tower, the head belongs to the whole.
-        groups = [(place, {key: group[key] for key in group if key != _TIE}) for place, group in groups]
-        groups.append(((), {_TIE: settings[_TIE]}))
+        groups = [(place, {key: group[key] for key in group if key != TIE}) for place, group in groups]
+        groups.append(((), {TIE: settings[TIE]}))
     is_context_used = any(_kind_of_rope(group) in _SCALINGS_BY_CONTEXT for _, group in groups)
     for place, group in groups:
         for key, value in group.items():

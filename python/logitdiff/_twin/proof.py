@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import patch
@@ -23,123 +21,114 @@ from .._record.progress import progress
 from .._report import Report
 from .._sources import to_run
 from .family import Family
-from .keys import Settings, at
-from .mistakes import SettingMistake, mistakes_in
+from .keys import Settings
+from .mistakes import TIE, SettingMistake, mistakes_in
 from .vocabulary import JUDGED_LOGITS
 
 Shows = Literal["bf16", "fp32", "never"]
+# The logits of each prompt.
+_Run = list[Tensor]
 
 
 @dataclass
 class Proof:
     # The judge's verdict on the twin in bf16, with no baseline to excuse its noise.
     correct_run: str
-    outcomes: list[tuple[SettingMistake, Shows]]
-    # The settings that transformers' code for this model never looks at.
-    unread: list[str]
+    outcomes: list[tuple[SettingMistake, Shows]] = field(default_factory=list)
+    # The settings that transformers never looks at as it builds and runs this model.
+    unread: list[str] = field(default_factory=list)
+    # Those whose mistake gives a model that cannot take the weights or cannot run, so a port would notice by itself.
+    fatal: list[str] = field(default_factory=list)
 
 
 def prove(family: Family, settings: Settings, folder: Path, prompts: list[list[int]]) -> Proof:
     """The twin is loaded from its files, as a user loads it."""
-    runner = _Runner(family, settings, folder, prompts)
-    text_config = family.config(settings).get_text_config(decoder=True)
+
+    def run(config: Any, precision: str, *, ties_head: bool = False) -> _Run:
+        return _logits(_load(family, folder, config, precision, ties_head), precision, prompts)
+
+    config = family.config(settings)
+    text_config = config.get_text_config(decoder=True)
     with _noting_reads(type(text_config)) as read:
-        reference = runner.logits(settings, "fp32")
-    baseline = runner.logits(settings, "bf16")
+        reference = run(config, "fp32")
+    baseline = run(config, "bf16")
     if not all(logits.isfinite().all() for logits in [*reference, *baseline]):
         raise refusal("its twin gives logits that are not finite", "Please report this, with its config.json.")
 
-    proof = Proof(_verdict([reference, baseline], "bf16"), [], [])
-    mistakes = list(mistakes_in(settings, family.text, _defaults(text_config)))
-    with progress("making mistakes", len(mistakes)) as advance:
+    proof = Proof(correct_run=_verdict("bf16", reference, baseline))
+    defaults = {entry.name: entry.default for entry in dataclasses.fields(text_config)}
+    mistakes = list(mistakes_in(settings, family.text, defaults))
+    tokens = sum(map(len, prompts))
+    with progress("making mistakes", len(mistakes) * tokens) as advance:
         for mistake in mistakes:
-            advance(1)
-            mistaken = mistake.made_in(settings)
+            advance(tokens)
+            ties_head = mistake.place[-1] == TIE and mistake.value
             try:
-                in_bf16 = runner.logits(mistaken, "bf16")
+                mistaken = family.config(mistake.made_in(settings))
+                in_bf16 = run(mistaken, "bf16", ties_head=ties_head)
             except Exception:
-                # The weights do not fit such a model, or it cannot run. No port would get as far as logits.
+                proof.fatal.append(mistake.setting)
                 continue
-            is_unchanged = all(map(torch.equal, in_bf16, baseline))
-            if is_unchanged and not read & _changed(text_config, family.config(mistaken)):
+            if all(map(torch.equal, in_bf16, baseline)) and not read & _changed(config, mistaken):
                 proof.unread.append(mistake.setting)
-            elif _verdict([reference, in_bf16, baseline], "bf16") == "diverged":
+            elif _verdict("bf16", reference, in_bf16, baseline) == "diverged":
                 proof.outcomes.append((mistake, "bf16"))
+            elif _verdict("fp32", reference, run(mistaken, "fp32", ties_head=ties_head)) == "diverged":
+                proof.outcomes.append((mistake, "fp32"))
             else:
-                shows_in_fp32 = _verdict([reference, runner.logits(mistaken, "fp32")], "fp32") == "diverged"
-                proof.outcomes.append((mistake, "fp32" if shows_in_fp32 else "never"))
+                proof.outcomes.append((mistake, "never"))
     return proof
 
 
-def _verdict(sides: list[list[Tensor]], precision: str) -> str:
-    """The sides are the reference, the candidate and any baseline."""
-    runs = [to_run(side, name, {}) for side, name in zip(sides, ("reference", "candidate", "baseline"), strict=False)]
+def _load(family: Family, folder: Path, config: Any, precision: str, ties_head: bool) -> Any:
+    model, loading = family.model_class.from_pretrained(
+        folder,
+        config=config,
+        dtype=dtype_of(precision, None),
+        # The fused kernels leave out some features, such as a cap on the scores.
+        attn_implementation="eager",
+        output_loading_info=True,
+    )
+    if missing := loading["missing_keys"]:
+        raise ValueError(f"the checkpoint lacks {min(missing)}")
+    head = model.get_output_embeddings()
+    if isinstance(head, nn.Linear):
+        # transformers declines to tie two matrices that differ, but a port would not.
+        weight = model.get_input_embeddings().weight if ties_head else head.weight
+        head.weight = nn.Parameter(weight[: min(head.out_features, JUDGED_LOGITS)])
+        head.bias = None if head.bias is None else nn.Parameter(head.bias[:JUDGED_LOGITS])
+    return model
+
+
+def _logits(model: Any, precision: str, prompts: list[list[int]]) -> _Run:
+    executor = Executor(model, dtype_of(precision, None))
+    with executor.evaluating(), executor.computing_in(precision):
+        outputs = [executor.call(torch.tensor([prompt]), use_cache=False) for prompt in prompts]
+    return [output.logits[0, :, :JUDGED_LOGITS] for output in outputs]
+
+
+def _verdict(precision: str, reference: _Run, candidate: _Run, baseline: _Run | None = None) -> str:
+    sides = {"reference": reference, "candidate": candidate, "baseline": baseline}
+    runs = [to_run(side, name, {}) for name, side in sides.items() if side]
     options = json.dumps({"precision": precision})
     return Report(_native.conclude([bytes(_native.measure(runs, options, None))], options, None)).verdict
 
 
-class _Runner:
-    def __init__(self, family: Family, settings: Settings, folder: Path, prompts: list[list[int]]) -> None:
-        self._family, self._folder, self._prompts = family, folder, prompts
-        self._ties = self._ties_in(settings)
-
-    def logits(self, settings: Settings, precision: str) -> list[Tensor]:
-        executor = Executor(self._load(settings, precision), dtype_of(precision, None))
-        with executor.evaluating(), executor.computing_in(precision):
-            outputs = [executor.call(torch.tensor([prompt]), use_cache=False) for prompt in self._prompts]
-        return [output.logits[0, :, :JUDGED_LOGITS] for output in outputs]
-
-    def _ties_in(self, settings: Settings) -> int:
-        return sum(bool(part.get("tie_word_embeddings")) for part in (settings, at(settings, self._family.text)))
-
-    def _load(self, settings: Settings, precision: str) -> Any:
-        model, loading = self._family.model_class.from_pretrained(
-            self._folder,
-            config=self._family.config(settings),
-            dtype=dtype_of(precision, None),
-            # The fused kernels leave out some features, such as a cap on the scores.
-            attn_implementation="eager",
-            output_loading_info=True,
-        )
-        if missing := loading["missing_keys"]:
-            raise ValueError(f"transformers does not find {min(missing)} in what it saved")
-        head = model.get_output_embeddings()
-        if isinstance(head, nn.Linear):
-            # transformers declines to tie two matrices that differ, but a port would not.
-            is_tied_by_mistake = self._ties_in(settings) > self._ties
-            weight = model.get_input_embeddings().weight if is_tied_by_mistake else head.weight
-            head.weight = nn.Parameter(weight[: min(head.out_features, JUDGED_LOGITS)])
-            head.bias = None if head.bias is None else nn.Parameter(head.bias[:JUDGED_LOGITS])
-        return model
-
-
-def _defaults(config: Any) -> Settings:
-    return {field.name: field.default for field in dataclasses.fields(config)}
-
-
-def _changed(text_config: Any, mistaken: Any) -> set[str]:
+def _changed(config: Any, mistaken: Any) -> set[str]:
     """The attributes in which the two differ, once their class has derived what it derives."""
-    right, wrong = vars(text_config), vars(mistaken.get_text_config(decoder=True))
+    right, wrong = (vars(each.get_text_config(decoder=True)) for each in (config, mistaken))
     return {name for name in right.keys() | wrong.keys() if right.get(name) != wrong.get(name)}
 
 
 @contextmanager
 def _noting_reads(config_class: Any) -> Iterator[set[str]]:
-    """Yields the names of the attributes that the model's code reads from configurations of that class."""
+    """Yields the names of the attributes that are read from configurations of that class meanwhile."""
     names: set[str] = set()
     plain = config_class.__getattribute__
 
     def noting(config: Any, name: str) -> Any:
-        # What the class itself derives from a setting shows in its other attributes.
-        if not re.search("configuration_|rope_params|dataclass|copy", _caller()):
-            names.add(config_class.attribute_map.get(name, name))
+        names.add(config_class.attribute_map.get(name, name))
         return plain(config, name)
 
     with patch.object(config_class, "__getattribute__", noting):
         yield names
-
-
-def _caller() -> str:
-    """The file and the function that called the caller."""
-    code = sys._getframe(2).f_code
-    return f"{Path(code.co_filename).name} {code.co_name}"

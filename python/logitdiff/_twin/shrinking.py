@@ -11,7 +11,7 @@ from .family import Family
 from .keys import Place, Role, Settings, at, is_count, role_of
 from .lengths import shrink_lengths
 from .sizes import SCALES, shrink_sizes
-from .vocabulary import shrink_vocabulary
+from .vocabulary import SMALL_VOCABULARY, shrink_vocabulary
 
 # The whole folder stays under 300 MB, with room for the files' headers.
 _MOST_BYTES = 295_000_000
@@ -29,6 +29,8 @@ def shrink(family: Family, settings: Settings, tokenizer_bytes: int | None, *, k
     shrink_lengths(at(settings, family.text))
     if tokenizer_bytes is None:
         shrink_vocabulary(settings)
+        # In a model with a tower, some engines look for it at the top, and assume the original's if it is not there.
+        settings.setdefault("vocab_size", SMALL_VOCABULARY)
     most_weights = (_MOST_BYTES - (tokenizer_bytes or 0)) // _BYTES_PER_WEIGHT
     for scale in SCALES:
         small = copy.deepcopy(settings)

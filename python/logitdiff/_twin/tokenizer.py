@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 import shutil
 import string
 import struct
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers
 
+from .files import read_settings, write_settings
 from .keys import Settings
 from .vocabulary import SMALL_VOCABULARY, named_ids
 
@@ -28,6 +28,9 @@ FILES = [
     "*processor_config.json",
 ]
 
+_SETTINGS = "tokenizer_config.json"
+# The class that takes everything from `tokenizer.json`, by the name that older engines know too.
+_ANY_TOKENIZER = "PreTrainedTokenizerFast"
 _SPACE = "\u2581"
 # SentencePiece's numbers for the kinds of piece.
 _NORMAL, _UNKNOWN, _CONTROL, _BYTE = 1, 2, 3, 6
@@ -35,7 +38,8 @@ _NORMAL, _UNKNOWN, _CONTROL, _BYTE = 1, 2, 3, 6
 
 def files_of_tokenizer(original: Path) -> list[Path]:
     """None at all, unless one of them holds a vocabulary that needs no code of the model's own."""
-    if not any((original / name).is_file() for name in _VOCABULARIES):
+    usable = ["tokenizer.json"] if "auto_map" in _settings_of_tokenizer(original) else _VOCABULARIES
+    if not any((original / name).is_file() for name in usable):
         return []
     return sorted({file for pattern in FILES for file in original.glob(pattern) if file.is_file()})
 
@@ -45,6 +49,13 @@ def copy_tokenizer(original: Path, folder: Path) -> None:
         copy = folder / file.relative_to(original)
         copy.parent.mkdir(exist_ok=True)
         shutil.copyfile(file, copy)
+    settings = _settings_of_tokenizer(original)
+    if settings.pop("auto_map", None):
+        write_settings(folder / _SETTINGS, settings | {"tokenizer_class": _ANY_TOKENIZER})
+
+
+def _settings_of_tokenizer(original: Path) -> Settings:
+    return read_settings(original / _SETTINGS) if (original / _SETTINGS).is_file() else {}
 
 
 def write_small_tokenizer(settings: Settings, text: Settings, folder: Path) -> None:
@@ -67,9 +78,9 @@ def write_small_tokenizer(settings: Settings, text: Settings, folder: Path) -> N
     tokenizer.save(str(folder / "tokenizer.json"))
 
     names = {f"{role}_token": pieces[token][0] for role, token in roles.items() if token is not None}
-    configuration = {"tokenizer_class": "PreTrainedTokenizerFast", "unk_token": pieces[unknown][0], **names}
-    configuration |= {"add_bos_token": False, "add_prefix_space": False}  # type: ignore[dict-item]
-    (folder / "tokenizer_config.json").write_text(json.dumps(configuration, indent=2) + "\n")
+    adds_nothing = {"add_bos_token": False, "add_prefix_space": False}
+    names |= {"unk_token": pieces[unknown][0], "tokenizer_class": _ANY_TOKENIZER}
+    write_settings(folder / _SETTINGS, {**names, **adds_nothing})
     (folder / "tokenizer.model").write_bytes(_for_sentencepiece(pieces))
 
 

@@ -32,7 +32,6 @@ def is_norm(module: nn.Module) -> bool:
     return "norm" in type(module).__name__.lower() and not any(module.children())
 
 
-@torch.no_grad()
 def draw_weights(model: Any, seed: int) -> None:
     """Each tensor has its own stream of random numbers, so that it does not depend on the others."""
     stored = model.state_dict().keys()
@@ -44,11 +43,11 @@ def draw_weights(model: Any, seed: int) -> None:
                 continue
             done.add(id(tensor))
             if tensor.is_floating_point() and (tensor.requires_grad or tensor.ndim < 2):
-                tensor.copy_(_drawn(full_name, tensor, module, seed))
+                tensor.data.copy_(_drawn(full_name, tensor.data, module, seed))
             elif tensor.ndim == 2 and not tensor.any() and hasattr(module, "num_experts"):
                 # A router that looks up each token's experts in a table.
                 ranks = _normal(full_name, torch.Size([len(tensor), module.num_experts]), seed).argsort()
-                tensor.copy_(ranks[:, : tensor.shape[1]])
+                tensor.data.copy_(ranks[:, : tensor.shape[1]])
 
 
 def _drawn(name: str, start: Tensor, module: nn.Module, seed: int) -> Tensor:

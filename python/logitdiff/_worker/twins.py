@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ from .._errors import explaining, refusal
 from .._protocol import Twin
 from .._twin import tokenizer
 from .._twin.family import Family
+from .._twin.files import read_settings
 from .._twin.keys import Settings, towers_in
 from .._twin.making import make_twin
 from . import hub
@@ -25,20 +25,17 @@ def write_twin(request: Twin) -> str:
     original = Path(request.model.name)
     if not original.is_dir():
         original = Path(hub.download(request.model, ["config.json", *tokenizer.FILES]))
-    settings = _read_settings(original / "config.json")
+    settings = _original_settings(original / "config.json")
     with _quiet_transformers():
         make_twin(_family(settings), request.name, original, Path(request.folder), request.seed)
     return Path(request.folder, "twin.json").read_text(encoding="utf-8")
 
 
-def _read_settings(file: Path) -> Settings:
+def _original_settings(file: Path) -> Settings:
     if not file.is_file():
         raise refusal("it has no config.json", "Give a model of transformers, or a folder with its config.json.")
-    try:
-        settings = json.loads(file.read_text(encoding="utf-8"))
-    except (OSError, ValueError) as error:
-        raise refusal(f"its config.json cannot be read: {error}", "Mend the file, or fetch it again.") from error
-    if not isinstance(settings, dict) or not isinstance(settings.get("model_type"), str):
+    settings = read_settings(file)
+    if not isinstance(settings.get("model_type"), str):
         raise refusal("its config.json has no model_type", "Give the config.json of a model of transformers.")
     return settings
 
@@ -73,7 +70,9 @@ def _decoder_class(config_class: Any, own: Any, settings: Settings) -> Any:
         if own is not None and own.config_class is config_class and own.can_generate():
             return own
         for mapping in (transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, transformers.MODEL_FOR_CAUSAL_LM_MAPPING):
-            if config_class in mapping and (own is None or config_class not in transformers.MODEL_FOR_MASKED_LM_MAPPING):
+            if config_class in mapping and (
+                own is None or config_class not in transformers.MODEL_FOR_MASKED_LM_MAPPING
+            ):
                 return mapping[config_class]
     raise refusal(
         f"twins are made only of decoders that predict text, and {own.__name__ if own else settings['model_type']} "

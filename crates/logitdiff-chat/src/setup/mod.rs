@@ -11,5 +11,5 @@ mod tokenizer_json;
 
 pub use contents::{Algorithm, Ends, Kind, Sampling, Setting, Setup, Splitter, Stops, Templates, Token, TokenizerData};
 pub use folder::FILES;
-pub(crate) use splitters::{is_known, patterns_named};
 pub(crate) use gguf::ENDS_BY_NAME;
+pub(crate) use splitters::{is_known, patterns_named};

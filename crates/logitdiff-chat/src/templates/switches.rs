@@ -27,7 +27,10 @@ const GIVEN_NAMES: [&str; 9] = [
 /// For each switch, the first of `plain` that it changes, with either value.
 pub fn with_switches(sides: &Sides, plain: &[Conversation]) -> Result<Vec<Conversation>> {
     let (renderer, mut found) = (sides.renderer(), Vec::new());
-    for name in names_in_statements(renderer.source(&plain[0])).into_iter().take(MOST_NAMES) {
+    for name in names_in_statements(renderer.source(&plain[0]))
+        .into_iter()
+        .take(MOST_NAMES)
+    {
         for conversation in plain {
             let switched = values_for(name).map(|value| conversation.with_switch(name, value));
             let (Ok(off), Ok(on)) = (renderer.render(&switched[0])?, renderer.render(&switched[1])?) else {

@@ -23,6 +23,7 @@ struct Description {
     correct_bf16_run: String,
     mistakes: Vec<Mistake>,
     unread: Vec<String>,
+    fatal: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -91,13 +92,22 @@ impl Display for Twin {
         self.write_mistakes(f, Shows::Bf16, "Mistakes that show in bf16")?;
         self.write_mistakes(f, Shows::Fp32, "Mistakes that show only in fp32")?;
         self.write_mistakes(f, Shows::Never, "Mistakes that do not show")?;
-        if !twin.unread.is_empty() {
-            writeln!(f, "\nSettings that transformers does not use in this model:")?;
-            writeln!(f, "  {}", printable(&twin.unread.join(", ")))?;
-        }
+        write_settings(
+            f,
+            &twin.fatal,
+            "Settings in which a mistake stops the model from loading or running",
+        )?;
+        write_settings(f, &twin.unread, "Settings that transformers does not use in this model")?;
         writeln!(
             f,
             "\nRun your port on the token ids in prompts.json. Then: logitdiff compare hf:{folder} RUN"
         )
     }
+}
+
+fn write_settings(f: &mut Formatter<'_>, settings: &[String], heading: &str) -> fmt::Result {
+    if settings.is_empty() {
+        return Ok(());
+    }
+    writeln!(f, "\n{heading}:\n  {}", printable(&settings.join(", ")))
 }
