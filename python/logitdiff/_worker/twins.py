@@ -15,9 +15,12 @@ from .._protocol import Twin
 from .._twin import tokenizer
 from .._twin.family import Family
 from .._twin.files import read_settings
-from .._twin.keys import Settings, towers_in
+from .._twin.keys import Role, Settings, first_count, towers_in
 from .._twin.making import make_twin
 from . import hub
+
+# Even without weights, each layer takes time and memory to build.
+_MOST_LAYERS = 1000
 
 
 def write_twin(request: Twin) -> str:
@@ -27,7 +30,7 @@ def write_twin(request: Twin) -> str:
         original = Path(hub.download(request.model, ["config.json", *tokenizer.FILES]))
     settings = _original_settings(original / "config.json")
     with _quiet_transformers():
-        make_twin(_family(settings), request.name, original, Path(request.folder), request.seed)
+        make_twin(family_of(settings), request.name, original, Path(request.folder), request.seed)
     return Path(request.folder, "twin.json").read_text(encoding="utf-8")
 
 
@@ -40,12 +43,14 @@ def _original_settings(file: Path) -> Settings:
     return settings
 
 
-def _family(settings: Settings) -> Family:
+def family_of(settings: Settings) -> Family:
     """A twin has none of the original's code and none of its quantisation."""
     settings = copy.deepcopy(settings)
     for tower in towers_in(settings):
         for key in ("auto_map", "quantization_config", "quantization", "compression_config"):
             tower.pop(key, None)
+        if (depth := first_count(tower, Role.DEPTH) or 0) > _MOST_LAYERS:
+            raise refusal(f"its config.json has {depth} layers, which is no real model", "Check that setting.")
     names = settings.get("architectures")
     classes = [getattr(transformers, str(name), None) for name in (names if isinstance(names, list) else [])]
     own = next((kind for kind in classes if hasattr(kind, "config_class")), None)
