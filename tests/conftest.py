@@ -17,6 +17,7 @@ LONGEST_FIRST = [
     "modes",
     "ollama",
     "diagnose",
+    "twin",
     "docs",
     "chat_files",
     "chat_ollama",

@@ -24,6 +24,7 @@ PARAMETERS = {
     "audit": "reply request tokenizer repair",
     "inspect": "path",
     "record": "source output like prompts precision layers mode trust_remote_code",
+    "twin": "model output seed",
     "Mistake": "kind description commit value",
 }
 OPTIONS = """precision atol rtol max_kl clip_logits_epsilon two_tier top_n skip_first_token token_size ignore_token_ids

@@ -161,7 +161,7 @@ def test_the_command_keeps_a_real_tokenizer(tmp_path):
 
 
 def test_the_seed_decides_everything_and_an_earlier_twin_is_replaced(tmp_path):
-    original, twin = folder_with(PLAIN, tmp_path / "original"), tmp_path / "twin"
+    original, twin = folder_with(PLAIN, tmp_path / "original"), tmp_path / "twins/twin"
     state, made = torch.get_rng_state(), []
     for seed in (1, 2, 1):
         logitdiff.twin(original, twin, seed=seed)
@@ -238,7 +238,7 @@ def test_a_bad_configuration_is_refused_and_nothing_is_written(text, cause, tmp_
     if text:
         (original / "config.json").write_text(text)
     with pytest.raises(logitdiff.InputError, match=cause):
-        logitdiff.twin(original, tmp_path / "twin")
+        logitdiff.twin(original, tmp_path / "twins/twin")
     assert list(tmp_path.iterdir()) == [original]
 
 

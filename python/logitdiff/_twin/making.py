@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,9 @@ def make_twin(family: Family, name: str, original: Path, folder: Path, seed: int
         model.to(torch.bfloat16).save_pretrained(folder, save_original_format=not keeps_stacks)
         (folder / "generation_config.json").unlink(missing_ok=True)
         write_settings(folder / "config.json", _stored_in_bf16(family.spell(settings)))
+        # safetensors lets only the owner read its files, and an engine may run as another user.
+        for file in folder.glob("*.safetensors"):
+            shutil.copymode(folder / "config.json", file)
         (folder / "prompts.json").write_text(json.dumps(prompts) + "\n")
         if tokenizer_files:
             copy_tokenizer(original, folder)

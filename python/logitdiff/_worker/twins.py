@@ -27,6 +27,8 @@ def write_twin(request: Twin) -> str:
     """Returns the text of its `twin.json`."""
     original = Path(request.model.name)
     if not original.is_dir():
+        if original.is_absolute() or request.model.name.startswith("."):
+            raise refusal("there is no such folder", "Give the folder that holds the model's config.json.")
         original = Path(hub.download(request.model, ["config.json", *tokenizer.FILES]))
     settings = _original_settings(original / "config.json")
     with _quiet_transformers():

@@ -34,15 +34,12 @@ impl TwinFolder {
             return Err(Error::usage(cause, "Give another folder.").in_file(output.display()));
         }
         let create = || {
-            let parent = resolved.parent().unwrap_or(&resolved);
-            fs::create_dir_all(parent)?;
-            Ok((
-                (),
-                tempfile::Builder::new()
-                    .prefix(".logitdiff-")
-                    .tempdir_in(parent)?
-                    .keep(),
-            ))
+            // Folders that are missing on the way are made only once there is a twin to put into them.
+            let beside = resolved.ancestors().skip(1).find(|folder| folder.exists());
+            let scratch = tempfile::Builder::new()
+                .prefix(".logitdiff-")
+                .tempdir_in(beside.unwrap_or(&resolved))?;
+            Ok(((), scratch.keep()))
         };
         let ((), scratch) = Temporary::create(create).map_err(|error| unwritable(&error, output))?;
         let unfinished = scratch.path().join("new");
@@ -61,6 +58,9 @@ impl TwinFolder {
     pub fn finish(self) -> Result<()> {
         // Making the twin took a while, in which files may have been put there.
         refuse_other_files(&self.output)?;
+        if let Some(parent) = self.output.parent() {
+            fs::create_dir_all(parent).map_err(|error| unwritable(&error, &self.output))?;
+        }
         let old = self.scratch.path().join("old");
         if self.output.exists() {
             fs::rename(&self.output, &old).map_err(|error| unwritable(&error, &self.output))?;

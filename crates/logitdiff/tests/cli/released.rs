@@ -2,7 +2,7 @@
 
 use crate::program::Program;
 
-const FLAGS: [(&str, &str); 10] = [
+const FLAGS: [(&str, &str); 11] = [
     (
         "check",
         "budget replay reference precision seed allow-changes trust-remote-code json html markdown junit",
@@ -22,6 +22,7 @@ const FLAGS: [(&str, &str); 10] = [
     ("pack", "baseline precision output"),
     ("record", "output like precision layers mode prompts trust-remote-code"),
     ("audit", "request tokenizer repair json"),
+    ("twin", "output seed"),
     ("inspect", "help"),
     ("completions", "help"),
 ];
