@@ -29,6 +29,7 @@ from .._protocol import (
     Text,
     Tokenize,
     Tokenized,
+    Twin,
 )
 from . import hub, scoring, templates, tokenizing
 from .cache import Entry, Machine
@@ -93,6 +94,10 @@ class Worker:
                 return Text(text=_pictures.draw(request))
             case Process():
                 return self._process(request)
+            case Twin():
+                from .twins import write_twin
+
+                return Text(text=write_twin(request))
 
     @cached_property
     def _models(self) -> Models:
