@@ -50,6 +50,9 @@ pub struct Cause {
     /// The candidate's setting, where that is one number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<f64>,
+    /// The key of `config.json` that it is about, with dots for a nested one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setting: Option<String>,
     /// True for a place to look that no replay bears out.
     #[serde(default)]
     pub suspect: bool,
