@@ -137,7 +137,7 @@ def test_other_small_mistakes_than_its_own_show(windowed, change):
 
 
 def test_a_mistake_that_cannot_show_is_listed(tmp_path_factory):
-    unreachable = PLAIN | {"model_type": "mistral", "sliding_window": 8192, "max_position_embeddings": 8192}
+    unreachable = PLAIN | {"model_type": "mistral", "sliding_window": 16384, "max_position_embeddings": 8192}
     mistakes = read(twin_of(unreachable, tmp_path_factory), "twin.json")["mistakes"]
     assert [mistake["setting"] for mistake in mistakes if mistake["shows"] == "never"] == ["sliding_window"]
 

@@ -34,15 +34,12 @@ SMALLEST_EPSILON = 1e-6
 def shrink_lengths(text: Settings) -> None:
     groups = [group for _, group in groups_in(text)]
     original_context = next(filter(None, (first_count(group, Role.ORIGINAL_CONTEXT) for group in groups)), None)
-    context = text.get("max_position_embeddings")
+    idle_windows = _idle_windows(text)
     is_dynamic = any("dynamic" in (group.get("rope_type"), group.get("type")) for group in groups)
     for group in groups:
         for key, value in group.items():
             role = role_of(key)
-            if role is Role.WINDOW and is_count(value) and context and value >= context:
-                # No text fills such a window, so an engine is right to ignore it.
-                continue
-            if role in _LONGEST and is_count(value):
+            if role in _LONGEST and is_count(value) and key not in idle_windows:
                 group[key] = min(value, _LONGEST[role])
             elif role is Role.SPARSE_KEYS and is_count(value):
                 group[key] = min(value, _SPARSE_KEYS // _tokens_per_key(text))
@@ -52,6 +49,14 @@ def shrink_lengths(text: Settings) -> None:
                 group[key] = _soft_cap(key)
             elif role is Role.EPSILON and re.search("norm_eps|^eps", key) and isinstance(value, float) and value > 0:
                 group[key] = max(value, SMALLEST_EPSILON)
+
+
+def _idle_windows(text: Settings) -> set[str]:
+    """Some models turn their one window off by making it longer than any text, and an engine is right to ignore it."""
+    window, context = text.get("sliding_window"), text.get("max_position_embeddings")
+    has_kinds_of_layer = len(set(text.get("layer_types") or [])) > 1 or text.get("sliding_window_pattern")
+    is_idle = is_count(window) and is_count(context) and window > context and not has_kinds_of_layer
+    return {"sliding_window"} if is_idle else set()
 
 
 def _context(context: int, original_context: int | None) -> int:
