@@ -17,6 +17,7 @@ import logitdiff
 from command import run
 from logitdiff._twin.depth import with_fewer_layers
 from logitdiff._twin.shrinking import shrink
+from logitdiff._twin.sizes import Heads
 from logitdiff._worker.twins import family_of
 from skips import NO_SHARED_FOLDER
 from support import REAL_MODEL, ROOT
@@ -151,6 +152,15 @@ def test_the_small_tokenizer_is_the_same_in_both_of_its_forms(mixture):
     assert (tokenizer.bos_token_id, tokenizer.eos_token_id) == (settings["bos_token_id"], settings["eos_token_id"][0])
 
 
+def test_a_family_that_fixes_its_heads_size_and_its_kind_of_tokenizer(tmp_path_factory):
+    """Qwen2-VL's code has sections of RoPE for heads of 128, and transformers reads its vocabulary as GPT-2's."""
+    twin = twin_of(SIZES | {"model_type": "qwen2_vl", "num_key_value_heads": 4}, tmp_path_factory)
+    settings, text = read(twin), "A twin, with 1,024 tokens"
+    assert settings["hidden_size"] // settings["num_attention_heads"] == 128 and "text_config" not in settings
+    tokenizer = transformers.Qwen2Tokenizer.from_pretrained(twin)
+    assert tokenizer.decode(tokenizer(text).input_ids) == text and len(tokenizer) == settings["vocab_size"]
+
+
 def test_the_command_keeps_a_real_tokenizer(tmp_path):
     said = run("twin", f"hf:{REAL_MODEL}", "-o", tmp_path / "twin", "--seed", 7).stdout
     assert "Mistakes that show in bf16" in said and "rope_theta is ten times too large" in said
@@ -198,7 +208,7 @@ def test_every_kind_of_layer_is_kept_however_it_is_spelt(settings, kept, expecte
 def test_a_huge_vocabulary_still_fits(kind):
     family = family_of(json.loads(transformers.CONFIG_MAPPING[kind]().to_json_string()))
     tokenizer_bytes = 35_000_000
-    settings = shrink(family, with_fewer_layers(family, family.settings)[0], tokenizer_bytes, keeps_heads=False)
+    settings = shrink(family, with_fewer_layers(family, family.settings)[0], tokenizer_bytes, Heads.FEWER_AND_SMALLER)
     assert settings["text_config"]["vocab_size"] > 240_000
     assert 2 * family.outline(settings).num_parameters() + tokenizer_bytes < 300e6
 

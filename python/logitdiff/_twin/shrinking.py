@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
 
 from .._errors import refusal
 from .family import Family
 from .keys import Place, Role, Settings, at, is_count, role_of
 from .lengths import shrink_lengths
-from .sizes import SCALES, shrink_sizes
+from .sizes import SCALES, Heads, shrink_sizes
 from .vocabulary import SMALL_VOCABULARY, shrink_vocabulary
 
 # The whole folder stays under 300 MB, with room for the files' headers.
@@ -23,7 +22,7 @@ _NARROWEST = 32
 _LEAST_SAVING = 0.1
 
 
-def shrink(family: Family, settings: Settings, tokenizer_bytes: int | None, *, keeps_heads: bool) -> Settings:
+def shrink(family: Family, settings: Settings, tokenizer_bytes: int | None, heads: Heads) -> Settings:
     """`settings` have few layers already. Without `tokenizer_bytes`, the twin gets the small vocabulary."""
     settings = copy.deepcopy(settings)
     shrink_lengths(at(settings, family.text))
@@ -34,7 +33,7 @@ def shrink(family: Family, settings: Settings, tokenizer_bytes: int | None, *, k
     most_weights = (_MOST_BYTES - (tokenizer_bytes or 0)) // _BYTES_PER_WEIGHT
     for scale in SCALES:
         small = copy.deepcopy(settings)
-        shrink_sizes(small, at(small, family.text), replace(scale, keeps_heads=keeps_heads))
+        shrink_sizes(small, at(small, family.text), scale, heads)
         vocabulary_weights = 2 * at(small, family.text).get("vocab_size", 0) * scale.hidden
         _halve_other_sizes(family, small, min(most_weights, vocabulary_weights + _MOST_OTHER_WEIGHTS))
         weights = _weights(family, small)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from .keys import Role, Settings, first_count, groups_in, is_count, role_of, towers_in
@@ -22,21 +23,28 @@ _SCAN_GROUPS, _SCAN_HEAD_SIZE, _SCAN_STATE = 2, 64, 128
 _LATENT_SIZE = 512
 
 
+class Heads(Enum):
+    """How far the heads shrink, the furthest first. Some families' code works with only the later ones."""
+
+    FEWER_AND_SMALLER = auto()
+    FEWER = auto()
+    AS_MANY = auto()
+
+
 @dataclass(frozen=True)
 class Scale:
     hidden: int
     mlp: int
-    keeps_heads: bool = False
 
 
 # The best first. The blocks of llama.cpp's K-quants hold 256 values, and those of FP8, AWQ and GPTQ 128.
 SCALES = (Scale(256, 512), Scale(256, 256), Scale(128, 256), Scale(64, 128))
 
 
-def shrink_sizes(settings: Settings, text: Settings, scale: Scale) -> None:
+def shrink_sizes(settings: Settings, text: Settings, scale: Scale, heads: Heads) -> None:
     text_hidden = first_count(text, Role.HIDDEN_SIZE)
     for tower in list(towers_in(settings)):
-        resizer = _Resizer(tower, scale, text_hidden)
+        resizer = _Resizer(tower, scale, heads if tower is text else Heads.FEWER_AND_SMALLER, text_hidden)
         for _, group in groups_in(tower):
             original = dict(group)
             for key, value in original.items():
@@ -46,9 +54,10 @@ def shrink_sizes(settings: Settings, text: Settings, scale: Scale) -> None:
 class _Resizer:
     """Knows one tower's main sizes as they were, and gives each of its settings the new value."""
 
-    def __init__(self, tower: Settings, scale: Scale, text_hidden: int | None) -> None:
+    def __init__(self, tower: Settings, scale: Scale, heads: Heads, text_hidden: int | None) -> None:
         flat = {key: value for _, group in reversed(list(groups_in(tower))) for key, value in group.items()}
         self._scale, self._text_hidden = scale, text_hidden
+        self._keeps_heads = heads is Heads.AS_MANY
         self._hidden = first_count(flat, Role.HIDDEN_SIZE) or text_hidden or scale.hidden
         self._heads = flat.get("num_attention_heads") or first_count(flat, Role.HEADS) or 1
         self._key_heads = flat.get("num_key_value_heads")
@@ -63,21 +72,22 @@ class _Resizer:
         self._scan_head_size = scan_head_size if _SCAN_HEAD_SIZE % scan_head_size == 0 else _SCAN_HEAD_SIZE
 
         has_latent = first_count(flat, Role.LATENT_SIZE) is not None
-        self._heads_split_hidden = self._heads * self._head_size == self._hidden and not has_latent
-        self._heads_split_hidden &= not scale.keeps_heads
-        self._new_head_size = scale.hidden // _HEADS if self._heads_split_hidden else self._head_size
+        splits_width = self._heads * self._head_size == self._hidden and not has_latent
+        self._new_head_size, self._new_heads = self._head_size, _HEADS
         if "expand" in flat and self._heads * self._head_size == expansion * self._hidden and not self._key_heads:
             # In a model with no attention, the plain names are those of the scan.
             self._new_heads = max(self._scan_width // self._head_size, 1)
-        elif not self._heads_split_hidden and _HEADS * self._head_size == scale.hidden:
+        elif splits_width and heads is Heads.FEWER_AND_SMALLER:
+            self._new_head_size = scale.hidden // _HEADS
+        elif splits_width:
+            self._new_heads = max(scale.hidden // self._head_size, 1)
+        elif _HEADS * self._head_size == scale.hidden:
             # A port that takes the size of a head from the width must not be right by chance.
             self._new_heads = 2 * _HEADS
-        else:
-            self._new_heads = _HEADS
 
     def resized(self, key: str, value: Any, group: Settings) -> Any:
         role = role_of(key)
-        if self._scale.keeps_heads and role in (Role.HEADS, Role.KEY_HEADS, Role.INDEX_HEADS):
+        if self._keeps_heads and role in (Role.HEADS, Role.KEY_HEADS, Role.INDEX_HEADS):
             return value
         if is_count(value):
             return self._count(role, key, value, group)
@@ -160,7 +170,7 @@ class _Resizer:
         if value == queries:
             return self._query_heads(value)
         has_fewer_than_others = "global" in key and is_count(self._key_heads) and value < self._key_heads
-        return 1 if has_fewer_than_others else min(value, _KEY_HEADS)
+        return 1 if has_fewer_than_others else min(value, _KEY_HEADS, max(self._new_heads // 2, 1))
 
     def _rotary_share(self, share: float) -> float:
         """RoPE turns pairs, and its kernels take them four at a time."""

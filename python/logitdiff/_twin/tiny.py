@@ -13,6 +13,7 @@ from .family import Family
 from .keys import Role, Settings, at, groups_in, role_of
 from .levels import Levels, set_levels
 from .shrinking import shrink
+from .sizes import Heads
 from .vocabulary import JUDGED_LOGITS, draw_prompts
 from .weights import draw_weights
 
@@ -33,14 +34,13 @@ class TinyModel:
 
 def tiny_model(family: Family, settings: Settings, tokenizer_bytes: int | None, seed: int) -> TinyModel:
     """`settings` have few layers already, and are otherwise the original's."""
-    try:
-        return _built(family, shrink(family, settings, tokenizer_bytes, keeps_heads=False), seed)
-    except Exception as error:
-        # Some families tie the numbers of their heads to each other in ways of their own.
+    errors = []
+    for heads in Heads:
         try:
-            return _built(family, shrink(family, settings, tokenizer_bytes, keeps_heads=True), seed)
-        except Exception:
-            raise error from None
+            return _built(family, shrink(family, settings, tokenizer_bytes, heads), seed)
+        except Exception as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _built(family: Family, settings: Settings, seed: int) -> TinyModel:

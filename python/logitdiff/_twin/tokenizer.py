@@ -8,7 +8,7 @@ import string
 import struct
 from pathlib import Path
 
-from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers
+from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from .files import read_settings, write_settings
 from .keys import Settings
@@ -65,8 +65,12 @@ def write_small_tokenizer(settings: Settings, text: Settings, folder: Path) -> N
     those that it has met.
     """
     special_ids = {0, 1, 2} | named_ids(settings)
-    roles = {role: _first_id(text, settings, f"{role}_token_id") for role in ("bos", "eos", "pad")}
-    unknown = min({0, 1, 2} - {roles["bos"], roles["eos"]})
+    first, last = (_first_id(text, settings, key) for key in ("bos_token_id", "eos_token_id"))
+    padding = _first_id(text, settings, "pad_token_id")
+    # A tokenizer's class would add a token of its own for a role that has none, beyond the model's vocabulary.
+    last = max({1, 2} - {first}) if last is None else last
+    roles = {"bos": first, "eos": last, "pad": last if padding is None else padding}
+    unknown = min({0, 1, 2} - {first, last})
     pieces = _pieces(special_ids, unknown)
 
     vocabulary = {piece: token for token, (piece, _) in enumerate(pieces)}
@@ -93,7 +97,8 @@ def _first_id(text: Settings, settings: Settings, key: str) -> int | None:
 def _pieces(special_ids: set[int], unknown: int) -> list[tuple[str, int]]:
     """Each token's text and kind."""
     letters = _SPACE + string.ascii_lowercase
-    characters = _SPACE + string.ascii_letters + string.digits + string.punctuation
+    # For some families, transformers reads any vocabulary as GPT-2's, which has a character for each byte.
+    characters = [_SPACE, *sorted(pre_tokenizers.ByteLevel.alphabet())]
     plain = itertools.chain(
         ((f"<0x{byte:02X}>", _BYTE) for byte in range(256)),
         ((character, _NORMAL) for character in characters),
