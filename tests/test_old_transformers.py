@@ -43,3 +43,9 @@ def test_a_version_that_would_ignore_the_precision_loads_nothing(tiny_llama, pre
     pretend("4.55.4")
     with pytest.raises(logitdiff.InputError, match=r"transformers 4.55.4 is too old .*\nUpgrade it with"):
         logitdiff.compare(f"hf:{tiny_llama}", port, input_ids=IDS)
+
+
+def test_version_4_makes_no_twin(tiny_llama, pretend, tmp_path):
+    pretend("4.57.1")
+    with pytest.raises(logitdiff.InputError, match=r"transformers 4.57.1 is too old to make a twin.\nUpgrade it with"):
+        logitdiff.twin(tiny_llama, tmp_path / "twin")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 import sys
 
@@ -25,6 +26,13 @@ def check_can_search() -> None:
             f"the search needs transformers 5, since in {installed()} it would miss mistakes such as those in RoPE",
             f"{_UPGRADE}. `logitdiff compare` gives the verdict without that.",
         )
+
+
+def check_can_make_twins() -> None:
+    """A twin reads a family's defaults from the fields of its configuration, which were no dataclass at first."""
+    if _is_before(_OLDEST_FOR_ALL) or not dataclasses.is_dataclass(sys.modules["transformers"].PretrainedConfig):
+        next_step = f"Upgrade it with: {sys.executable} -m pip install --upgrade transformers"
+        raise refusal(f"transformers {installed()} is too old to make a twin", next_step)
 
 
 def shows_gates() -> bool:

@@ -1,4 +1,4 @@
-"""Brings each length and cap at which a model's behaviour changes within the reach of a few hundred tokens."""
+"""Brings each length, cap and epsilon at which a model's behaviour changes within the reach of a twin's prompts."""
 
 from __future__ import annotations
 

@@ -53,9 +53,9 @@ _SHAPES = {
     Role.LATENT_SIZE,
     Role.WIDTH,
 }
+TIE = "tie_word_embeddings"
 # These scalings of RoPE are computed from the context's length. Otherwise that is only a limit.
 _SCALINGS_BY_CONTEXT = ("dynamic", "longrope")
-TIE = "tie_word_embeddings"
 _NO_LIMIT = 1e9
 
 
@@ -109,6 +109,7 @@ def _kind_of_rope(group: Settings) -> Any:
 
 
 def _wrong_value(key: str, value: Any, default: Any) -> tuple[str, Any] | None:
+    """The mistake in words, and the value that it gives the setting."""
     if isinstance(value, bool):
         return "is flipped", not value
     if isinstance(value, int | float):
@@ -145,7 +146,9 @@ def _wrong_number(key: str, value: float, default: Any) -> tuple[str, float] | N
         return "is ignored", default
     if value != 1 and re.search("factor|scale$|scaling$|multiplier", key) and role is not Role.SPAN:
         return "is ignored", type(value)(1)
-    return ("is halved", value / 2) if isinstance(value, float) else ("is halved", value // 2 or 2)
+    if isinstance(value, float):
+        return "is halved", value / 2
+    return ("is halved", value // 2) if value > 1 else ("is doubled", value * 2)
 
 
 def _wrong_name(key: str, value: str, default: Any) -> tuple[str, str] | None:

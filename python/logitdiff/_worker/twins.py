@@ -12,6 +12,7 @@ import transformers
 
 from .._errors import explaining, refusal
 from .._protocol import Twin
+from .._transformers_version import check_can_make_twins
 from .._twin import tokenizer
 from .._twin.family import Family
 from .._twin.files import read_settings
@@ -25,6 +26,7 @@ _MOST_LAYERS = 1000
 
 def write_twin(request: Twin) -> str:
     """Returns the text of its `twin.json`."""
+    check_can_make_twins()
     original = Path(request.model.name)
     if not original.is_dir():
         if original.is_absolute() or request.model.name.startswith("."):
@@ -66,7 +68,9 @@ def family_of(settings: Settings) -> Family:
         settings["model_type"] = own.config_class.model_type
     config_class = transformers.CONFIG_MAPPING[settings["model_type"]]
     model_class = _decoder_class(config_class, own, settings)
-    settings["architectures"] = names if own is model_class or (names and own is None) else [model_class.__name__]
+    # Engines choose their code by this name, so one that transformers does not know stays.
+    if not names or own not in (None, model_class):
+        settings["architectures"] = [model_class.__name__]
     with explaining("read its config.json", "Check the settings in that file."):
         return Family(settings, config_class, model_class)
 
@@ -76,10 +80,10 @@ def _decoder_class(config_class: Any, own: Any, settings: Settings) -> Any:
     if not settings.get("is_encoder_decoder", config_class.is_encoder_decoder):
         if own is not None and own.config_class is config_class and own.can_generate():
             return own
+        # BERT and its like have a class that predicts the next token, but their checkpoints are not of it.
+        is_encoder = own is not None and config_class in transformers.MODEL_FOR_MASKED_LM_MAPPING
         for mapping in (transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING, transformers.MODEL_FOR_CAUSAL_LM_MAPPING):
-            if config_class in mapping and (
-                own is None or config_class not in transformers.MODEL_FOR_MASKED_LM_MAPPING
-            ):
+            if config_class in mapping and not is_encoder:
                 return mapping[config_class]
     raise refusal(
         f"twins are made only of decoders that predict text, and {own.__name__ if own else settings['model_type']} "
