@@ -70,6 +70,7 @@ def try_twin(name: str, scratch: Path) -> Outcome:
     seconds = time.process_time() - start
     megabytes = sum(file.stat().st_size for file in folder.iterdir()) / 1e6
     verdicts = {mode: verdict for mode in MODES if (verdict := judge_correct_run(folder, mode))}
+    verdicts = verdicts or {"eager, with no baseline": twin["correct_bf16_run"]}
     return Outcome(megabytes, seconds, twin["mistakes"], twin["unread"], verdicts)
 
 
