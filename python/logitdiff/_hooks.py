@@ -19,7 +19,7 @@ SUBLAYERS = {
     "attention": ("self_attn", "attn", "attention", "self_attention", "linear_attn"),
     "mlp": ("mlp", "feed_forward", "ffn", "block_sparse_moe", "moe"),
 }
-_TOWERS = re.compile("vision|visual|image|audio")
+TOWERS = re.compile("vision|visual|image|audio")
 _ROUTERS = ("router", "gate")
 _EXPERTS_PER_TOKEN = ("num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_topk", "moe_k")
 
@@ -31,7 +31,7 @@ def find_blocks(model: nn.Module) -> list[nn.Module]:
         model = getattr(model, "get_decoder", lambda: model)()
     for kind in (nn.ModuleList, nn.Sequential):
         paths = {path: module for path, module in model.named_modules() if isinstance(module, kind) and len(module)}
-        stacks = [stack for path, stack in paths.items() if not _TOWERS.search(path)] or list(paths.values())
+        stacks = [stack for path, stack in paths.items() if not TOWERS.search(path)] or list(paths.values())
         if stacks:
             return list(max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters())))
     raise InputError(

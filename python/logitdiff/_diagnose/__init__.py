@@ -8,7 +8,7 @@ the search edits the reference to make one known mistake after another, until it
 
 Words
 -----
-hypothesis  one or two known mistakes that are made together, each with its value if it has one
+hypothesis  up to four known mistakes that are made together, each with its value if it has one
 baseline    the reference, run in the candidate's precision; its difference from the fp32 reference is the *noise*
 loss        the error that remains with a hypothesis: about ln(error / noise), so 0 is a match (`loss.py`)
 gain        the loss that a hypothesis removes
@@ -35,8 +35,8 @@ A wrong proof is the worst result, since it sends the user to the wrong code. `p
 
 - The judge passes the candidate against the reference with the mistakes, and a baseline that has them too. (If those
   mistakes make the baseline too noisy for the judge to trust, a large gain stands in. `proof.py` has the exact rule.)
-- The mistakes remove nearly all of the error above the noise, and not just enough of it to pass. (Or they make the
-  error 4.5 times smaller, which is no accident either.)
+- The mistakes remove nearly all of the error above the noise, and not just enough of it to pass. What is left is
+  close to the noise, however large the error was.
 - The check of alternatives has finished, and none that names another kind, place or value fits equally well.
   If one does, the report names both, and says that the cause is not proven.
 
@@ -66,6 +66,7 @@ blocks.py        finds the wrong blocks directly, where the candidate holds its 
 conclusion.py    turns the result into the `diagnosis` of a report
 limits.py        the thresholds, each with its reason
 runner.py        calls the model with mistakes in it
+configuration.py makes a model behave as if a setting had another value
 edits.py         temporary changes to a model
 attention.py     lets those changes reach inside attention
 model_parts.py   finds a model's blocks, norms, routers and so on

@@ -10,6 +10,9 @@ as well on the prefix are replayed, and each is held against the best in a paire
 For example, the excess has a standard deviation of 0.2 over 300 positions, so the standard error is 0.02. A mean excess
 of 0.10 rules the alternative out. At 0.04 it fits equally, and the report names both. If the same test rules out the
 best instead, the alternative takes its place.
+
+Of two that fit equally, one that names a setting is the cause, and a number that was fitted to imitate it only its
+symptom. Two that give the very same logits are one mistake in other words, so no tie.
 """
 
 from __future__ import annotations
@@ -42,7 +45,9 @@ class Alternatives:
         self._evaluator, self._replayer, self._prover, self._prefix = evaluator, replayer, prover, prefix
         # The hypotheses that fit as well as the prover's best.
         self.ties: list[Hypothesis] = []
-        # False until `rule_out` has run to its end. A search that is stopped before that proves nothing.
+        # Those that give its very logits, and name other settings.
+        self.synonyms: list[Hypothesis] = []
+        # False until the search has offered every alternative. A search that is stopped before that proves nothing.
         self.are_checked = False
 
     def try_in_each_layer(self, hypothesis: Hypothesis, scope: Scope) -> list[Trial]:
@@ -66,7 +71,9 @@ class Alternatives:
         if not others:
             return []
         singles = [trial for trial in earlier if len(trial.hypothesis) == 1]
-        of_same_kind = [trial for trial in singles if trial.hypothesis[0].kind == first.kind]
+        # A setting of another kind may be what a fitted number imitates.
+        of_same_kind = [own for own in singles if own.hypothesis[0].kind == first.kind or own.hypothesis[0].setting]
+        of_same_kind = [own for own in of_same_kind if own.hypothesis[0].does not in (other.does for other in others)]
         # One more is taken, since the first mistake itself is among them.
         closest = best_first(of_same_kind)[: limits.MOST_ALTERNATIVES + 1]
         return self._evaluator.run_trials([(*single.hypothesis, *others) for single in closest], self._prefix)
@@ -77,14 +84,27 @@ class Alternatives:
         assert prover.best is not None
         for trial in self._closest(trials, prover.best.hypothesis):
             alternative = prover.refined(trial.hypothesis)
-            losses = prover.affected_losses(self._replayer.replay(alternative))
-            if not fits_as_well(prover.best.losses, losses):
+            replay = self._replayer.replay(alternative)
+            losses, best = prover.affected_losses(replay), prover.best
+            if not fits_as_well(best.losses, losses):
                 prover.replay_and_compare(trial.hypothesis)
                 # They were ties with the hypothesis that has just lost.
                 self.ties.clear()
-            elif fits_as_well(losses, prover.best.losses):
-                self.ties.append(alternative)
-        self.are_checked = True
+                self.synonyms.clear()
+            elif fits_as_well(losses, best.losses):
+                distance = (prover.sampled(replay) - best.logits).norm() / best.logits.norm()
+                self._settle_tie(alternative, best.hypothesis, bool(distance < limits.SAME_FUNCTION))
+        # A tie with a symptom may be none with its cause.
+        self.ties = [tie for tie in self.ties if not _is_symptom_of(tie, prover.best.hypothesis)]
+
+    def _settle_tie(self, other: Hypothesis, best: Hypothesis, is_same_function: bool) -> None:
+        more_keys = len(_keys(other)) - len(_keys(best))
+        if more_keys > 0 and (is_same_function or _is_symptom_of(best, other)):
+            self._prover.replay_and_compare(other, is_preferred=True)
+        elif not (is_same_function and _keys(best)):
+            self.ties.append(other)
+        elif _keys(other) - _keys(best):
+            self.synonyms.append(other)
 
     def _closest(self, trials: Sequence[Trial], best: Hypothesis) -> list[Trial]:
         most_loss = self._evaluator.run_trial(best, self._prefix).loss + limits.ALTERNATIVE_LOSS
@@ -95,7 +115,20 @@ class Alternatives:
             is_different = _without_fitted_values(trial.hypothesis) != _without_fitted_values(best)
             if trial.loss < most_loss and is_as_simple and is_different:
                 close.append(trial)
-        return best_first(close)[: limits.MOST_ALTERNATIVES]
+        distinct = {_without_fitted_values(trial.hypothesis): trial for trial in reversed(best_first(close))}
+        return best_first(distinct.values())[: limits.MOST_ALTERNATIVES]
+
+
+def _keys(hypothesis: Hypothesis) -> set[str]:
+    return {mistake.setting for mistake in hypothesis if mistake.setting}
+
+
+def _is_symptom_of(hypothesis: Hypothesis, cause: Hypothesis) -> bool:
+    """Whether it has a fitted number of no setting wherever the two differ, and `cause` has settings there."""
+    shared = {mistake.does for mistake in hypothesis} & {mistake.does for mistake in cause}
+    ours, theirs = ([mistake for mistake in own if mistake.does not in shared] for own in (hypothesis, cause))
+    are_numbers = all(mistake.parameter and not mistake.setting for mistake in ours)
+    return bool(theirs) and are_numbers and all(mistake.setting for mistake in theirs)
 
 
 def _is_same_mistake_in_one_layer(in_one_layer: KnownMistake, other: KnownMistake) -> bool:
@@ -103,5 +136,5 @@ def _is_same_mistake_in_one_layer(in_one_layer: KnownMistake, other: KnownMistak
     return does_the_same and in_one_layer.fixed_value == other.fixed_value
 
 
-def _without_fitted_values(hypothesis: Hypothesis) -> set[tuple[str, int | None, float | None]]:
-    return {(mistake.does, mistake.layer, mistake.fixed_value) for mistake in hypothesis}
+def _without_fitted_values(hypothesis: Hypothesis) -> frozenset[tuple[str, int | None, float | None]]:
+    return frozenset((mistake.does, mistake.layer, mistake.fixed_value) for mistake in hypothesis)

@@ -27,7 +27,7 @@ def conclude(result: SearchResult, bad_blocks: list[int], parts: ModelParts) -> 
         "proven": is_reproduced and is_the_only_answer,
         "reproduced": is_reproduced,
         "causes": causes,
-        "equally": [_causes(tie) for tie in result.ties],
+        "equally": [_causes(tie) for tie in (*result.ties, *result.synonyms)],
         "tell_apart": _input_to_tell_apart(best, result.ties[0]) if best and result.ties else None,
         "bad_blocks": bad_blocks,
         "tried": dict(result.coverage.tried),
@@ -45,6 +45,8 @@ def _is_same_answer(hypothesis: Hypothesis, other: Hypothesis) -> bool:
         return False
     for ours, theirs in zip(hypothesis, other, strict=True):
         if (ours.kind, ours.layer, ours.tensor) != (theirs.kind, theirs.layer, theirs.tensor):
+            return False
+        if ours.setting and theirs.setting and ours.setting != theirs.setting:
             return False
         if not math.isclose(ours.value or 0, theirs.value or 0, rel_tol=limits.SAME_VALUE):
             return False
@@ -64,6 +66,7 @@ def _input_to_tell_apart(hypothesis: Hypothesis, other: Hypothesis) -> str:
 def _places_to_look(result: SearchResult, bad_blocks: list[int], parts: ModelParts) -> list[dict[str, Any]]:
     """The blocks that are known to be wrong, and the suspects. If there are such blocks, only the suspects in them."""
     suspects = [suspect for suspect in result.suspects if not bad_blocks or suspect.layer in bad_blocks]
+    suspects = [suspect for suspect in suspects if suspect.lean >= limits.LEAST_REPORTED_LEAN]
     places = [_bad_block_as_cause(parts, layer) for layer in bad_blocks]
     return places + [_suspect_as_cause(parts, suspect) for suspect in suspects[: limits.MOST_REPORTED_SUSPECTS]]
 

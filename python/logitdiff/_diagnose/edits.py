@@ -15,6 +15,10 @@ from .model_parts import Block, ModelParts
 Change = Callable[[Tensor], Tensor]
 
 
+class DoesNotApplyError(Exception):
+    """A mistake's words would not be true of this model. It is raised as the mistake is made, or as the model runs."""
+
+
 @dataclass
 class ModelInput:
     """What the model is given for one sequence. A mistake may add tokens, drop them, or renumber their positions."""
@@ -51,6 +55,13 @@ class ModelEdits(ExitStack):
         else:
             self.callback(delattr, owner, name)
         setattr(owner, name, value)
+
+    def set_item(self, table: dict[str, Any], name: str, value: Any) -> None:
+        if name in table:
+            self.callback(table.__setitem__, name, table[name])
+        else:
+            self.callback(table.pop, name)
+        table[name] = value
 
     def set_weight(self, parameter: Tensor, value: Tensor) -> None:
         self.callback(setattr, parameter, "data", parameter.data)

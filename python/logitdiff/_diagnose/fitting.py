@@ -60,9 +60,12 @@ def refine(evaluator: Evaluator, hypothesis: Hypothesis, prefix: Prefix) -> Tria
     """The hypothesis as a report should give it: fitted as well as can be, and then as simple as that fit allows."""
     if evaluator.runner.is_streamed and len(hypothesis) == 1:
         return _round_at_once(evaluator, hypothesis, prefix)
-    fitted = _walk_downhill(evaluator, fit(evaluator, evaluator.run_trial(hypothesis, prefix)))
+    fitted = _try_at_infinity(evaluator, fit(evaluator, evaluator.run_trial(hypothesis, prefix)))
+    fitted = _walk_downhill(evaluator, fitted)
     most_loss = fitted.loss + limits.NEGLIGIBLE_LOSS
-    return _round_values(evaluator, _drop_needless_mistakes(evaluator, fitted, most_loss), most_loss)
+    rounded = _round_values(evaluator, _drop_needless_mistakes(evaluator, fitted, most_loss), most_loss)
+    acting = tuple(mistake for mistake in rounded.hypothesis if not mistake.does_nothing)
+    return rounded if acting in ((), rounded.hypothesis) else evaluator.run_trial(acting, prefix)
 
 
 def explained_share(directions: list[Tensor], residual: Tensor) -> float:
@@ -124,6 +127,18 @@ def _take_steps(evaluator: Evaluator, start: Trial, steps: list[float], multiple
     for variable, step in zip(_variables(start.hypothesis), steps, strict=True):
         values[variable.place] = variable.value * math.exp(multiple * step)
     return _retry(evaluator, start, values)
+
+
+def _try_at_infinity(evaluator: Evaluator, start: Trial) -> Trial:
+    """A fit that runs off towards infinity stops somewhere on the way, where its steps gain too little."""
+    best = start
+    for place, mistake in enumerate(start.hypothesis):
+        if mistake.at_infinity is not None:
+            hypothesis = (*best.hypothesis[:place], mistake.at_infinity, *best.hypothesis[place + 1 :])
+            unbounded = fit(evaluator, evaluator.run_trial(hypothesis, start.prefix))
+            if unbounded.loss <= best.loss + limits.NEGLIGIBLE_LOSS:
+                best = unbounded
+    return best
 
 
 def _walk_downhill(evaluator: Evaluator, start: Trial) -> Trial:

@@ -37,6 +37,8 @@ def fit_by_ladder(evaluator: Evaluator, start: Trial, place: int, parameter: Fre
     best = min(range(len(trials)), key=lambda index: trials[index].loss)
     three = slice(min(max(best - 1, 0), len(trials) - 3), None)
     knots, neighbours = rungs[three][:3], trials[three][:3]
+    if any(math.isinf(trial.loss) for trial in neighbours):
+        return min(start, trials[best], key=lambda trial: trial.loss)
     points = torch.linspace(knots[0], knots[2], _POINTS_ON_THE_PARABOLA, dtype=torch.float64)
     weights = torch.stack([math.prod((points - k) / (own - k) for k in knots if k != own) for own in knots], 1)
     residuals = torch.stack([trials[best].weighted(trial.residual) for trial in neighbours])

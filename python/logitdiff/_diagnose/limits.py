@@ -51,7 +51,7 @@ SHARE_WORTH_FITTING = 0.1
 # Two parameters are fitted together if their two directions hold this share.
 SHARE_WORTH_FITTING_A_PAIR = 0.2
 # The most fits in one sweep. The most promising come first.
-MOST_FITS = 4
+MOST_FITS = 5
 
 # A fit
 
@@ -73,8 +73,7 @@ LONGER_STEPS = (2.5, 6.0)
 # It need not reach 0, since a broken model's own noise may be several times the sound model's.
 NEAR_MATCH_LOSS = 1.0
 NEAR_MATCH_SHARE = 0.5
-# This gain, an error 4.5 times smaller, is no accident. A trial that has it is replayed whatever loss it leaves, and a
-# replay that has it and passes need not meet `UNEXPLAINED_SHARE`.
+# This gain, an error 4.5 times smaller, is no accident. A trial that has it is replayed whatever loss it leaves.
 DECISIVE_GAIN = 1.5
 # The most replays after one stage.
 MOST_REPLAYS = 2
@@ -82,6 +81,8 @@ MOST_REPLAYS = 2
 PARTIAL_GAIN = 0.12
 # The most such mistakes, of those in the whole model, that get a search for a second one.
 MOST_PARTIAL_MISTAKES = 2
+# The most mistakes of a hypothesis. Each must explain a part of what those before it leave.
+MOST_MISTAKES = 4
 
 # What a replay shows. These gains are means over the affected positions of the whole run.
 
@@ -93,8 +94,10 @@ GAIN_WORTH_REPORTING = 0.35
 UNEXPLAINED_SHARE = 0.1
 # It may always leave this ratio of error to noise, because correct runs reach it.
 RATIO_OF_CORRECT_RUNS = 1.12
+# It may never leave more than this, however large the error was. What stands further above the noise is a fault.
+MOST_RATIO_LEFT = 1.5
 # In fp32 it may leave this many times as much, for the same reason as `SOFTENING_IN_FP32`.
-ROOM_IN_FP32 = 3.0
+ROOM_IN_FP32 = 2.0
 # A mistake can make the baseline so noisy that the judge will not pass anything. The gain must then be above this.
 GAIN_OVER_NOISY_BASELINE = 1.0
 
@@ -103,7 +106,7 @@ GAIN_OVER_NOISY_BASELINE = 1.0
 # An alternative is replayed if its loss on the prefix is within this of the best hypothesis's.
 ALTERNATIVE_LOSS = 0.15
 # The most alternatives that are replayed, the closest first.
-MOST_ALTERNATIVES = 3
+MOST_ALTERNATIVES = 5
 # An alternative is ruled out if its loss on the whole run is worse by this many standard errors.
 STANDARD_ERRORS_TO_RULE_OUT = 3.0
 # Neighbouring positions share their context, so this many count as one independent sample in that standard error.
@@ -111,6 +114,8 @@ CORRELATED_POSITIONS = 3
 # An error under this loss has so little shape that a mistake in one layer may mimic one in the whole model. The
 # likeliest layers are then searched for alternatives too.
 FAINT_LOSS = 0.8
+# Two hypotheses compute the same function if their logits differ by less than this share, which is fp32's rounding.
+SAME_FUNCTION = 1e-4
 # Two hypotheses that fit equally are one answer if their kinds and places agree, and their values within this share.
 SAME_VALUE = 0.05
 
@@ -127,6 +132,8 @@ RANDOM_DIRECTIONS = 2
 # This share of the mean variance is added to each direction before whitening. The covariance comes from few rows, and
 # a direction in which they happen to have no noise would otherwise get all the weight.
 SHRINKAGE = 0.3
+# A suspect is reported from this lean on, at which its effect could account for a tenth of the squared error.
+LEAST_REPORTED_LEAN = 0.32
 # The most suspects in a report.
 MOST_REPORTED_SUSPECTS = 5
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from .configuration import Configuration
 from .edits import ModelEdits
 from .model_parts import Block, ModelParts
 
@@ -39,6 +40,10 @@ class KnownMistake:
     # None for a mistake in the whole model.
     layer: int | None = None
     tensor: str | None = None
+    # The key of `config.json` that it is about, with dots for a nested one.
+    setting: str | None = None
+    # What it comes to as its value grows without bound, such as no cap at all.
+    at_infinity: KnownMistake | None = None
 
     def with_value(self, value: float | None) -> KnownMistake:
         return replace(self, value=value)
@@ -55,6 +60,12 @@ class KnownMistake:
         return self.value if self.parameter is None else None
 
     @property
+    def does_nothing(self) -> bool:
+        """Whether its value, as a report gives it, is the model's own."""
+        correct = self.parameter and self.parameter.correct
+        return bool(correct and self.value and format_number(correct) == format_number(self.value))
+
+    @property
     def description(self) -> str:
         does = self.does.replace("{value}", format_number(self.value or 0))
         return f"the port {does}" if self.layer is None else f"in layer {self.layer}, the port {does}"
@@ -68,6 +79,7 @@ class KnownMistake:
             "layer": self.layer,
             "tensor": self.tensor,
             "value": self.value,
+            "setting": self.setting,
         }
 
 
@@ -93,8 +105,10 @@ class Scope:
 
     parts: ModelParts
     sequences: list[list[int]]
-    # None asks for mistakes in the whole model.
+    configuration: Configuration | None = None
+    # Without these two, mistakes in the whole model are asked for. A type is such as "sliding_attention".
     layer: int | None = None
+    layer_type: str | None = None
     # Positions at which the error may start. They are the sizes of windows and chunks that are worth a trial.
     onsets: Sequence[int] = ()
     # The layer's heads and experts that are worth a trial, the likeliest first.
@@ -103,8 +117,14 @@ class Scope:
 
     @property
     def blocks(self) -> Sequence[Block]:
-        """The block of `layer`, or all of them."""
-        return self.parts.blocks if self.layer is None else [self.parts.blocks[self.layer]]
+        """The block of `layer`, those of `layer_type`, or all of them."""
+        if self.layer is not None:
+            return [self.parts.blocks[self.layer]]
+        return [block for block in self.parts.blocks if self.layer_type in (None, self.parts.type_of(block))]
+
+    @property
+    def is_whole_model(self) -> bool:
+        return self.layer is None and self.layer_type is None
 
     def padding_of(self, sequence: int) -> int:
         """The tokens of padding that the sequence gets in a batch of all sequences."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from .._hooks import SUBLAYERS, child, find_blocks, find_mixture
+from .._hooks import SUBLAYERS, TOWERS, child, find_blocks, find_mixture
 
 # The names that the families give to these modules.
 _ATTENTION_OUTPUTS = ("o_proj", "out_proj", "c_proj", "dense", "wo", "proj")
@@ -40,6 +40,14 @@ class Block:
         return cls(layer, module, attention, attention_output, mlp, mlp_output, router, experts)
 
     @property
+    def mixer(self) -> nn.Module | None:
+        """A recurrent or linear-attention layer. Each kind has a convolution of each channel by itself."""
+        for module in self.module.modules():
+            if any(isinstance(own, nn.Conv1d) and own.groups > 1 for own in module.children()):
+                return module
+        return None
+
+    @property
     def norms(self) -> list[nn.Module]:
         return [module for module in self.module.modules() if is_norm(module)]
 
@@ -56,10 +64,13 @@ class ModelParts:
         self._names: dict[int, str] = {id(module): name for name, module in model.named_modules()}
         self._names |= {id(parameter): name for name, parameter in model.named_parameters()}
         in_blocks = {id(module) for block in self.blocks for module in block.module.modules()}
-        outside = [module for module in model.modules() if id(module) not in in_blocks]
+        of_text = [
+            module for name, module in model.named_modules() if not TOWERS.search(name) and "projector" not in name
+        ]
+        outside = [module for module in of_text if id(module) not in in_blocks]
         self.outer_norms = [module for module in outside if is_norm(module)]
         self.embeddings = [module for module in outside if isinstance(module, nn.Embedding)]
-        self.rotaries = [module for module in model.modules() if "Rotary" in type(module).__name__]
+        self.rotaries = [module for module in of_text if "Rotary" in type(module).__name__]
         self.forward_arguments = inspect.signature(model.forward).parameters.keys()
 
     def name(self, part: Any) -> str:
@@ -71,6 +82,10 @@ class ModelParts:
         config = getattr(self.model, "config", None)
         config = getattr(config, "text_config", None) or config
         return getattr(config, name, None)
+
+    def type_of(self, block: Block) -> str | None:
+        types = self.setting("layer_types") or ()
+        return str(types[block.layer]) if len(types) == len(self.blocks) else None
 
     @property
     def heads(self) -> int:

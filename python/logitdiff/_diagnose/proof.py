@@ -7,12 +7,12 @@ mistakes, and `gain` the mean loss that they remove at the positions that had an
 
 1. The judge passes the candidate. A mistake can make the baseline so noisy that the judge passes nothing. It is then
    enough that the candidate is within that noise, and gain > 1.
-2. Either after <= max(sqrt(1 + 0.1 * (before^2 - 1)), 1.12), or gain > 1.5.
+2. after <= sqrt(1 + 0.1 * (before^2 - 1)), but that limit is at least 1.12 and at most 1.5.
 3. gain > 0.1.
 
 Independent errors add in squares, so before^2 - 1 is the fault's own part of the variance, and rule 2 lets a tenth of
-that remain. 1.12 is a ratio that correct runs reach. In fp32 the limit is tripled, since the order of a sum changes
-the noise so much there. A gain of 1.5 makes the error 4.5 times smaller, which a wrong mistake does not do by accident.
+that remain. 1.12 is a ratio that correct runs reach. In fp32 the limit is doubled, since the order of a sum changes
+the noise so much there.
 
 For example, a bf16 port is at 2 times the noise, so rule 2 allows sqrt(1 + 0.1 * 3) = 1.14. A mistake that leaves 1.3,
 with a gain of 0.4, does not reproduce the port even if the judge passes it. One that leaves 1.05 does.
@@ -44,6 +44,8 @@ class Explanation:
     # The loss at each affected position, and the mean by which the hypothesis lowers it.
     losses: Tensor
     gain: float
+    # Its logits at the candidate's sampled ids.
+    logits: Tensor
     comparison: Comparison
     reproduces: bool
 
@@ -56,11 +58,10 @@ def reproduces(ratio_before: float, after: Comparison, gain: float, precision: s
 
     squared_fault = max(ratio_before**2 - 1, 0)
     most_ratio = max(math.sqrt(1 + limits.UNEXPLAINED_SHARE * squared_fault), limits.RATIO_OF_CORRECT_RUNS)
+    most_ratio = min(most_ratio, limits.MOST_RATIO_LEFT)
     if precision == "fp32":
         most_ratio *= limits.ROOM_IN_FP32
-    leaves_little = after.ratio <= most_ratio or gain > limits.DECISIVE_GAIN
-
-    return leaves_little and gain > limits.LEAST_REPLAY_GAIN
+    return after.ratio <= most_ratio and gain > limits.LEAST_REPLAY_GAIN
 
 
 class Prover:
@@ -81,8 +82,11 @@ class Prover:
     def has_reproduced(self) -> bool:
         return self.best is not None and self.best.reproduces
 
-    def replay_and_compare(self, hypothesis: Hypothesis) -> None:
-        """Makes the hypothesis `best`, unless it explains next to nothing or less than the best so far."""
+    def replay_and_compare(self, hypothesis: Hypothesis, *, is_preferred: bool = False) -> None:
+        """Makes the hypothesis `best`, unless it explains next to nothing or less than the best so far.
+
+        One that `is_preferred` fits about as well as the best, and takes its place if it reproduces the candidate too.
+        """
         hypothesis = self.refined(hypothesis)
         descriptions = " and ".join(mistake.description for mistake in hypothesis)
         self._evaluator.clock.begin(f"Replaying the whole run, given that {descriptions}")
@@ -97,20 +101,25 @@ class Prover:
         gain = float((self._losses_before - losses).mean())
         if gain < limits.LEAST_REPLAY_GAIN:
             return
-        if self.best is not None and gain < self.best.gain - limits.NEGLIGIBLE_LOSS:
+        if self.best is not None and gain < self.best.gain - limits.NEGLIGIBLE_LOSS and not is_preferred:
             return
 
         # The baseline makes the mistakes too, because a broken model can be much noisier than the sound one.
         baseline = baseline or self._replayer.replay(hypothesis, as_baseline=True)
         comparison = self._replayer.compare(reference, baseline)
         is_reproduced = reproduces(self._ratio_before, comparison, gain, self._replayer.precision)
-        self.best = Explanation(hypothesis, losses, gain, comparison, is_reproduced)
+        if is_reproduced or not is_preferred:
+            self.best = Explanation(hypothesis, losses, gain, self.sampled(reference), comparison, is_reproduced)
 
     def refined(self, hypothesis: Hypothesis) -> Hypothesis:
         """A prefix gives a value only roughly, so it is fitted again on the prefix's whole sequence, and rounded."""
         if len(hypothesis) == 1 and hypothesis[0].parameter is None:
             return hypothesis
         return refine(self._evaluator, hypothesis, self._whole_sequence).hypothesis
+
+    def sampled(self, replay: Replay) -> Tensor:
+        samples = self._evaluator.loss.samples
+        return torch.cat([own.centred(own.select_from(rows)) for own, rows in zip(samples, replay.logits, strict=True)])
 
     def affected_losses(self, replay: Replay) -> Tensor:
         """The replay's loss at each position that is affected without any mistake."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from . import catalogue, limits
 from .alternatives import Alternatives
+from .configuration import Configuration
 from .fitting import fit
 from .mistakes import NO_MISTAKES, Entries, Hypothesis, KnownMistake, Scope
 from .prefix import choose_prefix, possible_onsets
@@ -29,6 +30,7 @@ class Clues:
     is_outside_the_model: bool
     # The blocks whose output is wrong on the candidate's own input, where it holds its layers. See `blocks.py`.
     bad_blocks: Sequence[int]
+    configuration: Configuration | None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class SearchResult:
     best: Explanation | None = None
     # Other hypotheses that fit as well.
     ties: Sequence[Hypothesis] = ()
+    # Those that give the very same logits by other settings.
+    synonyms: Sequence[Hypothesis] = ()
     are_alternatives_checked: bool = False
     suspects: Sequence[Suspect] = ()
     coverage: Coverage = field(default_factory=Coverage)
@@ -51,7 +55,7 @@ class Search:
         self._samples = evaluator.loss.samples
         self._prefix = choose_prefix(self._samples, evaluator.initial_losses)
         onsets = possible_onsets(self._samples, evaluator.initial_losses, clues.onset)
-        self._scope = Scope(evaluator.runner.parts, evaluator.runner.sequences, onsets=onsets)
+        self._scope = Scope(evaluator.runner.parts, evaluator.runner.sequences, clues.configuration, onsets=onsets)
         self._prover = Prover(evaluator, replayer, self._prefix, clues.ratio)
         self._alternatives = Alternatives(evaluator, replayer, self._prover, self._prefix)
 
@@ -62,6 +66,7 @@ class Search:
         self._replayed: set[Hypothesis] = set()
         # The loss on the prefix without any mistake. `run` measures it.
         self._initial_loss = 0.0
+        self._has_swept_the_whole_model = False
 
     def run(self) -> None:
         """Raises `OutOfTimeError` when the budget is spent. `result` then has what was found until then."""
@@ -82,7 +87,10 @@ class Search:
         if best is not None and not (best.reproduces or best.gain > limits.GAIN_WORTH_REPORTING):
             best = None
         alternatives = self._alternatives
-        return SearchResult(best, alternatives.ties, alternatives.are_checked, self._suspects, self._coverage)
+        # Scaling a part changes every position, so it says nothing of an error that starts at one.
+        suspects = [] if self._clues.onset else self._suspects
+        ties, synonyms = alternatives.ties, alternatives.synonyms
+        return SearchResult(best, ties, synonyms, alternatives.are_checked, suspects, self._coverage)
 
     def _stages(self, sweep: Sweep) -> Iterator[list[Trial]]:
         """Yields the trials of each stage. A stage runs only if those before it have not reproduced the candidate."""
@@ -97,6 +105,7 @@ class Search:
         # Stage B. Each mistake in the whole model.
         self._clock.begin("Trying mistakes in the whole model")
         in_whole_model = sweep.run(self._whole_model_entries(self._scope, with_onsets=not onset))
+        self._has_swept_the_whole_model = True
         yield in_whole_model
         if self._clues.is_outside_the_model:
             return
@@ -105,19 +114,19 @@ class Search:
         self._clock.begin("Fitting two numbers at once")
         yield sweep.fit_pairs()
 
-        # Stage D. A mistake of stage B that explains a part of the error, with a second one in the whole model.
+        # Stage D. A mistake of stage B that explains a part of the error, with further ones in the whole model.
         for first in self._partial_explanations(in_whole_model)[: limits.MOST_PARTIAL_MISTAKES]:
-            yield self._add_second_mistake(first)
+            yield from self._add_mistakes(first.hypothesis, first.loss)
 
         # Stage E. Each mistake in one layer. Every layer is a stage of its own, the likeliest first.
         yield from self._sweep_layers(sweep)
 
-        # Stage F. The best partial explanation of all, with a second mistake: in the whole model unless stage D has
+        # Stage F. The best partial explanation of all, with further mistakes: in the whole model unless stage D has
         # done that, and then in each layer.
         if partial_explanations := self._partial_explanations(self._trials):
             first = partial_explanations[0]
             if first.hypothesis[0].layer is not None:
-                yield self._add_second_mistake(first)
+                yield from self._add_mistakes(first.hypothesis, first.loss)
             yield from self._sweep_layers(self._new_sweep(first.hypothesis))
 
     def _new_sweep(self, assumed: Hypothesis) -> Sweep:
@@ -125,26 +134,39 @@ class Search:
 
     def _whole_model_entries(self, scope: Scope, *, with_onsets: bool) -> Entries:
         yield from self._own_mistakes
-        yield from catalogue.entries(catalogue.OF_THE_WHOLE_MODEL + catalogue.OF_A_LAYER, scope)
+        yield from catalogue.in_whole_model(scope)
         if with_onsets:
             yield from catalogue.entries(catalogue.WITH_AN_ONSET, scope)
 
     def _partial_explanations(self, trials: list[Trial]) -> list[Trial]:
         """The trials of single mistakes that explain a part of the error, the best first."""
-        singles = best_first(trial for trial in trials if len(trial.hypothesis) == 1)
-        return [trial for trial in singles if self._initial_loss - trial.loss > limits.PARTIAL_GAIN]
+        singles = [trial for trial in trials if len(trial.hypothesis) == 1]
+        partial = [trial for trial in singles if self._initial_loss - trial.loss > limits.PARTIAL_GAIN]
+        # A number that imitates a setting fits a little better than it, since it takes up some of the other mistakes.
+        return sorted(
+            partial, key=lambda trial: trial.loss - limits.NEGLIGIBLE_LOSS * bool(trial.hypothesis[0].setting)
+        )
 
-    def _add_second_mistake(self, first: Trial) -> list[Trial]:
-        self._clock.begin(f"Looking for a second mistake, given that {first.hypothesis[0].description}")
-        # The error that the first mistake leaves may start at another position, or lie mostly outside the prefix.
-        losses_left = self._evaluator.loss.of_run(self._replayer.replay(first.hypothesis).logits)
+    def _add_mistakes(self, assumed: Hypothesis, loss: float) -> Iterator[list[Trial]]:
+        """Yields the trials with one more mistake, and then with a further one if the best of those explains a part."""
+        given = " and ".join(mistake.description for mistake in assumed)
+        self._clock.begin(f"Looking for another mistake, given that {given}")
+        # The error that is left may start at another position, or lie mostly outside the prefix.
+        losses_left = self._evaluator.loss.of_run(self._replayer.replay(assumed).logits)
         scope = replace(self._scope, onsets=possible_onsets(self._samples, losses_left, self._clues.onset))
-        prefix = choose_prefix(self._samples, losses_left) if first.loss < limits.NEAR_MATCH_LOSS else self._prefix
+        prefix = choose_prefix(self._samples, losses_left) if loss < limits.NEAR_MATCH_LOSS else self._prefix
 
-        sweep = Sweep(self._evaluator, prefix, first.hypothesis, self._coverage)
+        sweep = Sweep(self._evaluator, prefix, assumed, self._coverage)
         trials = sweep.run(self._whole_model_entries(scope, with_onsets=True))
-        # The first mistake's value was fitted without the second, so the two are fitted together.
-        return [fit(self._evaluator, trial) for trial in best_first(trials)[: limits.MOST_FITS]]
+        # The earlier values were fitted without the new mistake, so all are fitted together.
+        trials = best_first(fit(self._evaluator, trial) for trial in best_first(trials)[: limits.MOST_FITS])
+        yield trials
+        if (
+            trials
+            and sweep.start.loss - trials[0].loss > limits.PARTIAL_GAIN
+            and len(assumed) + 1 < limits.MOST_MISTAKES
+        ):
+            yield from self._add_mistakes(trials[0].hypothesis, trials[0].loss)
 
     def _sweep_layers(self, sweep: Sweep, most_layers: int | None = None) -> Iterator[list[Trial]]:
         """Yields the trials of each layer."""
@@ -193,6 +215,22 @@ class Search:
             for in_layer in self._sweep_layers(self._new_sweep(NO_MISTAKES), limits.SUSPECTED_LAYERS):
                 trials += in_layer
         self._alternatives.rule_out(trials)
+        if len(best) > 1 or not self._has_swept_the_whole_model:
+            self._look_for_keys()
+        self._alternatives.are_checked = True
+
+    def _look_for_keys(self) -> None:
+        """A mistake that names no setting may be a symptom of one, which shows best once all the others are known."""
+        for place in range(limits.MOST_MISTAKES):
+            assert self._prover.best is not None
+            best = self._prover.best.hypothesis
+            if place < len(best) and best[place].setting is None and best[place].layer is None:
+                before, after = best[:place], best[place + 1 :]
+                entries = catalogue.in_whole_model(self._scope)
+                with_keys = [entry for entry in entries if isinstance(entry, KnownMistake) and entry.setting]
+                trials = self._new_sweep(before + after).run(with_keys)
+                in_its_place = [replace(own, hypothesis=(*before, own.hypothesis[-1], *after)) for own in trials]
+                self._alternatives.rule_out(in_its_place)
 
 
 def _likeliest(suspects: list[Suspect], layer: int, part: str) -> list[int]:

@@ -18,6 +18,7 @@ from .attention import editable_attention
 from .blocks import find_bad_blocks
 from .clock import Clock, OutOfTimeError
 from .conclusion import conclude
+from .configuration import Configuration
 from .loss import Loss
 from .mistakes import NO_MISTAKES, KnownMistake
 from .model_parts import ModelParts
@@ -87,7 +88,9 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
         clock.begin("Measuring the noise")
         evaluator = _measure_noise(replayer, request.comparison.trusted_files, clock)
         bad_blocks = find_bad_blocks(replayer)
-        running = Search(evaluator, replayer, _clues(report, bad_blocks), own_mistakes)
+        running = Search(
+            evaluator, replayer, _clues(report, bad_blocks, _configuration(replayer, request)), own_mistakes
+        )
         running.run()
     except OutOfTimeError:
         stopped = "budget"
@@ -122,8 +125,20 @@ def _recorded_logits(files: list[str], runner: Runner) -> list[list[Tensor]] | N
     return [list(run) for run in runs] if len(runs) == 2 else None
 
 
-def _clues(report: dict[str, Any], bad_blocks: list[int]) -> Clues:
+def _configuration(replayer: Replayer, request: SearchRequest) -> Configuration | None:
+    """None for a module that is not of transformers, or whose class cannot be built from its settings alone."""
+    model, source = replayer.runner.parts.model, request.model
+    try:
+        # A live module's settings may have been changed since it was loaded.
+        is_live = source.live_index is not None
+        spelt = None if is_live else model.config.get_config_dict(source.name, revision=source.revision)[0]
+        return Configuration(model, spelt)
+    except Exception:
+        return None
+
+
+def _clues(report: dict[str, Any], bad_blocks: list[int], configuration: Configuration | None) -> Clues:
     findings = report["findings"]
     onsets = [finding["first_position"] for finding in findings if finding["pattern"] == "onset"]
     is_outside = bool(findings) and all(finding["pattern"] in _OUTSIDE_THE_MODEL for finding in findings)
-    return Clues(report["opinion"]["ratio"], onsets[0] if onsets else None, is_outside, bad_blocks)
+    return Clues(report["opinion"]["ratio"], onsets[0] if onsets else None, is_outside, bad_blocks, configuration)

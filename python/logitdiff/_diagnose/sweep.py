@@ -13,6 +13,7 @@ tried. For example, the port's RoPE base is 37,000, and no usual value gains mor
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -96,6 +97,8 @@ class Sweep:
         return trials
 
     def _is_assumed(self, mistake: KnownMistake) -> bool:
+        if mistake.setting and mistake.setting in (other.setting for other in self.assumed):
+            return True
         return any((mistake.does, mistake.layer) == (other.does, other.layer) for other in self.assumed)
 
     def _trial_with(self, *mistakes: KnownMistake) -> Trial:
@@ -105,7 +108,7 @@ class Sweep:
         return self._evaluator.run_trials([(*self.assumed, mistake) for mistake in mistakes], self._prefix)
 
     def _try(self, mistake: KnownMistake) -> Trial | _ScreenedParameter | None:
-        """None if the model cannot run with it."""
+        """None if it does not apply to the model."""
         try:
             result = self._screen(mistake, mistake.parameter) if mistake.parameter else self._trials_of([mistake])[0]
         except (OutOfTimeError, MemoryError, TooLittleMemoryError):
@@ -114,6 +117,8 @@ class Sweep:
             # The catalogue cannot know every family of models, and a mistake that breaks one must not end the search.
             reason = f"the model cannot run with it ({type(error).__name__}: {str(error)[:100]})"
             self._coverage.not_tried.setdefault("a port that " + mistake.does.replace("{value}", "N"), reason)
+            return None
+        if math.isinf((result if isinstance(result, Trial) else result.best_trial).loss):
             return None
         self._coverage.tried[mistake.kind] += 1
         return result
@@ -125,7 +130,7 @@ class Sweep:
         trials = self._trials_of(map(mistake.with_value, values))
 
         direction, share = None, 0.0
-        if parameter.correct is not None:
+        if parameter.correct is not None and math.isfinite(trials[-1].loss):
             stepped = trials[-1]
             direction = self.start.weighted(self.start.residual - stepped.residual)
             share = explained_share([direction], self._residual)

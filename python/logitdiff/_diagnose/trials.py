@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 
+import torch
 from torch import Tensor
 
+from .._errors import TooLittleMemoryError
 from . import limits
 from .clock import Clock
+from .edits import DoesNotApplyError
 from .loss import Loss
 from .mistakes import Hypothesis
 from .prefix import Prefix, row_where_error_starts
@@ -21,6 +25,7 @@ from .runner import Runner
 class Trial:
     hypothesis: Hypothesis
     prefix: Prefix
+    # It is infinite for a hypothesis that does not apply to the model.
     loss: float
     # [row, column]: what the hypothesis leaves unexplained.
     residual: Tensor
@@ -62,17 +67,34 @@ class Evaluator:
 
     def run_trial(self, hypothesis: Hypothesis, prefix: Prefix) -> Trial:
         sequence, length = prefix
+        logits: Tensor | None
         if hypothesis in self._replayed:
             logits = self._replayed[hypothesis][sequence][:length]
         else:
             self.check_budget()
             self._trial_count += 1
-            logits = self.runner.prefix_logits(hypothesis, sequence, length)
+            logits = self._logits(hypothesis, prefix)
         sample = self.loss.samples[sequence]
-        residual = sample.residual(logits)
+        residual = (
+            torch.zeros_like(sample.values[: length - sample.first_position])
+            if logits is None
+            else sample.residual(logits)
+        )
         if length < len(sample.tokens):
             residual = residual[: -limits.LOOK_AHEAD]
-        return self.trial_of(hypothesis, prefix, residual)
+        trial = self.trial_of(hypothesis, prefix, residual)
+        return replace(trial, loss=math.inf) if logits is None else trial
+
+    def _logits(self, hypothesis: Hypothesis, prefix: Prefix) -> Tensor | None:
+        """None if the mistakes do not apply to the model, or give a setting a value that it cannot run with."""
+        try:
+            return self.runner.prefix_logits(hypothesis, *prefix)
+        except (MemoryError, TooLittleMemoryError):
+            raise
+        except Exception as error:
+            if isinstance(error, DoesNotApplyError) or any(mistake.setting for mistake in hypothesis):
+                return None
+            raise
 
     def trial_of(self, hypothesis: Hypothesis, prefix: Prefix, residual: Tensor) -> Trial:
         sequence = prefix.sequence

@@ -83,6 +83,14 @@ def mistakes_in(settings: Settings, text: Place, defaults: Settings) -> Iterator
     `defaults` are those of its class, which a port that ignores a key is likely to have. Some of the mistakes may turn
     out to give a model that the weights do not fit.
     """
+    for place, value in settings_that_matter(settings, text):
+        default = defaults.get(place[-1]) if place[:-1] == text else None
+        if (wrong := _wrong_value(place[-1], value, default)) and wrong[1] != value:
+            yield SettingMistake(place, *wrong)
+
+
+def settings_that_matter(settings: Settings, text: Place) -> Iterator[tuple[Place, Any]]:
+    """Those of the decoder of text that a port could get wrong and still load the weights, with their values."""
     groups = list(groups_in(at(settings, text), text))
     if text and TIE in settings:
         # In a model with a tower, the head belongs to the whole.
@@ -99,9 +107,7 @@ def mistakes_in(settings: Settings, text: Place, defaults: Settings) -> Iterator
             if key == "type" and "rope_type" in group:
                 # The older spelling of the same setting.
                 continue
-            default = defaults.get(key) if place == text else None
-            if (wrong := _wrong_value(key, value, default)) and wrong[1] != value:
-                yield SettingMistake((*place, key), *wrong)
+            yield (*place, key), value
 
 
 def _kind_of_rope(group: Settings) -> Any:

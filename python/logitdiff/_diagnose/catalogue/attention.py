@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 
+from ..._twin.keys import Role
 from ..attention import AttentionCall, AttentionEdit, is_editable
 from ..edits import ModelEdits
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope
+from .settings import only_key
 
 # The numbers of tokens in a block of a paged KV cache that are tried.
 _CACHE_BLOCK_SIZES = (1, 8, 16, 32, 64, 128, 256)
@@ -34,7 +37,8 @@ def scale(scope: Scope) -> Entries:
 
     parts = scope.parts
     head_size = parts.setting("head_dim") or parts.setting("hidden_size") // parts.heads
-    correct_scale = getattr(scope.blocks[0].attention, "scaling", None) or head_size**-0.5
+    first = next(block.attention for block in scope.blocks if is_editable(block.attention))
+    correct_scale = getattr(first, "scaling", None) or head_size**-0.5
     usual_scales = (1.0, head_size**-0.5, 1 / head_size, parts.setting("hidden_size") ** -0.5)
     yield KnownMistake(
         "attention-scale",
@@ -44,12 +48,13 @@ def scale(scope: Scope) -> Entries:
         FreeParameter(1.0, [usual / correct_scale for usual in usual_scales]),
         layer=scope.layer,
     )
-    if scope.layer is None:
+    if scope.is_whole_model:
         look_at = "scale_attn_by_inverse_layer_idx, or Megatron's apply_query_key_layer_scaling"
         for verb, power in (("divides", -1), ("multiplies", 1)):
             does = f"{verb} the attention scores by the layer's number"
             yield KnownMistake("attention-scale", does, look_at, partial(_scale_scores_by_depth, power))
-    if parts.setting("attn_logit_softcapping"):
+    # In the whole model, that is a setting.
+    if parts.setting("attn_logit_softcapping") and not scope.is_whole_model:
         does, look_at = "does not cap the attention scores", "the kernel's soft cap"
         yield KnownMistake("attention-scale", does, look_at, _in_attention(scope, _drop_cap), layer=scope.layer)
 
@@ -110,18 +115,19 @@ def windows(scope: Scope) -> Entries:
     look_at = "the sliding window: its size, whether it counts the token itself, and which layers have it"
     correct_size = scope.parts.setting("sliding_window")
     model_has = f", and the model's is {correct_size}" if correct_size else ", and the model has none"
+    about: dict[str, Any] = {"layer": scope.layer, "setting": only_key(scope, Role.WINDOW)}
     has_window = "has a window of {value} tokens" + model_has
 
     # A window that is too narrow first hides a token at the position that equals its size.
     for size in scope.onsets:
         narrowed = _in_attention(scope, partial(_narrow_window, size))
-        yield KnownMistake("mask", has_window, look_at, narrowed, value=size, layer=scope.layer)
+        yield KnownMistake("mask", has_window, look_at, narrowed, value=size, **about)
     # One that is too wide first shows one at the position that equals the model's size.
     if correct_size in scope.onsets:
         one_wider = _in_attention(scope, partial(_widen_window, correct_size + 1))
-        yield KnownMistake("mask", has_window, look_at, one_wider, value=correct_size + 1, layer=scope.layer)
+        yield KnownMistake("mask", has_window, look_at, one_wider, value=correct_size + 1, **about)
         unbounded = _in_attention(scope, partial(_widen_window, max(map(len, scope.sequences))))
-        yield KnownMistake("mask", "has no sliding window" + model_has, look_at, unbounded, layer=scope.layer)
+        yield KnownMistake("mask", "has no sliding window" + model_has, look_at, unbounded, **about)
 
 
 def _narrow_window(size: int, call: AttentionCall) -> None:

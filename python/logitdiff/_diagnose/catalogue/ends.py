@@ -107,9 +107,8 @@ def logits(scope: Scope) -> Entries:
 
     look_at = "final_logit_softcapping in the configuration"
     cap = FreeParameter(correct=None, usual=(15, 30, 50, 200))
-    yield KnownMistake("logits", "caps the logits at {value}", look_at, _cap_logits, cap)
-    if parts.setting("final_logit_softcapping"):
-        yield KnownMistake("logits", "does not cap the logits", look_at, _drop_cap)
+    if not parts.setting("final_logit_softcapping"):
+        yield KnownMistake("logits", "caps the logits at {value}", look_at, _cap_logits, cap)
 
     look_at = "logits that are paired with labels, or a buffer read a step late"
     for shift in (1, -1, 2, -2):
@@ -123,10 +122,6 @@ def _divide_logits(edits: ModelEdits, divisor: float) -> None:
 
 def _cap_logits(edits: ModelEdits, cap: float) -> None:
     edits.change_logits(lambda logits: cap * torch.tanh(logits / cap))
-
-
-def _drop_cap(edits: ModelEdits) -> None:
-    edits.set_attribute(edits.parts.model.config.get_text_config(), "final_logit_softcapping", None)
 
 
 def _shift_rows(shift: int, edits: ModelEdits) -> None:

@@ -15,6 +15,7 @@ from ..mistakes import Entries, KnownMistake, NotTried, Scope
 _CHANGES_FROM_A_POSITION: dict[str, Callable[[int, Tensor], Tensor]] = {
     "starts its positions again every {value} tokens": lambda start, ids: ids % start,
     "holds its positions still from {value} on": lambda start, ids: ids.clamp_max(start - 1),
+    "gives every token position 0 from {value} on": lambda start, ids: ids * (ids < start),
     "is one position ahead from {value} on": lambda start, ids: ids + (ids >= start),
     "is one position behind from {value} on": lambda start, ids: ids - (ids >= start).long(),
 }

@@ -10,10 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..attention import AttentionCall
-from ..edits import Change, ModelEdits
+from ..._twin.keys import Role
+from ..attention import AttentionCall, is_editable
+from ..edits import Change, DoesNotApplyError, ModelEdits
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope, format_number
 from .attention import can_edit_attention
+from .settings import only_key
 
 _USUAL_BASES = (1e4, 1e5, 5e5, 1e6)
 
@@ -35,6 +37,7 @@ def frequencies(scope: Scope) -> Entries:
         "where the port reads rope_theta from the configuration",
         partial(_set_setting, rotaries, "rope_theta"),
         FreeParameter(bases[0] if len(bases) == 1 else None, [*_USUAL_BASES, *bases], step_factor=1.2),
+        setting=only_key(scope, Role.ROPE_BASE) if len(bases) == 1 else None,
     )
     if any(settings.get("rope_type", "default") != "default" for settings in all_settings):
         unscaled = partial(_set_setting, rotaries, "rope_type", value="default")
@@ -103,12 +106,26 @@ def angles(scope: Scope) -> Entries:
 
 def _round_angles(rotaries: list[nn.Module], dtype: torch.dtype, edits: ModelEdits) -> None:
     def recompute(rotary: nn.Module, arguments: tuple[Tensor, ...], named: dict[str, Tensor], output: Any) -> Any:
+        if not isinstance(output, tuple):
+            raise DoesNotApplyError
         correct_cos = output[0]
         positions = named["position_ids"] if "position_ids" in named else arguments[1]
-        of_pairs = (positions[..., None].float() * rotary.inv_freq.float()).to(dtype).float()
-        of_channels = of_pairs.repeat(1, 1, correct_cos.shape[-1] // of_pairs.shape[-1])
-        scale = getattr(rotary, "attention_scaling", 1.0)
-        return (of_channels.cos() * scale).to(correct_cos.dtype), (of_channels.sin() * scale).to(correct_cos.dtype)
+        # Text has the same position on each axis that a picture would have.
+        positions = positions[-1] if positions.ndim > 2 else positions
+        exact = positions[..., None].float() * rotary.inv_freq.float()
+        copies, scale = correct_cos.shape[-1] // exact.shape[-1], getattr(rotary, "attention_scaling", 1.0)
+        # A table holds each angle in both halves, or for two neighbours.
+        for spread in (
+            partial(Tensor.repeat, repeats=(1, 1, copies)),
+            partial(torch.repeat_interleave, repeats=copies, dim=-1),
+        ):
+            angles = spread(exact)
+            if angles.shape == correct_cos.shape and torch.allclose(
+                angles.cos() * scale, correct_cos.float(), atol=0.02
+            ):
+                rounded = angles.to(dtype).float()
+                return (rounded.cos() * scale).to(correct_cos.dtype), (rounded.sin() * scale).to(correct_cos.dtype)
+        raise DoesNotApplyError
 
     for rotary in rotaries:
         edits.enter_context(rotary.register_forward_hook(recompute, with_kwargs=True))
@@ -125,7 +142,8 @@ def _round_frequencies_and_angles(rotaries: list[nn.Module], dtype: torch.dtype,
 
 def layouts(scope: Scope) -> Entries:
     """The port rotates other pairs of channels, or none."""
-    if not scope.parts.rotaries or not can_edit_attention(scope):
+    # Latent attention rotates the end of each head, in a layout that is a setting.
+    if not scope.parts.rotaries or not can_edit_attention(scope) or scope.parts.setting("qk_rope_head_dim"):
         return
     pairing = "whether RoPE pairs neighbours or halves, and whether Q and K were permuted for it in conversion"
     rotations: list[tuple[str, str, Rotation]] = [
@@ -148,6 +166,8 @@ def _replace_rotation(scope: Scope, rotate: Rotation, edits: ModelEdits) -> None
     cos_and_sin: list[Tensor] = []
 
     def keep_and_zero_angles(_module: nn.Module, arguments: Any, named: dict[str, Any]) -> Any:
+        if not isinstance(named.get("position_embeddings"), tuple):
+            raise DoesNotApplyError
         cos, sin = named["position_embeddings"]
         cos_and_sin[:] = [cos, sin]
         return arguments, named | {"position_embeddings": (torch.ones_like(cos), torch.zeros_like(sin))}
@@ -157,7 +177,7 @@ def _replace_rotation(scope: Scope, rotate: Rotation, edits: ModelEdits) -> None
         call.key = _rotate_leading_channels(rotate, call.key, *cos_and_sin)
 
     for block in scope.blocks:
-        if block.attention is not None:
+        if block.attention is not None and is_editable(block.attention):
             edits.enter_context(block.attention.register_forward_pre_hook(keep_and_zero_angles, with_kwargs=True))
             edits.edit_attention([block], rotate_queries_and_keys)
 

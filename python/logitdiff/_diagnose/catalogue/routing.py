@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from ..._hooks import router_logits
-from ..edits import ModelEdits
+from ..._twin.keys import Role
+from ..edits import DoesNotApplyError, ModelEdits
 from ..mistakes import Entries, KnownMistake, NotTried, Scope
 from ..model_parts import Block
+from .settings import only_key
 
 # Takes the router's logits [token, expert], and the chosen experts and their gates, both [token, choice]. Gives the
 # experts and gates to use instead.
@@ -55,7 +57,6 @@ def gates(scope: Scope) -> Entries:
         reroutings |= {
             "normalises the chosen experts' gates, and the model does not": _normalised_gates,
             "gives the chosen experts equal gates": _equal_gates,
-            "takes its gates from a sigmoid": _sigmoid_gates,
             "takes the softmax of its gates twice": _softmax_of_gates,
         }
     look_at = "the order of softmax and top-k, and norm_topk_prob"
@@ -67,11 +68,23 @@ def _normalised(gates: Tensor) -> Tensor:
     return gates / gates.sum(-1, keepdim=True)
 
 
-def _unnormalised_gates(logits: Tensor, chosen: Tensor, _gates: Tensor) -> tuple[Tensor, Tensor]:
-    return chosen, logits.softmax(-1).gather(-1, chosen)
+def _are_close(gates: Tensor, others: Tensor) -> bool:
+    """Within the rounding of bf16."""
+    return bool(torch.allclose(gates, others, rtol=0.05, atol=0.01))
+
+
+def _unnormalised_gates(logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+    scores = logits.softmax(-1).gather(-1, chosen)
+    if not _are_close(gates, _normalised(scores)):
+        raise DoesNotApplyError
+    return chosen, scores
 
 
 def _normalised_gates(_logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+    # Gates that were normalised and then scaled have the same sum for every token.
+    sums = gates.sum(-1)
+    if len(sums) > 1 and torch.allclose(sums, sums[0], rtol=1e-4):
+        raise DoesNotApplyError
     return chosen, _normalised(gates)
 
 
@@ -79,11 +92,10 @@ def _equal_gates(_logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor
     return chosen, _normalised(torch.ones_like(gates))
 
 
-def _sigmoid_gates(logits: Tensor, chosen: Tensor, _gates: Tensor) -> tuple[Tensor, Tensor]:
-    return chosen, _normalised(logits.sigmoid().gather(-1, chosen))
-
-
-def _softmax_of_gates(_logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+def _softmax_of_gates(logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
+    scores = logits.softmax(-1).gather(-1, chosen)
+    if not (_are_close(gates, scores) or _are_close(gates, _normalised(scores))):
+        raise DoesNotApplyError
     return chosen, gates.softmax(-1)
 
 
@@ -103,6 +115,7 @@ def expert_count(scope: Scope) -> Entries:
             "where the port reads num_experts_per_tok",
             partial(_set_top_k, with_top_k, count),
             value=count,
+            setting=only_key(scope, Role.EXPERTS_PER_TOKEN),
             layer=scope.layer,
         )
 

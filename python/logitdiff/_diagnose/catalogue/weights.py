@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ..edits import Change, ModelEdits
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope
+from ..model_parts import Block
 
 # It ends the description of a mistake in one role's tensors of all layers.
 IN_EVERY_LAYER = " in every layer"
@@ -133,6 +134,36 @@ def lost_biases(scope: Scope) -> Entries:
             yield KnownMistake("weights", f"has lost all of the {name}", look_at, set_to_zero)
 
 
+def lost_vectors(scope: Scope) -> Entries:
+    """What a block holds besides matrices, norms and plain biases, such as a router's bias, sinks or a decay."""
+    by_role: dict[tuple[str, str], list[tuple[nn.Module, str]]] = {}
+    for block in scope.blocks:
+        in_mixer = list(block.mixer.modules()) if block.mixer is not None else []
+        for role, tensor in block.module.state_dict(keep_vars=True).items():
+            path, _, name = role.rpartition(".")
+            module = block.module.get_submodule(path)
+            is_tried_elsewhere = name == "weight" or (name.endswith("bias") and isinstance(tensor, nn.Parameter))
+            if not is_tried_elsewhere and tensor.ndim <= 1 and tensor.is_floating_point():
+                kind = "state" if module in in_mixer else "routing" if _is_of_routing(module, block) else "weights"
+                by_role.setdefault((role, kind), []).append((module, name))
+    for (role, kind), owners in by_role.items():
+        look_at = "whether that tensor is converted and used"
+        fills = {"leaves out": -1e4} if "sink" in role else {"has zeros for": 0.0, "has ones for": 1.0}
+        for verb, fill in fills.items():
+            yield KnownMistake(
+                kind, f"{verb} {role}{IN_EVERY_LAYER}", look_at, partial(_fill, owners, fill), tensor=role
+            )
+
+
+def _is_of_routing(module: nn.Module, block: Block) -> bool:
+    return block.router is not None and block.router in module.modules() and module is not block.module
+
+
+def _fill(owners: list[tuple[nn.Module, str]], value: float, edits: ModelEdits) -> None:
+    for module, name in owners:
+        edits.change_weight(getattr(module, name), lambda tensor: torch.full_like(tensor, value))
+
+
 def activations(scope: Scope) -> Entries:
     modules = [module for block in scope.blocks for module in block.activations]
     if not modules:
@@ -180,19 +211,6 @@ def residual_scale(scope: Scope) -> Entries:
 def _scale_outputs(modules: list[nn.Module], edits: ModelEdits, factor: float) -> None:
     for module in modules:
         edits.change_output(module, lambda output: output * factor)
-
-
-def residual_order(scope: Scope) -> Entries:
-    blocks = [block.module for block in scope.blocks if hasattr(block.module, "use_parallel_residual")]
-    if blocks:
-        order = "one after the other" if blocks[0].use_parallel_residual else "side by side"
-        does = f"runs attention and the MLP {order}, and the model does not"
-        yield KnownMistake("scale", does, "use_parallel_residual", partial(_flip_parallel_residual, blocks))
-
-
-def _flip_parallel_residual(blocks: list[nn.Module], edits: ModelEdits) -> None:
-    for block in blocks:
-        edits.set_attribute(block, "use_parallel_residual", not block.use_parallel_residual)
 
 
 def lost_or_scaled_parts(scope: Scope) -> Entries:
