@@ -40,6 +40,11 @@ class Block:
         return cls(layer, module, attention, attention_output, mlp, mlp_output, router, experts)
 
     @property
+    def tells_experts_their_gates(self) -> bool:
+        """Llama 4 scales the experts' inputs instead, so that no hook on them can change the routing."""
+        return self.experts is not None and len(inspect.signature(self.experts.forward).parameters) >= 3
+
+    @property
     def mixer(self) -> nn.Module | None:
         """A recurrent or linear-attention layer. Each kind has a convolution of each channel by itself."""
         for module in self.module.modules():

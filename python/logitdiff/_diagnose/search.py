@@ -171,8 +171,7 @@ class Search:
     def _sweep_layers(self, sweep: Sweep, most_layers: int | None = None) -> Iterator[list[Trial]]:
         """Yields the trials of each layer."""
         self._clock.begin("Ranking the layers")
-        # A backward pass would hold all the weights of a streamed model.
-        suspects = [] if self._evaluator.runner.is_streamed else rank_suspects(self._evaluator, sweep.assumed)
+        suspects = self._ranked_suspects(sweep.assumed)
         # The report lists those of the first ranking, which assumes no mistake.
         self._suspects = self._suspects or suspects
 
@@ -185,6 +184,17 @@ class Search:
                 scope = replace(scope, heads=heads, experts=experts)
             # What one layer lacks, such as experts, another may have. So it is not reported as not tried.
             yield sweep.run(entry for entry in catalogue.entries(groups, scope) if isinstance(entry, KnownMistake))
+
+    def _ranked_suspects(self, assumed: Hypothesis) -> list[Suspect]:
+        # A backward pass would hold all the weights of a streamed model.
+        if self._evaluator.runner.is_streamed:
+            return []
+        try:
+            return rank_suspects(self._evaluator, assumed)
+        except (RuntimeError, ValueError, IndexError, TypeError) as error:
+            # They are only hints, and some models' code has no gradients.
+            self._coverage.not_tried["a ranking of suspects"] = f"the model cannot run with it ({str(error)[:100]})"
+            return []
 
     def _layers_by_likelihood(self, suspects: list[Suspect]) -> list[int]:
         """Each layer once: those known to be wrong, then those of the suspects, then the rest."""

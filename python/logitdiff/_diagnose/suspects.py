@@ -136,7 +136,7 @@ class _ScaleFactors:
                 edits.change_output(block.mlp, partial(self._scale_output, _Site(block.layer, "MLP")))
             if block.attention_output is not None and self._heads:
                 edits.change_input(block.attention_output, partial(self._scale_heads, _Site(block.layer, "head")))
-            if block.experts is not None:
+            if block.tells_experts_their_gates:
                 reroute([block], partial(self._scale_gates, _Site(block.layer, "expert")), edits)
 
     def gradients(self, output: Tensor, along: Tensor) -> dict[_Site, Tensor]:

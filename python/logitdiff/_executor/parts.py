@@ -26,6 +26,8 @@ PART_BYTES = "_logitdiff_part_bytes"
 _NAMES = {"eager": "logitdiff-eager-in-parts", "sdpa": "logitdiff-fused-in-parts"}
 # Each call is first tried on so many queries, in one part and in two.
 _TRIED_ROWS = 48
+# The parts have only so many numbers of keys, since torch keeps a compiled kernel for each shape of a 16-bit product.
+_MOST_SHAPES = 16
 
 
 class NotInPartsError(Exception):
@@ -72,10 +74,11 @@ def _attend_in_parts(
     if function is None or not isinstance(attention_mask, MaskInRows):
         raise NotInPartsError
 
-    def attend(start: int, end: int) -> Tensor:
+    def attend(start: int, end: int, stride: int = 1) -> Tensor:
         mask = attention_mask.rows(start, end)
         # Keys that none of these queries see are left out, which halves the work.
         keys = int((mask == 0).flatten(0, -2).any(0).nonzero().max()) + 1
+        keys = -(-keys // stride) * stride
         tensors = query[:, :, start:end], key[:, :, :keys], value[:, :, :keys], mask[..., :keys]
         return function(module, *tensors, **options)[0]
 
@@ -83,7 +86,8 @@ def _attend_in_parts(
     _check_parts(attend, min(length, _TRIED_ROWS))
     step = max(getattr(module.config, PART_BYTES) // (4 * batch * heads * key.shape[2]), 1)
     # The largest part comes first, so that each later one fits into the memory that it has freed.
-    parts = [attend(start, min(start + step, length)) for start in reversed(range(0, length, step))]
+    stride = max(key.shape[2] // _MOST_SHAPES, 1)
+    parts = [attend(start, min(start + step, length), stride) for start in reversed(range(0, length, step))]
     return torch.cat(parts[::-1], 1), None
 
 

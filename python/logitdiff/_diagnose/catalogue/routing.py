@@ -48,9 +48,11 @@ def _blocks_with_experts(scope: Scope) -> list[Block]:
 
 def gates(scope: Scope) -> Entries:
     """The port chooses the right experts, and weighs them wrongly."""
-    blocks = _blocks_with_experts(scope)
-    if not blocks:
+    if not _blocks_with_experts(scope):
         yield NotTried("routing", "the model has no experts")
+        return
+    if not (blocks := [block for block in scope.blocks if block.tells_experts_their_gates]):
+        yield NotTried("other gates", "the model's experts are not given them")
         return
     reroutings: dict[str, Rerouting] = {"does not normalise the chosen experts' gates": _unnormalised_gates}
     if scope.layer is None:
