@@ -83,19 +83,22 @@ def _attend_in_parts(
         return function(module, *tensors, **options)[0]
 
     batch, heads, length, _ = query.shape
-    _check_parts(attend, min(length, _TRIED_ROWS))
+    tried = _checked_in_parts(attend, min(length, _TRIED_ROWS))
+    # Small results that lay between the freed scores would keep the allocator from using their memory again.
+    output = tried.new_empty(batch, length, *tried.shape[2:])
     step = max(getattr(module.config, PART_BYTES) // (4 * batch * heads * key.shape[2]), 1)
-    # The largest part comes first, so that each later one fits into the memory that it has freed.
     stride = max(key.shape[2] // _MOST_SHAPES, 1)
-    parts = [attend(start, min(start + step, length), stride) for start in reversed(range(0, length, step))]
-    return torch.cat(parts[::-1], 1), None
+    for start in reversed(range(0, length, step)):
+        output[:, start : start + step] = attend(start, min(start + step, length), stride)
+    return output, None
 
 
-def _check_parts(attend: Callable[[int, int], Tensor], rows: int) -> None:
-    """A function might count positions from its first query."""
+def _checked_in_parts(attend: Callable[[int, int], Tensor], rows: int) -> Tensor:
+    """The output of some of the first rows. A function might count positions from its first query."""
     whole, last = attend(0, rows)[:, rows // 2 :].float(), attend(rows // 2, rows)
     if (whole - last).norm() > max(4 * torch.finfo(last.dtype).eps, 1e-4) * whole.norm():
         raise NotInPartsError
+    return last
 
 
 @contextmanager
