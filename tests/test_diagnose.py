@@ -232,6 +232,15 @@ def test_a_mistake_of_ones_own_and_a_tie_with_it():
     assert "To tell them apart" in str(tied)
 
 
+def test_a_mistake_that_gives_nothing_but_nan_explains_nothing():
+    def overflow(model):
+        return model.lm_head.register_forward_hook(lambda *given: given[2] * torch.nan)
+
+    own = logitdiff.Mistake("overflow", "overflows", overflow)
+    report = diagnose(tiny_model("llama"), logits_of(tiny_model("llama", **rope(500.0))), mistakes=[own])
+    assert_proven(report, {"kind": "rope", "value": 500})
+
+
 def test_a_search_that_runs_out_of_time_or_is_interrupted_says_so():
     model = tiny_model("llama")
     wrong = logits_of(model).roll(5, -1)

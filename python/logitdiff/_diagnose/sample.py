@@ -55,11 +55,13 @@ class CandidateSample:
     def centred(self, differences: Tensor) -> Tensor:
         """Each row less its mean, and 0 where the candidate gives no value."""
         is_given = self.values[: len(differences)].isfinite()
-        differences = differences.nan_to_num(_HUGE_DIFFERENCE, _HUGE_DIFFERENCE, -_HUGE_DIFFERENCE) * is_given
-        if self.ids.shape[1] < _FEWEST_TO_CENTRE:
-            return differences
-        mean = differences.sum(1, keepdim=True) / is_given.sum(1, keepdim=True).clamp_min(1)
-        return (differences - mean) * is_given
+        is_broken = is_given & ~differences.isfinite()
+        differences = differences.nan_to_num(0, 0, 0) * is_given
+        if self.ids.shape[1] >= _FEWEST_TO_CENTRE:
+            mean = differences.sum(1, keepdim=True) / is_given.sum(1, keepdim=True).clamp_min(1)
+            differences = (differences - mean) * is_given
+        # This comes last, since a row that is all NaN would otherwise lose it with its mean, and seem a perfect match.
+        return differences.masked_fill(is_broken, _HUGE_DIFFERENCE)
 
     def errors(self, residual: Tensor) -> Tensor:
         """Each row's RMS, over the values that the candidate gives."""
