@@ -26,6 +26,8 @@ PART_BYTES = "_logitdiff_part_bytes"
 _NAMES = {"eager": "logitdiff-eager-in-parts", "sdpa": "logitdiff-fused-in-parts"}
 # Each call is first tried on so many queries, in one part and in two.
 _TRIED_ROWS = 48
+# The parts have only so many numbers of keys, since torch keeps a compiled kernel for each shape of a 16-bit product.
+_MOST_SHAPES = 16
 
 
 class NotInPartsError(Exception):
@@ -72,26 +74,31 @@ def _attend_in_parts(
     if function is None or not isinstance(attention_mask, MaskInRows):
         raise NotInPartsError
 
-    def attend(start: int, end: int) -> Tensor:
+    def attend(start: int, end: int, stride: int = 1) -> Tensor:
         mask = attention_mask.rows(start, end)
         # Keys that none of these queries see are left out, which halves the work.
         keys = int((mask == 0).flatten(0, -2).any(0).nonzero().max()) + 1
+        keys = -(-keys // stride) * stride
         tensors = query[:, :, start:end], key[:, :, :keys], value[:, :, :keys], mask[..., :keys]
         return function(module, *tensors, **options)[0]
 
     batch, heads, length, _ = query.shape
-    _check_parts(attend, min(length, _TRIED_ROWS))
+    tried = _checked_in_parts(attend, min(length, _TRIED_ROWS))
+    # Small results that lay between the freed scores would keep the allocator from using their memory again.
+    output = tried.new_empty(batch, length, *tried.shape[2:])
     step = max(getattr(module.config, PART_BYTES) // (4 * batch * heads * key.shape[2]), 1)
-    # The largest part comes first, so that each later one fits into the memory that it has freed.
-    parts = [attend(start, min(start + step, length)) for start in reversed(range(0, length, step))]
-    return torch.cat(parts[::-1], 1), None
+    stride = max(key.shape[2] // _MOST_SHAPES, 1)
+    for start in reversed(range(0, length, step)):
+        output[:, start : start + step] = attend(start, min(start + step, length), stride)
+    return output, None
 
 
-def _check_parts(attend: Callable[[int, int], Tensor], rows: int) -> None:
-    """A function might count positions from its first query."""
+def _checked_in_parts(attend: Callable[[int, int], Tensor], rows: int) -> Tensor:
+    """The output of some of the first rows. A function might count positions from its first query."""
     whole, last = attend(0, rows)[:, rows // 2 :].float(), attend(rows // 2, rows)
     if (whole - last).norm() > max(4 * torch.finfo(last.dtype).eps, 1e-4) * whole.norm():
         raise NotInPartsError
+    return last
 
 
 @contextmanager
