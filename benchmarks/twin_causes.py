@@ -25,8 +25,8 @@ import torch
 import transformers
 
 import logitdiff
-from logitdiff._twin.family import Family
-from logitdiff._twin.mistakes import mistakes_in
+from logitdiff._settings.family import Family
+from logitdiff._settings.mistakes import mistakes_in
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 

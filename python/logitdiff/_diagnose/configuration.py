@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from .._twin.family import Family
-from .._twin.keys import Place, Role, role_of
-from .._twin.mistakes import SettingMistake, settings_that_matter
+from .._settings.family import Family
+from .._settings.keys import Place, Role, role_of
+from .._settings.mistakes import SettingMistake, settings_that_matter
 from .edits import DoesNotApplyError, ModelEdits
 
 # A replay makes the same mistake again.

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._hooks import find_blocks
-from .family import Family
-from .keys import Role, Settings, at, groups_in, is_count, role_of, towers_in
+from .._settings.family import Family
+from .._settings.keys import Role, Settings, at, groups_in, is_count, role_of, towers_in
 
 _FEWEST_LAYERS = 3
 _TOWER_LAYERS = 2

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from .._errors import refusal
-from .keys import Settings
+from .._settings.keys import Settings
 
 
 def read_settings(file: Path) -> Settings:

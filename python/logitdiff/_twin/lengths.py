@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .keys import Role, Settings, first_count, groups_in, is_count, role_of
+from .._settings.keys import Role, Settings, first_count, groups_in, is_count, role_of
 
 # YaRN leaves alone the pairs that turn `beta_fast` times within the original context. With the usual 32, there are
 # such pairs only from 2 * pi * 32 = 201 tokens.

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from .._errors import explaining
+from .._settings.family import Family
+from .._settings.keys import Settings, at, towers_in
 from .depth import with_fewer_layers
-from .family import Family
 from .files import write_settings
-from .keys import Settings, at, towers_in
 from .proof import Proof, prove
 from .tiny import tiny_model
 from .tokenizer import copy_tokenizer, files_of_tokenizer, write_small_tokenizer

@@ -19,10 +19,10 @@ from .._errors import refusal
 from .._executor.executor import Executor, dtype_of
 from .._record.progress import progress
 from .._report import Report
+from .._settings.family import Family
+from .._settings.keys import Settings
+from .._settings.mistakes import TIE, SettingMistake, mistakes_in
 from .._sources import to_run
-from .family import Family
-from .keys import Settings
-from .mistakes import TIE, SettingMistake, mistakes_in
 from .vocabulary import JUDGED_LOGITS
 
 Shows = Literal["bf16", "fp32", "never"]

@@ -6,8 +6,8 @@ import copy
 from collections.abc import Iterator
 
 from .._errors import refusal
-from .family import Family
-from .keys import Place, Role, Settings, at, is_count, role_of
+from .._settings.family import Family
+from .._settings.keys import Place, Role, Settings, at, is_count, role_of
 from .lengths import shrink_lengths
 from .sizes import SCALES, Heads, shrink_sizes
 from .vocabulary import SMALL_VOCABULARY, shrink_vocabulary

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from .keys import Role, Settings, first_count, groups_in, is_count, role_of, towers_in
+from .._settings.keys import Role, Settings, first_count, groups_in, is_count, role_of, towers_in
 
 # With two heads of keys, repeating them for the queries differs from tiling them.
 _HEADS, _KEY_HEADS = 4, 2

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from .._executor.executor import Executor
-from .family import Family
-from .keys import Role, Settings, at, groups_in, role_of
+from .._settings.family import Family
+from .._settings.keys import Role, Settings, at, groups_in, role_of
 from .levels import Levels, set_levels
 from .shrinking import shrink
 from .sizes import Heads

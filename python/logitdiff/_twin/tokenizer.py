@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
+from .._settings.keys import Settings
 from .files import read_settings, write_settings
-from .keys import Settings
 from .vocabulary import SMALL_VOCABULARY, named_ids
 
 _VOCABULARIES = ["tokenizer.json", "tokenizer.model", "spiece.model", "tekken.json", "vocab.json", "vocab.txt"]

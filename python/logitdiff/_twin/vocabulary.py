@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-from .keys import Role, Settings, groups_in, is_count, role_of, towers_in
+from .._settings.keys import Role, Settings, groups_in, is_count, role_of, towers_in
 from .lengths import PROMPT_LENGTHS
 
 SMALL_VOCABULARY = 1024

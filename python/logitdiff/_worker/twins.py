@@ -12,11 +12,11 @@ import transformers
 
 from .._errors import explaining, refusal
 from .._protocol import Twin
+from .._settings.family import Family
+from .._settings.keys import Role, Settings, first_count, towers_in
 from .._transformers_version import check_can_make_twins
 from .._twin import tokenizer
-from .._twin.family import Family
 from .._twin.files import read_settings
-from .._twin.keys import Role, Settings, first_count, towers_in
 from .._twin.making import make_twin
 from . import hub
 

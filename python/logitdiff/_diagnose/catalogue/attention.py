@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..._twin.keys import Role
+from ..._settings.keys import Role
 from ..attention import AttentionCall, AttentionEdit, is_editable
 from ..edits import ModelEdits
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope

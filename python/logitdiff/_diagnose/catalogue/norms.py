@@ -11,7 +11,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from ..._twin.keys import Role
+from ..._settings.keys import Role
 from ..edits import ModelEdits
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope, format_number
 from ..model_parts import is_norm

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..._twin.keys import Role
+from ..._settings.keys import Role
 from ..attention import AttentionCall, is_editable
 from ..edits import Change, DoesNotApplyError, ModelEdits
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope, format_number

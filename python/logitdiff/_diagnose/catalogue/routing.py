@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..._hooks import router_logits
-from ..._twin.keys import Role
+from ..._settings.keys import Role
 from ..edits import DoesNotApplyError, ModelEdits
 from ..mistakes import Entries, KnownMistake, NotTried, Scope
 from ..model_parts import Block

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from ..._twin.keys import Place, Role, role_of
+from ..._settings.keys import Place, Role, role_of
 from ..configuration import Configuration
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope, format_number
 
