@@ -17,6 +17,7 @@ LONGEST_FIRST = [
     "modes",
     "ollama",
     "diagnose",
+    "diagnose_families",
     "twin",
     "docs",
     "chat_files",
