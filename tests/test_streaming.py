@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import subprocess
+import sys
 from collections import Counter
 from unittest.mock import patch
 
@@ -15,7 +17,7 @@ from command import run
 from families import load, run_of, save_tiny, tiny_config, tokens
 from logitdiff._streaming import memory, recipes
 from streaming import distance, recorded, streamed
-from support import ROOT
+from support import REAL_MODEL, ROOT
 
 WHOLE = 1 << 30
 IDS = [own[:length] for own, length in zip(tokens(), (48, 7, 30), strict=True)]
@@ -151,12 +153,14 @@ def test_diagnose_proves_a_wrong_rope_base_in_five_readings(saved, base, precisi
     assert readings(reads, "lm_head") <= 5
 
 
-def test_diagnose_changes_streamed_weights(saved):
+def test_diagnose_changes_streamed_weights_after_a_comparison_from_the_cache(saved):
     port = load(saved("mixtral"), "fp32")
     for block in port.model.layers:
         block.mlp.experts.gate_up_proj.data = block.mlp.experts.gate_up_proj.data.roll(96, 1)
-    with streamed(WHOLE):
-        diagnosis = logitdiff.diagnose(f"hf:{saved('mixtral')}", run_of(port), precision="fp32").diagnosis
+    logitdiff.compare(f"hf:{saved('mixtral')}", logits_alone(port), precision="fp32")
+    with streamed(WHOLE) as reads:
+        diagnosis = logitdiff.diagnose(f"hf:{saved('mixtral')}", logits_alone(port), precision="fp32").diagnosis
+    assert readings(reads, "lm_head") <= 5
     assert diagnosis["proven"] and "halves" in diagnosis["causes"][0]["description"], diagnosis
 
 
@@ -185,3 +189,22 @@ def test_free_memory_follows_a_containers_limit(membership, files, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert memory.free_memory(tmp_path, tmp_path / "cgroup") == 2000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak of memory is in kilobytes only on Linux")
+def test_the_command_keeps_to_its_bound(tmp_path):
+    """With no patch: a real model, and a bound a little above what importing the libraries takes."""
+    peak = "import resource; print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+
+    def peak_of(code):
+        # A child starts with its parent's peak, so a small process in between does the measuring.
+        between = f"import subprocess, sys; subprocess.run([sys.executable, *{code!r}], check=True); {peak}"
+        done = subprocess.run([sys.executable, "-c", between], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return int(done.stdout), done.stderr
+
+    bound = peak_of(["-c", "from transformers import LlamaForCausalLM"])[0] + 450_000_000
+    (tmp_path / "prompts.json").write_text(json.dumps(tokens().tolist()))
+    flags = ["--prompts", str(tmp_path / "prompts.json"), "--memory", str(bound), "-o", str(tmp_path / "run")]
+    used, said = peak_of(["-m", "logitdiff", "record", f"hf:{REAL_MODEL}", *flags])
+    assert "is streamed" in said and used < bound - 50_000_000

@@ -42,10 +42,7 @@ class StreamedExecutor(Executor):
 
     def prepare_for(self, lengths: Sequence[int], name: str) -> None:
         """Shares out the memory for forward passes of these lengths, and says what they will need."""
-        stream, sizes = self._stream, self.sizes
-        shares = Shares.of(sizes, max(lengths), stream.allowance, self.device)
-        stream.lanes.room = shares.lanes
-        stream.part_bytes = self.part_bytes = shares.part
+        stream, sizes, shares = self._stream, self.sizes, self._share_out(max(lengths))
         of_lanes = sum(sizes.of_a_lane(length, shares.part) for length in lengths)
         readings = -(-of_lanes // shares.lanes)
         needed = stream.allowance.total - max(shares.lanes - of_lanes, 0)
@@ -54,6 +51,11 @@ class StreamedExecutor(Executor):
             f"{name} has {size_in_words(4 * sizes.weights)} of weights in fp32, and is streamed from its files. "
             f"That takes up to {size_in_words(needed)} of memory, and reads them {how_often}."
         )
+
+    def prepare_for_search(self, longest: int) -> None:
+        self._share_out(longest)
+        # It keeps the logits of its replays in mapped files.
+        self._stream.allowance.ignore_files_mapped_from_now()
 
     def call(self, ids: Tensor, **optional: Any) -> Any:
         self._stream.lanes.current.calls += 1
@@ -70,6 +72,13 @@ class StreamedExecutor(Executor):
                 return stream.lanes.run(tasks, sizes)
             finally:
                 stream.rest()
+
+    def _share_out(self, longest: int) -> Shares:
+        stream = self._stream
+        shares = Shares.of(self.sizes, longest, stream.allowance, self.device)
+        stream.lanes.room = shares.lanes
+        stream.part_bytes = self.part_bytes = shares.part
+        return shares
 
     def _connect_weights(self) -> None:
         """Every parameter becomes lazy, since only then can each lane change it for itself."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,7 +82,8 @@ class Allowance:
     def __init__(self, given: int | None, is_own_process: bool) -> None:
         self._process = psutil.Process()
         start = self._process.memory_info()
-        self._shared_at_start = getattr(start, "shared", 0)
+        # The most bytes of mapped files that count.
+        self._most_shared: float = math.inf
         # What counts against a given bound besides this process, and what of this process does not.
         self._elsewhere = _COMMAND_BYTES if is_own_process else -start.rss
         self._is_given = given is not None
@@ -91,13 +93,16 @@ class Allowance:
 
     @property
     def used(self) -> int:
-        """Files that are mapped later do not count, since the system takes their pages back when it needs them."""
         now = self._process.memory_info()
-        return int(now.rss - max(getattr(now, "shared", 0) - self._shared_at_start, 0) + self._elsewhere)
+        return int(now.rss - max(getattr(now, "shared", 0) - self._most_shared, 0) + self._elsewhere)
 
     @property
     def room(self) -> int:
         return self.total - self.used
+
+    def ignore_files_mapped_from_now(self) -> None:
+        """The system takes their pages back when it needs them."""
+        self._most_shared = getattr(self._process.memory_info(), "shared", 0)
 
     def make_room_for(self, size: int) -> None:
         """Estimates can be wrong. Stopping with a message is better than being killed without one."""
@@ -124,6 +129,7 @@ class Shares:
     @classmethod
     def of(cls, sizes: Sizes, longest: int, allowance: Allowance, device: torch.device) -> Shares:
         """Raises `InputError` if not even one lane fits."""
+        _return_freed_memory()
         room = min(allowance.room, free_on(device)) if device.type == "cuda" else allowance.room
         spare = room - 10 * sizes.largest_piece - sizes.of_a_lane(longest, 0)
         least = (_PARTS_AT_ONCE + 1) * _SMALLEST_PART

@@ -15,6 +15,7 @@ from .._executor.executor import Executor
 from .._executor.mode import EAGER, Mode
 from .._model_kinds import keeps_vectors, predicts_next_tokens
 from .._protocol import Model, Outputs, Score
+from .._streaming.executor import StreamedExecutor
 from .._streaming.memory import Allowance
 from .._transformers_version import check_can_search
 from .cache import files_in
@@ -48,6 +49,8 @@ class Models:
                 f"mistakes are replayed only in a decoder of text, and {type(executor.model).__name__} is none",
                 "Save the run's activations too: `logitdiff compare` then names the first that is wrong.",
             )
+        if isinstance(executor, StreamedExecutor):
+            executor.prepare_for_search(longest)
         return executor
 
     def _executor(self, model: Model, precision: str, mode: Mode, outputs: Outputs, longest: int) -> Executor:
