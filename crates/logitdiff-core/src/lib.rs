@@ -40,6 +40,8 @@ mod report;
 
 mod render;
 
+mod ops;
+
 // The entry points.
 mod compare;
 mod diagnosed;
@@ -74,10 +76,11 @@ pub use verdict::Verdict;
 pub mod internal {
     pub use crate::compare::{baseline_precision, compare_with, conclude, measure};
     pub use crate::control::{Control, Progress};
-    pub use crate::diagnosed::diagnosed;
+    pub use crate::diagnosed::{diagnose_between_dumps, diagnosed};
     pub use crate::excerpt::{excerpts, state_rows, token_ids};
     pub use crate::measure::kernel::Mismatch;
     pub use crate::measure::{Fault, Gap, Measurements, Position, Profile, Routing, RowFigures, gap_between};
+    pub use crate::ops::wrong_places;
     pub use crate::pack::pack_with;
     pub use crate::read::{
         ReadOptions, VECTORS, append, field_aliases, inspect, json_line, open_storage, parse_reply, refuse_overwriting,
@@ -87,8 +90,8 @@ pub mod internal {
     pub use crate::report::diagnosis::Diagnosis;
     pub use crate::report::sampled::skew_in_words;
     pub use crate::run::{
-        Basis, Batch, GREEDY_TOKENS, Logprob, OwnState, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start,
-        UNKNOWN_TOKEN,
+        Basis, Batch, Dump, GREEDY_TOKENS, Logprob, OwnState, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start,
+        UNKNOWN_TOKEN, layer_in_name,
     };
     pub use crate::waivers::Waivers;
 

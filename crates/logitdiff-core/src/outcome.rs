@@ -78,6 +78,11 @@ impl Report {
         &self.0.body.reference.provenance
     }
 
+    /// The sequence of the position that is furthest above its noise.
+    pub(crate) fn worst_sequence(&self) -> usize {
+        self.0.body.worst.first().map_or(0, |worst| worst.sequence)
+    }
+
     pub(crate) fn with_diagnosis(mut self, diagnosis: Diagnosis, replayed: Option<Self>) -> Self {
         self.0.add_diagnosis(diagnosis, replayed.map(|report| report.0));
         self

@@ -3,6 +3,7 @@
 mod caller;
 mod decoded;
 mod detokenizer;
+mod dump;
 mod error;
 mod flows;
 mod function;
@@ -45,6 +46,8 @@ mod _native {
     use crate::decoded::PyDecoded;
     #[pymodule_export]
     use crate::detokenizer::{Detokenizer, TokenEntry, Vocabulary};
+    #[pymodule_export]
+    use crate::dump::{PyDump, wrong_places};
     #[pymodule_export]
     use crate::flows::{chat, check, compare, diagnose, record, trusted_runs, twin, weights};
     #[pymodule_export]

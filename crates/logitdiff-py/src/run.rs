@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyDict;
 
+use crate::dump::PyDump;
 use crate::error::input_error;
 use crate::interrupt::interruptible;
 
@@ -87,6 +88,12 @@ impl PyRun {
             .map_err(input_error)?
             .as_deref()
             .map(float_bytes))
+    }
+
+    fn dump(&self, sequence: usize) -> Option<PyDump> {
+        self.0
+            .dump_of(sequence)
+            .map(|(dump, place)| PyDump(Arc::clone(dump), place))
     }
 
     #[staticmethod]

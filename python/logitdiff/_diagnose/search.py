@@ -30,6 +30,8 @@ class Clues:
     is_outside_the_model: bool
     # The blocks whose output is wrong on the candidate's own input, where it holds its layers. See `blocks.py`.
     bad_blocks: Sequence[int]
+    # Where the first wrong op is known, the layers in which that op is wrong. One of None is outside the blocks.
+    layers_of_wrong_op: Sequence[int | None] | None
     configuration: Configuration | None
 
 
@@ -197,8 +199,11 @@ class Search:
             return []
 
     def _layers_by_likelihood(self, suspects: list[Suspect]) -> list[int]:
-        """Each layer once: those known to be wrong, then those of the suspects, then the rest."""
+        """Each layer once: those known to be wrong, and unless an op is known, those of the suspects and the rest."""
         layers = list(self._clues.bad_blocks)
+        if self._clues.layers_of_wrong_op is not None:
+            first = self._clues.layers_of_wrong_op[0]
+            return list(dict.fromkeys(layers if first is None else [first, *layers]))
         layers += [suspect.layer for suspect in suspects]
         layers += range(len(self._scope.parts.blocks))
         return list(dict.fromkeys(layers))

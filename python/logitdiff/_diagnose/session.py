@@ -22,6 +22,7 @@ from .configuration import Configuration
 from .loss import Loss
 from .mistakes import NO_MISTAKES, KnownMistake
 from .model_parts import ModelParts
+from .ops import find_first_wrong_op
 from .replay import Replayer
 from .runner import Runner
 from .sample import sample_candidate
@@ -83,24 +84,36 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
     clock, report = Clock(request.budget_seconds), json.loads(request.comparison.report)
     running: Search | None = None
     bad_blocks: list[int] = []
+    of_ops: dict[str, Any] = {}
     stopped = None
     try:
-        clock.begin("Measuring the noise")
-        evaluator = _measure_noise(replayer, request.comparison.trusted_files, clock)
-        bad_blocks = find_bad_blocks(replayer)
-        running = Search(
-            evaluator, replayer, _clues(report, bad_blocks, _configuration(replayer, request)), own_mistakes
-        )
-        running.run()
+        of_ops = _search_the_dump(replayer, report, clock)
+        wrong_op = of_ops.get("first_wrong_op")
+        if wrong_op or report["verdict"] not in ("identical", "noise"):
+            clock.begin("Measuring the noise")
+            evaluator = _measure_noise(replayer, request.comparison.trusted_files, clock)
+            bad_blocks = find_bad_blocks(replayer)
+            clues = _clues(report, bad_blocks, wrong_op, _configuration(replayer, request))
+            running = Search(evaluator, replayer, clues, own_mistakes)
+            running.run()
     except OutOfTimeError:
         stopped = "budget"
     except KeyboardInterrupt:
         stopped = "interrupted"
 
     result = running.result() if running else SearchResult()
-    diagnosis = conclude(result, bad_blocks, replayer.runner.parts)
+    diagnosis = conclude(result, bad_blocks, replayer.runner.parts) | of_ops
     diagnosis |= {"forward_passes": replayer.runner.forward_passes, "seconds": clock.seconds, "stopped": stopped}
     return Result(diagnosis, result.best.comparison.measurements if result.best else None)
+
+
+def _search_the_dump(replayer: Replayer, report: dict[str, Any], clock: Clock) -> dict[str, Any]:
+    """Only the sequence with the worst position is searched."""
+    sequence = report["worst"][0]["sequence"] if report["worst"] else 0
+    dump = replayer.candidate.dump(sequence)
+    if dump is None:
+        return {}
+    return find_first_wrong_op(replayer.runner, replayer.candidate, dump, sequence, replayer.precision, clock)
 
 
 def _measure_noise(replayer: Replayer, trusted_files: list[str], clock: Clock) -> Evaluator:
@@ -137,8 +150,10 @@ def _configuration(replayer: Replayer, request: SearchRequest) -> Configuration 
         return None
 
 
-def _clues(report: dict[str, Any], bad_blocks: list[int], configuration: Configuration | None) -> Clues:
+def _clues(report: dict[str, Any], bad_blocks: list[int], wrong_op: dict[str, Any] | None, configuration: Configuration | None) -> Clues:
     findings = report["findings"]
     onsets = [finding["first_position"] for finding in findings if finding["pattern"] == "onset"]
     is_outside = bool(findings) and all(finding["pattern"] in _OUTSIDE_THE_MODEL for finding in findings)
-    return Clues(report["opinion"]["ratio"], onsets[0] if onsets else None, is_outside, bad_blocks, configuration)
+    wrong_layers = [wrong_op["layer"], *wrong_op["other_layers"]] if wrong_op else None
+    onset = onsets[0] if onsets else None
+    return Clues(report["opinion"]["ratio"], onset, is_outside, bad_blocks, wrong_layers, configuration)

@@ -9,6 +9,7 @@
 //! | `bias` | whether the error has a direction: a slope, an offset, or a skew of sampled tokens |
 //! | `ranges` | whether the error sits in a range of token ids |
 //! | `routing` | near ties, and flips in mixtures of experts |
+//! | `ops` | which tensor is the first wrong one between two dumps |
 //! | `findings` | how a failure is explained |
 //!
 //! Other checks keep their own limits. Checkpoints and RL batches have a `limits.rs` in `logitdiff-weights` and in
@@ -35,6 +36,7 @@ mod findings;
 mod inputs;
 mod levels;
 mod noise;
+mod ops;
 mod ranges;
 mod routing;
 mod spikes;
@@ -45,6 +47,7 @@ pub use self::findings::*;
 pub use self::inputs::*;
 pub use self::levels::*;
 pub use self::noise::*;
+pub use self::ops::*;
 pub use self::ranges::*;
 pub use self::routing::*;
 pub use self::spikes::*;

@@ -14,9 +14,12 @@ pub fn append(whole: &mut Run, part: Run) -> Result<()> {
             "Compare each golden on its own.",
         ));
     }
+    for mut batch in part.batches {
+        batch.first_sequence += whole.sequences.len();
+        whole.batches.push(batch);
+    }
     whole.sequences.extend(part.sequences);
     whole.paths.extend(part.paths);
-    whole.batches.extend(part.batches);
     if whole.execution_order.is_empty() {
         whole.execution_order = part.execution_order;
     }

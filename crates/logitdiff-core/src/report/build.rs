@@ -133,7 +133,11 @@ impl Contents {
     pub fn add_diagnosis(&mut self, mut diagnosis: Diagnosis, replayed: Option<Self>) {
         diagnosis.ratio = replayed.as_ref().map(|replayed| replayed.body.opinion.ratio);
         let body = &mut self.body;
-        // A mistake that reproduces the run settles any doubt about its error.
+        if diagnosis.pairing.is_some() {
+            // Pairing by values has overtaken what the comparison says of the tensors that it could not pair by name.
+            body.notes.retain(|note| !note.starts_with("Ignored "));
+        }
+        // A mistake that reproduces the run, or an op that is shown to be wrong, settles any doubt about its error.
         if let Some(summary) = diagnosis.summary() {
             body.verdict = Verdict::Diverged;
             body.summary = summary;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::ops::{Pairing, WrongOp};
+use crate::run::OwnState;
 use crate::wording::{count, times};
 use logitdiff_files::{Flag, Spelling};
 
@@ -26,6 +28,11 @@ pub struct Diagnosis {
     pub tell_apart: Option<String>,
     /// Where the candidate holds layers, the blocks that are wrong on the candidate's own input to them.
     pub bad_blocks: Vec<usize>,
+    /// Where the candidate holds activations, the first that is wrong although its inputs are right, if that was shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_wrong_op: Option<WrongOp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pairing: Option<Pairing>,
     /// How many mistakes of each kind were tried.
     pub tried: BTreeMap<String, usize>,
     pub not_tried: Vec<NotTried>,
@@ -86,9 +93,15 @@ impl Diagnosis {
     /// None where the comparison's own summary says more.
     pub fn summary(&self) -> Option<String> {
         let mistakes = joined(self.mistakes());
-        match self.equally.first() {
+        let cause = match self.equally.first() {
             Some(other) if !self.proven => Some(format!("either {mistakes}, or {}", joined(other.iter()))),
             _ => self.reproduced.then_some(mistakes),
+        };
+        match (cause, &self.first_wrong_op) {
+            // A whole block is no more exact than a cause.
+            (Some(cause), Some(op)) if OwnState::of(&op.tensor).is_none() => Some(format!("{}: {cause}", op.summary())),
+            (None, Some(op)) => Some(op.summary()),
+            (cause, _) => cause,
         }
     }
 
@@ -101,7 +114,10 @@ impl Diagnosis {
             "that mistake"
         };
         let fall = format!("the error falls from {before} the noise to {after}");
-        let mut sentences = Vec::new();
+        let mut sentences = self.first_wrong_op.as_ref().map(WrongOp::sentences).unwrap_or_default();
+        if let Some(doubt) = self.pairing.as_ref().and_then(|pairing| pairing.doubt.as_ref()) {
+            sentences.push(format!("No op is named: {doubt}."));
+        }
         if self.proven {
             sentences.push(format!("Proof: when the reference makes {them} too, {fall}."));
         } else if self.reproduced {
@@ -135,6 +151,9 @@ impl Diagnosis {
 
     /// The one next step, where the search gives any.
     pub fn look_at(&self) -> Option<String> {
+        if let Some(op) = self.first_wrong_op.as_ref().filter(|_| !self.reproduced) {
+            return Some(format!("the code that computes {}, and its weights", op.tensor));
+        }
         let first = self.causes.first()?;
         let places: Vec<&str> = if first.suspect {
             vec![&first.look_at]
@@ -146,6 +165,12 @@ impl Diagnosis {
 
     /// What was searched. After a proof, what was not tried no longer matters.
     pub fn notes(&self, spelling: Spelling) -> Vec<String> {
+        let mut notes = self.notes_on_mistakes(spelling);
+        notes.extend(self.pairing.as_ref().map(Pairing::note));
+        notes
+    }
+
+    fn notes_on_mistakes(&self, spelling: Spelling) -> Vec<String> {
         if self.tried.is_empty() && self.stopped.is_none() {
             return self.not_tried.iter().map(NotTried::note).collect();
         }

@@ -14,6 +14,7 @@ mod findings;
 mod layers;
 mod metrics;
 mod notes;
+pub mod ops;
 mod partings;
 mod rules;
 pub mod sampled;

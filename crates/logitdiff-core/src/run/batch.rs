@@ -1,7 +1,9 @@
 //! What a model was given and what was kept of it, for a reference that must be run in the same way.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::dump::Dump;
 use logitdiff_files::tensor::Tensor;
 
 /// One call of a model, as it was saved.
@@ -15,4 +17,8 @@ pub struct Batch {
     pub has_signal: bool,
     /// Every tensor that could be an argument of the model, with its padding.
     pub inputs: BTreeMap<String, Tensor>,
+    /// The place of its first sequence among the run's.
+    pub first_sequence: usize,
+    /// None unless it has activations beside its scores.
+    pub dump: Option<Arc<Dump>>,
 }

@@ -2,6 +2,7 @@
 
 mod basis;
 mod batch;
+mod dump;
 pub mod golden;
 mod masks;
 mod own_state;
@@ -10,6 +11,7 @@ mod sequence;
 
 pub use basis::Basis;
 pub use batch::Batch;
+pub use dump::{Dump, Span, layer_in_name};
 pub use masks::{MASK_CEILING, is_masked, is_number};
 pub use own_state::OwnState;
 pub use partial::{ActualRows, FLOOR, Logprob, PartialRow, PartialRows, is_floor};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::basis::Basis;
 use super::batch::Batch;
+use super::dump::Dump;
 use super::partial::PartialRows;
 use crate::limits::FEWEST_TOP_ENTRIES;
 use logitdiff_files::Result;
@@ -70,6 +71,20 @@ impl Run {
     pub fn holds_vectors(&self) -> bool {
         let (key, value) = HOLDS_VECTORS;
         self.provenance.get(key).is_some_and(|own| own == value)
+    }
+
+    /// The activations of the call that gave this sequence, and the sequence's place in that call.
+    #[doc(hidden)]
+    pub fn dump_of(&self, sequence: usize) -> Option<(&Arc<Dump>, usize)> {
+        self.batches.iter().find_map(|batch| {
+            let (dump, place) = (batch.dump.as_ref()?, sequence.checked_sub(batch.first_sequence)?);
+            (place < dump.spans.len()).then_some((dump, place))
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn holds_a_dump(&self) -> bool {
+        self.batches.iter().any(|batch| batch.dump.is_some())
     }
 
     /// What most of the run's rows hold.

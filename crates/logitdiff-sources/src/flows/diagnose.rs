@@ -1,8 +1,9 @@
 //! `diagnose`: `compare`, and then a search for the mistake.
 //!
-//! The verdict is that of the comparison, except that a mistake which reproduces the run settles an `inconclusive`.
+//! The verdict is that of the comparison, except that a mistake which reproduces the run, or an op that is shown to be
+//! wrong, makes it `diverged`.
 
-use logitdiff_core::internal::{Control, Diagnosis, diagnosed, token_ids};
+use logitdiff_core::internal::{Control, Diagnosis, diagnose_between_dumps, diagnosed, token_ids};
 use logitdiff_core::{Error, Precision, Report, Result, Run};
 
 use super::compare::{Compared, compare_sources};
@@ -12,14 +13,22 @@ use crate::source::{Given, Source};
 
 pub fn diagnose(reference: Given, candidate: Given, budget_seconds: f64, settings: &Settings) -> Result<Report> {
     let sources = Source::open_all(vec![reference, candidate], &settings.context)?;
-    let model = sources[0].model().ok_or_else(|| no_model(&sources[0].name()))?.clone();
-    refuse_what_cannot_be_replayed(sources[1].run(), settings)?;
+    let model = sources[0].model().cloned();
+    match model {
+        Some(_) => refuse_what_cannot_be_replayed(sources[1].run(), settings)?,
+        None => refuse_all_but_dumps(&sources)?,
+    }
 
     let compared = compare_sources(sources, Purpose::Search, settings)?;
-    let found = if compared.report.verdict().passes() {
-        Found::default()
-    } else {
-        search(model.as_ref(), &compared, budget_seconds, settings)?
+    let Compared { runs, report, .. } = &compared;
+    let found = match model {
+        None => Found {
+            diagnosis: diagnose_between_dumps(&runs.reference, &runs.candidate, report, &settings.options)?,
+            replayed: None,
+        },
+        // A fault in one op may be too small to show in the logits.
+        Some(_) if report.verdict().passes() && !runs.candidate.holds_a_dump() => Found::default(),
+        Some(model) => search(model.as_ref(), &compared, budget_seconds, settings)?,
     };
 
     let control = Control {
@@ -57,12 +66,21 @@ fn search(model: &dyn Scorer, compared: &Compared, budget_seconds: f64, settings
     })
 }
 
-fn no_model(name: &str) -> Error {
-    Error::usage(
-        "mistakes are replayed in the reference, so it must be a model",
-        "Give it as hf:MODEL.",
-    )
-    .in_file(name)
+fn refuse_all_but_dumps(sources: &[Source]) -> Result<()> {
+    let is_dump = |source: &Source| source.run().is_some_and(Run::holds_a_dump);
+    let (cause, name) = match sources.iter().position(|source| !is_dump(source)) {
+        None => return Ok(()),
+        Some(0) => (
+            "the reference must be a model, or a dump with activations",
+            sources[0].name(),
+        ),
+        Some(side) => (
+            "it holds no activations to hold against the reference's",
+            sources[side].name(),
+        ),
+    };
+    let next_step = "Give the reference as hf:MODEL, or save both runs with logitdiff.capture(model, ops=True).";
+    Err(Error::usage(cause, next_step).in_file(name))
 }
 
 /// What can be told before any model is loaded.

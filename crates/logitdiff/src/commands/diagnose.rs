@@ -12,9 +12,9 @@ use crate::source_flags::SourceFlags;
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 identical or noise, 1 diverged, 2 bad usage or input, 3 inconclusive.")]
 pub struct Arguments {
-    /// The model that was ported: hf:MODEL
+    /// The model that was ported, as hf:MODEL, or a good dump of the same engine
     model: PathBuf,
-    /// The port's run, with its tokens: a file, a folder or a server's URL
+    /// The port's run, with its tokens and any activations: a file, a folder or a server's URL
     candidate: PathBuf,
     /// The arithmetic that the port is meant to use: fp32, fp16 or bf16 [default: inferred]
     #[arg(long)]

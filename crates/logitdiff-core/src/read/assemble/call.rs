@@ -13,6 +13,7 @@ pub fn describe(views: &Views, scores: &str, is_pooled: bool) -> Batch {
         is_pooled,
         has_signal: has(names::SIGNALS) || has(&["inputs_embeds"]),
         inputs: possible_arguments(views, scores),
+        ..Batch::default()
     }
 }
 
@@ -47,13 +48,13 @@ fn possible_arguments(views: &Views, scores: &str) -> Views {
     arguments
 }
 
-/// Libraries that do not keep the order of saving sort the names, and safetensors does so within each type.
+/// The names of the run's states as they were stored, or none if that order says nothing.
 pub fn execution_order(stored: &[String], views: &Views, run: &Run) -> Vec<String> {
     let Some(first) = run.sequences.first() else {
         return Vec::new();
     };
     let is_list = run.batches.len() > 1 || first.states.keys().any(|name| !views.contains_key(name));
-    let mut states: Vec<(&str, &Tensor)> = Vec::new();
+    let mut states: Vec<(String, Tensor)> = Vec::new();
     for name in stored {
         let in_first_item = if is_list {
             name.strip_suffix(".0")
@@ -63,12 +64,25 @@ pub fn execution_order(stored: &[String], views: &Views, run: &Run) -> Vec<Strin
         states.extend(
             in_first_item
                 .filter(|name| first.states.contains_key(*name))
-                .zip(views.get(name)),
+                .map(str::to_owned)
+                .zip(views.get(name).cloned()),
         );
     }
-    let mut types = states.chunk_by(|left, right| left.1.element() == right.1.element());
-    if types.all(|states| states.is_sorted_by_key(|(name, _)| name)) && !run.provenance.contains_key("mode") {
+    if is_alphabetical(&states) && !run.provenance.contains_key("mode") {
         return Vec::new();
     }
-    states.into_iter().map(|(name, _)| name.to_owned()).collect()
+    states.into_iter().map(|(name, _)| name).collect()
+}
+
+/// Libraries that do not keep the order of saving sort the names, and safetensors does so within each type.
+pub fn is_alphabetical(tensors: &[(String, Tensor)]) -> bool {
+    let mut types = Vec::new();
+    for of_a_type in tensors.chunk_by(|left, right| left.1.element() == right.1.element()) {
+        let element = of_a_type[0].1.element();
+        if types.contains(&element) || !of_a_type.is_sorted_by_key(|(name, _)| name) {
+            return false;
+        }
+        types.push(element);
+    }
+    true
 }

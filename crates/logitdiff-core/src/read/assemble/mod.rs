@@ -4,6 +4,7 @@ mod activations;
 mod actual;
 pub(super) mod aliases;
 mod call;
+mod dump;
 mod inputs;
 mod lists;
 pub(super) mod names;
@@ -12,6 +13,7 @@ mod ragged;
 pub(super) mod top;
 
 use self::activations::States;
+use self::dump::Places;
 use self::inputs::counts;
 use self::names::Views;
 use super::joining::append;
@@ -47,23 +49,22 @@ pub fn run_from_tensors(name: &str, tensors: Tensors, options: &ReadOptions) -> 
         ..Run::default()
     };
     let chosen = options.select.as_deref().or(stated_scores.as_deref());
-    let assembled = take_format(&mut run.provenance).and_then(|()| assemble(&views, chosen, &mut run));
+    let places = Places::from_iter(order.iter().map(String::as_str).zip(0..));
+    let assembled = take_format(&mut run.provenance).and_then(|()| assemble(&views, chosen, &places, &mut run));
     assembled.map_err(|error| error.in_file(name))?;
     run.execution_order = call::execution_order(&order, &views, &run);
     Ok(run)
 }
 
-fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
+fn assemble(views: &Views, chosen: Option<&str>, places: &Places, run: &mut Run) -> Result<()> {
     if let Some(sequences) = lists::generation(views, chosen, &mut run.notes)? {
         run.sequences = sequences;
         return Ok(());
     }
     if let Some((items, scores)) = lists::split(views, chosen) {
         for (index, item) in items.iter().enumerate() {
-            append(
-                run,
-                batch(item, scores).map_err(|error| error.at(format!("item {index}")))?,
-            )?;
+            let part = batch_with_dump(item, scores, places, &format!(".{index}"));
+            append(run, part.map_err(|error| error.at(format!("item {index}")))?)?;
         }
         let is_used = |name: &str| {
             name.rsplit_once('.')
@@ -80,7 +81,7 @@ fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
     if let Some(completed) = top::with_ranks_as_values(views)? {
         let (key, value) = HOLDS_RANKS;
         run.provenance.insert(key.to_owned(), value.to_owned());
-        return assemble(&completed, chosen, run);
+        return assemble(&completed, chosen, places, run);
     }
     if let Some(names) = top::find(views).filter(|_| chosen.is_none() && !names::has_whole_rows(views)) {
         run.notes
@@ -89,7 +90,15 @@ fn assemble(views: &Views, chosen: Option<&str>, run: &mut Run) -> Result<()> {
     }
     let scores = names::find_logits(views, &run.name, chosen, &mut run.notes)?;
     run.notes.extend(names::note_on_ignored(views, &[scores]));
-    append(run, batch(views, scores)?)
+    append(run, batch_with_dump(views, scores, places, "")?)
+}
+
+fn batch_with_dump(views: &Views, scores: &str, places: &Places, ending: &str) -> Result<Run> {
+    let mut run = batch(views, scores)?;
+    if let Some(call) = run.batches.first_mut() {
+        call.dump = dump::of_batch(views, scores, places, ending)?;
+    }
+    Ok(run)
 }
 
 fn top_batch(views: &Views, names: &top::Names) -> Result<Run> {

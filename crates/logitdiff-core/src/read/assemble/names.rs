@@ -57,6 +57,18 @@ pub fn is_activation(name: &str, view: &Tensor) -> bool {
         && !(is_scores || is_unnamed || is_input(last) || is_argument(last) || is_weight(name) || is_own_state(name))
 }
 
+/// Whether a tensor could be the output of any op. Unlike in `is_activation`, a router's logits count.
+pub fn is_computed(name: &str, view: &Tensor) -> bool {
+    let last = name.rsplit(['.', '/']).next().unwrap_or(name);
+    let is_of_a_place = name.contains(|letter: char| letter.is_ascii_digit() || letter == '/') && last != "logits";
+    // Other logits beside the chosen ones are another run's, as in a file with both sides.
+    let is_scores = !is_of_a_place && (name.to_lowercase().contains("logit") || is_logprobs(name) || is_top_k(last));
+    let is_unnamed = name.trim_start_matches("arr_").parse::<usize>().is_ok();
+    view.count() > 1
+        && view.float_type().is_ok()
+        && !(is_scores || is_unnamed || is_input(last) || is_argument(last) || is_weight(name))
+}
+
 /// Whether `name` is one of the states that have a row for each position by definition.
 pub fn is_own_state(name: &str) -> bool {
     OwnState::of(name).is_some()

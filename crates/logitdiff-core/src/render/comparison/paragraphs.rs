@@ -18,7 +18,7 @@ pub fn paragraphs(report: &Contents) -> Vec<Paragraph> {
     }
     match &body.diagnosis {
         // Once the cause is known, its symptoms add nothing.
-        Some(found) if found.reproduced => paragraphs.push(diagnosis(body, found)),
+        Some(found) if found.reproduced || found.first_wrong_op.is_some() => paragraphs.push(diagnosis(body, found)),
         unproven => {
             paragraphs.extend(findings(body));
             if let Some(found) = unproven {

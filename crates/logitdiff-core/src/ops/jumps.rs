@@ -1,0 +1,231 @@
+//! Chooses the tensor to blame, or says why none can be.
+
+use std::collections::BTreeSet;
+
+use super::difference::Difference;
+use super::partners::{Moments, Partner, Partners};
+use super::places::wrong_places;
+use crate::limits::{
+    JUMP, LASTING_SHARE, ROOM_BESIDE_A_PASS, ROUNDINGS_OF_A_KERNEL, SUSPICIOUS_JUMP, SUSPICIOUS_ROUNDINGS, op_rounding,
+};
+use crate::precision::Precision;
+use crate::report::ops::{Pairing, WrongOp};
+use crate::run::{Dump, layer_in_name};
+use crate::wording::listed;
+use logitdiff_files::Result;
+
+/// Words in the names of a mixture's tensors.
+const OF_EXPERTS: [&str; 4] = ["moe", "expert", "router", "switch"];
+/// Rounding to 16 bits leaves the moments of a copy this close.
+const SAME_VALUES: f64 = 1e-3;
+
+/// `first_sequence` is the place of the dumps' first sequence in their runs.
+pub fn first_wrong_op(
+    [good, bad]: [&Dump; 2],
+    first_sequence: usize,
+    precision: Precision,
+    logits_pass: bool,
+) -> Result<(Option<WrongOp>, Pairing)> {
+    let mut partners = Partners::new(good, bad);
+    let partners = (0..bad.tensors.len()).map(|place| partners.of(place));
+    let dumps = Dumps {
+        good,
+        bad,
+        partners: partners.collect::<Result<_>>()?,
+    };
+
+    // An engine in fp32 may keep a cache in 16 bits. That is named only if nothing worse is found.
+    let mut precisions = vec![precision.max(Precision::Bf16)];
+    precisions.extend(
+        [Precision::Fp16, Precision::Fp32]
+            .into_iter()
+            .filter(|own| *own >= precision && !logits_pass),
+    );
+    let room = if logits_pass { ROOM_BESIDE_A_PASS } else { 1.0 };
+    let mut pairing = dumps.pairing(room * ROUNDINGS_OF_A_KERNEL * op_rounding(precision));
+    for rounding in precisions.into_iter().map(op_rounding) {
+        let Some(jump) = dumps.first_jump(rounding, room) else {
+            continue;
+        };
+        let place = dumps.first_copy_of(jump.place)?;
+        match dumps.doubt_about(&jump, place) {
+            None => {
+                pairing.doubt = None;
+                return Ok((Some(dumps.describe(&jump, place, first_sequence)), pairing));
+            }
+            Some(doubt) if !logits_pass => drop(pairing.doubt.get_or_insert(doubt)),
+            Some(_) => {}
+        }
+        // Only a smaller jump before it can still be the answer.
+        if jump.suspect.is_none() && !dumps.may_be_a_flip(&jump) {
+            break;
+        }
+    }
+    Ok((None, pairing))
+}
+
+struct Dumps<'a> {
+    good: &'a Dump,
+    bad: &'a Dump,
+    /// For each of the bad tensors.
+    partners: Vec<Partner>,
+}
+
+struct Jump<'a> {
+    place: usize,
+    partner: usize,
+    difference: &'a Difference,
+    /// The largest error before it, and the least that counts as noise.
+    level: f32,
+    noise: f32,
+    /// A smaller jump within a layer before it.
+    suspect: Option<usize>,
+}
+
+impl Dumps<'_> {
+    fn name(&self, place: usize) -> &str {
+        &self.bad.tensors[place].0
+    }
+
+    fn errors(&self) -> impl Iterator<Item = (usize, usize, &Difference)> {
+        self.partners.iter().enumerate().filter_map(|(place, own)| match own {
+            Partner::Found(partner, difference) => Some((place, *partner, difference)),
+            _ => None,
+        })
+    }
+
+    fn tensors_in_a_layer(&self) -> usize {
+        let layers: BTreeSet<_> = self
+            .bad
+            .tensors
+            .iter()
+            .filter_map(|(name, _)| layer_in_name(name))
+            .collect();
+        self.partners.len().div_ceil(layers.len().max(1))
+    }
+
+    fn first_jump(&self, rounding: f32, room: f32) -> Option<Jump<'_>> {
+        let (mut level, mut suspect, reach) = (0.0_f32, None, self.tensors_in_a_layer());
+        for (place, partner, difference) in self.errors() {
+            let error = difference.error;
+            if error > (JUMP * level).max(room * ROUNDINGS_OF_A_KERNEL * rounding) {
+                if !self.has_lasted(place + reach, reach, level) {
+                    continue;
+                }
+                return Some(Jump {
+                    place,
+                    partner,
+                    difference,
+                    level,
+                    noise: level.max(rounding),
+                    suspect: suspect.filter(|own| own + reach > place),
+                });
+            }
+            if error > (SUSPICIOUS_JUMP * level).max(SUSPICIOUS_ROUNDINGS * rounding) {
+                suspect = Some(place);
+            }
+            level = level.max(error);
+        }
+        None
+    }
+
+    /// A difference that nothing reads, as in the unused part of a cache, is gone a layer later.
+    fn has_lasted(&self, from: usize, count: usize, level: f32) -> bool {
+        let later = self.errors().filter(|(place, ..)| (from..from + count).contains(place));
+        let later: Vec<f32> = later.map(|(.., difference)| difference.error).collect();
+        later.iter().filter(|&&error| error > 2.0 * level).count() as f32 >= LASTING_SHARE * later.len() as f32
+    }
+
+    /// An op that only the bad dump has, such as fused attention, may be known by the reshaped copy that follows it.
+    fn first_copy_of(&self, mut place: usize) -> Result<usize> {
+        let moments = |place: usize| self.bad.tensors[place].1.floats().map(|values| Moments::of(&values));
+        let own = moments(place)?;
+        while place > 0 && !matches!(self.partners[place - 1], Partner::Found(..)) {
+            if !moments(place - 1)?.is_within(SAME_VALUES, own) {
+                break;
+            }
+            place -= 1;
+        }
+        Ok(place)
+    }
+
+    fn doubt_about(&self, jump: &Jump, place: usize) -> Option<String> {
+        let name = self.name(place);
+        if !self.bad.is_in_order {
+            let cause = "the dump does not keep the order in which its tensors were computed";
+            return Some(format!("{cause}; save it with logitdiff.save or np.savez"));
+        }
+        if let Some(suspect) = jump.suspect {
+            let suspect = self.name(suspect);
+            return Some(format!(
+                "{name} is wrong, but it may only magnify a smaller error in {suspect}"
+            ));
+        }
+        let before = (0..place)
+            .rev()
+            .take_while(|&own| !matches!(self.partners[own], Partner::Found(..)));
+        let unchecked = before.filter(|&own| matches!(self.partners[own], Partner::None));
+        let unchecked: Vec<&str> = unchecked.map(|own| self.name(own)).collect();
+        if !unchecked.is_empty() {
+            let names = listed("tensor", &unchecked);
+            return Some(format!(
+                "{name} is wrong, but the fault may lie in the {names}, which the good dump lacks"
+            ));
+        }
+        self.may_be_a_flip(jump)
+            .then(|| format!("{name} differs, but rounding may only have tipped a choice of experts"))
+    }
+
+    fn may_be_a_flip(&self, jump: &Jump) -> bool {
+        let is_of_experts = |(name, _): &(String, _)| OF_EXPERTS.iter().any(|word| name.to_lowercase().contains(word));
+        let rows = &jump.difference.by_row;
+        let wrong = rows.iter().filter(|&&error| error.sqrt() > JUMP * jump.noise).count();
+        let from = jump.place.saturating_sub(2);
+        // Where the rows are sorted by expert, one flip shifts many of them.
+        let are_few = 4 * wrong < rows.len() || !jump.difference.axes.has_positions;
+        jump.level > 0.0 && are_few && self.bad.tensors[from..=jump.place].iter().any(is_of_experts)
+    }
+
+    fn describe(&self, jump: &Jump, place: usize, first_sequence: usize) -> WrongOp {
+        let Difference {
+            by_row,
+            by_column,
+            axes,
+            ..
+        } = jump.difference;
+        let in_noise = |errors: &[f32]| Vec::from_iter(errors.iter().map(|error| error / jump.noise.powi(2)));
+        let rows_of = |sequence: usize| {
+            let span = &self.bad.spans[sequence];
+            let columns = span.columns.iter().filter(|_| axes.has_positions);
+            Vec::from_iter(columns.map(|column| by_row[span.row * self.bad.length + column]))
+        };
+        let total = |sequence: &usize| rows_of(*sequence).iter().sum::<f32>();
+        let worst = (0..self.bad.spans.len()).max_by(|left, right| total(left).total_cmp(&total(right)));
+        let sequence = worst.unwrap_or_default();
+        let places = wrong_places(&in_noise(&rows_of(sequence)), &in_noise(by_column), axes.head_size);
+        WrongOp {
+            tensor: self.name(place).to_owned(),
+            layer: (0..=place).rev().take(2).find_map(|own| layer_in_name(self.name(own))),
+            partner: self.good.tensors[jump.partner].0.clone(),
+            error: jump.difference.overall,
+            sequence: first_sequence + sequence,
+            positions: places.rows,
+            heads: places.heads,
+            channels: places.channels,
+            other_layers: Vec::new(),
+        }
+    }
+
+    fn pairing(&self, largest_right_error: f32) -> Pairing {
+        let unpaired = (0..self.partners.len()).filter(|&own| matches!(self.partners[own], Partner::None));
+        Pairing {
+            tensors: self.partners.len(),
+            right: self
+                .errors()
+                .filter(|(.., own)| own.error <= largest_right_error)
+                .count(),
+            unpaired: unpaired.map(|own| self.name(own).to_owned()).collect(),
+            doubt: None,
+        }
+    }
+}

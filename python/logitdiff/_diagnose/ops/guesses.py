@@ -1,0 +1,84 @@
+"""Guesses at which op a tensor belongs to, for tensors that are not right. `search.py` tests them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import combinations
+
+from .index import Index
+from .layouts import Size
+from .tracing import Op
+from .walk import Pair, Walk
+
+# In 16 bits, a faulty tensor may be closer to the op before or after its own.
+_OPS_FOR_A_TENSOR = 2
+
+
+def by_resemblance(walk: Walk) -> list[Pair]:
+    """Each tensor that is not right, with the ops that are closest to it."""
+    of_tensor: dict[tuple[int, Size], list[Pair]] = defaultdict(list)
+    for pair in walk.fits:
+        if not walk.is_right(pair.view):
+            of_tensor[pair.tensor, pair.view.size].append(pair)
+    closest = []
+    for pairs in of_tensor.values():
+        # An op that copies another has the same error, and comes later.
+        by_error = {walk.fits[pair].error: pair for pair in reversed(pairs)}
+        closest += [by_error[error] for error in sorted(by_error)[:_OPS_FOR_A_TENSOR]]
+    return closest
+
+
+def by_other_layers(walk: Walk, index: Index) -> list[Pair]:
+    """If "Qcur-2" is right at an op of layer 2, then "Qcur-3" belongs to that op of layer 3, whatever it holds."""
+    examples: dict[tuple[str, int, str], dict[str, Pair]] = defaultdict(dict)
+    last_right: dict[int, int] = {}
+    for op, pairs in walk.right_at.items():
+        for pair in pairs:
+            last_right[pair.tensor] = op.time
+            if op.layer is not None:
+                examples[op.role][index.dump.pattern_of(pair.tensor)] = pair
+    guesses = []
+    for op in walk.readings:
+        for example in examples[op.role].values():
+            guess = in_the_layer_of(op, example, walk, index)
+            # A tensor that is right at an earlier op may be the output of one that has done nothing.
+            if guess and (not walk.is_right(guess.view) or last_right[guess.tensor] < op.time):
+                guesses.append(guess)
+    return guesses
+
+
+def in_the_layer_of(op: Op, example: Pair, walk: Walk, index: Index) -> Pair | None:
+    """The same pair in another layer."""
+    if op.layer is None or example.op.layer is None or example.reading not in walk.readings[op]:
+        return None
+    sibling = index.dump.sibling(example.tensor, op.layer - example.op.layer)
+    for view in index.views_of[sibling] if sibling is not None else ():
+        if view.rows == example.view.rows and view.columns is example.view.columns:
+            return Pair(op, example.reading, view)
+    return None
+
+
+def by_size(walk: Walk, index: Index, ops: Iterable[Op], tensors: Iterable[int]) -> Iterator[Pair]:
+    """For tensors that resemble nothing, as zeros or garbage do: each with every op of its size."""
+    views = [view for tensor in tensors if tensor not in index.trivial for view in index.views_of[tensor]]
+    views = [view for view in views if view.columns.is_whole and not walk.is_right(view)]
+    for op in ops:
+        for reading in walk.readings.get(op, ()) if op.key.follows_tokens else ():
+            yield from (Pair(op, reading, view) for view in views if view.size == reading.size)
+
+
+def as_skipped(walk: Walk, index: Index, ops: Iterable[Op]) -> Iterator[list[Pair]]:
+    """Where the port holds the same right values under two ops' names, the second op may have done nothing."""
+    guesses = []
+    for op in ops:
+        for source in walk.upstream_of(op)[1] if op.key.follows_tokens and not op.is_copy else ():
+            pairs = walk.right_at[source]
+            if len(index.dump.named_as_ops(list({pair.tensor for pair in pairs}))) > 1:
+                readings = [own for own in walk.readings.get(op, ()) if own.size == pairs[0].view.size]
+                guesses += [Pair(op, reading, pairs[0].view) for reading in readings]
+    yield from ([guess] for guess in guesses)
+    # RoPE is skipped for Q and K alike, and neither alone explains the scores.
+    for one, other in combinations(guesses, 2):
+        if one.op.name == other.op.name and one.op is not other.op and one.tensor != other.tensor:
+            yield [one, other]

@@ -1,0 +1,160 @@
+"""Finds the first tensor that is wrong although its inputs are right.
+
+After a walk, all that follows the fault is not right, and neither is what the port computes in a way of its own. So
+being close to an op proves nothing. A guess that a tensor is some op's wrong output must pass three tests:
+
+1. It *explains* what follows: with the tensor in the op's place, the port's next tensors fit better.
+2. It reaches the logits (`effect.py`).
+3. No earlier tensor explains it in turn. If one does, that takes the blame, and is tested in the same way.
+
+Guesses are tried in the order of execution, and the first that passes ends the search.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from . import guesses, limits
+from .effect import reaches_the_logits
+from .passes import Passes
+from .tracing import Op, OpKey
+from .walk import Outcome, Pair, Walk
+
+# Pairs that are assumed together, such as Q and K after RoPE. The first is the one to name.
+Group = list[Pair]
+
+
+class OpSearch:
+    def __init__(self, passes: Passes, unit: float) -> None:
+        """`unit` is the relative rounding by which a tensor is right."""
+        self._passes, self.unit = passes, unit
+        self._index, self._dump = passes.index, passes.index.dump
+        self.base = passes.walk(unit)
+        # By stage, the walk of it and the next that assumes nothing.
+        self._plain_walks: dict[int, Walk] = {}
+        self._tried: set[tuple[OpKey, int]] = set()
+
+    def run(self) -> Group | None:
+        for group, outcomes in self._explaining_groups():
+            if reaches_the_logits(outcomes, self._passes):
+                return self._earliest_cause(group)
+        return None
+
+    def _explaining_groups(self) -> Iterator[tuple[Group, list[Outcome]]]:
+        likely = guesses.by_resemblance(self.base) + guesses.by_other_layers(self.base, self._index)
+        likely.sort(key=self._order)
+        # What the port does in a way of its own, it does in every layer. One test of it is enough.
+        harmless: dict[tuple[object, ...], float] = {}
+        for pair in likely:
+            kind, error = (self._dump.pattern_of(pair.tensor), pair.op.role), self._error_of(pair)
+            is_as_before = math.isclose(error, harmless.get(kind, math.inf), rel_tol=limits.SAME_ERROR)
+            if is_as_before or (pair.op.key, pair.tensor) in self._tried:
+                continue
+            yield from self._if_it_explains(pair, likely)
+            harmless[kind] = error
+
+        for pair in islice(self._guesses_where_all_goes_wrong(), limits.MOST_GUESSES):
+            if (pair.op.key, pair.tensor) not in self._tried:
+                walk, _ = self._assume([pair])
+                if self._has_made_another_right(walk):
+                    yield [pair], list(walk.outcomes.values())
+
+    def _if_it_explains(self, pair: Pair, others: Sequence[Pair]) -> Iterator[tuple[Group, list[Outcome]]]:
+        walk, gain = self._assume([pair])
+        outcome = walk.outcomes.get(pair.op.key)
+        if outcome is None or outcome.fit.is_right:
+            return
+        if gain > limits.LEAST_GAIN:
+            yield [pair], [outcome]
+        # With a wrong RoPE in Q alone, the scores may be further from the port's than with none.
+        for other in self._companions(pair, others):
+            walk, gain_of_both = self._assume([pair, other], note=False)
+            if gain_of_both > max(gain, self._assume([other], note=False)[1], 0) + limits.LEAST_GAIN:
+                yield [pair, other], list(walk.outcomes.values())
+
+    def _companions(self, pair: Pair, others: Sequence[Pair]) -> list[Pair]:
+        """Guesses at the same kind of op in the same module, which neither lead to this one nor follow from it."""
+        companions: dict[Op, Pair] = {}
+        for other in others:
+            is_alike = (other.op.name, other.op.key.module) == (pair.op.name, pair.op.key.module)
+            is_alike |= not (pair.op.key.follows_tokens or other.op.key.follows_tokens)
+            if is_alike and other.op is not pair.op and other.tensor != pair.tensor and other.op not in companions:
+                earlier, later = sorted((pair.op, other.op), key=lambda op: op.time)
+                if earlier not in self.base.upstream_of(later)[0]:
+                    companions[other.op] = other
+        return sorted(companions.values(), key=self._error_of)[: limits.MOST_COMPANIONS]
+
+    def _guesses_where_all_goes_wrong(self) -> Iterator[Pair]:
+        """After a gross fault nothing resembles the reference, so the fault is near the last tensor that is right."""
+        right = [op for op, pairs in self.base.right_at.items() if pairs and op.key.follows_tokens]
+        stage = max((op.stage for op in right), default=0)
+        ops = [op for op in self.base.readings if op.stage in (stage, stage + 1) and not self.base.right_at.get(op)]
+        return guesses.by_size(self.base, self._index, ops, self._tensors_of({op.layer for op in ops}))
+
+    def _earliest_cause(self, group: Group) -> Group:
+        while cause := self._cause_of(group):
+            group = cause
+        return group
+
+    def _cause_of(self, group: Group) -> Group | None:
+        blamed = group[0]
+        after, _ = self._assume(group)
+        between, sources = self.base.upstream_of(blamed.op)
+        # An op with a right partner may have a wrong one too, if a copy of its output was spoiled.
+        ops = [op for op in sorted(between + sources, key=lambda op: op.time) if op.stage >= blamed.op.stage - 1]
+        copies = after.copies_of_assumed()
+        tensors = [own for own in self._tensors_of({op.layer for op in ops}) if own not in copies]
+        tensors = [own for own in tensors if own < blamed.tensor or not self._dump.is_in_order]
+
+        likely = guesses.by_resemblance(self.base) + guesses.by_other_layers(self.base, self._index)
+        likely = [own for own in likely if own.op in ops and own.tensor in tensors]
+        singles = [*sorted(likely, key=self._order), *guesses.by_size(self.base, self._index, ops, tensors)]
+        # What the blamed tensor explains comes after it.
+        groups = [[pair] for pair in singles if self.base.is_right(pair.view) or not after.is_right(pair.view)]
+        groups += guesses.as_skipped(self.base, self._index, [op for op in between if op in ops])
+
+        most_error = limits.ERROR_LEFT * after.outcomes[blamed.op.key].fit.error
+        for guess in groups[: limits.MOST_GUESSES]:
+            walk = self._passes.walk_stages(self.unit, [*guess, blamed], guess[0].op.stage, blamed.op.stage)
+            own, later = (walk.outcomes.get(pair.op.key) for pair in (guess[0], blamed))
+            if own and later and not own.fit.is_right and (later.fit.is_right or later.fit.error < most_error):
+                return guess
+        return None
+
+    def _assume(self, group: Group, *, note: bool = True) -> tuple[Walk, float]:
+        """The walk of the group's stage and the next, and the gain: how much better the other tensors fit in it."""
+        stage = group[0].op.stage
+        if stage not in self._plain_walks:
+            self._plain_walks[stage] = self._passes.walk_stages(self.unit, [], stage, stage + 1)
+        walk = self._passes.walk_stages(self.unit, group, stage, stage + 1)
+        for key, outcome in walk.outcomes.items() if note else ():
+            self._tried.update((key, view.tensor) for view in outcome.copies)
+
+        copies = walk.copies_of_assumed()
+        before, after = self._plain_walks[stage].errors(copies), walk.errors(copies)
+        return walk, sum(self._cost(before.get(key)) - self._cost(after.get(key)) for key in before | after)
+
+    def _cost(self, error: float | None) -> float:
+        return math.log(min(max(1 if error is None else error, self.unit), limits.UNRELATED_ERROR))
+
+    def _has_made_another_right(self, walk: Walk) -> bool:
+        ignored = walk.copies_of_assumed() | self._index.trivial
+        right = {pair.tensor for pairs in walk.right_at.values() for pair in pairs}
+        return any(not self.base.has_a_right_part(tensor) for tensor in right - ignored)
+
+    def _tensors_of(self, layers: set[int | None]) -> list[int]:
+        """Those that may belong to these layers. A number in a name may also be no layer's."""
+        right = [pair for pairs in self.base.right_at.values() for pair in pairs if pair.op.layer is not None]
+        agreeing = sum(self._dump.layer_of(pair.tensor) == pair.op.layer for pair in right)
+        names_tell_layers = 2 * agreeing >= len(right)
+        everything = range(len(self._dump))
+        return [own for own in everything if self._dump.layer_of(own) in layers | {None} or not names_tell_layers]
+
+    def _error_of(self, pair: Pair) -> float:
+        """NaN for a pair that the walk did not read."""
+        return self.base.fits[pair].error if pair in self.base.fits else math.nan
+
+    def _order(self, pair: Pair) -> tuple[int, int]:
+        return (pair.tensor, pair.op.time) if self._dump.is_in_order else (pair.op.time, pair.tensor)
