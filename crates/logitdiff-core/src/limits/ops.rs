@@ -42,4 +42,4 @@ pub const CLEAR_GAP: f32 = 16.0;
 pub const FALLING_SHARE: f32 = 0.1;
 
 /// A row or a column of fewer values is too noisy to stand for its tensor.
-pub const FEW_VALUES: usize = 4;
+pub const SHORTEST_LINE: usize = 4;

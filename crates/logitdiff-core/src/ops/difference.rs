@@ -8,7 +8,7 @@
 
 use crate::run::Dump;
 
-use crate::limits::FEW_VALUES;
+use crate::limits::SHORTEST_LINE;
 
 /// Attention's scores are masked with the lowest number of their type, which in fp16 is -65,504.
 pub fn is_masked(value: f32) -> bool {
@@ -117,7 +117,7 @@ impl Difference {
         let filled = good.iter().zip(bad).filter(|pair| *pair != (&0.0, &0.0)).count().max(1);
         // A column's few values say little of its size, so the mean column is mixed in.
         let column_share = |column: usize| {
-            let (rows, prior) = (counted_rows as f64, FEW_VALUES as f64);
+            let (rows, prior) = (counted_rows as f64, SHORTEST_LINE as f64);
             (rows * column_sizes[column] / total + prior / axes.columns() as f64) / (rows + prior)
         };
         axes.for_each_run(|row, column, start| {
@@ -140,7 +140,7 @@ impl Difference {
             errors
                 .iter()
                 .copied()
-                .filter(|_| size >= FEW_VALUES)
+                .filter(|_| size >= SHORTEST_LINE)
                 .fold(0.0, f32::max)
         };
         let mean = by_row.iter().sum::<f32>() / counted_rows as f32;

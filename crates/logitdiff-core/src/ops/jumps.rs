@@ -53,8 +53,8 @@ pub fn first_wrong_op(
                 pairing.doubt = None;
                 return Ok((Some(dumps.describe(&jump, place, first_sequence)), pairing));
             }
-            Some(doubt) if !logits_pass => drop(pairing.doubt.get_or_insert(doubt)),
-            Some(_) => {}
+            Some(_) if logits_pass && dumps.may_be_a_flip(&jump) => {}
+            Some(doubt) => drop(pairing.doubt.get_or_insert(doubt)),
         }
         // Only a smaller jump before it can still be the answer.
         if jump.suspect.is_none() && !dumps.may_be_a_flip(&jump) {

@@ -3,7 +3,7 @@
 //! The verdict is that of the comparison, except that a mistake which reproduces the run, or an op that is shown to be
 //! wrong, makes it `diverged`.
 
-use logitdiff_core::internal::{Control, Diagnosis, diagnose_between_dumps, diagnosed, token_ids};
+use logitdiff_core::internal::{Control, Diagnosis, OwnState, diagnose_between_dumps, diagnosed, token_ids};
 use logitdiff_core::{Error, Precision, Report, Result, Run};
 
 use super::compare::{Compared, compare_sources};
@@ -12,11 +12,14 @@ use crate::scorer::{Answer, Found, Scorer, SearchRequest};
 use crate::source::{Given, Source};
 
 pub fn diagnose(reference: Given, candidate: Given, budget_seconds: f64, settings: &Settings) -> Result<Report> {
-    let sources = Source::open_all(vec![reference, candidate], &settings.context)?;
+    let mut sources = Source::open_all(vec![reference, candidate], &settings.context)?;
     let model = sources[0].model().cloned();
     match model {
         Some(_) => refuse_what_cannot_be_replayed(sources[1].run(), settings)?,
-        None => refuse_all_but_dumps(&sources)?,
+        None => {
+            refuse_all_but_dumps(&sources)?;
+            sources.iter_mut().for_each(leave_ops_to_the_search);
+        }
     }
 
     let compared = compare_sources(sources, Purpose::Search, settings)?;
@@ -81,6 +84,15 @@ fn refuse_all_but_dumps(sources: &[Source]) -> Result<()> {
     };
     let next_step = "Give the reference as hf:MODEL, or save both runs with logitdiff.capture(model, ops=True).";
     Err(Error::usage(cause, next_step).in_file(name))
+}
+
+/// The comparison pairs activations by name alone, and would take a cache in another layout for a fault.
+fn leave_ops_to_the_search(source: &mut Source) {
+    if let Source::Run(scored) = source {
+        for sequence in &mut scored.run.sequences {
+            sequence.states.retain(|name, _| OwnState::of(name).is_some());
+        }
+    }
 }
 
 /// What can be told before any model is loaded.

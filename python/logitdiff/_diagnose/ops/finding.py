@@ -37,7 +37,12 @@ def describe(search: OpSearch, group: Group | None, passes: Passes, finest_unit:
 
 def _in_every_layer(pair: Pair, base: Walk, passes: Passes) -> list[Pair]:
     others = (op for op in base.readings if op.role == pair.op.role and op is not pair.op)
-    return [pair, *filter(None, (guesses.in_the_layer_of(op, pair, base, passes.index) for op in others))]
+    siblings = filter(None, (guesses.in_the_layer_of(op, pair, base, passes.index) for op in others))
+    # One that is right at another op shows that the pair's own op is only near the true one.
+    right_elsewhere = {own.tensor for op, pairs in base.right_at.items() if op.role != pair.op.role for own in pairs}
+    right_here = {own.tensor for op, pairs in base.right_at.items() if op.role == pair.op.role for own in pairs}
+    is_skipped = base.is_right(pair.view)
+    return [pair, *(own for own in siblings if is_skipped or own.tensor not in right_elsewhere - right_here)]
 
 
 def _has_the_same_fault(other: Outcome, blamed: Outcome, relaxation: float) -> bool:

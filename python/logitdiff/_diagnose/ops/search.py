@@ -13,6 +13,7 @@ Guesses are tried in the order of execution, and the first that passes ends the 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -47,13 +48,18 @@ class OpSearch:
         likely.sort(key=self._order)
         # What the port does in a way of its own, it does in every layer. One test of it is enough.
         harmless: dict[tuple[object, ...], float] = {}
+        of_tensor: dict[int, dict[OpKey, Pair]] = defaultdict(dict)
         for pair in likely:
-            kind, error = (self._dump.pattern_of(pair.tensor), pair.op.role), self._error_of(pair)
-            is_as_before = math.isclose(error, harmless.get(kind, math.inf), rel_tol=limits.SAME_ERROR)
-            if is_as_before or (pair.op.key, pair.tensor) in self._tried:
-                continue
-            yield from self._if_it_explains(pair, likely)
-            harmless[kind] = error
+            of_tensor[pair.tensor].setdefault(pair.op.key, pair)
+        for pairs in of_tensor.values():
+            fresh = []
+            for pair in pairs.values():
+                kind, error = (self._dump.pattern_of(pair.tensor), pair.op.role), self._error_of(pair)
+                is_as_before = math.isclose(error, harmless.get(kind, math.inf), rel_tol=limits.SAME_ERROR)
+                if not is_as_before and (pair.op.key, pair.tensor) not in self._tried:
+                    fresh.append(pair)
+                harmless[kind] = error
+            yield from self._those_that_explain(fresh, likely)
 
         for pair in islice(self._guesses_where_all_goes_wrong(), limits.MOST_GUESSES):
             if (pair.op.key, pair.tensor) not in self._tried:
@@ -61,18 +67,23 @@ class OpSearch:
                 if self._has_made_another_right(walk):
                     yield [pair], list(walk.outcomes.values())
 
-    def _if_it_explains(self, pair: Pair, others: Sequence[Pair]) -> Iterator[tuple[Group, list[Outcome]]]:
-        walk, gain = self._assume([pair])
-        outcome = walk.outcomes.get(pair.op.key)
-        if outcome is None or outcome.fit.is_right:
-            return
-        if gain > limits.LEAST_GAIN:
-            yield [pair], [outcome]
+    def _those_that_explain(self, pairs: list[Pair], others: Sequence[Pair]) -> Iterator[tuple[Group, list[Outcome]]]:
+        """`pairs` are the guesses for one tensor. In a neighbouring op it explains a little too, so the best is first."""
+        wrong = []
+        for pair in pairs:
+            walk, gain = self._assume([pair])
+            if (outcome := walk.outcomes.get(pair.op.key)) and not outcome.fit.is_right:
+                wrong.append((gain, outcome))
+        wrong.sort(key=lambda own: -own[0])
+        yield from (([outcome.pair], [outcome]) for gain, outcome in wrong if gain > limits.LEAST_GAIN)
+
         # With a wrong RoPE in Q alone, the scores may be further from the port's than with none.
-        for other in self._companions(pair, others):
-            walk, gain_of_both = self._assume([pair, other], note=False)
-            if gain_of_both > max(gain, self._assume([other], note=False)[1], 0) + limits.LEAST_GAIN:
-                yield [pair, other], list(walk.outcomes.values())
+        for gain, outcome in wrong:
+            for other in self._companions(outcome.pair, others):
+                walk, gain_of_both = self._assume([outcome.pair, other], note=False)
+                if gain_of_both > max(gain, 0) + limits.LEAST_GAIN:
+                    if gain_of_both > self._assume([other], note=False)[1] + limits.LEAST_GAIN:
+                        yield [outcome.pair, other], list(walk.outcomes.values())
 
     def _companions(self, pair: Pair, others: Sequence[Pair]) -> list[Pair]:
         """Guesses at the same kind of op in the same module, which neither lead to this one nor follow from it."""
