@@ -21,18 +21,23 @@ def convert(
     folder: Path, out: Path, *, permute: bool = True, edit: Callable[[gguf.GGUFWriter], object] = lambda _: None
 ) -> None:
     """`edit` may write some keys anew."""
-    from safetensors.torch import load_file
-
     config, tokenizer, settings = (
         json.loads((folder / f"{name}.json").read_text(encoding="utf-8"))
         for name in ("config", "tokenizer", "tokenizer_config")
     )
     writer = gguf.GGUFWriter(out, "llama")
-    _add_shape(writer, config)
+    add_shape(writer, config)
     _add_tokenizer(writer, config, tokenizer)
     template = folder / "chat_template.jinja"
     writer.add_chat_template(template.read_text(encoding="utf-8") if template.exists() else settings["chat_template"])
     edit(writer)
+    add_tensors(writer, folder, config, permute=permute)
+    finish(writer)
+
+
+def add_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any], *, permute: bool = True) -> None:
+    from safetensors.torch import load_file
+
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated_heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for name, tensor in load_file(folder / "model.safetensors").items():
@@ -41,7 +46,6 @@ def convert(
         if heads and permute:
             values = values.reshape(heads, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), values)
-    finish(writer)
 
 
 def write_random_adapter(folder: Path, out: Path) -> None:
@@ -66,7 +70,7 @@ def finish(writer: gguf.GGUFWriter) -> None:
     writer.close()
 
 
-def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+def add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])

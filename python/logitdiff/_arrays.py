@@ -18,10 +18,12 @@ class HostArray(NamedTuple):
 
 
 def to_host(array: Any, name: str) -> HostArray:
-    torch = sys.modules.get("torch")
+    torch, mlx = sys.modules.get("torch"), sys.modules.get("mlx.core")
     try:
         if torch and isinstance(array, torch.Tensor):
             return _from_torch(array, torch)
+        if mlx and isinstance(array, mlx.array) and array.dtype == mlx.bfloat16:
+            return HostArray(np.asarray(array.view(mlx.int16)), "bfloat16")
         if isinstance(array, list | tuple) and array and hasattr(array[0], "dtype"):
             return _stack([to_host(row, name) for row in array])
         return _from_numpy(np.asarray(array))
@@ -30,7 +32,7 @@ def to_host(array: Any, name: str) -> HostArray:
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{name}: this {type(array).__name__} cannot be read as an array: {str(error).rstrip('.')}.\n"
-            "Give a path, or an array of torch, numpy or JAX whose values are on this host."
+            "Give a path, or an array of torch, numpy, JAX or MLX whose values are on this host."
         ) from error
 
 

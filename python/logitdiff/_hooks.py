@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -12,14 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from ._errors import InputError
+from ._module_names import SUBLAYERS as SUBLAYERS
+from ._module_names import TOWERS as TOWERS
 
 Sink = Callable[[str, Tensor], None]
 
-SUBLAYERS = {
-    "attention": ("self_attn", "attn", "attention", "self_attention", "linear_attn"),
-    "mlp": ("mlp", "feed_forward", "ffn", "block_sparse_moe", "moe"),
-}
-TOWERS = re.compile("vision|visual|image|audio")
 _ROUTERS = ("router", "gate")
 _EXPERTS_PER_TOKEN = ("num_experts_per_tok", "experts_per_token", "top_k_experts", "moe_topk", "moe_k")
 
@@ -55,17 +51,18 @@ def state_names(blocks: int) -> list[str]:
 
 
 @contextmanager
-def watch_calls(model: nn.Module, sink: Sink, new_batch: Callable[[], None]) -> Iterator[None]:
+def watch_calls(model: nn.Module, sink: Sink, start_call: Callable[[bool], None]) -> Iterator[None]:
     """Hands `sink` the inputs and the `logits` or hidden states of each call of the model, where it has them.
 
-    `new_batch` comes first, unless the call goes on with the sequences in a cache of transformers.
+    `start_call` comes first, and is told whether the call goes on with the sequences in a cache of transformers.
     """
 
     def before(_module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         with suppress(TypeError):
             kwargs = {**kwargs, **inspect.signature(model.forward).bind_partial(*args).arguments}
-        if not any(hasattr(value, "get_seq_length") and value.get_seq_length() for value in kwargs.values()):
-            new_batch()
+        goes_on = any(hasattr(value, "get_seq_length") and value.get_seq_length() for value in kwargs.values())
+        start_call(goes_on)
+        if not goes_on:
             for name, value in _other_inputs(kwargs).items() if hasattr(model, "main_input_name") else ():
                 sink(name, value)
         ids = tensors_in([kwargs.get("input_ids"), *args[:1]])
