@@ -28,10 +28,11 @@ def spoil_one_op(engine, correct: Dump, path: Path, precision: str, head_size: i
     for name in originals(correct):
         if engine.can_spoil(name, correct) and not _is_mask(correct[name]):
             layers_of_ops.setdefault(in_any_layer(name), []).append(name)
+    ops = list(layers_of_ops.values())
 
     kind = chance.choices(list(SHARES), list(SHARES.values()))[0]
     for _ in range(ATTEMPTS):
-        names = chance.choice(list(layers_of_ops.values()))
+        names = chance.choices(ops, [len(layers) for layers in ops])[0]
         if chance.random() > SHARE_IN_EVERY_LAYER:
             names = [chance.choice(names)]
         size = round(LEAST_SIZE[precision] ** chance.random(), 4)

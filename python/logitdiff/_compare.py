@@ -31,7 +31,7 @@ def compare(
 
     Each side is one of these:
 
-    - an array of torch, numpy or JAX: [batch, position, vocabulary] or [position, vocabulary];
+    - an array of torch, numpy, JAX or MLX: [batch, position, vocabulary] or [position, vocabulary];
     - a list of such arrays, which may differ in length;
     - a dict with ``logits`` or ``logprobs``, and perhaps ``input_ids``, ``attention_mask`` and ``layers.N``, or a list
       of such dicts;

@@ -18,6 +18,7 @@ from .faults import Changes
 from .reading import Dump
 
 TOOL = ROOT / "tools/llama-dump"
+SPOILING = Path(__file__).with_name("spoiling.cpp")
 # llama.cpp's headers and libraries lie beside its programs.
 PREFIX = Path(LLAMA_SERVER).resolve().parent.parent if LLAMA_SERVER else None
 CAN_BUILD = bool(PREFIX and (PREFIX / "include/llama.h").exists() and shutil.which("g++"))
@@ -27,7 +28,7 @@ _ONLY_MOVES = re.compile(r"/(view|reshape|permute|transpose|cont|cpy|dup|set_row
 _KEEPS_THE_SHAPE = re.compile(r"/(rms_norm|norm|rope|mul|div|scale|add|gelu|silu|tanh)(:\d+)?$")
 
 
-def build(folder: Path, source: Path = Path(__file__).with_name("spoiling.cpp")) -> Path:
+def build(folder: Path, source: Path = SPOILING) -> Path:
     """By default the tool that can also spoil nodes."""
     program, libraries = folder / source.stem, PREFIX / "lib"
     paths = [f"-I{TOOL}", "-isystem", PREFIX / "include", f"-L{libraries}", f"-Wl,-rpath,{libraries}"]

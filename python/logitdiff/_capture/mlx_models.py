@@ -1,4 +1,4 @@
-"""Records an MLX module. MLX has no hooks, so its modules get subclasses that record, for as long as the block lasts."""
+"""Records an MLX module. MLX has no hooks, so its modules get subclasses that record, until the block ends."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from mlx import nn
 from mlx.utils import tree_flatten
 
 from .._arrays import HostArray
-from .._module_names import SUBLAYERS, TOWERS
 from .._errors import InputError
+from .._module_names import SUBLAYERS, TOWERS
 from .paths import modules_with_paths, path_of_call
 from .spilled_run import SpilledRun
 
 # Tied embeddings give the logits through `as_linear`.
 _METHODS = {"__call__": "output", "as_linear": "as_linear"}
-# The kernels that models call outside of any module of their own, and how many of their first arguments are activations.
+# The kernels that models call without a module of their own, and how many of their first arguments are activations.
 _FUNCTIONS = [
     (mx.fast, "scaled_dot_product_attention", 3),
     (mx.fast, "rope", 1),

@@ -31,12 +31,13 @@ class NodeSession:
         self._onnx = onnx
         model = self._model_of(session)
         graph = model.graph
+        data_folder = _resolve_external_data(graph, session._model_path) if session._model_path else None
         self._names = {value: _name(node, value) for node in _computing_nodes(graph) for value in node.output if value}
         given = {output.name for output in graph.output}
         graph.output.extend(onnx.ValueInfoProto(name=value) for value in self._names if value not in given)
 
         # Only the runtime knows the types of all values, since a graph may hold its private ops.
-        self._session = _like(session, model)
+        self._session = _like(session, model, data_folder)
         types = {output.name: output.type for output in self._session.get_outputs()}
         self._fetched = {value: value for value in self._names if types[value] in _FLOATS | {_BFLOAT16}}
         if narrow := [value for value in self._fetched if types[value] == _BFLOAT16]:
@@ -46,7 +47,7 @@ class NodeSession:
                 graph.node.append(onnx.helper.make_node("Cast", [value], [wide], to=onnx.TensorProto.FLOAT))
                 graph.output.append(onnx.ValueInfoProto(name=wide))
             del self._session
-            self._session = _like(session, model)
+            self._session = _like(session, model, data_folder)
 
     def _model_of(self, session: Any) -> Any:
         from google.protobuf.message import DecodeError
@@ -105,36 +106,50 @@ def _name(node: Any, value: str) -> tuple[str, str]:
     return (place, last) if "/" in node.name else (node.name or value, node.op_type)
 
 
-def _like(session: Any, model: Any) -> Any:
+def _like(session: Any, model: Any, data_folder: str | None) -> Any:
     providers = session.get_providers()
     provider_options = session.get_provider_options()
-    with _options_of(session, has_external_data=_has_external_data(model.graph)) as options:
+    with _options_of(session, data_folder) as options:
         return onnxruntime.InferenceSession(
             model.SerializeToString(), options, providers, [provider_options.get(name, {}) for name in providers]
         )
 
 
-def _has_external_data(graph: Any) -> bool:
-    attributes = [attribute for node in graph.node for attribute in node.attribute]
-    tensors = [*graph.initializer, *(attribute.t for attribute in attributes)]
-    bodies = (attribute.g for attribute in attributes if attribute.HasField("g"))
-    return any(tensor.external_data for tensor in tensors) or any(map(_has_external_data, bodies))
+def _resolve_external_data(graph: Any, model_path: str) -> str | None:
+    """Points the tensors at the files that the session has read, and returns their folder.
+
+    A model in memory has no folder of its own, and the Hub's cache holds each file as a link into another folder.
+    """
+    locations = [entry for tensor in _tensors(graph) for entry in tensor.external_data if entry.key == "location"]
+    files = [os.path.realpath(os.path.join(os.path.dirname(model_path), entry.value)) for entry in locations]
+    if not files:
+        return None
+    folder: str = os.path.commonpath([os.path.dirname(file) for file in files])
+    for entry, file in zip(locations, files, strict=True):
+        entry.value = os.path.relpath(file, folder)
+    return folder
+
+
+def _tensors(graph: Any) -> Iterator[Any]:
+    yield from graph.initializer
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        yield from _tensors(attribute.g) if attribute.HasField("g") else [attribute.t]
 
 
 @contextmanager
-def _options_of(session: Any, *, has_external_data: bool) -> Iterator[Any]:
+def _options_of(session: Any, data_folder: str | None) -> Iterator[Any]:
     """Options hold libraries of custom ops, and cannot be copied. So the user's are changed for a moment."""
-    options = session._sess_options or onnxruntime.SessionOptions()
+    given = session._sess_options_initial
+    options = given or onnxruntime.SessionOptions()
     with ExitStack() as restore:
         # The second session must not write over the first one's files.
         for name, off in (("optimized_model_filepath", ""), ("enable_profiling", False)):
             restore.callback(setattr, options, name, getattr(options, name))
             setattr(options, name, off)
-        if has_external_data and session._model_path:
-            if session._sess_options:
+        if data_folder:
+            if given:
                 restore.callback(options.add_session_config_entry, _EXTERNAL_DATA_FOLDER, _folder_in(options))
-            folder = os.path.dirname(os.path.abspath(session._model_path))
-            options.add_session_config_entry(_EXTERNAL_DATA_FOLDER, folder)
+            options.add_session_config_entry(_EXTERNAL_DATA_FOLDER, data_folder)
         yield options
 
 

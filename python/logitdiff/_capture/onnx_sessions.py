@@ -81,4 +81,4 @@ def _from_host(array: HostArray) -> np.ndarray:
         return array.values
     import ml_dtypes
 
-    return array.values.view(ml_dtypes.bfloat16)
+    return np.asarray(array.values.view(ml_dtypes.bfloat16))

@@ -44,7 +44,7 @@ class SpilledRun(Mapping[str, Any]):
         """`goes_on` says that the call adds tokens to the sequences in a cache."""
         if self._has_ops and goes_on and not self._batch:
             raise InputError(
-                "the model goes on from a cache that was filled before capture began, so its first tokens are unknown.\n"
+                "the model goes on from a cache that was filled before capture, so its first tokens are unknown.\n"
                 "Make the earlier calls inside the with block too. Only the last call's ops are kept."
             )
         if self._has_ops and not goes_on and any(name in self._pieces for name in ("logits", *VECTORS)):

@@ -25,7 +25,7 @@ _WRITES_A_PART = re.compile(r"_?(index|masked|scatter|put).*_")
 
 
 class OpRecorder(TorchDispatchMode):  # type: ignore[misc]
-    """A kernel that is launched past the dispatcher, as Triton's are, shows in its module's output or the next input."""
+    """A kernel that goes past the dispatcher, as Triton's are, shows in its module's output or the next input."""
 
     def __init__(self, model: nn.Module, run: SpilledRun) -> None:
         super().__init__()
@@ -95,7 +95,7 @@ class OpRecorder(TorchDispatchMode):  # type: ignore[misc]
                 self._add(self._running_modules[-1], name, tensor)
 
     def _written(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Iterator[Tensor]:
-        """The arguments that the op's schema says it changes. A paged cache is gigabytes, of which a few rows are new."""
+        """The arguments that the op changes, by its schema. A paged cache is left out, since it takes gigabytes."""
         arguments = op._schema.arguments
         given = dict(zip((argument.name for argument in arguments), args, strict=False)) | kwargs
         for argument in arguments:
