@@ -41,13 +41,15 @@ pub fn diagnose_between_dumps(good: &Run, bad: &Run, report: &Report, options: &
         let cause = format!("its tokens, or their batches, are not those of {}", good.name);
         return Err(Error::mismatch(cause, "Make both dumps from the same call.").in_file(&bad.name));
     };
-    let precision = options.precision.unwrap_or(Precision::Fp32);
-    let (op, pairing) = first_wrong_op(
-        [of_good, of_bad],
-        sequence - place,
-        precision,
-        report.verdict() != Verdict::Diverged,
-    )?;
+    // Where nothing fails, the precision that the comparison has inferred must be allowed for.
+    let logits_pass = report.verdict() != Verdict::Diverged;
+    let inferred = if logits_pass {
+        report.precision()
+    } else {
+        Precision::Fp32
+    };
+    let precision = options.precision.unwrap_or(inferred);
+    let (op, pairing) = first_wrong_op([of_good, of_bad], sequence - place, precision, logits_pass)?;
     Ok(Diagnosis {
         first_wrong_op: op,
         pairing: Some(pairing),

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+use crate::precision::Precision;
 use crate::render::outline::{Depth, Outline};
 use crate::render::{Forms, comparison, html};
 use crate::report::Contents;
@@ -76,6 +77,10 @@ impl Report {
     #[doc(hidden)]
     pub fn reference_provenance(&self) -> &std::collections::BTreeMap<String, String> {
         &self.0.body.reference.provenance
+    }
+
+    pub(crate) fn precision(&self) -> Precision {
+        self.0.body.floor.precision
     }
 
     /// The sequence of the position that is furthest above its noise.

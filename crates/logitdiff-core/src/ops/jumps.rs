@@ -39,7 +39,7 @@ pub fn first_wrong_op(
     precisions.extend(
         [Precision::Fp16, Precision::Fp32]
             .into_iter()
-            .filter(|own| *own >= precision && !logits_pass),
+            .filter(|own| *own >= precision),
     );
     let room = if logits_pass { ROOM_BESIDE_A_PASS } else { 1.0 };
     let mut pairing = dumps.pairing(room * ROUNDINGS_OF_A_KERNEL * op_rounding(precision));

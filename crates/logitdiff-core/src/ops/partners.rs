@@ -11,7 +11,16 @@ use crate::run::{Dump, layer_in_name};
 use logitdiff_files::Result;
 
 /// Words in the names of ops that only move values.
-const COPIES: [&str; 7] = ["view", "reshape", "permute", "transpose", "cont", "cache", "set_rows"];
+const COPIES: [&str; 8] = [
+    "cast",
+    "view",
+    "reshape",
+    "permute",
+    "transpose",
+    "cont",
+    "cache",
+    "set_rows",
+];
 
 pub enum Partner {
     /// The place of the good tensor, and how the two differ.
@@ -81,7 +90,9 @@ impl<'a> Partners<'a> {
         };
 
         let neighbours = self.neighbours_of(name);
-        let free = neighbours.iter().copied().filter(|own| !self.taken.contains(own));
+        // An op that has done nothing gives an earlier op's output, which must not be taken for its partner.
+        let is_free = |own: &usize| namesake.is_none() || !self.taken.contains(own);
+        let free = neighbours.iter().copied().filter(is_free);
         let others = free.filter(has_its_shape).map(against).collect::<Result<Vec<_>>>()?;
         let closest = others
             .into_iter()

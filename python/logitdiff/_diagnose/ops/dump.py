@@ -22,6 +22,7 @@ class Dump:
     def __init__(self, native: _native.Dump) -> None:
         self._native = native
         self.names, layers, self.shapes, self.dtypes = zip(*native.tensors(), strict=True)
+        self.scores = len(self.names) - 1
         # Whether `names` is in the order of execution.
         self.is_in_order = native.is_in_order()
         # The call that gave the tensors had `batch` rows of `length` columns. The sequence is some columns of one row.

@@ -93,7 +93,7 @@ class Index:
         distances = (shares.clamp_max(1) * is_informative).sum(1) / is_informative.sum(1).clamp_min(1)
         found = zip(shortlist.tolist(), agreements.tolist(), distances.tolist(), strict=True)
         resemblances = [Resemblance(table.views[own], agreement, distance) for own, agreement, distance in found]
-        return sorted((own for own in resemblances if own.agreement > 0), key=lambda own: own.distance)
+        return sorted((own for own in resemblances if own.agreement > limits.LEAST_AGREEMENT), key=lambda own: own.distance)
 
     def _sketch_views(self, tensor: int) -> list[tuple[View, Tensor]]:
         values, views = self.dump.read(tensor), []

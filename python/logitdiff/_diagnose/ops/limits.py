@@ -33,6 +33,8 @@ NEAR_TIE = 6
 MOST_FUSED_PARTS = 20
 # Fewer columns than this are no part of a fused or padded tensor.
 NARROWEST_PART = 4
+# Sketches of unrelated tensors agree by 0, give or take 0.1.
+LEAST_AGREEMENT = 0.15
 # All views that agree this well are on the shortlist, since an engine may hold one tensor many times.
 CLOSE_AGREEMENT = 0.85
 # A view that is this close is always read whole, to see whether it is right. The closest few others are read too.

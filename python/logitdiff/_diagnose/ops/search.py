@@ -33,6 +33,10 @@ class OpSearch:
         self._passes, self.unit = passes, unit
         self._index, self._dump = passes.index, passes.index.dump
         self.base = passes.walk(unit)
+        likely = guesses.by_resemblance(self.base) + guesses.by_other_layers(self.base, self._index)
+        self._likely = sorted(likely, key=self._order)
+        right = [op for op, pairs in self.base.right_at.items() if pairs and op.key.follows_tokens]
+        self._last_right_stage = max((op.stage for op in right), default=0)
         # By stage, the walk of it and the next that assumes nothing.
         self._plain_walks: dict[int, Walk] = {}
         self._tried: set[tuple[OpKey, int]] = set()
@@ -44,8 +48,8 @@ class OpSearch:
         return None
 
     def _explaining_groups(self) -> Iterator[tuple[Group, list[Outcome]]]:
-        likely = guesses.by_resemblance(self.base) + guesses.by_other_layers(self.base, self._index)
-        likely.sort(key=self._order)
+        # No op has right inputs beyond the stage after the last right tensor.
+        likely = [pair for pair in self._likely if pair.op.stage <= self._last_right_stage + 1]
         # What the port does in a way of its own, it does in every layer. One test of it is enough.
         harmless: dict[tuple[object, ...], float] = {}
         of_tensor: dict[int, dict[OpKey, Pair]] = defaultdict(dict)
@@ -61,11 +65,10 @@ class OpSearch:
                 harmless[kind] = error
             yield from self._those_that_explain(fresh, likely)
 
-        for pair in islice(self._guesses_where_all_goes_wrong(), limits.MOST_GUESSES):
-            if (pair.op.key, pair.tensor) not in self._tried:
-                walk, _ = self._assume([pair])
-                if self._has_made_another_right(walk):
-                    yield [pair], list(walk.outcomes.values())
+        for group in islice(self._guesses_where_all_goes_wrong(), limits.MOST_GUESSES):
+            walk, _ = self._assume(group)
+            if self._has_made_another_right(walk):
+                yield group, list(walk.outcomes.values())
 
     def _those_that_explain(self, pairs: list[Pair], others: Sequence[Pair]) -> Iterator[tuple[Group, list[Outcome]]]:
         """`pairs` are the guesses for one tensor. In a neighbouring op it explains a little too, so the best is first."""
@@ -73,17 +76,27 @@ class OpSearch:
         for pair in pairs:
             walk, gain = self._assume([pair])
             if (outcome := walk.outcomes.get(pair.op.key)) and not outcome.fit.is_right:
-                wrong.append((gain, outcome))
+                wrong.append((gain, outcome, walk))
         wrong.sort(key=lambda own: -own[0])
-        yield from (([outcome.pair], [outcome]) for gain, outcome in wrong if gain > limits.LEAST_GAIN)
+        for gain, outcome, walk in wrong:
+            # Nothing follows the logits.
+            is_last = self._dump.scores in walk.copies_of_assumed()
+            if is_last or (gain > limits.LEAST_GAIN and self._is_credible(walk)):
+                yield [outcome.pair], [outcome]
 
         # With a wrong RoPE in Q alone, the scores may be further from the port's than with none.
-        for gain, outcome in wrong:
+        for gain, outcome, _ in wrong:
             for other in self._companions(outcome.pair, others):
                 walk, gain_of_both = self._assume([outcome.pair, other], note=False)
-                if gain_of_both > max(gain, 0) + limits.LEAST_GAIN:
-                    if gain_of_both > self._assume([other], note=False)[1] + limits.LEAST_GAIN:
-                        yield [outcome.pair, other], list(walk.outcomes.values())
+                if gain_of_both <= max(gain, 0) + limits.LEAST_GAIN or not self._is_credible(walk):
+                    continue
+                if gain_of_both > self._assume([other], note=False)[1] + limits.LEAST_GAIN:
+                    yield [outcome.pair, other], list(walk.outcomes.values())
+
+    def _is_credible(self, walk: Walk) -> bool:
+        """Any tensor from after a gross fault explains a little, wherever it is put."""
+        are_close = all(outcome.fit.error < limits.UNRELATED_ERROR for outcome in walk.outcomes.values())
+        return are_close or self._has_made_another_right(walk)
 
     def _companions(self, pair: Pair, others: Sequence[Pair]) -> list[Pair]:
         """Guesses at the same kind of op in the same module, which neither lead to this one nor follow from it."""
@@ -97,12 +110,16 @@ class OpSearch:
                     companions[other.op] = other
         return sorted(companions.values(), key=self._error_of)[: limits.MOST_COMPANIONS]
 
-    def _guesses_where_all_goes_wrong(self) -> Iterator[Pair]:
+    def _guesses_where_all_goes_wrong(self) -> Iterator[Group]:
         """After a gross fault nothing resembles the reference, so the fault is near the last tensor that is right."""
-        right = [op for op, pairs in self.base.right_at.items() if pairs and op.key.follows_tokens]
-        stage = max((op.stage for op in right), default=0)
+        if self.base.has_a_right_part(self._dump.scores):
+            return
+        stage = self._last_right_stage
         ops = [op for op in self.base.readings if op.stage in (stage, stage + 1) and not self.base.right_at.get(op)]
-        return guesses.by_size(self.base, self._index, ops, self._tensors_of({op.layer for op in ops}))
+        yield from guesses.as_skipped(self.base, self._index, ops)
+        for pair in guesses.by_size(self.base, self._index, ops, self._tensors_of({op.layer for op in ops})):
+            if (pair.op.key, pair.tensor) not in self._tried:
+                yield [pair]
 
     def _earliest_cause(self, group: Group) -> Group:
         while cause := self._cause_of(group):
@@ -111,6 +128,9 @@ class OpSearch:
 
     def _cause_of(self, group: Group) -> Group | None:
         blamed = group[0]
+        if self.base.is_right(blamed.view):
+            # Its op has done nothing, so its input is that very tensor.
+            return None
         after, _ = self._assume(group)
         between, sources = self.base.upstream_of(blamed.op)
         # An op with a right partner may have a wrong one too, if a copy of its output was spoiled.
@@ -119,18 +139,21 @@ class OpSearch:
         tensors = [own for own in self._tensors_of({op.layer for op in ops}) if own not in copies]
         tensors = [own for own in tensors if own < blamed.tensor or not self._dump.is_in_order]
 
-        likely = guesses.by_resemblance(self.base) + guesses.by_other_layers(self.base, self._index)
-        likely = [own for own in likely if own.op in ops and own.tensor in tensors]
-        singles = [*sorted(likely, key=self._order), *guesses.by_size(self.base, self._index, ops, tensors)]
+        likely = [own for own in self._likely if own.op in ops and own.tensor in tensors]
+        singles = [*likely, *guesses.by_size(self.base, self._index, ops, tensors)]
         # What the blamed tensor explains comes after it.
         groups = [[pair] for pair in singles if self.base.is_right(pair.view) or not after.is_right(pair.view)]
         groups += guesses.as_skipped(self.base, self._index, [op for op in between if op in ops])
 
         most_error = limits.ERROR_LEFT * after.outcomes[blamed.op.key].fit.error
         for guess in groups[: limits.MOST_GUESSES]:
-            walk = self._passes.walk_stages(self.unit, [*guess, blamed], guess[0].op.stage, blamed.op.stage)
-            own, later = (walk.outcomes.get(pair.op.key) for pair in (guess[0], blamed))
-            if own and later and not own.fit.is_right and (later.fit.is_right or later.fit.error < most_error):
+            walk = self._passes.walk_stages(self.unit, guess, guess[0].op.stage, blamed.op.stage)
+            outcome = walk.outcomes.get(guess[0].op.key)
+            if outcome is None or outcome.fit.is_right or blamed.tensor in walk.copies_of_assumed():
+                continue
+            # The blamed tensor may turn out to belong to another op than was thought.
+            error = walk.errors(()).get((blamed.tensor, blamed.view.size), 1)
+            if error < most_error or walk.is_right(blamed.view):
                 return guess
         return None
 
