@@ -29,6 +29,7 @@ from .sample import sample_candidate
 from .search import Clues, Search, SearchResult
 from .trials import Evaluator
 
+_PASSES = ("identical", "noise")
 # Errors of these shapes arise after the model has computed its logits, so no layer is searched for them.
 _OUTSIDE_THE_MODEL = ("non-finite", "sequences-swapped", "vocabulary-range", "isolated", "truncated", "offset")
 
@@ -89,7 +90,7 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
     try:
         of_ops = _search_the_dump(replayer, report, clock)
         wrong_op = of_ops.get("first_wrong_op")
-        if wrong_op or report["verdict"] not in ("identical", "noise"):
+        if wrong_op or report["verdict"] not in _PASSES:
             clock.begin("Measuring the noise")
             evaluator = _measure_noise(replayer, request.comparison.trusted_files, clock)
             bad_blocks = find_bad_blocks(replayer)
@@ -113,7 +114,7 @@ def _search_the_dump(replayer: Replayer, report: dict[str, Any], clock: Clock) -
     dump = replayer.candidate.dump(sequence)
     if dump is None:
         return {}
-    return find_first_wrong_op(replayer.runner, replayer.candidate, dump, sequence, replayer.precision, clock)
+    return find_first_wrong_op(replayer, dump, sequence, report["verdict"] not in _PASSES, clock)
 
 
 def _measure_noise(replayer: Replayer, trusted_files: list[str], clock: Clock) -> Evaluator:

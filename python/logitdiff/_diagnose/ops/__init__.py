@@ -42,7 +42,7 @@ from typing import Any
 
 from ... import _native
 from ..clock import Clock
-from ..runner import Runner
+from ..replay import Replayer
 from . import limits
 from .dump import Dump
 from .finding import describe
@@ -51,15 +51,15 @@ from .search import OpSearch
 
 
 def find_first_wrong_op(
-    runner: Runner, candidate: _native.Run, dump: _native.Dump, sequence: int, precision: str, clock: Clock
+    replayer: Replayer, dump: _native.Dump, sequence: int, logits_fail: bool, clock: Clock
 ) -> dict[str, Any]:
     """The keys that it adds to the report's `diagnosis`."""
     clock.begin("Pairing the port's tensors with the reference's ops")
-    passes = Passes(runner, candidate, Dump(dump), sequence, clock)
-    finest = limits.rounding_of(precision, passes.length)
+    passes = Passes(replayer.runner, replayer.candidate, Dump(dump), sequence, clock)
+    finest = limits.rounding_of(replayer.precision, passes.length)
     # An engine in fp32 may keep a cache or a table in 16 bits. That is named only if nothing worse is found.
     for unit in sorted({max(finest, limits.ROUNDING["bf16"]), finest}, reverse=True):
-        search = OpSearch(passes, unit)
+        search = OpSearch(passes, unit, logits_fail)
         if group := search.run():
             break
     return describe(search, group, passes, finest)

@@ -14,6 +14,8 @@ from ... import _native
 # Some people count their tensors, as in "0017_Qcur-3", to keep them in order.
 _COUNTER = re.compile(r"^\d+[_:\- ]")
 _COPY = re.compile(r"view|reshape|permute|transpose|cont\b|cache|copy|cast|set_rows|[/._]in(put)?s?$", re.IGNORECASE)
+# `capture` stores a block's output once more under this name.
+_LAYER = re.compile(r"layers\.\d+")
 
 
 class Dump:
@@ -64,11 +66,13 @@ class Dump:
     def named_as_ops(self, copies: Sequence[int]) -> list[int]:
         """Those that by their names are neither a copy, nor a module that hands on the output of its last part."""
         computed = [tensor for tensor in copies if not _COPY.search(self.names[tensor])]
+        computed = [tensor for tensor in computed if not _LAYER.fullmatch(self.names[tensor])] or computed
         return [outer for outer in computed if not any(self.lies_in(inner, outer) for inner in computed)]
 
     def lies_in(self, inner: int, outer: int) -> bool:
         """Whether the names are those of a module and of one of its parts."""
-        return self.names[inner].startswith((self.names[outer] + ".", self.names[outer] + "/"))
+        module = self.names[outer].removesuffix("/output")
+        return inner != outer and self.names[inner].startswith((module + ".", module + "/"))
 
 
 def _pattern(name: str, layer: int | None) -> str:

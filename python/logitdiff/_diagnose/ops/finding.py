@@ -73,13 +73,16 @@ def _doubt_about(tensor: int, op: Op, walk: Walk, passes: Passes) -> str | None:
     """A tensor without a partner between the op's inputs and its output may be the wrong one."""
     dump, unchecked = passes.index.dump, _unpaired(walk, passes)
     unchecked = [own for own in unchecked if passes.index.views_of[own] and own not in walk.in_same_order]
+    [op] = [own for own in walk.readings if own.key == op.key]
+    between, sources = walk.upstream_of(op)
     if dump.is_in_order:
-        [op] = [own for own in walk.readings if own.key == op.key]
-        inputs = [pair.tensor for source in walk.upstream_of(op)[1] for pair in walk.right_at[source]]
+        inputs = [pair.tensor for source in sources for pair in walk.right_at[source]]
         last_input = max((own for own in inputs if own < tensor), default=-1)
         unchecked = [own for own in unchecked if last_input < own < tensor]
     else:
-        unchecked = [own for own in unchecked if dump.lies_in(own, tensor)]
+        of_its_layer = [own for own in unchecked if dump.layer_of(own) == dump.layer_of(tensor)]
+        could_be_before = {pair.tensor for pair in guesses.by_size(walk, passes.index, between, of_its_layer)}
+        unchecked = [own for own in unchecked if own in could_be_before or dump.lies_in(own, tensor)]
     if not unchecked:
         return None
     names = ", ".join(dump.names[own] for own in unchecked[: limits.MOST_NAMED])

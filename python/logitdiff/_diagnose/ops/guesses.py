@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 from .index import Index
-from .layouts import Size
+from .layouts import Reading, Size
 from .tracing import Op
 from .walk import Pair, Walk
 
@@ -59,13 +59,17 @@ def in_the_layer_of(op: Op, example: Pair, walk: Walk, index: Index) -> Pair | N
     return None
 
 
-def by_size(walk: Walk, index: Index, ops: Iterable[Op], tensors: Iterable[int]) -> Iterator[Pair]:
+def by_size(walk: Walk, index: Index, ops: Iterable[Op], tensors: Iterable[int]) -> list[Pair]:
     """For tensors that resemble nothing, as zeros or garbage do: each with every op of its size."""
     views = [view for tensor in tensors if tensor not in index.trivial for view in index.views_of[tensor]]
     views = [view for view in views if view.columns.is_whole and not walk.is_right(view)]
+    of_size: dict[Size, list[tuple[Op, Reading]]] = defaultdict(list)
     for op in ops:
         for reading in walk.readings.get(op, ()) if op.key.follows_tokens else ():
-            yield from (Pair(op, reading, view) for view in views if view.size == reading.size)
+            of_size[reading.size].append((op, reading))
+    pairs = [Pair(op, reading, view) for view in views for op, reading in of_size[view.size]]
+    # The fault is most likely in the port's first tensor that is not right, or else in the reference's first such op.
+    return pairs if index.dump.is_in_order else sorted(pairs, key=lambda pair: pair.op.time)
 
 
 def as_skipped(walk: Walk, index: Index, ops: Iterable[Op]) -> Iterator[list[Pair]]:
@@ -73,7 +77,7 @@ def as_skipped(walk: Walk, index: Index, ops: Iterable[Op]) -> Iterator[list[Pai
     guesses = []
     for op in ops:
         for source in walk.upstream_of(op)[1] if op.key.follows_tokens and not op.is_copy else ():
-            pairs = walk.right_at[source]
+            pairs = [pair for pair in walk.right_at[source] if pair.view.columns.is_whole]
             if len(index.dump.named_as_ops(list({pair.tensor for pair in pairs}))) > 1:
                 readings = [own for own in walk.readings.get(op, ()) if own.size == pairs[0].view.size]
                 guesses += [Pair(op, reading, pairs[0].view) for reading in readings]

@@ -51,6 +51,8 @@ SAME_ORDER = 0.97
 LEAST_GAIN = 0.3
 # A tensor whose error is within this share of that of a harmless one in an earlier layer is harmless too.
 SAME_ERROR = 0.3
+# A tensor that is further than this from an op is its output only if that makes another tensor right.
+CLOSE_ERROR = 0.25
 # Errors above this are those of unrelated tensors, and their changes mean nothing.
 UNRELATED_ERROR = 0.5
 # An earlier tensor is the cause of a later one's error if it leaves at most this share of it.
@@ -66,4 +68,4 @@ SAME_FAULT = 10
 MOST_NAMED = 4
 # Bounds on the work: the tensors to try together with one, and the guesses at a tensor that resembles nothing.
 MOST_COMPANIONS = 3
-MOST_GUESSES = 400
+MOST_GUESSES = 120

@@ -28,9 +28,9 @@ Group = list[Pair]
 
 
 class OpSearch:
-    def __init__(self, passes: Passes, unit: float) -> None:
+    def __init__(self, passes: Passes, unit: float, logits_fail: bool) -> None:
         """`unit` is the relative rounding by which a tensor is right."""
-        self._passes, self.unit = passes, unit
+        self._passes, self.unit, self._logits_fail = passes, unit, logits_fail
         self._index, self._dump = passes.index, passes.index.dump
         self.base = passes.walk(unit)
         likely = guesses.by_resemblance(self.base) + guesses.by_other_layers(self.base, self._index)
@@ -79,8 +79,8 @@ class OpSearch:
                 wrong.append((gain, outcome, walk))
         wrong.sort(key=lambda own: -own[0])
         for gain, outcome, walk in wrong:
-            # Nothing follows the logits.
-            is_last = self._dump.scores in walk.copies_of_assumed()
+            # Nothing follows the logits, so the comparison speaks for them. They may be of another run than the dump.
+            is_last = self._logits_fail and self._dump.scores in walk.copies_of_assumed()
             if is_last or (gain > limits.LEAST_GAIN and self._is_credible(walk)):
                 yield [outcome.pair], [outcome]
 
@@ -95,7 +95,7 @@ class OpSearch:
 
     def _is_credible(self, walk: Walk) -> bool:
         """Any tensor from after a gross fault explains a little, wherever it is put."""
-        are_close = all(outcome.fit.error < limits.UNRELATED_ERROR for outcome in walk.outcomes.values())
+        are_close = all(outcome.fit.error < limits.CLOSE_ERROR for outcome in walk.outcomes.values())
         return are_close or self._has_made_another_right(walk)
 
     def _companions(self, pair: Pair, others: Sequence[Pair]) -> list[Pair]:
@@ -127,35 +127,45 @@ class OpSearch:
         return group
 
     def _cause_of(self, group: Group) -> Group | None:
+        """A guess that makes the blamed tensor right, or else the close one that leaves the least of its error."""
         blamed = group[0]
         if self.base.is_right(blamed.view):
             # Its op has done nothing, so its input is that very tensor.
             return None
         after, _ = self._assume(group)
-        between, sources = self.base.upstream_of(blamed.op)
-        # An op with a right partner may have a wrong one too, if a copy of its output was spoiled.
-        ops = [op for op in sorted(between + sources, key=lambda op: op.time) if op.stage >= blamed.op.stage - 1]
-        copies = after.copies_of_assumed()
-        tensors = [own for own in self._tensors_of({op.layer for op in ops}) if own not in copies]
-        tensors = [own for own in tensors if own < blamed.tensor or not self._dump.is_in_order]
-
-        likely = [own for own in self._likely if own.op in ops and own.tensor in tensors]
-        singles = [*likely, *guesses.by_size(self.base, self._index, ops, tensors)]
-        # What the blamed tensor explains comes after it.
-        groups = [[pair] for pair in singles if self.base.is_right(pair.view) or not after.is_right(pair.view)]
-        groups += guesses.as_skipped(self.base, self._index, [op for op in between if op in ops])
-
-        most_error = limits.ERROR_LEFT * after.outcomes[blamed.op.key].fit.error
-        for guess in groups[: limits.MOST_GUESSES]:
+        best, least_error = None, limits.ERROR_LEFT * after.outcomes[blamed.op.key].fit.error
+        tried: set[tuple[OpKey, int]] = set()
+        fresh = (own for own in self._possible_causes(blamed, after) if (own[0].op.key, own[0].tensor) not in tried)
+        for guess in islice(fresh, limits.MOST_GUESSES):
             walk = self._passes.walk_stages(self.unit, guess, guess[0].op.stage, blamed.op.stage)
             outcome = walk.outcomes.get(guess[0].op.key)
             if outcome is None or outcome.fit.is_right or blamed.tensor in walk.copies_of_assumed():
                 continue
+            if guess[0].view.columns.is_plain and not self.base.is_right(guess[0].view):
+                tried.update((guess[0].op.key, view.tensor) for view in outcome.copies)
             # The blamed tensor may turn out to belong to another op than was thought.
-            error = walk.errors(()).get((blamed.tensor, blamed.view.size), 1)
-            if error < most_error or walk.is_right(blamed.view):
+            if walk.is_right(blamed.view):
                 return guess
-        return None
+            error = walk.errors(()).get((blamed.tensor, blamed.view.size), 1)
+            if error < least_error and self._is_credible(walk):
+                best, least_error = guess, error
+        return best
+
+    def _possible_causes(self, blamed: Pair, after: Walk) -> list[Group]:
+        """`after` is a walk that assumes the blamed pair."""
+        between, sources = self.base.upstream_of(blamed.op)
+        between = [op for op in between if op.stage >= blamed.op.stage - 1]
+        # An op with a right partner may have a wrong one too, if a copy of its output was spoiled.
+        ops = between + [op for op in sources if op.stage >= blamed.op.stage - 1]
+        copies = after.copies_of_assumed()
+        tensors = [own for own in self._tensors_of({op.layer for op in ops}) if own not in copies]
+        tensors = [own for own in tensors if own < blamed.tensor or not self._dump.is_in_order]
+
+        groups = [[pair] for pair in self._likely if pair.op in ops and pair.tensor in tensors]
+        groups += guesses.as_skipped(self.base, self._index, between)
+        # What the blamed tensor explains comes after it.
+        blind = guesses.by_size(self.base, self._index, ops, tensors)
+        return groups + [[pair] for pair in blind if not after.is_right(pair.view)]
 
     def _assume(self, group: Group, *, note: bool = True) -> tuple[Walk, float]:
         """The walk of the group's stage and the next, and the gain: how much better the other tensors fit in it."""

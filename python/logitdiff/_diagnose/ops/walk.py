@@ -95,7 +95,7 @@ class Walk:
         between, sources, waiting = set(), set(), list(op.parents)
         while waiting:
             parent = waiting.pop()
-            if self.right_at.get(parent):
+            if self.right_at.get(parent) or parent.key in self.outcomes:
                 sources.add(parent)
             elif parent not in between:
                 between.add(parent)
@@ -170,4 +170,5 @@ def _replace(tracer: Tracer, reading: Reading, output: Tensor, theirs: Tensor) -
 
 def _is_copy(one: Tensor, other: Tensor) -> bool:
     """Also after a cast to 16 bits."""
-    return bool(one.isclose(other, rtol=4 * limits.ROUNDING["bf16"], atol=1e-7, equal_nan=True).all())
+    share, typical = 4 * limits.ROUNDING["bf16"], float(other.abs().nan_to_num(0, 0).median())
+    return bool(one.isclose(other, rtol=share, atol=share * min(typical, 1e4) + 1e-7, equal_nan=True).all())
