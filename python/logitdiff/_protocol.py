@@ -29,6 +29,8 @@ class Cache:
 class Comparison:
     """What the comparison has shown."""
 
+    # Whether the candidate can score further sequences.
+    can_be_asked: bool = False
     # A worker in the caller's own process is handed the run itself, which may have no file.
     candidate_file: str | None = None
     candidate_name: str
@@ -226,6 +228,8 @@ class Searched:
     # The report's `diagnosis`, as JSON.
     diagnosis: str
     has_replayed: bool = False
+    # Sequences on which the candidate would tell apart the mistakes that fit equally.
+    probes: list[list[int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -136,6 +136,8 @@ pub struct Scored {
 pub struct SearchRequest<'a> {
     pub candidate: &'a Run,
     pub candidate_file: Option<&'a Path>,
+    /// Whether the candidate can score further sequences.
+    pub can_be_asked: bool,
     /// Those of the reference, and of its baseline if it has one.
     pub trusted_files: &'a [RunFile],
     pub report: &'a Report,
@@ -151,6 +153,8 @@ pub struct Found {
     pub diagnosis: Diagnosis,
     /// The measurements of the comparison with the mistakes replayed, if any were named.
     pub replayed: Option<Vec<u8>>,
+    /// Sequences on which the candidate would tell apart the mistakes that fit equally.
+    pub probes: Vec<Vec<u32>>,
 }
 
 impl<T> Answer<T> {

@@ -61,6 +61,8 @@ ladder.py        fits one in a single reading of a streamed model's weights
 replay.py        replays a hypothesis, and hands the result to the judge
 proof.py         decides whether a replay reproduces the candidate (step 4)
 alternatives.py  rules out the alternatives (step 5)
+probes.py        designs sequences that tell ties apart, for a candidate that can be asked again
+ops/             finds the first wrong op, where the candidate holds activations; it runs before step 1
 suspects.py      ranks layers, heads and experts by gradients, to order the search and for step 6
 blocks.py        finds the wrong blocks directly, where the candidate holds its layers
 conclusion.py    turns the result into the `diagnosis` of a report

@@ -119,6 +119,17 @@ SAME_FUNCTION = 1e-4
 # Two hypotheses that fit equally are one answer if their kinds and places agree, and their values within this share.
 SAME_VALUE = 0.05
 
+# Asking the candidate again
+
+# A probe is this many times as long as the run's longest sequence, since mistakes in positions differ more further on.
+PROBE_GROWTH = 4
+LONGEST_PROBE = 2048
+TOKENS_TO_SPARE = 64
+# The token ids of each row on which two hypotheses are compared.
+PROBED_IDS = 512
+# A probe is worth asking if the wrong hypothesis would be worse on it by several times `NEGLIGIBLE_LOSS`.
+LEAST_SEPARATION = 0.08
+
 # Suspects
 
 # Single heads and experts are too many to try all. They get trials in this many of the likeliest layers,

@@ -41,6 +41,9 @@ class Runner:
     def readings(self) -> int:
         return self._executor.readings - self._readings_before
 
+    def on_other_sequences(self, sequences: list[list[int]]) -> Runner:
+        return Runner(self._executor, self.parts, sequences)
+
     def together(self, tasks: Sequence[Task[Result]], tokens: Sequence[int] = ()) -> list[Result]:
         """See `Executor.together`."""
         return self._executor.together(tasks, tokens)

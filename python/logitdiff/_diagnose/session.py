@@ -19,10 +19,12 @@ from .blocks import find_bad_blocks
 from .clock import Clock, OutOfTimeError
 from .conclusion import conclude
 from .configuration import Configuration
+from .edits import DoesNotApplyError
 from .loss import Loss
 from .mistakes import NO_MISTAKES, KnownMistake
 from .model_parts import ModelParts
 from .ops import find_first_wrong_op
+from .probes import design_probes
 from .replay import Replayer
 from .runner import Runner
 from .sample import sample_candidate
@@ -39,6 +41,8 @@ class Result:
     diagnosis: dict[str, Any]
     # The measurements of the comparison with the mistakes replayed, if any are named.
     replayed: bytes | None
+    # Sequences on which the candidate would tell apart the mistakes that fit equally.
+    probes: list[list[int]]
 
 
 def search(
@@ -104,8 +108,21 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
 
     result = running.result() if running else SearchResult()
     diagnosis = conclude(result, bad_blocks, replayer.runner.parts) | of_ops
+    probes = []
+    if request.comparison.can_be_asked and diagnosis["reproduced"] and not (diagnosis["proven"] or stopped):
+        probes = _probes_for(result, replayer, clock)
     diagnosis |= {"forward_passes": replayer.runner.forward_passes, "seconds": clock.seconds, "stopped": stopped}
-    return Result(diagnosis, result.best.comparison.measurements if result.best else None)
+    return Result(diagnosis, result.best.comparison.measurements if result.best else None, probes)
+
+
+def _probes_for(result: SearchResult, replayer: Replayer, clock: Clock) -> list[list[int]]:
+    assert result.best is not None
+    clock.begin("Looking for a sequence that tells the mistakes apart")
+    try:
+        return design_probes(result.best.hypothesis, result.ties, replayer)
+    except (DoesNotApplyError, IndexError, RuntimeError):
+        # A mistake such as attended padding is made for the run's own sequences, and may not carry over to others.
+        return []
 
 
 def _search_the_dump(replayer: Replayer, report: dict[str, Any], clock: Clock) -> dict[str, Any]:

@@ -146,7 +146,8 @@ class Worker:
             result = search(executor, request, candidate, self._own_mistakes)
         if result.replayed:
             Path(request.replayed_file).write_bytes(result.replayed)
-        return Searched(diagnosis=json.dumps(result.diagnosis), has_replayed=result.replayed is not None)
+        has_replayed = result.replayed is not None
+        return Searched(diagnosis=json.dumps(result.diagnosis), has_replayed=has_replayed, probes=result.probes)
 
 
 def _lacking(module: str) -> str:

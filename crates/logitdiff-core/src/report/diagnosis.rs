@@ -26,6 +26,9 @@ pub struct Diagnosis {
     /// Other sets of mistakes that fit as well, and the input that would tell them apart.
     pub equally: Vec<Vec<Cause>>,
     pub tell_apart: Option<String>,
+    /// How many more tokens the candidate was asked to score, to tell apart mistakes that fitted the first ones equally.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_again: Option<usize>,
     /// Where the candidate holds layers, the blocks that are wrong on the candidate's own input to them.
     pub bad_blocks: Vec<usize>,
     /// Where the candidate holds activations, the first that is wrong although its inputs are right, if that was shown.
@@ -90,6 +93,19 @@ impl Diagnosis {
         }
     }
 
+    /// For a search that has followed `first`, on `tokens` more of the candidate's.
+    pub fn follow(&mut self, first: &Self, tokens: usize) {
+        self.asked_again = Some(tokens);
+        self.seconds += first.seconds;
+    }
+
+    pub fn not_asked_again(&mut self, reason: &str) {
+        self.not_tried.push(NotTried {
+            mistake: "a further sequence to tell the mistakes apart".to_owned(),
+            reason: format!("the candidate failed on it: {reason}"),
+        });
+    }
+
     /// None where the comparison's own summary says more.
     pub fn summary(&self) -> Option<String> {
         let mistakes = joined(self.mistakes());
@@ -129,6 +145,11 @@ impl Diagnosis {
             sentences.push(format!("Not proven: if {mistakes}, {fall}, and no further."));
         } else if !self.tried.is_empty() {
             sentences.push("No known mistake reproduces the run.".to_owned());
+        }
+        if let Some(tokens) = self.asked_again {
+            sentences.push(format!(
+                "Another mistake fitted as well at first, so the candidate was asked to score {tokens} more tokens."
+            ));
         }
         for other in &self.equally {
             sentences.push(format!("It fits as well if {}.", joined(other.iter())));

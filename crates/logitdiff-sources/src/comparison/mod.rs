@@ -13,6 +13,6 @@ mod settings;
 pub use around_the_model::{AroundTheModel, unless_interrupted};
 pub use baseline::can_compute_in;
 pub use checkpoint::weights_path;
-pub use plan::{Plan, Purpose};
+pub use plan::{CANDIDATE, Plan, Purpose};
 pub use runs::Runs;
 pub use settings::Settings;

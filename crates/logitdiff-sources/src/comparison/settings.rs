@@ -7,6 +7,7 @@ use logitdiff_core::Options;
 use crate::prompts::Prompts;
 use crate::source::Context;
 
+#[derive(Clone)]
 pub struct Settings {
     pub options: Options,
     /// What to score, where no side is a run with tokens of its own.

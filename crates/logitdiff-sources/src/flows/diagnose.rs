@@ -4,10 +4,11 @@
 //! wrong, makes it `diverged`.
 
 use logitdiff_core::internal::{Control, Diagnosis, OwnState, diagnose_between_dumps, diagnosed, token_ids};
-use logitdiff_core::{Error, Precision, Report, Result, Run};
+use logitdiff_core::{Error, ErrorKind, Precision, Report, Result, Run};
 
 use super::compare::{Compared, compare_sources};
-use crate::comparison::{Purpose, Settings, can_compute_in};
+use crate::comparison::{CANDIDATE, Purpose, Settings, can_compute_in};
+use crate::prompts::Prompts;
 use crate::scorer::{Answer, Found, Scorer, SearchRequest};
 use crate::source::{Given, Source};
 
@@ -22,17 +23,29 @@ pub fn diagnose(reference: Given, candidate: Given, budget_seconds: f64, setting
         }
     }
 
-    let compared = compare_sources(sources, Purpose::Search, settings)?;
+    let mut compared = compare_sources(sources, Purpose::Search, settings)?;
     let Compared { runs, report, .. } = &compared;
-    let found = match model {
+    let mut found = match &model {
         None => Found {
             diagnosis: diagnose_between_dumps(&runs.reference, &runs.candidate, report, &settings.options)?,
-            replayed: None,
+            ..Found::default()
         },
         // A fault in one op may be too small to show in the logits.
         Some(_) if report.verdict().passes() && !runs.candidate.holds_a_dump() => Found::default(),
-        Some(model) => search(model.as_ref(), &compared, budget_seconds, settings)?,
+        Some(model) => {
+            let can_be_asked = compared.plan.sources[CANDIDATE].scorer().is_some();
+            search(model.as_ref(), &compared, can_be_asked, budget_seconds, settings)?
+        }
     };
+    if let Some(model) = model.filter(|_| !found.probes.is_empty()) {
+        match ask_again(model.as_ref(), &compared, &found, budget_seconds, settings) {
+            Ok(Some(settled)) => (compared, found) = settled,
+            Ok(None) => {}
+            // A server may refuse a longer sequence, and what was found without it still holds.
+            Err(error) if error.kind() == ErrorKind::Source => found.diagnosis.not_asked_again(error.cause()),
+            Err(error) => return Err(error),
+        }
+    }
 
     let control = Control {
         vocabulary: compared.vocabulary.as_deref(),
@@ -48,11 +61,48 @@ pub fn diagnose(reference: Given, candidate: Given, budget_seconds: f64, setting
     Ok(report.with_checkpoint(compared.runs.checkpoint))
 }
 
-fn search(model: &dyn Scorer, compared: &Compared, budget_seconds: f64, settings: &Settings) -> Result<Found> {
+/// Compares and searches once more, with the sequences that tell the rivals apart. None unless that gives a proof.
+fn ask_again(
+    model: &dyn Scorer,
+    first: &Compared,
+    found: &Found,
+    budget_seconds: f64,
+    settings: &Settings,
+) -> Result<Option<(Compared, Found)>> {
+    let sequences = [token_ids(&first.runs.candidate)?, found.probes.clone()].concat();
+    let settings = Settings {
+        prompts: Prompts::TokenIds(sequences),
+        ..settings.clone()
+    };
+    let scorers = first.plan.sources.iter().filter_map(Source::scorer);
+    let compared = compare_sources(
+        scorers.cloned().map(Source::Scorer).collect(),
+        Purpose::Search,
+        &settings,
+    )?;
+    if compared.report.verdict().passes() {
+        return Ok(None);
+    }
+    let seconds_left = budget_seconds - f64::from(found.diagnosis.seconds);
+    let mut again = search(model, &compared, false, seconds_left.max(0.0), &settings)?;
+    again
+        .diagnosis
+        .follow(&found.diagnosis, found.probes.iter().map(Vec::len).sum());
+    Ok(again.diagnosis.proven.then_some((compared, again)))
+}
+
+fn search(
+    model: &dyn Scorer,
+    compared: &Compared,
+    can_be_asked: bool,
+    budget_seconds: f64,
+    settings: &Settings,
+) -> Result<Found> {
     let Compared { plan, runs, report, .. } = compared;
     let request = SearchRequest {
         candidate: &runs.candidate,
         candidate_file: runs.candidate_file(plan),
+        can_be_asked,
         trusted_files: &runs.trusted_files,
         report,
         options: &settings.options,
@@ -64,7 +114,7 @@ fn search(model: &dyn Scorer, compared: &Compared, budget_seconds: f64, settings
         Answer::Given(found) => found,
         Answer::Declined(reason) => Found {
             diagnosis: Diagnosis::not_searched(reason),
-            replayed: None,
+            ..Found::default()
         },
     })
 }

@@ -236,6 +236,8 @@ pub struct Comparison {
     pub candidate_name: String,
     /// A worker in the caller's own process is handed the run itself, which may have no file.
     pub candidate_file: Option<String>,
+    /// Whether the candidate can score further sequences.
+    pub can_be_asked: bool,
     /// The files of the reference and its baseline, which save a streamed model a reading of its weights.
     pub trusted_files: Vec<String>,
     /// The options of the comparison, as JSON.
@@ -253,6 +255,8 @@ pub struct Searched {
     /// The report's `diagnosis`, as JSON.
     pub diagnosis: String,
     pub has_replayed: bool,
+    /// Sequences on which the candidate would tell apart the mistakes that fit equally.
+    pub probes: Vec<Vec<u32>>,
 }
 
 impl WorkerRequest {

@@ -240,6 +240,7 @@ impl Scorer for ModelScorer {
             comparison: protocol::Comparison {
                 candidate_name: request.candidate.name.clone(),
                 candidate_file: request.candidate_file.map(unicode).transpose()?,
+                can_be_asked: request.can_be_asked,
                 trusted_files: request
                     .trusted_files
                     .iter()
@@ -264,7 +265,11 @@ impl Scorer for ModelScorer {
                 |error: std::io::Error| Error::io(error.to_string(), "Check TMPDIR.").in_file(path.display());
             replayed = Some(fs::read(path).map_err(unreadable)?);
         }
-        Ok(Answer::Given(Found { diagnosis, replayed }))
+        Ok(Answer::Given(Found {
+            diagnosis,
+            replayed,
+            probes: searched.probes,
+        }))
     }
 }
 
