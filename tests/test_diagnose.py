@@ -294,3 +294,28 @@ def test_ctrl_c_ends_the_commands_search_with_a_report(tiny_llama, tmp_path):
         process.send_signal(signal.SIGINT)
         output, _ = process.communicate()
     assert (process.returncode, json.loads(output)["diagnosis"]["stopped"]) == (1, "interrupted")
+
+
+def test_a_live_port_is_asked_again_to_tell_two_mistakes_apart():
+    model = tiny_model("llama")
+
+    def mixing(late_factor):
+        """The two mistakes differ only from position 48 on, which the first tokens do not reach."""
+
+        def mix(_module, _inputs, output):
+            factors = torch.where(torch.arange(output.shape[1]) < 48, 0.1, late_factor)
+            return output + factors[:, None] * output.roll(1, -1)
+
+        return lambda model: model.model.norm.register_forward_hook(mix)
+
+    rivals = [logitdiff.Mistake("norm", "mixes", mixing(0.1)), logitdiff.Mistake("scale", "mixes more", mixing(0.3))]
+
+    def port(ids):
+        with rivals[1].commit(model), torch.no_grad():
+            return model(ids).logits
+
+    saved = diagnose(model, port(IDS), mistakes=rivals).diagnosis
+    assert saved["reproduced"] and not saved["proven"] and saved["tell_apart"]
+    asked = diagnose(copy.deepcopy(model), port, mistakes=rivals)
+    assert_proven(asked, {"kind": "scale"})
+    assert asked.diagnosis["asked_again"] > 48

@@ -311,13 +311,14 @@ def test_an_engine_is_judged_on_its_checkpoints_weights(folder, state, tmp_path)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_no_copy_of_the_checkpoint(folder, tmp_path, ending):
+def test_a_signal_leaves_no_temporary_file(folder, tmp_path, ending):
     (tmp_path / "scratch").mkdir()
     (tmp_path / "prompts.jsonl").write_text("[3, 4, 5]")
     command = [sys.executable, "-m", "logitdiff", "compare", f"hf:{folder}", f"hf:{folder}", "--checkpoint", folder]
     environment = os.environ | {"TMPDIR": str(tmp_path / "scratch"), "LOGITDIFF_CACHE_GB": "0"}
     with subprocess.Popen([*command, "--prompts", tmp_path / "prompts.jsonl"], env=environment) as process:
-        while not list(tmp_path.glob("scratch/logitdiff-*/*.safetensors")):
+        # The folder for the first run is made before the worker imports torch, which takes seconds.
+        while not list(tmp_path.glob("scratch/logitdiff-*")):
             assert process.poll() is None
             time.sleep(0.02)
         process.send_signal(ending)

@@ -58,11 +58,12 @@ def diagnose(
 ) -> Report:
     """Compare ``candidate`` with ``model`` and, if it diverges, name the mistake that reproduces it.
 
+    Where the candidate holds activations, as from :func:`capture` with ``ops=True``, it also names the first wrong op.
     The result is in ``report.diagnosis``. Ctrl-C ends the search, and the report then says what was tried.
 
     Args:
         model: ``"hf:MODEL"``, or a causal language model of torch. That is changed while the search runs, so nothing
-            else may use it meanwhile, and is left as it was found.
+            else may use it meanwhile, and is left as it was found. Or a good dump of the candidate's own engine.
         candidate: Anything that :func:`compare` takes: a run with its tokens, a server, a module or a function.
         precision: The arithmetic that the candidate is meant to use: fp32, fp16 or bf16.
         input_ids: The tokens, where ``candidate`` does not hold them. A module or a function is asked to score them.

@@ -45,7 +45,7 @@ def _kinds_of_sequence(replayer: Replayer) -> list[list[int]]:
     """All are made of the run's own tokens, which the candidate is known to take."""
     sequences, config = replayer.runner.sequences, getattr(replayer.runner.parts.model, "config", None)
     tokens, longest = [token for sequence in sequences for token in sequence], max(map(len, sequences))
-    context = longest_sequence(config.get_text_config()) if hasattr(config, "get_text_config") else None
+    context = longest_sequence(config.get_text_config()) if config and hasattr(config, "get_text_config") else None
     # A server needs room to generate after the prompt.
     room = max(context - limits.TOKENS_TO_SPARE, longest) if context else limits.LONGEST_PROBE
     length = min(limits.PROBE_GROWTH * longest, max(limits.LONGEST_PROBE, longest), room)

@@ -168,7 +168,9 @@ def _configuration(replayer: Replayer, request: SearchRequest) -> Configuration 
         return None
 
 
-def _clues(report: dict[str, Any], bad_blocks: list[int], wrong_op: dict[str, Any] | None, configuration: Configuration | None) -> Clues:
+def _clues(
+    report: dict[str, Any], bad_blocks: list[int], wrong_op: dict[str, Any] | None, configuration: Configuration | None
+) -> Clues:
     findings = report["findings"]
     onsets = [finding["first_position"] for finding in findings if finding["pattern"] == "onset"]
     is_outside = bool(findings) and all(finding["pattern"] in _OUTSIDE_THE_MODEL for finding in findings)

@@ -9,7 +9,7 @@ from . import guesses, limits
 from .passes import Passes
 from .search import Group, OpSearch
 from .tracing import Op
-from .walk import Outcome, Pair, Walk
+from .walk import Outcome, Walk
 
 
 def describe(search: OpSearch, group: Group | None, passes: Passes, finest_unit: float) -> dict[str, Any]:
@@ -17,32 +17,23 @@ def describe(search: OpSearch, group: Group | None, passes: Passes, finest_unit:
     if group is None:
         return {"pairing": _pairing(search.base, passes, None)}
     # With the same op assumed in every layer, the walk pairs all that follows, also where a kernel is wrong throughout.
-    assumed = [own for pair in group for own in _in_every_layer(pair, search.base, passes)]
+    assumed = [own for pair in group for own in guesses.in_every_layer(pair, search.base, passes.index)]
     walk = passes.walk(search.unit, assumed)
     outcomes = [own for own in walk.outcomes.values() if own.pair.op.role == group[0].op.role]
     blamed = walk.outcomes[group[0].op.key]
     wrong = [own for own in outcomes if own is blamed or _has_the_same_fault(own, blamed, search.unit / finest_unit)]
 
     tensor = _name_of(wrong[0], walk, passes)
+    doubt: str | None
     if tensor is None:
         doubt = f"the port seems to skip {_place_of(wrong[0].pair.op)}, and no name says which tensor that should give"
     else:
-        doubt = _doubt_about(tensor, wrong[0].pair.op, walk, passes)
+        doubt = _doubt_about(tensor, wrong[0].op, walk, passes)
     if tensor is None or doubt:
         return {"pairing": _pairing(walk, passes, doubt)}
     op = _wrong_op(wrong[0], passes.index.dump.names[tensor], search.unit / finest_unit, passes)
     op["other_layers"] = [own.pair.op.layer for own in wrong[1:]]
     return {"first_wrong_op": op, "pairing": _pairing(walk, passes, None)}
-
-
-def _in_every_layer(pair: Pair, base: Walk, passes: Passes) -> list[Pair]:
-    others = (op for op in base.readings if op.role == pair.op.role and op is not pair.op)
-    siblings = filter(None, (guesses.in_the_layer_of(op, pair, base, passes.index) for op in others))
-    # One that is right at another op shows that the pair's own op is only near the true one.
-    right_elsewhere = {own.tensor for op, pairs in base.right_at.items() if op.role != pair.op.role for own in pairs}
-    right_here = {own.tensor for op, pairs in base.right_at.items() if op.role == pair.op.role for own in pairs}
-    is_skipped = base.is_right(pair.view)
-    return [pair, *(own for own in siblings if is_skipped or own.tensor not in right_elsewhere - right_here)]
 
 
 def _has_the_same_fault(other: Outcome, blamed: Outcome, relaxation: float) -> bool:
@@ -53,7 +44,7 @@ def _has_the_same_fault(other: Outcome, blamed: Outcome, relaxation: float) -> b
 
 def _name_of(outcome: Outcome, walk: Walk, passes: Passes) -> int | None:
     """Of the tensors that hold the wrong values, the one that computed them."""
-    dump, op = passes.index.dump, outcome.pair.op
+    dump, op = passes.index.dump, outcome.op
     earlier = {pair.view for own, pairs in walk.right_at.items() if own.time <= op.time for pair in pairs}
     if outcome.fit.is_right:
         return outcome.pair.tensor
@@ -62,7 +53,9 @@ def _name_of(outcome: Outcome, walk: Walk, passes: Passes) -> int | None:
 
     # The op has done nothing, so its output is also the right output of an earlier one.
     copies = sorted({view.tensor for view in outcome.copies})
-    patterns = {dump.pattern_of(pair.tensor) for own, pairs in walk.right_at.items() if own.role == op.role for pair in pairs}
+    patterns = {
+        dump.pattern_of(pair.tensor) for own, pairs in walk.right_at.items() if own.role == op.role for pair in pairs
+    }
     if expected := [tensor for tensor in copies if dump.pattern_of(tensor) in patterns]:
         return dump.first_of(expected, op.layer)
     computed = dump.named_as_ops(copies)
@@ -73,20 +66,21 @@ def _doubt_about(tensor: int, op: Op, walk: Walk, passes: Passes) -> str | None:
     """A tensor without a partner between the op's inputs and its output may be the wrong one."""
     dump, unchecked = passes.index.dump, _unpaired(walk, passes)
     unchecked = [own for own in unchecked if passes.index.views_of[own] and own not in walk.in_same_order]
-    [op] = [own for own in walk.readings if own.key == op.key]
     between, sources = walk.upstream_of(op)
     if dump.is_in_order:
         inputs = [pair.tensor for source in sources for pair in walk.right_at[source]]
         last_input = max((own for own in inputs if own < tensor), default=-1)
         unchecked = [own for own in unchecked if last_input < own < tensor]
     else:
-        of_its_layer = [own for own in unchecked if dump.layer_of(own) == dump.layer_of(tensor)]
-        could_be_before = {pair.tensor for pair in guesses.by_size(walk, passes.index, between, of_its_layer)}
+        fitting = guesses.by_size(walk, passes.index, between, unchecked)
+        could_be_before = {pair.tensor for pair in fitting if dump.layer_of(pair.tensor) == pair.op.layer}
         unchecked = [own for own in unchecked if own in could_be_before or dump.lies_in(own, tensor)]
     if not unchecked:
         return None
     names = ", ".join(dump.names[own] for own in unchecked[: limits.MOST_NAMED])
-    return f"{dump.names[tensor]} is wrong, but the fault may lie just before it, in a tensor without a partner: {names}"
+    return (
+        f"{dump.names[tensor]} is wrong, but the fault may lie just before it, in a tensor without a partner: {names}"
+    )
 
 
 def _wrong_op(outcome: Outcome, name: str, relaxation: float, passes: Passes) -> dict[str, Any]:
@@ -96,7 +90,6 @@ def _wrong_op(outcome: Outcome, name: str, relaxation: float, passes: Passes) ->
     channels = pair.view.columns.indices.argsort()
     by_position, by_channel = squared_z.mean(1), squared_z.mean(0)[channels]
     positions, heads, wrong_channels = _native.wrong_places(by_position.tolist(), by_channel.tolist(), head_size)
-    are_rows_positions = pair.view.rows.slots == 1
     difference = (outcome.theirs - outcome.ours).where(outcome.ours > limits.OUR_MASK, 0)
     error = float(difference.norm() / outcome.ours.where(outcome.ours > limits.OUR_MASK, 0).norm())
     return {
@@ -105,7 +98,7 @@ def _wrong_op(outcome: Outcome, name: str, relaxation: float, passes: Passes) ->
         "partner": _place_of(pair.op),
         "error": error if error < float("inf") else None,
         "sequence": passes.sequence,
-        "positions": [passes.length - len(squared_z) + own for own in positions if are_rows_positions],
+        "positions": [passes.length - len(squared_z) + own for own in positions],
         "heads": heads,
         "channels": wrong_channels if pair.view.size.slots == 1 else [],
     }

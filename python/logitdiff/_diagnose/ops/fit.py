@@ -15,7 +15,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from . import limits
@@ -23,7 +22,7 @@ from . import limits
 # Squares of this are still numbers.
 _LARGEST = 1e15
 _TINY = 1e-36
-_FEW_ROWS = 4
+_FEW_VALUES = 4
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,8 @@ class Expectation:
 
 def _typical(squares: Tensor) -> Tensor:
     """What each element would be if it followed its row and its column."""
-    # A column's few values say little of its size, so the mean column is mixed in.
-    of_columns = (squares.sum(0, keepdim=True) / (squares.mean() + _TINY) + _FEW_ROWS) / (len(squares) + _FEW_ROWS)
-    return squares.mean(1, keepdim=True) * of_columns
+    # A line of few values says little of its size, so the mean line is mixed in.
+    (rows, columns), mean = squares.shape, squares.mean() + _TINY
+    of_rows = (squares.sum(1, keepdim=True) + _FEW_VALUES * mean) / (columns + _FEW_VALUES)
+    of_columns = (squares.sum(0, keepdim=True) + _FEW_VALUES * mean) / (rows + _FEW_VALUES)
+    return of_rows * (of_columns / mean)

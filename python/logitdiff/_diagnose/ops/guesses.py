@@ -11,8 +11,8 @@ from .layouts import Reading, Size
 from .tracing import Op
 from .walk import Pair, Walk
 
-# In 16 bits, a faulty tensor may be closer to the op before or after its own.
-_OPS_FOR_A_TENSOR = 2
+# A faulty tensor may be closer to the ops before or after its own, such as the other steps of a norm.
+_OPS_FOR_A_TENSOR = 4
 
 
 def by_resemblance(walk: Walk) -> list[Pair]:
@@ -57,6 +57,17 @@ def in_the_layer_of(op: Op, example: Pair, walk: Walk, index: Index) -> Pair | N
         if view.rows == example.view.rows and view.columns is example.view.columns:
             return Pair(op, example.reading, view)
     return None
+
+
+def in_every_layer(pair: Pair, base: Walk, index: Index) -> list[Pair]:
+    """The pair, and the same in all other layers that have it."""
+    others = (op for op in base.readings if op.role == pair.op.role and op is not pair.op)
+    siblings = filter(None, (in_the_layer_of(op, pair, base, index) for op in others))
+    # One that is right at another op shows that the pair's own op is only near the true one.
+    right_elsewhere = {own.tensor for op, pairs in base.right_at.items() if op.role != pair.op.role for own in pairs}
+    right_here = {own.tensor for op, pairs in base.right_at.items() if op.role == pair.op.role for own in pairs}
+    is_skipped = base.is_right(pair.view)
+    return [pair, *(own for own in siblings if is_skipped or own.tensor not in right_elsewhere - right_here)]
 
 
 def by_size(walk: Walk, index: Index, ops: Iterable[Op], tensors: Iterable[int]) -> list[Pair]:

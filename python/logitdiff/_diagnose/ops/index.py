@@ -23,7 +23,7 @@ from torch import Tensor
 from . import limits
 from .dump import Dump
 from .fit import differences
-from .layouts import Columns, Reading, Rows, Size, View, columns_of, cut_rows, rows_of
+from .layouts import Columns, Reading, Size, View, columns_of, cut_rows, rows_of
 
 _SKETCH_VALUES = 128
 _SHORTLIST = 12
@@ -38,9 +38,11 @@ class Wanted:
     row_counts: list[int]
     sizes: set[Size] = field(default_factory=set)
     head_sizes: set[int] = field(default_factory=set)
+    entry_counts: set[int] = field(default_factory=lambda: {1})
 
     def add(self, reading: Reading) -> None:
         self.sizes.add(reading.size)
+        self.entry_counts.add(reading.entries)
         if reading.head_size:
             self.head_sizes.add(reading.head_size)
 
@@ -93,18 +95,20 @@ class Index:
         distances = (shares.clamp_max(1) * is_informative).sum(1) / is_informative.sum(1).clamp_min(1)
         found = zip(shortlist.tolist(), agreements.tolist(), distances.tolist(), strict=True)
         resemblances = [Resemblance(table.views[own], agreement, distance) for own, agreement, distance in found]
-        return sorted((own for own in resemblances if own.agreement > limits.LEAST_AGREEMENT), key=lambda own: own.distance)
+        return sorted(
+            (own for own in resemblances if own.agreement > limits.LEAST_AGREEMENT), key=lambda own: own.distance
+        )
 
     def _sketch_views(self, tensor: int) -> list[tuple[View, Tensor]]:
         values, views = self.dump.read(tensor), []
         if _is_mask(values):
             self.trivial.add(tensor)
-        slot_counts = {size.slots for size in self._wanted.sizes}
-        for rows in rows_of(values.shape, self.dump, self.row_counts, slot_counts):
+        for rows in rows_of(values.shape, self.dump, self.row_counts, self._wanted.entry_counts):
             cut = cut_rows(values, rows, self.dump)
             flat = cut.flatten()
             for size, columns, places in self._layouts(*cut.shape):
-                views.append((View(tensor, rows, columns, size), _sketch(flat[places])))
+                if size.is_shuffled == (rows.entries == size.slots > 1):
+                    views.append((View(tensor, rows, columns, size), _sketch(flat[places])))
         return views
 
     def _list_layouts(self, count: int, groups: int, channels: int) -> list[tuple[Size, Columns, Tensor]]:
@@ -123,11 +127,14 @@ def _places(size: Size) -> tuple[Tensor, Tensor]:
     random, slot_width = torch.Generator().manual_seed(0), size.width // size.slots
     rows = torch.randint(size.rows, (_SKETCH_VALUES, 1), generator=random)
     columns = torch.randint(slot_width, (_SKETCH_VALUES, 1), generator=random)
-    return rows, columns + slot_width * torch.arange(size.slots)
+    columns = columns + slot_width * torch.arange(size.slots)
+    if size.is_shuffled:
+        return torch.arange(size.rows).repeat_interleave(size.slots)[None], columns.repeat(1, size.rows)
+    return rows, columns
 
 
 def _sketch(values: Tensor) -> Tensor:
-    """The sum over a position's experts does not depend on their order."""
+    """The sum over the experts' parts does not depend on their order."""
     return values.sum(1).nan_to_num(_LARGEST).clamp(-_LARGEST, _LARGEST)
 
 

@@ -31,6 +31,8 @@ class Size(NamedTuple):
     width: int
     # Into how many parts a row falls, one for each of the token's experts. They may come in any order.
     slots: int
+    # Whether those parts may also lie in other positions' rows, as where an engine sorts them by expert.
+    is_shuffled: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Reading:
     # The axis of the positions. The length of the last other axis is that of a head, if there are several.
     axis: int
     head_size: int | None
-    # Whether that axis has a row for each position and expert, and whether those rows are sorted by expert.
-    has_a_row_for_each_expert: bool = False
+    # How many entries that axis has for each position, as one for each head, and whether they are sorted by expert.
+    entries: int = 1
     is_sorted_by_expert: bool = False
 
     def read(self, tensor: Tensor, tracer: Tracer) -> Tensor:
@@ -64,11 +66,14 @@ class Reading:
 
 def readings_of(tensor: Tensor, tracer: Tracer, row_counts: Sequence[int]) -> Iterator[Reading]:
     length, slots, shape = tracer.length, tracer.slots, list(tensor.shape)
-    width = tensor.numel() // length
+    width, trace = tensor.numel() // length, tracer.trace_of(tensor)
     for rows in row_counts:
         if slots > 1 and shape[:1] == [length * slots]:
-            for is_sorted in (False, True) if tracer.expert_order is not None else (False,):
-                yield Reading(Size(rows, width, slots), 0, None, True, is_sorted)
+            is_sorted = bool(trace and trace.is_sorted_by_expert and tracer.expert_order is not None)
+            for is_shuffled in (False, True) if rows == length else (False,):
+                yield Reading(Size(rows, width, slots, is_shuffled), 0, None, slots, is_sorted)
+        elif len(shape) == 2 and length not in shape and shape[0] % length == 0:
+            yield Reading(Size(rows, width, 1), 0, shape[1], shape[0] // length)
         elif length in shape:
             axis = len(shape) - 2 if shape[-2:-1] == [length] else shape.index(length)
             others = [size for own, size in enumerate(shape) if own != axis and size > 1]
@@ -86,10 +91,10 @@ class Rows(NamedTuple):
     # The axis of the batch, unless there is none or it is merged with that of the positions.
     batch_axis: int | None = None
     # How many entries of `axis` each position has.
-    slots: int = 1
+    entries: int = 1
 
 
-def rows_of(shape: Sequence[int], dump: Dump, row_counts: Sequence[int], slot_counts: set[int]) -> Iterator[Rows]:
+def rows_of(shape: Sequence[int], dump: Dump, row_counts: Sequence[int], entry_counts: set[int]) -> Iterator[Rows]:
     batch_axes = [axis for axis, size in enumerate(shape[:2]) if size == dump.batch] if dump.batch > 1 else [None]
     all_rows, *last_rows = row_counts
     # A cache is longer than the sequence. In a matrix that has the sequence's length, the longer axis is the channels.
@@ -100,9 +105,9 @@ def rows_of(shape: Sequence[int], dump: Dump, row_counts: Sequence[int], slot_co
                 yield Rows(all_rows, axis, batch_axis)
             if axis != batch_axis and size in last_rows and size > 1:
                 yield Rows(size, axis, batch_axis)
-        for slots in {1} | slot_counts:
-            if size == dump.batch * dump.length * slots and dump.batch * slots > 1:
-                yield Rows(all_rows, axis, None, slots)
+        for entries in sorted(entry_counts):
+            if size == dump.batch * dump.length * entries and dump.batch * entries > 1:
+                yield Rows(all_rows, axis, None, entries)
     if last_rows == [1]:
         yield from (Rows(1, None, batch_axis) for batch_axis in batch_axes)
 
@@ -114,7 +119,7 @@ def cut_rows(tensor: Tensor, rows: Rows, dump: Dump) -> Tensor:
     if rows.axis is None:
         tensor = tensor[None]
     else:
-        tensor = tensor.movedim(rows.axis, 0).unflatten(0, (-1, rows.slots))
+        tensor = tensor.movedim(rows.axis, 0).unflatten(0, (-1, rows.entries))
         if rows.count == len(dump.columns):
             tensor = tensor[dump.columns + (dump.row * dump.length if rows.batch_axis is None else 0)]
     others = [size for size in tensor.shape[1:] if size > 1] or [1]
@@ -169,17 +174,22 @@ class View:
     size: Size
 
 
-def in_the_order_of(ours: Tensor, theirs: Tensor, slots: int) -> Tensor:
-    """`theirs`, with each position's experts in the order that `ours` has. Engines list them in any order."""
-    if slots == 1:
-        return theirs
+def in_the_order_of(ours: Tensor, theirs: Tensor, size: Size) -> Tensor:
+    """`theirs`, with the experts' parts in the order that `ours` has. Engines list them in any order."""
+    if size.is_shuffled:
+        return _sorted_like(ours.reshape(1, -1), theirs.reshape(1, -1), size.rows * size.slots).view(ours.shape)
+    return theirs if size.slots == 1 else _sorted_like(ours, theirs, size.slots)
+
+
+def _sorted_like(ours: Tensor, theirs: Tensor, slots: int) -> Tensor:
     parts = theirs.unflatten(1, (slots, -1))
     distances = torch.cdist(ours.unflatten(1, (slots, -1)), parts, p=1).nan_to_num(1e30, 1e30)
-    order, positions = torch.zeros(len(ours), slots, dtype=torch.long), torch.arange(len(ours))
-    # The closest two are paired first, so that one wrong expert is left with its own place.
-    for _ in range(slots):
-        closest = distances.flatten(1).argmin(1)
-        our_slot, their_slot = closest // slots, closest % slots
-        order[positions, our_slot] = their_slot
-        distances[positions, our_slot, :] = distances[positions, :, their_slot] = torch.inf
+    order, positions = torch.full((len(ours), slots), -1), torch.arange(len(ours))
+    # Two that are each other's closest are paired first, so that one wrong expert is left with its own place.
+    while (order < 0).any():
+        closest = distances.argmin(2)
+        is_mutual = distances.argmin(1).gather(1, closest) == torch.arange(slots)
+        rows, our_slots = (is_mutual & (order < 0)).nonzero().T
+        order[rows, our_slots] = their_slots = closest[rows, our_slots]
+        distances[rows, our_slots, :] = distances[rows, :, their_slots] = torch.inf
     return parts[positions[:, None], order].flatten(1)

@@ -47,6 +47,8 @@ SAME_ORDER = 0.97
 
 # --- Blame. `search.py` has the rules. ---
 
+# A tensor that is only just not right may be a rare draw of noise. It is blamed only if it explains a worse one.
+LEAST_BLAMED_EXCESS = 2
 # The sum of the logarithms by which later tensors' errors must fall: one tensor's by a quarter, or several by less.
 LEAST_GAIN = 0.3
 # A tensor whose error is within this share of that of a harmless one in an earlier layer is harmless too.
@@ -60,8 +62,8 @@ ERROR_LEFT = 0.5
 # A difference that the model ignores, such as a constant before a LayerNorm, moves the logits far less than it would
 # with random signs.
 LEAST_EFFECT = 0.2
-# How much of a tensor's effect the port's logits must show. It is 1 for a lone fault, and 0.5 where faults in all layers
-# leave nothing of the right logits.
+# How much of a tensor's effect the port's logits must show. It is 1 for a lone fault, and 0.5 where faults in all
+# layers leave nothing of the right logits.
 LEAST_SHARE_IN_LOGITS = 0.25
 # The same op has the same fault in another layer if it is wrong there, with an error within this factor.
 SAME_FAULT = 10

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from . import guesses, limits
@@ -65,23 +65,28 @@ class OpSearch:
                 harmless[kind] = error
             yield from self._those_that_explain(fresh, likely)
 
+        yield from self._if_wrong_in_every_layer(of_tensor.values())
+
         for group in islice(self._guesses_where_all_goes_wrong(), limits.MOST_GUESSES):
             walk, _ = self._assume(group)
-            if self._has_made_another_right(walk):
+            excesses = [outcome.fit.excess for outcome in walk.outcomes.values()]
+            if min(excesses, default=0) > limits.LEAST_BLAMED_EXCESS and self._has_made_another_right(walk):
                 yield group, list(walk.outcomes.values())
 
     def _those_that_explain(self, pairs: list[Pair], others: Sequence[Pair]) -> Iterator[tuple[Group, list[Outcome]]]:
-        """`pairs` are the guesses for one tensor. In a neighbouring op it explains a little too, so the best is first."""
+        """`pairs` are the guesses for one tensor. It explains a little at a nearby op too, so the best is first."""
         wrong = []
         for pair in pairs:
             walk, gain = self._assume([pair])
-            if (outcome := walk.outcomes.get(pair.op.key)) and not outcome.fit.is_right:
+            outcome = walk.outcomes.get(pair.op.key)
+            if outcome and outcome.fit.excess > limits.LEAST_BLAMED_EXCESS:
                 wrong.append((gain, outcome, walk))
         wrong.sort(key=lambda own: -own[0])
         for gain, outcome, walk in wrong:
             # Nothing follows the logits, so the comparison speaks for them. They may be of another run than the dump.
             is_last = self._logits_fail and self._dump.scores in walk.copies_of_assumed()
-            if is_last or (gain > limits.LEAST_GAIN and self._is_credible(walk)):
+            # A NaN spreads until no later tensor resembles anything.
+            if is_last or outcome.is_only_broken or (gain > limits.LEAST_GAIN and self._is_credible(walk)):
                 yield [outcome.pair], [outcome]
 
         # With a wrong RoPE in Q alone, the scores may be further from the port's than with none.
@@ -92,6 +97,22 @@ class OpSearch:
                     continue
                 if gain_of_both > self._assume([other], note=False)[1] + limits.LEAST_GAIN:
                     yield [outcome.pair, other], list(walk.outcomes.values())
+
+    def _if_wrong_in_every_layer(
+        self, of_tensors: Iterable[dict[OpKey, Pair]]
+    ) -> Iterator[tuple[Group, list[Outcome]]]:
+        """In a dump of few tensors, the next ones are wrong by the same kernel. Only the logits can be explained."""
+        read = ([pair for pair in pairs.values() if pair in self.base.fits] for pairs in of_tensors)
+        closest = [min(pairs, key=self._error_of) for pairs in read if pairs]
+        first = [pair for pair in closest if pair.op.layer is not None and pair.op.stage == closest[0].op.stage]
+        if not first or self.base.has_a_right_part(self._dump.scores):
+            return
+        assumed = [own for pair in first for own in guesses.in_every_layer(pair, self.base, self._index)]
+        walk = self._passes.walk(self.unit, assumed)
+        outcomes = [own for pair in first if (own := walk.outcomes.get(pair.op.key))]
+        wrong = [outcome for outcome in outcomes if outcome.fit.excess > limits.LEAST_BLAMED_EXCESS]
+        if wrong and walk.has_a_right_part(self._dump.scores):
+            yield [outcome.pair for outcome in wrong], wrong
 
     def _is_credible(self, walk: Walk) -> bool:
         """Any tensor from after a gross fault explains a little, wherever it is put."""

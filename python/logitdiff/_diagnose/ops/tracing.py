@@ -80,6 +80,8 @@ class Trace:
     shadow: torch.UntypedStorage | None = None
     # The positions at which a router had a near tie on the way here. A correct port may differ there by any amount.
     near_ties: Tensor | None = None
+    # Whether its rows are in the order of their experts, and not of their tokens.
+    is_sorted_by_expert: bool = False
 
 
 class Tracer(TorchDispatchMode):  # type: ignore[misc]
@@ -160,9 +162,12 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             if name in _PARTS:
                 self._show_parts(name, args[0], tree_leaves(result))
             return result
+        result = self._compute(name, function, args, kwargs)
         if name == "sort" and not args[0].is_floating_point() and args[0].shape == (self.length * self.slots,):
-            return self._sort_by_expert(args[0])
-        return self._compute(name, function, args, kwargs)
+            self.expert_order = result[1].clone()
+            for output in result:
+                self._traces[output.untyped_storage()].is_sorted_by_expert = True
+        return result
 
     def _begin(self, stage: int, last_stage: int | None) -> None:
         if last_stage is not None and stage > last_stage:
@@ -193,14 +198,22 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         ties = [trace.near_ties for trace in traces if trace.near_ties is not None]
         if name == "topk" and follows_tokens:
             ties += self._note_choice(args[0], result[1])
+        # Rows that are sorted by expert are put back by indexing them once more.
+        of_floats = [self.trace_of(own) for own in inputs if own.is_floating_point()]
+        is_put_back = name.startswith(("index", "scatter")) and any(
+            own and own.is_sorted_by_expert for own in of_floats
+        )
+        is_sorted = any(trace.is_sorted_by_expert for trace in traces) and not is_put_back
         parents = list(dict.fromkeys(op for trace in traces for op in trace.ops))
         outputs = tree_leaves(result)
-        for output, shadow in zip(outputs, tree_leaves(of_shadows) if of_shadows is not None else outputs, strict=False):
+        for output, shadow in zip(
+            outputs, tree_leaves(of_shadows) if of_shadows is not None else outputs, strict=False
+        ):
             if not isinstance(output, Tensor) or output.layout != torch.strided:
                 continue
             op = self._new_op(name, parents, follows_tokens)
             trace = self._traces.setdefault(output.untyped_storage(), Trace())
-            trace.ops, trace.follows_tokens = [op], follows_tokens
+            trace.ops, trace.follows_tokens, trace.is_sorted_by_expert = [op], follows_tokens, is_sorted
             trace.near_ties = torch.stack(ties).any(0) if ties else None
             if has_shadow and _is_inexact(output) and shadow.shape == output.shape:
                 self._give_a_shadow(output)
@@ -250,12 +263,6 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         noise = self._unit * (noise.square().mean(-1) + best.values[..., -1].square()).sqrt()
         is_near = best.values[..., -2] - best.values[..., -1] <= limits.NEAR_TIE * noise
         return [is_near.movedim(is_near.shape.index(self.length), 0).reshape(self.length, -1).any(1).cpu()]
-
-    def _sort_by_expert(self, experts: Tensor) -> Any:
-        """The sort is made stable, as that of other engines is."""
-        result = self._compute("sort", torch.ops.aten.sort.stable, [experts], {"stable": True})
-        self.expert_order = result[1].clone()
-        return result
 
 
 class PassEnded(BaseException):

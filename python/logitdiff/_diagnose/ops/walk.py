@@ -38,10 +38,14 @@ class Outcome:
     """What a walk has found at a pair that was assumed."""
 
     pair: Pair
+    # The pair's op as it ran in this walk.
+    op: Op
     ours: Tensor
     theirs: Tensor
     squared_z: Tensor
     fit: Fit
+    # Whether it holds NaN or infinity, and is right in all its other values.
+    is_only_broken: bool
     # The views that hold the same values, its own included.
     copies: list[View]
 
@@ -75,7 +79,7 @@ class Walk:
         for reading in readings:
             self._pair(tracer, op, reading, output)
         if op.key in self._assumed and self._assumed[op.key].reading in readings:
-            self._assume(tracer, self._assumed[op.key], output)
+            self._assume(tracer, op, output)
 
     def has_a_right_part(self, tensor: int) -> bool:
         return tensor in self._right_views
@@ -135,9 +139,10 @@ class Walk:
                 if best is None or fit.error < best[0]:
                     best = fit.error, theirs
         if best is not None and op.key not in self._assumed:
-            _replace(tracer, reading, output, best[1])
+            _go_on_from(tracer, reading, output, best[1])
 
-    def _assume(self, tracer: Tracer, pair: Pair, output: Tensor) -> None:
+    def _assume(self, tracer: Tracer, op: Op, output: Tensor) -> None:
+        pair = self._assumed[op.key]
         expectation = self._expect(tracer, pair.reading, output)
         ours, dtype = expectation.ours.clone(), self._index.dump.dtypes[pair.tensor]
         theirs = self._read(pair.view, ours)
@@ -146,11 +151,13 @@ class Walk:
             if own.distance < limits.CLOSE_DISTANCE and _is_copy(self._read(own.view, theirs), theirs):
                 copies.append(own.view)
         squared_z, fit = expectation.squared_z(theirs, dtype), expectation.fit(theirs, dtype)
-        self.outcomes[pair.op.key] = Outcome(pair, ours, theirs, squared_z, fit, copies)
-        _replace(tracer, pair.reading, output, theirs)
+        is_number = theirs.isfinite() | (ours <= limits.OUR_MASK)
+        is_only_broken = not is_number.all() and expectation.fit(theirs.where(is_number, ours), dtype).is_right
+        self.outcomes[op.key] = Outcome(pair, op, ours, theirs, squared_z, fit, is_only_broken, copies)
+        _go_on_from(tracer, pair.reading, output, theirs)
 
     def _read(self, view: View, ours: Tensor) -> Tensor:
-        return in_the_order_of(ours, self._index.read(view), view.size.slots)
+        return in_the_order_of(ours, self._index.read(view), view.size)
 
     def _expect(self, tracer: Tracer, reading: Reading, output: Tensor) -> Expectation:
         ours, trace = reading.read(output, tracer), tracer.trace_of(output)
@@ -158,7 +165,7 @@ class Walk:
         return Expectation(ours, noise, trace.near_ties if trace else None, self._unit)
 
 
-def _replace(tracer: Tracer, reading: Reading, output: Tensor, theirs: Tensor) -> None:
+def _go_on_from(tracer: Tracer, reading: Reading, output: Tensor, theirs: Tensor) -> None:
     reading.write(output, theirs, tracer)
     if (shadow := tracer.shadow_of(output)) is not output:
         # The port's next kernel may round its input once more, and its weights.
