@@ -115,10 +115,10 @@ impl Difference {
         let (mut by_row, mut by_column, mut overall) = (vec![0.0; axes.rows()], vec![0.0; axes.columns()], 0.0);
         let counted_rows = counts.iter().filter(|&&counts| counts).count().max(1);
         let filled = good.iter().zip(bad).filter(|pair| *pair != (&0.0, &0.0)).count().max(1);
-        // A column's few values say little of its size, so the mean column is mixed in.
-        let column_share = |column: usize| {
-            let (rows, prior) = (counted_rows as f64, SHORTEST_LINE as f64);
-            (rows * column_sizes[column] / total + prior / axes.columns() as f64) / (rows + prior)
+        // A line of few values says little of its size, so the mean line is mixed in.
+        let share = |size: f64, values: usize, lines: usize| {
+            let (values, prior) = (values as f64, SHORTEST_LINE as f64);
+            (values * size / total + prior / lines as f64) / (values + prior)
         };
         axes.for_each_run(|row, column, start| {
             for offset in (0..axes.inner).filter(|_| counts[row]) {
@@ -127,7 +127,9 @@ impl Difference {
                     continue;
                 }
                 let squared = (f64::from(bad) - f64::from(good)).powi(2);
-                let scale = square(good) + row_sizes[row] * column_share(column + offset);
+                let of_row = share(row_sizes[row], axes.columns(), counted_rows);
+                let of_column = share(column_sizes[column + offset], counted_rows, axes.columns());
+                let scale = square(good) + total * of_row * of_column;
                 // `min` also takes 1 for a NaN.
                 let error = (squared / scale).min(1.0) as f32;
                 by_row[row] += error / axes.columns() as f32;

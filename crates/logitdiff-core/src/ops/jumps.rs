@@ -16,6 +16,8 @@ use logitdiff_files::Result;
 
 /// Words in the names of a mixture's tensors.
 const OF_EXPERTS: [&str; 4] = ["moe", "expert", "router", "switch"];
+/// A dump with no more tensors in a layer may hold none from inside a mixture.
+const FEW_IN_A_LAYER: usize = 6;
 /// Rounding to 16 bits leaves the moments of a copy this close.
 const SAME_VALUES: f64 = 1e-3;
 
@@ -92,6 +94,13 @@ impl Dumps<'_> {
             Partner::Found(partner, difference) => Some((place, *partner, difference)),
             _ => None,
         })
+    }
+
+    /// A tensor whose name has no layer is in that of its neighbours, if those on both sides agree.
+    fn layer_of(&self, place: usize) -> Option<usize> {
+        let named = |own: usize| layer_in_name(self.name(own));
+        let before = (0..=place).rev().find_map(named);
+        before.filter(|_| before == (place..self.partners.len()).find_map(named))
     }
 
     fn tensors_in_a_layer(&self) -> usize {
@@ -176,14 +185,16 @@ impl Dumps<'_> {
             .then(|| format!("{name} differs, but rounding may only have tipped a choice of experts"))
     }
 
+    /// Where the inputs differ by noise, a router may choose other experts for a few tokens.
     fn may_be_a_flip(&self, jump: &Jump) -> bool {
-        let is_of_experts = |(name, _): &(String, _)| OF_EXPERTS.iter().any(|word| name.to_lowercase().contains(word));
         let rows = &jump.difference.by_row;
         let wrong = rows.iter().filter(|&&error| error.sqrt() > JUMP * jump.noise).count();
-        let from = jump.place.saturating_sub(2);
         // Where the rows are sorted by expert, one flip shifts many of them.
         let are_few = 4 * wrong < rows.len() || !jump.difference.axes.has_positions;
-        jump.level > 0.0 && are_few && self.bad.tensors[from..=jump.place].iter().any(is_of_experts)
+        let name = self.name(jump.place).to_lowercase();
+        let may_follow_experts =
+            OF_EXPERTS.iter().any(|word| name.contains(word)) || self.tensors_in_a_layer() <= FEW_IN_A_LAYER;
+        jump.level > 0.0 && are_few && may_follow_experts
     }
 
     fn describe(&self, jump: &Jump, place: usize, first_sequence: usize) -> WrongOp {
@@ -205,7 +216,7 @@ impl Dumps<'_> {
         let places = wrong_places(&in_noise(&rows_of(sequence)), &in_noise(by_column), axes.head_size);
         WrongOp {
             tensor: self.name(place).to_owned(),
-            layer: (0..=place).rev().take(2).find_map(|own| layer_in_name(self.name(own))),
+            layer: self.layer_of(place),
             partner: self.good.tensors[jump.partner].0.clone(),
             error: jump.difference.overall,
             sequence: first_sequence + sequence,

@@ -30,9 +30,8 @@ class Dump:
         # The call that gave the tensors had `batch` rows of `length` columns. The sequence is some columns of one row.
         self.batch, self.length, self.row, columns = native.grid()
         self.columns = torch.tensor(columns)
-        self._layers: list[tuple[int | None, str]] = [
-            (layer, _pattern(name, layer)) for name, layer in zip(self.names, layers, strict=True)
-        ]
+        patterns = map(_pattern, self.names, layers)
+        self._layers: list[tuple[int | None, str]] = list(zip(layers, patterns, strict=True))
         self._by_layer_and_pattern = {own: tensor for tensor, own in enumerate(self._layers)}
 
     def __len__(self) -> int:

@@ -168,7 +168,7 @@ class OpSearch:
             if walk.is_right(blamed.view):
                 return guess
             error = walk.errors(()).get((blamed.tensor, blamed.view.size), 1)
-            if error < least_error and self._is_credible(walk):
+            if error < least_error and self._is_credible(walk) and reaches_the_logits([outcome], self._passes):
                 best, least_error = guess, error
         return best
 
