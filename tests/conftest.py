@@ -19,6 +19,8 @@ LONGEST_FIRST = [
     "diagnose",
     "diagnose_families",
     "twin",
+    "first_wrong_op",
+    "first_wrong_op_in_engines",
     "docs",
     "chat_files",
     "chat_ollama",
