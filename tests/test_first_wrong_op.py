@@ -249,3 +249,10 @@ def test_two_runs_that_are_no_dumps_of_one_call_are_refused(model):
         logitdiff.diagnose(dump, {"input_ids": IDS, "logits": dump["logits"]})
     with pytest.raises(logitdiff.InputError, match="not those of"):
         logitdiff.diagnose(dump, dump_of(model, IDS[:, :20]))
+
+
+def test_a_model_that_cannot_be_traced_still_gets_the_catalogue(model):
+    dump = dump_of(model, IDS, {"model.layers.1.mlp.down_proj": scaled(0.5)})
+    with patch("logitdiff._diagnose.ops.tracing.Tracer._compute", side_effect=RuntimeError("no kernel")):
+        diagnosis = logitdiff.diagnose(model, dump, precision="fp32").diagnosis
+    assert diagnosis["proven"] and "no kernel" in diagnosis["not_tried"][0]["reason"]

@@ -4,6 +4,9 @@ Most are losses or gains. A loss is about ln(error / noise), so a gain of 0.1 ma
 0.7 halves it, and a loss of 1 is an error of about three times the noise. `loss.py` has the exact formula.
 """
 
+# The share of the budget that the search for the first wrong op may take, so that known mistakes are still tried.
+SHARE_FOR_OPS = 2 / 3
+
 # The loss
 
 # Errors under this many times the noise all get about the same loss. In fp32, a correct port that sums in another order

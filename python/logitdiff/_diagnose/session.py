@@ -14,6 +14,7 @@ from .. import _native
 from .._errors import Declined
 from .._executor.executor import Executor
 from .._protocol import Search as SearchRequest
+from . import limits
 from .attention import editable_attention
 from .blocks import find_bad_blocks
 from .clock import Clock, OutOfTimeError
@@ -107,7 +108,8 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
         stopped = "interrupted"
 
     result = running.result() if running else SearchResult()
-    diagnosis = conclude(result, bad_blocks, replayer.runner.parts) | of_ops
+    diagnosis = conclude(result, bad_blocks, replayer.runner.parts)
+    diagnosis |= of_ops | {"not_tried": of_ops.get("not_tried", []) + diagnosis["not_tried"]}
     probes = []
     if request.comparison.can_be_asked and diagnosis["reproduced"] and not (diagnosis["proven"] or stopped):
         probes = _probes_for(result, replayer, clock)
@@ -131,7 +133,15 @@ def _search_the_dump(replayer: Replayer, report: dict[str, Any], clock: Clock) -
     dump = replayer.candidate.dump(sequence)
     if dump is None:
         return {}
-    return find_first_wrong_op(replayer, dump, sequence, report["verdict"] not in _PASSES, clock)
+    try:
+        with clock.within_a_share(limits.SHARE_FOR_OPS):
+            return find_first_wrong_op(replayer, dump, sequence, report["verdict"] not in _PASSES, clock)
+    except OutOfTimeError:
+        reason = "it ran out of its share of the budget; a dump of fewer tokens is quicker"
+    except (RuntimeError, LookupError, TypeError, ValueError) as error:
+        # Not every model's code can be traced, and the search for mistakes does not need that.
+        reason = f"the model cannot be traced ({str(error)[:100]})"
+    return {"not_tried": [{"mistake": "the search for the first wrong op", "reason": reason}]}
 
 
 def _measure_noise(replayer: Replayer, trusted_files: list[str], clock: Clock) -> Evaluator:

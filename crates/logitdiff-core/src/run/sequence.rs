@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::basis::Basis;
 use super::batch::Batch;
 use super::dump::Dump;
+use super::own_state::OwnState;
 use super::partial::PartialRows;
 use crate::limits::FEWEST_TOP_ENTRIES;
 use logitdiff_files::Result;
@@ -80,6 +81,14 @@ impl Run {
             let (dump, place) = (batch.dump.as_ref()?, sequence.checked_sub(batch.first_sequence)?);
             (place < dump.spans.len()).then_some((dump, place))
         })
+    }
+
+    /// Whether it holds activations beyond our own states, such as `layers.3`, which a comparison judges itself.
+    #[doc(hidden)]
+    pub fn holds_ops(&self) -> bool {
+        let dumps = self.batches.iter().filter_map(|batch| batch.dump.as_ref());
+        let mut activations = dumps.flat_map(|dump| dump.tensors.iter().rev().skip(1));
+        activations.any(|(name, _)| OwnState::of(name).is_none())
     }
 
     #[doc(hidden)]

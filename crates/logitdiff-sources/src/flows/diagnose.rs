@@ -31,7 +31,7 @@ pub fn diagnose(reference: Given, candidate: Given, budget_seconds: f64, setting
             ..Found::default()
         },
         // A fault in one op may be too small to show in the logits.
-        Some(_) if report.verdict().passes() && !runs.candidate.holds_a_dump() => Found::default(),
+        Some(_) if report.verdict().passes() && !runs.candidate.holds_ops() => Found::default(),
         Some(model) => {
             let can_be_asked = compared.plan.sources[CANDIDATE].scorer().is_some();
             search(model.as_ref(), &compared, can_be_asked, budget_seconds, settings)?
