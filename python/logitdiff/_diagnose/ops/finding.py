@@ -70,6 +70,9 @@ def _doubt_about(tensor: int, op: Op, walk: Walk, passes: Passes) -> str | None:
     if dump.is_in_order:
         inputs = [pair.tensor for source in sources for pair in walk.right_at[source]]
         last_input = max((own for own in inputs if own < tensor), default=-1)
+        if all(own.is_copy for own in between):
+            # The op takes right inputs as they are, so only its own steps count, and not another branch's.
+            last_input = max((own for own in range(tensor) if walk.has_a_right_part(own)), default=-1)
         unchecked = [own for own in unchecked if last_input < own < tensor]
     else:
         fitting = guesses.by_size(walk, passes.index, between, unchecked)

@@ -76,7 +76,8 @@ def by_size(walk: Walk, index: Index, ops: Iterable[Op], tensors: Iterable[int])
     views = [view for view in views if view.columns.is_whole and not walk.is_right(view)]
     of_size: dict[Size, list[tuple[Op, Reading]]] = defaultdict(list)
     for op in ops:
-        for reading in walk.readings.get(op, ()) if op.key.follows_tokens else ():
+        # Before the blocks, tables such as learnt positions count too.
+        for reading in walk.readings.get(op, ()) if op.key.follows_tokens or op.stage == 0 else ():
             of_size[reading.size].append((op, reading))
     pairs = [Pair(op, reading, view) for view in views for op, reading in of_size[view.size]]
     # The fault is most likely in the port's first tensor that is not right, or else in the reference's first such op.
