@@ -256,3 +256,24 @@ def test_a_model_that_cannot_be_traced_still_gets_the_catalogue(model):
     with patch("logitdiff._diagnose.ops.tracing.Tracer._compute", side_effect=RuntimeError("no kernel")):
         diagnosis = logitdiff.diagnose(model, dump, precision="fp32").diagnosis
     assert diagnosis["proven"] and "no kernel" in diagnosis["not_tried"][0]["reason"]
+
+
+def test_a_cause_from_the_catalogue_that_only_imitates_the_wrong_op_is_not_proven(model):
+    report = logitdiff.diagnose(model, dump_of(model, IDS, {UP: scaled(0.5)}), precision="fp32")
+    assert report.diagnosis["first_wrong_op"]["tensor"] == own_name(UP)
+    assert not report.diagnosis["proven"] and "MLP" in report.diagnosis["causes"][0]["description"]
+
+
+def test_ops_that_were_not_checked_in_time_forbid_a_pass(model):
+    report = logitdiff.diagnose(model, dump_of(model, IDS), precision="fp32", budget=1e-6)
+    assert report.verdict == "inconclusive" and "time ran out" in report.diagnosis["pairing"]["doubt"]
+
+
+@pytest.mark.parametrize("spoiled", [None, V])
+def test_between_two_dumps_another_way_to_the_same_result_is_no_fault(model, spoiled):
+    port = copy.deepcopy(model)
+    for block in port.model.layers:
+        block.mlp.up_proj.weight.data *= 3
+        block.mlp.down_proj.weight.data /= 3
+    op = op_of(dump_of(model, IDS), dump_of(port, IDS, {spoiled: scaled(1.2)}))
+    assert (op and op["tensor"]) == (spoiled and own_name(spoiled))

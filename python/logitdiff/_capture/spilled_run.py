@@ -50,7 +50,7 @@ class SpilledRun(Mapping[str, Any]):
         if self._has_ops and not goes_on and any(name in self._pieces for name in ("logits", *VECTORS)):
             raise InputError(
                 "with ops=True, capture takes one batch, and the model was called again on new sequences.\n"
-                "Give each call a with block of its own."
+                "Give each call a with block of its own. For a step through your own cache, then save all input_ids."
             )
         if self._has_ops and self._batch:
             self._forget_last_call(keep_inputs=goes_on)

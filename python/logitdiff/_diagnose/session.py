@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -22,9 +24,9 @@ from .conclusion import conclude
 from .configuration import Configuration
 from .edits import DoesNotApplyError
 from .loss import Loss
-from .mistakes import NO_MISTAKES, KnownMistake
+from .mistakes import NO_MISTAKES, Hypothesis, KnownMistake
 from .model_parts import ModelParts
-from .ops import find_first_wrong_op
+from .ops import accounts_for, find_first_wrong_op
 from .probes import design_probes
 from .replay import Replayer
 from .runner import Runner
@@ -32,6 +34,7 @@ from .sample import sample_candidate
 from .search import Clues, Search, SearchResult
 from .trials import Evaluator
 
+_NOT_OPS = ("input", "logits")
 _PASSES = ("identical", "noise")
 # Errors of these shapes arise after the model has computed its logits, so no layer is searched for them.
 _OUTSIDE_THE_MODEL = ("non-finite", "sequences-swapped", "vocabulary-range", "isolated", "truncated", "offset")
@@ -110,11 +113,21 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
     result = running.result() if running else SearchResult()
     diagnosis = conclude(result, bad_blocks, replayer.runner.parts)
     diagnosis |= of_ops | {"not_tried": of_ops.get("not_tried", []) + diagnosis["not_tried"]}
+    if diagnosis["reproduced"] and result.best and not _fits_the_dump(result.best.hypothesis, of_ops, replayer):
+        diagnosis |= {"proven": False, "reproduced": False, "equally": [], "tell_apart": None}
     probes = []
     if request.comparison.can_be_asked and diagnosis["reproduced"] and not (diagnosis["proven"] or stopped):
         probes = _probes_for(result, replayer, clock)
     diagnosis |= {"forward_passes": replayer.runner.forward_passes, "seconds": clock.seconds, "stopped": stopped}
     return Result(diagnosis, result.best.comparison.measurements if result.best else None, probes)
+
+
+def _fits_the_dump(mistakes: Hypothesis, of_ops: dict[str, Any], replayer: Replayer) -> bool:
+    op = of_ops.get("first_wrong_op")
+    # These act outside the model, where no op is traced. A whole block's output is judged with the logits.
+    if op is None or re.fullmatch(r"layers\.\d+", op["tensor"]) or any(own.kind in _NOT_OPS for own in mistakes):
+        return True
+    return accounts_for(mistakes, op, replayer, Clock(math.inf))
 
 
 def _probes_for(result: SearchResult, replayer: Replayer, clock: Clock) -> list[list[int]]:
@@ -137,7 +150,8 @@ def _search_the_dump(replayer: Replayer, report: dict[str, Any], clock: Clock) -
         with clock.within_a_share(limits.SHARE_FOR_OPS):
             return find_first_wrong_op(replayer, dump, sequence, report["verdict"] not in _PASSES, clock)
     except OutOfTimeError:
-        reason = "it ran out of its share of the budget; a dump of fewer tokens is quicker"
+        doubt = "the time ran out before all were checked; give a larger budget, or dump fewer tokens"
+        return {"pairing": {"tensors": len(dump.tensors()), "right": 0, "unpaired": [], "doubt": doubt}}
     except (RuntimeError, LookupError, TypeError, ValueError) as error:
         # Not every model's code can be traced, and the search for mistakes does not need that.
         reason = f"the model cannot be traced ({str(error)[:100]})"

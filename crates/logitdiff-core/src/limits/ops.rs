@@ -26,8 +26,16 @@ pub const JUMP: f32 = 5.0;
 pub const SUSPICIOUS_ROUNDINGS: f32 = 4.0;
 pub const SUSPICIOUS_JUMP: f32 = 2.5;
 
-/// A fault has lasted if this share of the tensors a layer later are at twice the errors before it.
-pub const LASTING_SHARE: f32 = 0.25;
+/// A fault has lasted if this share of the tensors up to a layer later are at twice the errors before it,
+pub const LASTING_SHARE: f32 = 0.5;
+/// and keep at least one part in so many of its own. The residual stream is far larger than what an op adds to it.
+pub const DILUTION: f32 = 100.0;
+/// Where the logits have not failed, a tensor that is simply another thing is likelier, and noise must not pass for its
+/// effect.
+pub const DILUTION_BESIDE_A_PASS: f32 = 15.0;
+
+/// Where the graphs differ, a namesake this close is the partner without a look at the others.
+pub const CLOSE_NAMESAKE: f32 = 0.05;
 
 /// Tensors that differ by more may be different things.
 pub const UNRELATED_ERROR: f32 = 0.5;

@@ -6,7 +6,8 @@ use super::difference::Difference;
 use super::partners::{Moments, Partner, Partners};
 use super::places::wrong_places;
 use crate::limits::{
-    JUMP, LASTING_SHARE, ROOM_BESIDE_A_PASS, ROUNDINGS_OF_A_KERNEL, SUSPICIOUS_JUMP, SUSPICIOUS_ROUNDINGS, op_rounding,
+    DILUTION, DILUTION_BESIDE_A_PASS, JUMP, LASTING_SHARE, ROOM_BESIDE_A_PASS, ROUNDINGS_OF_A_KERNEL, SUSPICIOUS_JUMP,
+    SUSPICIOUS_ROUNDINGS, op_rounding,
 };
 use crate::precision::Precision;
 use crate::report::ops::{Pairing, WrongOp};
@@ -18,6 +19,8 @@ use logitdiff_files::Result;
 const OF_EXPERTS: [&str; 4] = ["moe", "expert", "router", "switch"];
 /// A dump with no more tensors in a layer may hold none from inside a mixture.
 const FEW_IN_A_LAYER: usize = 6;
+/// The very first may be a mask or a table.
+const FIRST_OF_A_LAYER: usize = 2;
 /// Rounding to 16 bits leaves the moments of a copy this close.
 const SAME_VALUES: f64 = 1e-3;
 
@@ -46,7 +49,7 @@ pub fn first_wrong_op(
     let room = if logits_pass { ROOM_BESIDE_A_PASS } else { 1.0 };
     let mut pairing = dumps.pairing(room * ROUNDINGS_OF_A_KERNEL * op_rounding(precision));
     for rounding in precisions.into_iter().map(op_rounding) {
-        let Some(jump) = dumps.first_jump(rounding, room) else {
+        let Some(jump) = dumps.first_jump(rounding, logits_pass) else {
             continue;
         };
         let place = dumps.first_copy_of(jump.place)?;
@@ -113,12 +116,16 @@ impl Dumps<'_> {
         self.partners.len().div_ceil(layers.len().max(1))
     }
 
-    fn first_jump(&self, rounding: f32, room: f32) -> Option<Jump<'_>> {
+    fn first_jump(&self, rounding: f32, logits_pass: bool) -> Option<Jump<'_>> {
+        let (room, dilution) = match logits_pass {
+            true => (ROOM_BESIDE_A_PASS, DILUTION_BESIDE_A_PASS),
+            false => (1.0, DILUTION),
+        };
         let (mut level, mut suspect, reach) = (0.0_f32, None, self.tensors_in_a_layer());
         for (place, partner, difference) in self.errors() {
             let error = difference.error;
             if error > (JUMP * level).max(room * ROUNDINGS_OF_A_KERNEL * rounding) {
-                if !self.has_lasted(place + reach, reach, level) {
+                if !self.has_lasted(place, (2.0 * level).max(error / dilution)) {
                     continue;
                 }
                 return Some(Jump {
@@ -138,11 +145,21 @@ impl Dumps<'_> {
         None
     }
 
-    /// A difference that nothing reads, as in the unused part of a cache, is gone a layer later.
-    fn has_lasted(&self, from: usize, count: usize, level: f32) -> bool {
-        let later = self.errors().filter(|(place, ..)| (from..from + count).contains(place));
+    /// Some differences are gone half a layer later: the unused part of a cache, or a scale that is applied earlier.
+    /// Before that, a fault may not have reached the other branches.
+    fn has_lasted(&self, place: usize, least_error: f32) -> bool {
+        let (reach, last) = (self.tensors_in_a_layer(), self.partners.len() - 1);
+        let window = (place + reach.div_ceil(2)).min(last)..=(place + reach).min(last);
+        let later = self.errors().filter(|(own, ..)| window.contains(own));
         let later: Vec<f32> = later.map(|(.., difference)| difference.error).collect();
-        later.iter().filter(|&&error| error > 2.0 * level).count() as f32 >= LASTING_SHARE * later.len() as f32
+        let wrong = later.iter().filter(|&&error| error > least_error).count();
+
+        // Those errors may be a later fault's, but the next layer's first tensors come straight from this one.
+        let next_layer = self.layer_of(place).map(|layer| layer + 1);
+        let is_in_it = |own: usize| own > place && next_layer.is_some() && layer_in_name(self.name(own)) == next_layer;
+        let first: Vec<_> = self.errors().filter(|(own, ..)| is_in_it(*own)).take(FIRST_OF_A_LAYER).collect();
+        let is_handed_on = first.is_empty() || first.iter().any(|(.., own)| own.error > least_error);
+        is_handed_on && wrong as f32 >= LASTING_SHARE * later.len() as f32
     }
 
     /// An op that only the bad dump has, such as fused attention, may be known by the reshaped copy that follows it.

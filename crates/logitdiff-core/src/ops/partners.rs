@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::difference::{Difference, is_masked};
-use crate::limits::{SAME_MOMENTS, UNRELATED_ERROR};
+use crate::limits::{CLOSE_NAMESAKE, SAME_MOMENTS, UNRELATED_ERROR};
 use crate::run::{Dump, layer_in_name};
 use logitdiff_files::Result;
 
@@ -82,7 +82,7 @@ impl<'a> Partners<'a> {
         let namesake = self.by_name.get(name.as_str()).copied().filter(has_its_shape);
         let namesake = namesake.map(against).transpose()?;
         let namesake = match namesake {
-            Some((own, difference)) if self.is_same_graph || difference.mean_error < UNRELATED_ERROR => {
+            Some((own, difference)) if self.is_same_graph || difference.mean_error < CLOSE_NAMESAKE => {
                 self.taken.insert(own);
                 return Ok(Partner::Found(own, difference));
             }

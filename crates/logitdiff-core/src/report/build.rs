@@ -143,7 +143,7 @@ impl Contents {
             body.summary = summary;
         } else if body.verdict.passes() && diagnosis.pairing.as_ref().is_some_and(|own| own.doubt.is_some()) {
             body.verdict = Verdict::Inconclusive;
-            body.summary = "the logits are within the noise, but an activation is not".to_owned();
+            body.summary = "the logits are within the noise, but the activations are in doubt".to_owned();
         }
         body.notes.splice(..0, diagnosis.notes(self.spelling));
         body.diagnosis = Some(diagnosis);

@@ -187,7 +187,7 @@ impl Diagnosis {
     /// What was searched. After a proof, what was not tried no longer matters.
     pub fn notes(&self, spelling: Spelling) -> Vec<String> {
         let mut notes = self.notes_on_mistakes(spelling);
-        notes.extend(self.pairing.as_ref().map(Pairing::note));
+        notes.extend(self.pairing.iter().filter(|own| own.right > 0).map(Pairing::note));
         notes
     }
 

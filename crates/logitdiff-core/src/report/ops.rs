@@ -85,7 +85,10 @@ impl Pairing {
             self.right
         );
         if !self.unpaired.is_empty() {
-            note += &format!(". No partner was found for the {}", listed("tensor", &self.unpaired));
+            note += &format!(
+                ". These have no partner, and were not checked: {}",
+                listed("tensor", &self.unpaired)
+            );
         }
         note + "."
     }

@@ -120,6 +120,10 @@ fn search(
 }
 
 fn refuse_all_but_dumps(sources: &[Source]) -> Result<()> {
+    if sources[CANDIDATE].model().is_some() {
+        let error = Error::usage("the model is the reference, so it must come first", "Swap the two.");
+        return Err(error.in_file(sources[CANDIDATE].name()));
+    }
     let is_dump = |source: &Source| source.run().is_some_and(Run::holds_a_dump);
     let (cause, name) = match sources.iter().position(|source| !is_dump(source)) {
         None => return Ok(()),

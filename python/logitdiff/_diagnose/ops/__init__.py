@@ -42,6 +42,7 @@ from typing import Any
 
 from ... import _native
 from ..clock import Clock
+from ..mistakes import Hypothesis
 from ..replay import Replayer
 from . import limits
 from .dump import Dump
@@ -55,7 +56,7 @@ def find_first_wrong_op(
 ) -> dict[str, Any]:
     """The keys that it adds to the report's `diagnosis`."""
     clock.begin("Pairing the port's tensors with the reference's ops")
-    passes = Passes(replayer.runner, replayer.candidate, Dump(dump), sequence, clock)
+    passes = Passes(replayer, Dump(dump), sequence, clock)
     finest = limits.rounding_of(replayer.precision, passes.length)
     # An engine in fp32 may keep a cache or a table in 16 bits. That is named only if nothing worse is found.
     for unit in sorted({max(finest, limits.ROUNDING["bf16"]), finest}, reverse=True):
@@ -63,3 +64,17 @@ def find_first_wrong_op(
         if group := search.run():
             break
     return describe(search, group, passes, finest)
+
+
+def accounts_for(mistakes: Hypothesis, op: dict[str, Any], replayer: Replayer, clock: Clock) -> bool:
+    """Whether the first wrong op is right once the reference makes the mistakes.
+
+    If it is not, they only imitate the fault's effect on the logits, as a factor on the MLP does a norm's epsilon.
+    """
+    native = replayer.candidate.dump(op["sequence"])
+    assert native is not None
+    passes = Passes(replayer, Dump(native), op["sequence"], clock, mistakes)
+    unit = limits.rounding_of(replayer.precision, passes.length)
+    # A fitted value is only as exact as the logits allow, so a small share of the error may be left.
+    unit = max(unit, limits.LEFT_BY_A_CAUSE * min(op["error"] or 0, limits.LARGEST_RIGHT_ERROR))
+    return passes.walk(unit).has_a_right_part(passes.index.dump.names.index(op["tensor"]))

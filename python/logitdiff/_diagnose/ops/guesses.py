@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
@@ -13,6 +14,24 @@ from .walk import Pair, Walk
 
 # A faulty tensor may be closer to the ops before or after its own, such as the other steps of a norm.
 _OPS_FOR_A_TENSOR = 4
+
+
+def layer_offset(walk: Walk, index: Index) -> int | None:
+    """What most right tensors' names add to their layers' numbers. None if the names do not tell the layers."""
+    right = [pair for pairs in walk.right_at.values() for pair in pairs]
+    offsets = Counter(_offset_of(pair, index) for pair in right if pair.op.layer is not None)
+    return next((offset for offset, count in offsets.most_common(1) if 3 * count > offsets.total()), None)
+
+
+def is_near(pair: Pair, offset: int | None, index: Index) -> bool:
+    """Whether the tensor's name allows the op's layer. A block's output may be named as the next one's input."""
+    own = _offset_of(pair, index)
+    return offset is None or own is None or own - offset in (0, 1)
+
+
+def _offset_of(pair: Pair, index: Index) -> int | None:
+    named = index.dump.layer_of(pair.tensor)
+    return None if named is None or pair.op.layer is None else named - pair.op.layer
 
 
 def by_resemblance(walk: Walk) -> list[Pair]:
@@ -32,18 +51,25 @@ def by_resemblance(walk: Walk) -> list[Pair]:
 def by_other_layers(walk: Walk, index: Index) -> list[Pair]:
     """If "Qcur-2" is right at an op of layer 2, then "Qcur-3" belongs to that op of layer 3, whatever it holds."""
     examples: dict[tuple[str, int, str], dict[str, Pair]] = defaultdict(dict)
+    # A tensor may be right at several ops, as the variances of two neighbouring layers are. Its own is the closest.
+    closest: dict[int, float] = defaultdict(lambda: math.inf)
     last_right: dict[int, int] = {}
-    for op, pairs in walk.right_at.items():
-        for pair in pairs:
-            last_right[pair.tensor] = op.time
-            if op.layer is not None:
-                examples[op.role][index.dump.pattern_of(pair.tensor)] = pair
+    right = [pair for pairs in walk.right_at.values() for pair in pairs]
+    offset = layer_offset(walk, index)
+    for pair in right:
+        closest[pair.tensor] = min(closest[pair.tensor], walk.fits[pair].error)
+        last_right[pair.tensor] = pair.op.time
+    for pair in right:
+        if pair.op.layer is not None and walk.fits[pair].error == closest[pair.tensor] and is_near(pair, offset, index):
+            examples[pair.op.role][index.dump.pattern_of(pair.tensor)] = pair
     guesses = []
     for op in walk.readings:
         for example in examples[op.role].values():
             guess = in_the_layer_of(op, example, walk, index)
+            if guess is None:
+                continue
             # A tensor that is right at an earlier op may be the output of one that has done nothing.
-            if guess and (not walk.is_right(guess.view) or last_right[guess.tensor] < op.time):
+            if not walk.is_right(guess.view) or (last_right[guess.tensor] < op.time and not walk.right_at.get(op)):
                 guesses.append(guess)
     return guesses
 
@@ -66,8 +92,14 @@ def in_every_layer(pair: Pair, base: Walk, index: Index) -> list[Pair]:
     # One that is right at another op shows that the pair's own op is only near the true one.
     right_elsewhere = {own.tensor for op, pairs in base.right_at.items() if op.role != pair.op.role for own in pairs}
     right_here = {own.tensor for op, pairs in base.right_at.items() if op.role == pair.op.role for own in pairs}
-    is_skipped = base.is_right(pair.view)
-    return [pair, *(own for own in siblings if is_skipped or own.tensor not in right_elsewhere - right_here)]
+
+    def is_sound(sibling: Pair) -> bool:
+        if sibling.tensor not in right_elsewhere - right_here:
+            return True
+        # That is as it should be for an op that does nothing.
+        return base.is_right(pair.view) and not base.right_at.get(sibling.op)
+
+    return [pair, *(own for own in siblings if is_sound(own))]
 
 
 def by_size(walk: Walk, index: Index, ops: Iterable[Op], tensors: Iterable[int]) -> list[Pair]:

@@ -67,6 +67,8 @@ LEAST_EFFECT = 0.2
 LEAST_SHARE_IN_LOGITS = 0.25
 # The same op has the same fault in another layer if it is wrong there, with an error within this factor.
 SAME_FAULT = 10
+# With a mistake that is its cause, the wrong op must be right by a rounding of this share of its error.
+LEFT_BY_A_CAUSE = 0.02
 MOST_NAMED = 4
 # Bounds on the work: the tensors to try together with one, and the guesses at a tensor that resembles nothing.
 MOST_COMPANIONS = 3

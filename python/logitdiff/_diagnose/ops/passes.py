@@ -10,11 +10,10 @@ from typing import Any
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from ... import _native
 from ..clock import Clock
 from ..edits import ModelEdits
-from ..mistakes import NO_MISTAKES
-from ..runner import Runner
+from ..mistakes import NO_MISTAKES, Hypothesis
+from ..replay import Replayer
 from ..sample import sample_candidate
 from .dump import Dump
 from .index import Index, Wanted
@@ -24,7 +23,10 @@ from .walk import Pair, Walk
 
 
 class Passes:
-    def __init__(self, runner: Runner, candidate: _native.Run, dump: Dump, sequence: int, clock: Clock) -> None:
+    def __init__(
+        self, replayer: Replayer, dump: Dump, sequence: int, clock: Clock, mistakes: Hypothesis = NO_MISTAKES
+    ) -> None:
+        runner, candidate, self._mistakes = replayer.runner, replayer.candidate, mistakes
         self._runner, self.sequence, self._clock = runner, sequence, clock
         self.length = len(runner.sequences[sequence])
         self._count = 0
@@ -106,7 +108,7 @@ class Passes:
         """The logits, or None if the pass ends before them."""
 
         def run() -> Tensor | None:
-            with self._runner.making(NO_MISTAKES) as edits, suppress(PassEnded), tracer.following(edits.parts, last):
+            with self._runner.making(self._mistakes) as edits, suppress(PassEnded), tracer.following(edits.parts, last):
                 if edit:
                     edit(edits)
                 return self._runner.logits(edits, self.sequence)

@@ -34,6 +34,8 @@ class OpSearch:
         self._index, self._dump = passes.index, passes.index.dump
         self.base = passes.walk(unit)
         likely = guesses.by_resemblance(self.base) + guesses.by_other_layers(self.base, self._index)
+        self._layer_offset = guesses.layer_offset(self.base, self._index)
+        likely = [pair for pair in likely if guesses.is_near(pair, self._layer_offset, self._index)]
         self._likely = sorted(likely, key=self._order)
         right = [op for op, pairs in self.base.right_at.items() if pairs and op.key.follows_tokens]
         self._last_right_stage = max((op.stage for op in right), default=0)
@@ -210,12 +212,12 @@ class OpSearch:
         return any(not self.base.has_a_right_part(tensor) for tensor in right - ignored)
 
     def _tensors_of(self, layers: set[int | None]) -> list[int]:
-        """Those that may belong to these layers. A number in a name may also be no layer's."""
-        right = [pair for pairs in self.base.right_at.values() for pair in pairs if pair.op.layer is not None]
-        agreeing = sum(self._dump.layer_of(pair.tensor) == pair.op.layer for pair in right)
-        names_tell_layers = 2 * agreeing >= len(right)
-        everything = range(len(self._dump))
-        return [own for own in everything if self._dump.layer_of(own) in layers | {None} or not names_tell_layers]
+        """Those that may belong to these layers, by their names."""
+        everything, offset = range(len(self._dump)), self._layer_offset
+        if offset is None:
+            return list(everything)
+        numbers = {None, *(layer + offset for layer in layers if layer is not None)}
+        return [own for own in everything if self._dump.layer_of(own) in numbers]
 
     def _error_of(self, pair: Pair) -> float:
         """NaN for a pair that the walk did not read."""
