@@ -1,0 +1,74 @@
+"""The configuration that each family's twin is made from: its class's defaults, with more features turned on."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import transformers
+from twins import STATED
+
+import logitdiff
+from logitdiff._twin.proof import Proof
+
+
+def _yarn(base: float, factor: float, context: int, **more: float) -> dict[str, Any]:
+    rope = {"rope_type": "yarn", "rope_theta": base, "factor": factor, "original_max_position_embeddings": context}
+    return {"rope_parameters": rope | more, "max_position_embeddings": int(factor * context)}
+
+
+def _long_rope(pairs: int, **more: float) -> dict[str, Any]:
+    rope = {
+        "rope_type": "longrope",
+        "rope_theta": 1e4,
+        "short_factor": [1 + pair / pairs for pair in range(pairs)],
+        "long_factor": [1.0 + pair for pair in range(pairs)],
+        "original_max_position_embeddings": 4096,
+    }
+    return {"rope_parameters": rope | more, "max_position_embeddings": 131072}
+
+
+_LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 5e5,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 8192,
+}
+_SHARED_KEYS = {"num_key_value_heads": 8}
+_GRANITE = _SHARED_KEYS | {
+    "attention_multiplier": 0.015625,
+    "embedding_multiplier": 12.0,
+    "residual_multiplier": 0.22,
+    "logits_scaling": 8.0,
+}
+# Features that a class's defaults leave off, and that an engine's code for the family has to deal with.
+FEATURES: dict[str, dict[str, Any]] = {
+    "deepseek_v2": _yarn(1e4, 40.0, 4096, mscale=0.707, mscale_all_dim=0.707)
+    | {"topk_method": "group_limited_greedy", "n_group": 8, "topk_group": 3, "routed_scaling_factor": 16.0},
+    "granite": _GRANITE,
+    "granitemoe": _GRANITE,
+    "granitemoehybrid": _GRANITE | {"position_embedding_type": "nope"},
+    "granitemoeshared": _GRANITE | {"shared_intermediate_size": 1024},
+    "llama": _SHARED_KEYS | {"rope_parameters": _LLAMA3_ROPE, "max_position_embeddings": 131072},
+    "olmo": {"clip_qkv": 8.0},
+    "phi3": _long_rope(48),
+    "phimoe": _long_rope(64, short_mscale=1.243, long_mscale=1.243),
+    "qwen2": {"num_key_value_heads": 4},
+    "qwen3": _SHARED_KEYS | _yarn(1e6, 4.0, 32768),
+    "qwen3_moe": {"head_dim": 128, "norm_topk_prob": True},
+    "starcoder2": {"sliding_window": 4096},
+}
+
+
+def make_twin(original: str, twin: Path) -> None:
+    """`original` is a family, or a folder with a config.json."""
+    if original in transformers.CONFIG_MAPPING:
+        config = transformers.CONFIG_MAPPING[original](**STATED.get(original, {}) | FEATURES.get(original, {}))
+        original = str(twin.with_name("original"))
+        config.save_pretrained(original)
+    # The proof that a twin's mistakes show takes longer than all else here. twins.py measures that.
+    with patch("logitdiff._twin.making.prove", return_value=Proof(correct_run="noise")):
+        logitdiff.twin(original, twin)

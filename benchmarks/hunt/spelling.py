@@ -1,0 +1,124 @@
+"""Spells a twin's configuration as engines read it.
+
+Engines are written against published checkpoints. Those have keys that transformers has since renamed or never read,
+and a class's defaults lack them. Each key that is added here states what transformers computes, so it changes no model.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+Settings = dict[str, Any]
+
+
+def _sliding_period(text: Settings) -> Settings:
+    return {"sliding_window_pattern": text["layer_types"].index("full_attention") + 1}
+
+
+def _gemma3(text: Settings) -> Settings:
+    return _sliding_period(text) | {"rope_local_base_freq": text["rope_parameters"]["sliding_attention"]["rope_theta"]}
+
+
+def _rotary_size(text: Settings) -> int:
+    return int(text["head_dim"] * text.get("partial_rotary_factor", 1.0))
+
+
+def _dense_layers(text: Settings) -> Settings:
+    return {"first_k_dense_replace": text["mlp_layer_types"].count("dense")}
+
+
+def _kimi_linear(text: Settings) -> Settings:
+    numbered = list(enumerate(text["layer_types"], start=1))
+    linear = {
+        "kda_layers": [number for number, kind in numbered if kind == "linear_attention"],
+        "full_attn_layers": [number for number, kind in numbered if kind != "linear_attention"],
+        "head_dim": text["linear_head_dim"],
+        "num_heads": text["linear_num_heads"],
+        "short_conv_kernel_size": text["linear_conv_kernel_dim"],
+    }
+    more = {"mla_use_nope": True, "rope_theta": 1e4, "moe_router_activation_func": "sigmoid"}
+    return _dense_layers(text) | {"linear_attn_config": linear} | more
+
+
+def _mimo(text: Settings) -> Settings:
+    return _SIGMOID_ROUTER | {
+        "hybrid_layer_pattern": [int(kind == "sliding_attention") for kind in text["layer_types"]],
+        "moe_layer_freq": [int(kind == "sparse") for kind in text["mlp_layer_types"]],
+        "add_swa_attention_sink_bias": True,
+        "add_full_attention_sink_bias": False,
+        # transformers adds one to this key.
+        "sliding_window_size": text["sliding_window"] - 1,
+        "sliding_window": text["sliding_window"] - 1,
+        "n_shared_experts": None,
+        "layernorm_epsilon": text["rms_norm_eps"],
+        "swa_rope_theta": text["rope_parameters"]["sliding_attention"]["rope_theta"],
+        "swa_num_attention_heads": text["num_attention_heads"],
+        "swa_num_key_value_heads": 2 * text["num_key_value_heads"],
+        "swa_head_dim": text["head_dim"],
+        "swa_v_head_dim": text["v_head_dim"],
+    }
+
+
+_LONGCAT = {
+    "attention_method": "MLA",
+    "zero_expert_type": "identity",
+    "mla_scale_q_lora": True,
+    "mla_scale_kv_lora": True,
+}
+_SIGMOID_ROUTER = {"topk_method": "noaux_tc", "scoring_func": "sigmoid", "moe_layer_freq": 1}
+# By the type of the decoder of text.
+_OWN_KEYS: dict[str, Callable[[Settings], Settings]] = {
+    "apertus": lambda _: {"mlp_bias": False, "post_norm": False, "qk_norm": True},
+    "bamba": lambda text: {"attn_rotary_emb": _rotary_size(text)},
+    "cohere2": lambda text: _sliding_period(text) | {"rotary_pct": 1.0},
+    "deepseek_v3": lambda _: _SIGMOID_ROUTER,
+    "deepseek_v32": lambda _: _SIGMOID_ROUTER,
+    "ernie4_5_moe": lambda _: {"moe_capacity": [], "moe_use_aux_free": True},
+    "exaone_moe": lambda text: {"is_moe_layer": [kind == "sparse" for kind in text["mlp_layer_types"]]},
+    "gemma3_text": _gemma3,
+    "gemma3n_text": _gemma3,
+    "gemma4_unified_text": lambda _: {"hidden_size_per_layer_input": 0},
+    "glm_moe_dsa": lambda _: _SIGMOID_ROUTER,
+    "gpt2": lambda text: {"n_ctx": text["n_positions"]},
+    "gpt_neox": lambda text: {"rotary_emb_base": text["rope_theta"], "rotary_pct": text["partial_rotary_factor"]},
+    "kimi_linear": _kimi_linear,
+    "lfm2": lambda text: {"block_dim": text["hidden_size"], "block_ff_dim": text["intermediate_size"]},
+    "longcat_flash": lambda _: _LONGCAT,
+    "mamba2": lambda text: {"intermediate_size": text["expand"] * text["hidden_size"]},
+    "mimo_v2_flash": _mimo,
+    "minimax_m2": lambda text: {"shared_intermediate_size": 0, "rotary_dim": _rotary_size(text)},
+    "solar_open": lambda text: {"first_k_dense_replace": 0, "intermediate_size": text["moe_intermediate_size"]},
+}
+
+
+def as_published(twin: Path) -> Settings:
+    settings = json.loads((twin / "config.json").read_text())
+    config = transformers.AutoConfig.from_pretrained(twin)
+    text = settings.get("text_config", settings)
+    text_config = config.get_text_config(decoder=True)
+    _add(text, json.loads(text_config.to_json_string(use_diff=False)))
+    _add(text, {alias: text[key] for alias, key in text_config.attribute_map.items() if key in text})
+    _add(text, _older_rope(text.get("rope_parameters") or {}))
+    text.setdefault("rope_scaling", None)
+    if text.get("hidden_size") and text.get("num_attention_heads"):
+        _add(text, {"head_dim": text["hidden_size"] // text["num_attention_heads"]})
+    if own_keys := _OWN_KEYS.get(text_config.model_type):
+        text |= own_keys(text)
+    return settings
+
+
+def _add(settings: Settings, more: Settings) -> None:
+    settings |= {key: value for key, value in more.items() if settings.get(key) is None and value is not None}
+
+
+def _older_rope(rope: Settings) -> Settings:
+    rope = rope.get("full_attention", rope)
+    at_top = {key: rope.get(key) for key in ("rope_theta", "partial_rotary_factor", "original_max_position_embeddings")}
+    if rope.get("rope_type", "default") == "default":
+        return at_top
+    return at_top | {"rope_scaling": {"type": rope["rope_type"]} | rope}
