@@ -7,8 +7,8 @@
 The first two run twins, and the last runs `check` and `chat` on a live server. With no family, a hunt takes all
 that the engine shares with transformers, and the published configurations of twins.py.
 
-mlx-lm needs the packages mlx-lm and, on Linux, mlx-cpu. The others need llama.cpp's source in the folder $LLAMA_CPP, the
-package sentencepiece, and their server on the PATH.
+mlx-lm needs the packages mlx-lm and, on Linux, mlx-cpu. The others need llama.cpp's source in the folder $LLAMA_CPP,
+the package sentencepiece, and their server on the PATH.
 """
 
 from __future__ import annotations
@@ -52,19 +52,28 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def hunt_in_twins(arguments: argparse.Namespace) -> None:
-    import families
     import llama_runs
     import mlx_runs
+    from isolation import isolated, warm_up
     from pairs import Pair, hunt
     from totals import describe, summarise
     from twins import configurations_from_the_field
 
+    import families
+
     is_mlx = arguments.engine == "mlx-lm"
     shared_families = families.of_mlx_lm if is_mlx else families.of_llama_cpp
     release = mlx_runs.release() if is_mlx else llama_runs.release()
+    results = arguments.results.resolve()
+    results.mkdir(parents=True, exist_ok=True)
+    if not is_mlx:
+        llama_runs.compile_program(results / llama_runs.PROGRAM)
+    warm_up()
+    # The engine is not imported here, so that a remedy can edit it first.
+    originals = arguments.originals or [*isolated(results / "log", shared_families), *configurations_from_the_field()]
     outcomes = []
-    for original in arguments.originals or [*shared_families(), *configurations_from_the_field()]:
-        pair = Pair(arguments.engine, original, arguments.results.resolve())
+    for original in originals:
+        pair = Pair(arguments.engine, original, results)
         if arguments.again:
             shutil.rmtree(pair.folder, ignore_errors=True)
         outcomes.append(hunt(pair, release, arguments.budget))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 
+from spelling import PUBLISHED_CLASSES
 from transformers.models.auto import modeling_auto
 
 # Each family's classes that predict text, with a tower for pictures or without.
@@ -23,8 +24,8 @@ def of_mlx_lm() -> list[str]:
 
 
 def of_llama_cpp() -> list[str]:
-    """The converter chooses its code by the class's name, whose capitals may be those of the model's own code."""
+    """The converter chooses its code by the class's name."""
     import conversion
 
-    names = {name.lower() for name in conversion.TEXT_MODEL_MAP}
-    return sorted({family for family, name in _CLASSES if name.lower() in names})
+    known = conversion.TEXT_MODEL_MAP
+    return sorted({family for family, name in _CLASSES if PUBLISHED_CLASSES.get(family, name) in known})

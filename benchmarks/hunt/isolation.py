@@ -1,10 +1,10 @@
-"""Runs each step in a process of its own, since an engine may crash, hang, or keep state from one family to the next."""
+"""Runs each step in a process of its own, since an engine may crash, hang, or keep state between families."""
 
 from __future__ import annotations
 
+import importlib
 import multiprocessing
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Callable
@@ -12,14 +12,21 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from transformers.conversion_mapping import get_checkpoint_conversion_mapping
+
 _MOST_SECONDS = 600
-# The imports take longer than most steps, so the processes are forked from one that has done them.
-_PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["logitdiff._worker.twins", "logitdiff._worker.worker", "transformers.models.llama.modeling_llama"])
+_PROCESSES = multiprocessing.get_context("fork")
 
 
 class StepFailed(Exception):
     """Its message is one line. The log has the rest."""
+
+
+def warm_up() -> None:
+    """Does once what would take longer than most steps do."""
+    for module in ("logitdiff._worker.twins", "logitdiff._worker.worker", "transformers.models.llama.modeling_llama"):
+        importlib.import_module(module)
+    get_checkpoint_conversion_mapping("llama")
 
 
 def isolated(log: Path, step: Callable[..., Any], *arguments: object) -> Any:
@@ -34,21 +41,14 @@ def isolated(log: Path, step: Callable[..., Any], *arguments: object) -> Any:
     except EOFError:
         raise StepFailed("its process died") from None
     finally:
-        _end(process)
+        process.kill()
+        process.join()
     if isinstance(result, StepFailed):
         raise result
     return result
 
 
-def _end(process: Any) -> None:
-    """A step that is terminated unwinds, and so ends the server that it has started."""
-    process.terminate()
-    process.join(10)
-    process.kill()
-
-
 def _run(sender: Connection, log: Path, step: Callable[..., Any], arguments: tuple[object, ...]) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("ended"))
     with log.open("a") as output:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(output.fileno(), stream.fileno())
@@ -57,5 +57,5 @@ def _run(sender: Connection, log: Path, step: Callable[..., Any], arguments: tup
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         result = StepFailed(" ".join(f"{type(error).__name__}: {error}".split())[:300])
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    sys.stderr.flush()
     sender.send(result)

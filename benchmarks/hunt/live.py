@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import llama_runs
-import mlx_runs
 from huggingface_hub import snapshot_download
-from serving import free_port, llama_server, ollama_server, running
+from tensors import rewrite_for_mlx
 
 import logitdiff
+from serving import free_port, llama_server, ollama_server, running
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _CONTEXT, _SLOTS = 2048, 4
@@ -40,7 +40,7 @@ def _ollama(model: Path) -> Iterator[str]:
 
 @contextmanager
 def _mlx_lm_server(model: Path) -> Iterator[str]:
-    mlx_runs.widen(model / "model.safetensors")
+    rewrite_for_mlx(model / "model.safetensors", "llama")
     port = free_port()
     command = [sys.executable, "-m", "mlx_lm", "server", "--model", model, "--host", "127.0.0.1", "--port", port]
     url = f"http://127.0.0.1:{port}"
@@ -57,7 +57,10 @@ def check_and_chat(server: str, folder: Path, budget: float) -> str:
     """Returns both reports. `folder` gets them too, and the files that replay a fault."""
     os.chdir(folder)
     original = snapshot_download(MODEL, allow_patterns=["*.json", "merges.txt", "model.safetensors"])
-    with tempfile.TemporaryDirectory() as scratch, SERVERS[server](shutil.copytree(original, Path(scratch, "m"))) as url:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        SERVERS[server](shutil.copytree(original, Path(scratch, "m"))) as url,
+    ):
         commands = {
             "chat": lambda: logitdiff.chat(f"hf:{MODEL}", url),
             "check": lambda: logitdiff.check(url, budget=budget, seed=0),

@@ -1,19 +1,26 @@
-"""Converts a twin with llama.cpp's converter, and runs it in llama-server, in fp32."""
+"""Converts a twin with llama.cpp's converter, and runs it in llama.cpp's library, in fp32.
+
+llama-server would give only the top logprobs, and only a prefill's last row.
+"""
 
 from __future__ import annotations
 
 import logging
+import os
 import re
 import subprocess
-from collections.abc import Sequence
+import sys
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
+import numpy as np
 import torch
-from serving import LLAMA_SERVER, llama_server
+from paths import Chunks, save_runs
 
-import logitdiff
+from serving import LLAMA_SERVER
 
-_IN_FP32 = ("-ctk", "f32", "-ctv", "f32", "-fa", "off")
+PROGRAM = "llama_logits"
 
 
 def release() -> str:
@@ -21,18 +28,33 @@ def release() -> str:
     return "llama.cpp " + re.findall("version: (.*)", said.stdout + said.stderr)[0]
 
 
-def run(checkpoint: Path, folder: Path, flags: Sequence[str] = ()) -> dict[str, Path]:
-    """One run holds both paths: each prompt is scored a token at a time, then filled whole and continued."""
-    gguf, file = checkpoint / "twin.gguf", folder / "run.jsonl"
-    convert(checkpoint, gguf, has_small_tokenizer=True)
-    try:
-        with llama_server(gguf, "-np", 1, "--no-warmup", "--fit", "off", "--cache-ram", 0, *_IN_FP32, *flags) as url:
-            logitdiff.record(f"{url},concurrency=1,retries=0", file, prompts=checkpoint / "prompts.json")
-    except (AssertionError, logitdiff.InputError) as error:
-        log = next(checkpoint.glob("twin.*.log")).read_text(errors="replace")
+def compile_program(program: Path) -> None:
+    """Against the libraries that lie beside llama-server, as they do in a build of llama.cpp."""
+    source, libraries = Path(os.environ["LLAMA_CPP"]), Path(str(LLAMA_SERVER)).resolve().parent
+    headers = [f"-I{source / 'include'}", f"-I{source / 'ggml/include'}"]
+    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama", "-lggml"]
+    code = Path(__file__).with_name(f"{PROGRAM}.cpp")
+    # It uses the older calls for a batch, which earlier releases have too.
+    subprocess.run(
+        ["c++", "-std=c++17", "-Wno-deprecated-declarations", *headers, code, *linking, "-o", program], check=True
+    )
+
+
+def run(checkpoint: Path, folder: Path, program: Path) -> dict[str, Path]:
+    convert(checkpoint, checkpoint / "twin.gguf", has_small_tokenizer=True)
+    return save_runs(checkpoint, folder, partial(_logits_of, program, checkpoint / "twin.gguf"))
+
+
+def _logits_of(program: Path, gguf: Path, prompts: list[Chunks]) -> list[np.ndarray]:
+    lines = [" ".join(map(str, ids)) + "\n" for chunks in prompts for ids in [*chunks, []]]
+    done = subprocess.run([program, gguf], input="".join(lines).encode(), capture_output=True)
+    log = done.stderr.decode(errors="replace")
+    print(log, file=sys.stderr)
+    if done.returncode:
         complaints = re.findall(r"(?:error loading model|GGML_ASSERT|failed to|fatal error).*", log)
-        raise RuntimeError(complaints[0] if complaints else str(error)[-300:]) from error
-    return {"prefill and decode": file}
+        raise RuntimeError(complaints[0] if complaints else f"it ended with the status {done.returncode}")
+    *edges, tokens = accumulate(sum(map(len, chunks)) for chunks in prompts)
+    return np.split(np.frombuffer(done.stdout, np.float32).reshape(tokens, -1), edges)
 
 
 def convert(checkpoint: Path, gguf: Path, *, has_small_tokenizer: bool = False) -> None:
@@ -43,8 +65,6 @@ def convert(checkpoint: Path, gguf: Path, *, has_small_tokenizer: bool = False) 
     logging.disable(logging.WARNING)
     settings = conversion.ModelBase.load_hparams(checkpoint, False)
     name = conversion.get_model_architecture(settings, conversion.ModelType.TEXT)
-    if name not in conversion.TEXT_MODEL_MAP:
-        name = next((known for known in conversion.TEXT_MODEL_MAP if known.lower() == name.lower()), name)
     converter_class = conversion.get_model_class(name)
     converter_class.no_mtp = converter_class.supports_mtp_export
     with torch.inference_mode():

@@ -53,12 +53,15 @@ FEATURES: dict[str, dict[str, Any]] = {
     "granitemoehybrid": _GRANITE | {"position_embedding_type": "nope"},
     "granitemoeshared": _GRANITE | {"shared_intermediate_size": 1024},
     "llama": _SHARED_KEYS | {"rope_parameters": _LLAMA3_ROPE, "max_position_embeddings": 131072},
+    "minicpm3": _long_rope(16),
+    "minimax_m3_vl": {"text_config": {"layer_types": ["full_attention"] * 3 + ["indexed_attention"] * 57}},
     "olmo": {"clip_qkv": 8.0},
     "phi3": _long_rope(48),
-    "phimoe": _long_rope(64, short_mscale=1.243, long_mscale=1.243),
+    "phimoe": _long_rope(64, short_mscale=1.243, long_mscale=1.243) | {"attention_bias": True, "lm_head_bias": True},
     "qwen2": {"num_key_value_heads": 4},
     "qwen3": _SHARED_KEYS | _yarn(1e6, 4.0, 32768),
     "qwen3_moe": {"head_dim": 128, "norm_topk_prob": True},
+    "recurrent_gemma": {"num_key_value_heads": 1},
     "starcoder2": {"sliding_window": 4096},
 }
 

@@ -1,4 +1,4 @@
-"""A remedy changes one side so that it computes what the other does. If the pair then passes, the cause is confirmed."""
+"""A remedy makes one side compute what the other does. If the pair then passes, the cause is confirmed."""
 
 from __future__ import annotations
 
@@ -21,18 +21,23 @@ class Edit:
 
 
 @dataclass(frozen=True)
+class Like:
+    """The value of another setting in the same group."""
+
+    key: str
+
+
+@dataclass(frozen=True)
 class Remedy:
     # What the reference's decoder of text gets in place of the twin's settings. A dot leads into a group.
     settings: dict[str, Any] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
-    # For llama-server.
-    flags: tuple[str, ...] = ()
 
 
 def combined(remedies: Iterable[Remedy]) -> Remedy:
     whole = Remedy()
     for remedy in remedies:
-        whole = Remedy(whole.settings | remedy.settings, whole.edits + remedy.edits, whole.flags + remedy.flags)
+        whole = Remedy(whole.settings | remedy.settings, whole.edits + remedy.edits)
     return whole
 
 
@@ -42,7 +47,7 @@ def change_settings(settings: dict[str, Any], changes: dict[str, Any]) -> None:
         group = settings.get("text_config", settings)
         for name in groups:
             group = group[name]
-        group[key] = value
+        group[key] = group[value.key] if isinstance(value, Like) else value
 
 
 def make_edits(edits: Iterable[Edit]) -> None:

@@ -14,6 +14,14 @@ from typing import Any
 import transformers
 
 Settings = dict[str, Any]
+# Where a checkpoint names the class in its own code, and transformers has called it otherwise.
+PUBLISHED_CLASSES = {
+    "bailing_hybrid": "BailingMoeV3ForCausalLM",
+    "kimi_k25": "KimiK25ForConditionalGeneration",
+    "minimax": "MiniMaxText01ForCausalLM",
+    "mpt": "MPTForCausalLM",
+    "phimoe": "PhiMoEForCausalLM",
+}
 
 
 def _sliding_period(text: Settings) -> Settings:
@@ -30,6 +38,10 @@ def _rotary_size(text: Settings) -> int:
 
 def _dense_layers(text: Settings) -> Settings:
     return {"first_k_dense_replace": text["mlp_layer_types"].count("dense")}
+
+
+def _granite_hybrid(text: Settings) -> Settings:
+    return {"layer_types": ["mamba" if kind == "linear_attention" else "attention" for kind in text["layer_types"]]}
 
 
 def _kimi_linear(text: Settings) -> Settings:
@@ -74,6 +86,7 @@ _SIGMOID_ROUTER = {"topk_method": "noaux_tc", "scoring_func": "sigmoid", "moe_la
 # By the type of the decoder of text.
 _OWN_KEYS: dict[str, Callable[[Settings], Settings]] = {
     "apertus": lambda _: {"mlp_bias": False, "post_norm": False, "qk_norm": True},
+    "bailing_hybrid": lambda text: {"moe_shared_expert_intermediate_size": text["moe_intermediate_size"]},
     "bamba": lambda text: {"attn_rotary_emb": _rotary_size(text)},
     "cohere2": lambda text: _sliding_period(text) | {"rotary_pct": 1.0},
     "deepseek_v3": lambda _: _SIGMOID_ROUTER,
@@ -85,14 +98,21 @@ _OWN_KEYS: dict[str, Callable[[Settings], Settings]] = {
     "gemma4_unified_text": lambda _: {"hidden_size_per_layer_input": 0},
     "glm_moe_dsa": lambda _: _SIGMOID_ROUTER,
     "gpt2": lambda text: {"n_ctx": text["n_positions"]},
+    "gpt_bigcode": lambda text: {"n_inner": 4 * text["n_embd"]},
     "gpt_neox": lambda text: {"rotary_emb_base": text["rope_theta"], "rotary_pct": text["partial_rotary_factor"]},
+    "granitemoehybrid": _granite_hybrid,
     "kimi_linear": _kimi_linear,
     "lfm2": lambda text: {"block_dim": text["hidden_size"], "block_ff_dim": text["intermediate_size"]},
     "longcat_flash": lambda _: _LONGCAT,
     "mamba2": lambda text: {"intermediate_size": text["expand"] * text["hidden_size"]},
     "mimo_v2_flash": _mimo,
     "minimax_m2": lambda text: {"shared_intermediate_size": 0, "rotary_dim": _rotary_size(text)},
-    "solar_open": lambda text: {"first_k_dense_replace": 0, "intermediate_size": text["moe_intermediate_size"]},
+    "qwen3_vl_moe_text": lambda _: {"norm_topk_prob": True},
+    "solar_open": lambda text: {
+        "first_k_dense_replace": 0,
+        "intermediate_size": text["moe_intermediate_size"],
+        "partial_rotary_factor": 1.0,
+    },
 }
 
 
@@ -100,6 +120,11 @@ def as_published(twin: Path) -> Settings:
     settings = json.loads((twin / "config.json").read_text())
     config = transformers.AutoConfig.from_pretrained(twin)
     text = settings.get("text_config", settings)
+    if name := PUBLISHED_CLASSES.get(config.model_type):
+        settings["architectures"] = [name]
+    if "tie_word_embeddings" in settings:
+        # Beside a tower, transformers goes by the value at the top, and engines by the text's.
+        text["tie_word_embeddings"] = settings["tie_word_embeddings"]
     text_config = config.get_text_config(decoder=True)
     _add(text, json.loads(text_config.to_json_string(use_diff=False)))
     _add(text, {alias: text[key] for alias, key in text_config.attribute_map.items() if key in text})
