@@ -35,7 +35,7 @@ _PROGRAMS = {
     "ollama": "ollama",
     "mlx_lm.server": None,
 }
-_CHECK_SECONDS = 120
+_CHECK_SECONDS = 90
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -67,7 +67,7 @@ def hunt_in_twins(arguments: argparse.Namespace) -> None:
     results = arguments.results.resolve()
     results.mkdir(parents=True, exist_ok=True)
     if not is_mlx:
-        llama_runs.compile_program(results / llama_runs.PROGRAM)
+        llama_runs.compile_programs(results)
     warm_up()
     # The engine is not imported here, so that a remedy can edit it first.
     originals = arguments.originals or [*isolated(results / "log", shared_families), *configurations_from_the_field()]

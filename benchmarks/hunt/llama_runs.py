@@ -5,6 +5,8 @@ llama-server would give only the top logprobs, and only a prefill's last row.
 
 from __future__ import annotations
 
+import copy
+import json
 import logging
 import os
 import re
@@ -20,7 +22,8 @@ from paths import Chunks, save_runs
 
 from serving import LLAMA_SERVER
 
-PROGRAM = "llama_logits"
+_PLAIN, _WITH_FP32_GELU = "llama_logits", "llama_logits_fp32_gelu"
+_SOURCES = {_PLAIN: ["llama_logits.cpp"], _WITH_FP32_GELU: ["llama_logits.cpp", "gelu_in_fp32.cpp"]}
 
 
 def release() -> str:
@@ -28,21 +31,20 @@ def release() -> str:
     return "llama.cpp " + re.findall("version: (.*)", said.stdout + said.stderr)[0]
 
 
-def compile_program(program: Path) -> None:
+def compile_programs(programs: Path) -> None:
     """Against the libraries that lie beside llama-server, as they do in a build of llama.cpp."""
     source, libraries = Path(os.environ["LLAMA_CPP"]), Path(str(LLAMA_SERVER)).resolve().parent
-    headers = [f"-I{source / 'include'}", f"-I{source / 'ggml/include'}"]
-    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama", "-lggml"]
-    code = Path(__file__).with_name(f"{PROGRAM}.cpp")
-    # It uses the older calls for a batch, which earlier releases have too.
-    subprocess.run(
-        ["c++", "-std=c++17", "-Wno-deprecated-declarations", *headers, code, *linking, "-o", program], check=True
-    )
+    # They use the older calls for a batch, which earlier releases have too.
+    compiler = ["c++", "-std=c++17", "-Wno-deprecated-declarations", f"-I{source}/include", f"-I{source}/ggml/include"]
+    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lllama", "-lggml", "-lggml-base"]
+    for name, files in _SOURCES.items():
+        subprocess.run([*compiler, *map(Path(__file__).with_name, files), *linking, "-o", programs / name], check=True)
 
 
-def run(checkpoint: Path, folder: Path, program: Path) -> dict[str, Path]:
-    convert(checkpoint, checkpoint / "twin.gguf", has_small_tokenizer=True)
-    return save_runs(checkpoint, folder, partial(_logits_of, program, checkpoint / "twin.gguf"))
+def run(checkpoint: Path, folder: Path, programs: Path, *, has_fp32_gelu: bool) -> dict[str, Path]:
+    gguf, program = checkpoint / "twin.gguf", programs / (_WITH_FP32_GELU if has_fp32_gelu else _PLAIN)
+    convert(checkpoint, gguf, has_small_tokenizer=True)
+    return save_runs(checkpoint, folder, partial(_logits_of, program, gguf))
 
 
 def _logits_of(program: Path, gguf: Path, prompts: list[Chunks]) -> list[np.ndarray]:
@@ -64,6 +66,9 @@ def convert(checkpoint: Path, gguf: Path, *, has_small_tokenizer: bool = False) 
 
     logging.disable(logging.WARNING)
     settings = conversion.ModelBase.load_hparams(checkpoint, False)
+    # The converter asks for transformers 4. Version 5 drops keys that it has renamed, and the converter needs them.
+    settings = json.loads((checkpoint / "config.json").read_text()) | settings
+    conversion.ModelBase.load_hparams = staticmethod(lambda *_, **__: copy.deepcopy(settings))
     name = conversion.get_model_architecture(settings, conversion.ModelType.TEXT)
     converter_class = conversion.get_model_class(name)
     converter_class.no_mtp = converter_class.supports_mtp_export

@@ -21,9 +21,10 @@ def run(checkpoint: Path, folder: Path) -> dict[str, Path]:
     from mlx_lm.utils import load_model
 
     mx.set_default_device(mx.cpu)
-    model_type = json.loads((checkpoint / "config.json").read_text())["model_type"]
-    rewrite_for_mlx(checkpoint / "model.safetensors", model_type)
-    model, _ = load_model(checkpoint)
+    settings = json.loads((checkpoint / "config.json").read_text())
+    rewrite_for_mlx(checkpoint / "model.safetensors", settings["model_type"])
+    # Some families insist on this key, even where it is null.
+    model, _ = load_model(checkpoint, model_config={"rope_scaling": settings.get("rope_scaling")})
 
     def logits_of(chunks: Chunks) -> np.ndarray:
         cache = make_prompt_cache(model)

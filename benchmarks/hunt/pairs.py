@@ -109,7 +109,7 @@ def _run_and_judge(pair: Pair, folder: Path, remedy: Remedy) -> Outcome:
         if pair.engine == "mlx-lm":
             files = mlx_runs.run(checkpoint, folder)
         else:
-            files = llama_runs.run(checkpoint, folder, pair.results / llama_runs.PROGRAM)
+            files = llama_runs.run(checkpoint, folder, pair.results, has_fp32_gelu=remedy.has_fp32_gelu)
         settings = json.loads((pair.twin / "config.json").read_text())
         change_settings(settings, remedy.settings)
         reference = _copy(pair.twin, Path(scratch, "reference"), settings)

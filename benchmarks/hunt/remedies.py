@@ -32,12 +32,16 @@ class Remedy:
     # What the reference's decoder of text gets in place of the twin's settings. A dot leads into a group.
     settings: dict[str, Any] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
+    # Whether llama.cpp gets gelu_in_fp32.cpp.
+    has_fp32_gelu: bool = False
 
 
 def combined(remedies: Iterable[Remedy]) -> Remedy:
     whole = Remedy()
     for remedy in remedies:
-        whole = Remedy(whole.settings | remedy.settings, whole.edits + remedy.edits)
+        whole = Remedy(
+            whole.settings | remedy.settings, whole.edits + remedy.edits, whole.has_fp32_gelu or remedy.has_fp32_gelu
+        )
     return whole
 
 
@@ -63,4 +67,4 @@ def make_edits(edits: Iterable[Edit]) -> None:
                 raise LookupError(f"{name} no longer has {edit.old!r}")
             source = source.replace(edit.old, edit.new)
         module = sys.modules.setdefault(name, importlib.util.module_from_spec(spec))
-        exec(compile(source, spec.origin, "exec"), vars(module))
+        exec(compile(source, spec.origin, "exec", dont_inherit=True), vars(module))
