@@ -7,21 +7,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from .._errors import explaining
 from .._settings.family import Family
 from .._settings.keys import Settings, at, towers_in
 from .depth import with_fewer_layers
 from .files import write_settings
 from .proof import Proof, prove
+from .saving import save_tensors
 from .tiny import tiny_model
 from .tokenizer import copy_tokenizer, files_of_tokenizer, write_small_tokenizer
 
 FORMAT_VERSION = 1
-# transformers saves tensors under the names of a family's published checkpoints. These are published with their experts
-# stacked, and it would split them as their predecessors' are.
-_PUBLISHED_AS_IN_MEMORY = {"qwen3_5_moe"}
 _REPORT_IT = "If transformers runs the original, please report this, with its config.json."
 
 
@@ -36,8 +32,7 @@ def make_twin(family: Family, name: str, original: Path, folder: Path, seed: int
     settings, model, prompts = tiny.settings, tiny.model, tiny.prompts
 
     with explaining("write its twin", "Check that there is room for 300 MB."):
-        keeps_stacks = settings["model_type"] in _PUBLISHED_AS_IN_MEMORY
-        model.to(torch.bfloat16).save_pretrained(folder, save_original_format=not keeps_stacks)
+        save_tensors(model, settings["model_type"], folder)
         (folder / "generation_config.json").unlink(missing_ok=True)
         write_settings(folder / "config.json", _stored_in_bf16(family.spell(settings)))
         # safetensors lets only the owner read its files, and an engine may run as another user.
