@@ -43,8 +43,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("engine", choices=_PROGRAMS)
     parser.add_argument("originals", nargs="*", metavar="FAMILY | FOLDER")
     parser.add_argument("--results", type=Path, default=Path("target/hunt"), help="a run goes on from what this holds")
-    parser.add_argument("--budget", type=float, default=20, help="seconds for each diagnosis, or 0 for none")
+    parser.add_argument("--budget", type=float, default=10, help="seconds for each diagnosis, or 0 for none")
     parser.add_argument("--again", action="store_true", help="forget these pairs' outcomes, but keep the twins")
+    parser.add_argument("--as-saved", action="store_true", help="add no older spellings to the twins' config.json")
     arguments = parser.parse_args()
     if (program := _PROGRAMS[arguments.engine]) and not (source and shutil.which(program)):
         parser.error(f"set LLAMA_CPP to llama.cpp's source, and put {program} on the PATH")
@@ -73,7 +74,7 @@ def hunt_in_twins(arguments: argparse.Namespace) -> None:
     originals = arguments.originals or [*isolated(results / "log", shared_families), *configurations_from_the_field()]
     outcomes = []
     for original in originals:
-        pair = Pair(arguments.engine, original, results)
+        pair = Pair(arguments.engine, original, results, arguments.as_saved)
         if arguments.again:
             shutil.rmtree(pair.folder, ignore_errors=True)
         outcomes.append(hunt(pair, release, arguments.budget))

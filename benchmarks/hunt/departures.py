@@ -10,7 +10,6 @@ from remedies import Edit, Like, Remedy
 @dataclass(frozen=True)
 class Departure:
     name: str
-    engine: str
     families: tuple[str, ...]
     remedy: Remedy
 
@@ -31,6 +30,7 @@ def _transformers(family: str, old: str, new: str) -> Remedy:
 _NO_WINDOW = _reference({"sliding_window": 4096})
 _DBRX_BASE = _reference({"rope_parameters.rope_theta": 500000.0})
 _LONG_FACTORS = _reference({"rope_parameters.short_factor": Like("long_factor")})
+# Bamba rotates the first half of each head, so only that half may be permuted.
 _PERMUTE_HALF_HEADS = Edit(
     "conversion.llama",
     "        return (weights.reshape(n_head, 2,",
@@ -54,157 +54,157 @@ _PHIMOE_RMS_NORMS = (
 _ANGLES = "freqs = position_ids[..., None].float() * self.inv_freq.to(device=x.device, dtype=torch.float)"
 # The twin's heads have 32 pairs, and its sections of 12, 10 and 10 leave out the last.
 _LAST_PAIR_STILL = f"{_ANGLES} * (torch.arange(len(self.inv_freq)) != 31)"
+# ggml gets each pair's angle from the one before it, by a product in fp32.
 _ANGLES_BY_STEPS = (
     "steps = [position_ids.float(), *[torch.tensor(1e4) ** (-1 / len(self.inv_freq))] * (len(self.inv_freq) - 1)]; "
     "import itertools; freqs = torch.stack([*itertools.accumulate(steps, torch.mul)], -1)"
 )
+_WITH_GELU = (
+    "bloom",
+    "falcon",
+    "gemma",
+    "gemma-4-26B-A4B",
+    "gemma2",
+    "gemma3",
+    "gemma3_text",
+    "gemma4",
+    "gemma4_text",
+    "gemma4_unified",
+    "gpt-sw3",
+    "gpt2",
+    "gpt_bigcode",
+    "gpt_neox",
+    "mpt",
+    "phi",
+    "starcoder2",
+)
 
-DEPARTURES = [
-    Departure("no window", "mlx-lm", ("gemma2", "mistral", "starcoder2"), _NO_WINDOW),
-    Departure("a shorter window", "mlx-lm", ("mimo_v2_flash",), _reference({"sliding_window": 31})),
-    Departure("long factors", "mlx-lm", ("minicpm3", "phi3", "phimoe"), _LONG_FACTORS),
-    Departure("RoPE's base", "mlx-lm", ("dbrx",), _DBRX_BASE),
-    Departure("whole heads rotated", "mlx-lm", ("glm",), _reference({"rope_parameters.partial_rotary_factor": 1.0})),
-    Departure("rotary_dim", "mlx-lm", ("minimax_m3_vl",), _reference({"rope_parameters.partial_rotary_factor": 0.5})),
-    Departure("exact GELU", "mlx-lm", ("gemma",), _mlx("gemma", "nn.gelu(", "nn.gelu_approx(")),
-    Departure("exact GELU", "mlx-lm", ("starcoder2",), _mlx("starcoder2", "nn.gelu(", "nn.gelu_approx(")),
-    Departure("tanh GELU", "mlx-lm", ("gpt_neox",), _mlx("gpt_neox", "nn.gelu_approx(", "nn.gelu(")),
+_OF_MLX_LM = [
+    Departure("RoPE's base", ("dbrx",), _DBRX_BASE),
+    Departure("exact GELU", ("gemma",), _mlx("gemma", "nn.gelu(", "nn.gelu_approx(")),
+    Departure("no window", ("gemma2", "mistral", "starcoder2"), _NO_WINDOW),
+    Departure("whole heads rotated", ("glm",), _reference({"rope_parameters.partial_rotary_factor": 1.0})),
     Departure(
         "the indexer's epsilon",
-        "mlx-lm",
-        ("deepseek_v32", "glm_moe_dsa", "GLM-5"),
+        ("GLM-5", "deepseek_v32", "glm_moe_dsa"),
         _mlx("deepseek_v32", "nn.LayerNorm(self.head_dim)", "nn.LayerNorm(self.head_dim, eps=1e-6)"),
     ),
     Departure(
         "the latent norms' epsilon",
-        "mlx-lm",
         ("glm4_moe_lite",),
         _mlx("glm4_moe_lite", "lora_rank, eps=config.rms_norm_eps)", "lora_rank, eps=1e-6)"),
     ),
-    Departure(
-        "the latent norms' epsilon",
-        "mlx-lm",
-        ("longcat_flash",),
-        _mlx("longcat_flash", "_lora_rank)\n", "_lora_rank, eps=1e-6)\n"),
-    ),
+    Departure("YaRN truncated", ("gpt-oss-120b",), _reference({"rope_scaling.truncate": True})),
+    Departure("exact GELU", ("gpt_bigcode",), _mlx("gpt_bigcode", "nn.gelu(", "nn.gelu_approx(")),
+    Departure("tanh GELU", ("gpt_neox",), _mlx("gpt_neox", "nn.gelu_approx(", "nn.gelu(")),
+    Departure("YaRN truncated", ("gpt_oss",), _reference({"rope_parameters.truncate": True})),
     Departure(
         "normalised gates",
-        "mlx-lm",
         ("jamba",),
         _mlx(
             "jamba", "mx.softmax(scores, axis=-1, precise=True)", "mx.take_along_axis(mx.softmax(gates, -1), inds, -1)"
         ),
     ),
     Departure(
+        "the latent norms' epsilon",
+        ("kimi_linear",),
+        _mlx("kimi_linear", "kv_lora_rank, eps=args.rms_norm_eps", "kv_lora_rank, eps=1e-6"),
+    ),
+    Departure(
+        "the latent norms' epsilon",
+        ("longcat_flash",),
+        _mlx("longcat_flash", "_lora_rank)\n", "_lora_rank, eps=1e-6)\n"),
+    ),
+    Departure(
         "one norm for all groups",
-        "mlx-lm",
         ("mamba2",),
         _transformers(
             "mamba2", "group_size=self.intermediate_size // self.n_groups", "group_size=self.intermediate_size"
         ),
     ),
+    Departure("a shorter window", ("mimo_v2_flash",), _reference({"sliding_window": 31})),
+    Departure("long factors", ("minicpm3", "phi3", "phimoe"), _LONG_FACTORS),
+    Departure("the latent norms' epsilon", ("minicpm3",), _mlx("minicpm3", "_lora_rank)\n", "_lora_rank, eps=1e-6)\n")),
+    Departure("rotary_dim", ("minimax_m3_vl",), _reference({"rope_parameters.partial_rotary_factor": 0.5})),
     Departure(
-        "GELU in fp16",
-        "llama.cpp",
-        (
-            "bloom",
-            "gemma",
-            "gemma2",
-            "gemma3",
-            "gemma3_text",
-            "gpt-sw3",
-            "gpt2",
-            "gpt_bigcode",
-            "gpt_neox",
-            "falcon",
-            "gemma4",
-            "gemma4_text",
-            "gemma4_unified",
-            "gemma-4-26B-A4B",
-            "starcoder2",
-            "phi",
-            "mpt",
-        ),
-        Remedy(has_fp32_gelu=True),
+        "the blocks' epsilon", ("recurrent_gemma",), _mlx("recurrent_gemma", "RMSNorm(width)", "RMSNorm(width, 1e-6)")
     ),
-    Departure("scaled embeddings", "llama.cpp", ("afmoe",), _reference({"mup_enabled": True})),
-    Departure("RoPE's base", "llama.cpp", ("dbrx",), _DBRX_BASE),
-    Departure("the mixer's epsilon", "llama.cpp", ("falcon_mamba",), _reference({"mixer_rms_eps": 1e-5})),
-    Departure("the norms' epsilon", "llama.cpp", ("glm",), _reference({"rms_norm_eps": 1e-5})),
-    Departure("YaRN truncated", "llama.cpp", ("gpt_oss",), _reference({"rope_parameters.truncate": True})),
-    Departure(
-        "windows only with 64 layers",
-        "llama.cpp",
-        ("exaone4", "exaone4_5"),
-        _reference({"sliding_window": None, "layer_types": ["full_attention"] * 4}),
-    ),
+    Departure("exact GELU", ("starcoder2",), _mlx("starcoder2", "nn.gelu(", "nn.gelu_approx(")),
+]
+_OF_LLAMA_CPP = [
+    Departure("scaled embeddings", ("afmoe",), _reference({"mup_enabled": True})),
+    Departure("whole heads permuted", ("bamba",), Remedy(edits=(_PERMUTE_HALF_HEADS,))),
+    Departure("GELU in fp16", _WITH_GELU, Remedy(has_fp32_gelu=True)),
+    Departure("RoPE's base", ("dbrx",), _DBRX_BASE),
     Departure(
         "groups by their best two",
-        "llama.cpp",
         ("deepseek_v2",),
         _transformers("deepseek_v2", "self.num_group).max(dim=-1).values", "self.num_group).topk(2).values.sum(-1)"),
     ),
     Departure(
+        "windows only with 64 layers",
+        ("exaone4", "exaone4_5"),
+        _reference({"sliding_window": None, "layer_types": ["full_attention"] * 4}),
+    ),
+    Departure("tanh GELU", ("falcon",), _reference({"activation": "gelu_pytorch_tanh"})),
+    Departure("the mixer's epsilon", ("falcon_mamba",), _reference({"mixer_rms_eps": 1e-05})),
+    Departure(
+        "a cap by default", ("gemma4", "gemma4_text", "gemma4_unified"), _reference({"final_logit_softcapping": 30.0})
+    ),
+    Departure("the norms' epsilon", ("glm",), _reference({"rms_norm_eps": 1e-05})),
+    Departure(
         "the latent norms' epsilon",
-        "llama.cpp",
-        ("glm_moe_dsa", "GLM-5"),
+        ("GLM-5", "glm_moe_dsa"),
         _transformers("glm_moe_dsa", "eps: float = 1e-6", "eps: float = 1e-5"),
     ),
     Departure(
+        "the indexer's epsilon",
+        ("GLM-5", "glm_moe_dsa"),
+        _transformers("glm_moe_dsa", "self.head_dim, eps=1e-6", "self.head_dim, eps=0.0"),
+    ),
+    Departure(
         "the latent norms' epsilon",
-        "llama.cpp",
         ("glm4_moe_lite",),
         _transformers("glm4_moe_lite", "eps: float = 1e-6", "eps: float = 1e-5"),
     ),
-    Departure(
-        "the indexer's epsilon",
-        "llama.cpp",
-        ("glm_moe_dsa", "GLM-5"),
-        _transformers("glm_moe_dsa", "self.head_dim, eps=1e-6", "self.head_dim, eps=0.0"),
-    ),
-    Departure("whole heads permuted", "llama.cpp", ("bamba",), Remedy(edits=(_PERMUTE_HALF_HEADS,))),
-    Departure("no window", "llama.cpp", ("mistral", "starcoder2"), _NO_WINDOW),
-    Departure("long factors", "llama.cpp", ("phi3", "phimoe"), _LONG_FACTORS),
-    Departure("beta_fast", "llama.cpp", ("Kimi-K2-Instruct",), _reference({"rope_scaling.beta_fast": 32.0})),
-    Departure("YaRN truncated", "llama.cpp", ("gpt-oss-120b",), _reference({"rope_scaling.truncate": True})),
-    Departure("tanh GELU", "llama.cpp", ("falcon",), _reference({"activation": "gelu_pytorch_tanh"})),
-    Departure("tanh GELU", "llama.cpp", ("gpt_neox",), _reference({"hidden_act": "gelu_pytorch_tanh"})),
-    Departure("tanh GELU", "llama.cpp", ("mpt",), _transformers("mpt", 'approximate="none"', 'approximate="tanh"')),
-    Departure(
-        "fixed chunks",
-        "llama.cpp",
-        ("llama4", "llama4_text"),
-        _reference({"attention_chunk_size": 8192, "floor_scale": 8192}),
-    ),
-    Departure("a fixed epsilon", "llama.cpp", ("muse_glimmer",), _reference({"post_norm_eps": 1e-8})),
+    Departure("YaRN truncated", ("gpt-oss-120b",), _reference({"rope_scaling.truncate": True})),
+    Departure("tanh GELU", ("gpt_neox",), _reference({"hidden_act": "gelu_pytorch_tanh"})),
+    Departure("YaRN truncated", ("gpt_oss",), _reference({"rope_parameters.truncate": True})),
+    Departure("beta_fast", ("Kimi-K2-Instruct",), _reference({"rope_scaling.beta_fast": 32.0})),
     Departure(
         "the latent norms' epsilon",
-        "llama.cpp",
         ("kimi_linear",),
         _transformers("kimi_linear", "RMSNorm(config.kv_lora_rank)", "RMSNorm(config.kv_lora_rank, 1e-5)"),
     ),
     Departure(
-        "the L2 norms' epsilon",
-        "llama.cpp",
-        ("kimi_linear",),
-        _transformers("kimi_linear", "dim=-1, eps=1e-6", "dim=-1, eps=1e-5"),
+        "the L2 norms' epsilon", ("kimi_linear",), _transformers("kimi_linear", "dim=-1, eps=1e-6", "dim=-1, eps=1e-5")
     ),
     Departure(
-        "the latent norms' epsilon",
-        "llama.cpp",
-        ("minicpm3",),
-        _transformers("minicpm3", "eps: float = 1e-6", "eps: float = 1e-5"),
+        "a fixed pattern of windows",
+        ("laguna",),
+        _reference({"layer_types": ["full_attention", "sliding_attention", "sliding_attention"]}),
+    ),
+    Departure(
+        "fixed chunks", ("llama4", "llama4_text"), _reference({"attention_chunk_size": 8192, "floor_scale": 8192})
+    ),
+    Departure(
+        "the latent norms' epsilon", ("minicpm3",), _transformers("minicpm3", "eps: float = 1e-6", "eps: float = 1e-5")
     ),
     Departure(
         "short factors",
-        "llama.cpp",
         ("minicpm3",),
         _reference({"rope_parameters.long_factor": Like("short_factor"), "rope_parameters.attention_factor": 1.0}),
     ),
-    Departure("RMSNorm", "llama.cpp", ("phimoe",), Remedy(edits=_PHIMOE_RMS_NORMS)),
+    Departure("rotary_dim", ("minimax_m3_vl",), _reference({"rope_parameters.partial_rotary_factor": 0.5})),
+    Departure("dense without flash attention", ("minimax_m3_vl",), _reference({"index_topk_blocks": 32})),
+    Departure("no window", ("mistral", "starcoder2"), _NO_WINDOW),
+    Departure("tanh GELU", ("mpt",), _transformers("mpt", 'approximate="none"', 'approximate="tanh"')),
+    Departure("a fixed epsilon", ("muse_glimmer",), _reference({"post_norm_eps": 1e-08})),
+    Departure("RoPE's rounding", ("muse_glimmer",), _transformers("muse_glimmer", _ANGLES, _ANGLES_BY_STEPS)),
+    Departure("long factors", ("phi3", "phimoe"), _LONG_FACTORS),
+    Departure("RMSNorm", ("phimoe",), Remedy(edits=_PHIMOE_RMS_NORMS)),
     Departure(
         "softmax gates",
-        "llama.cpp",
         ("phimoe",),
         _transformers(
             "phimoe",
@@ -214,43 +214,15 @@ DEPARTURES = [
     ),
     Departure(
         "mscale",
-        "llama.cpp",
         ("phimoe",),
         _transformers("phimoe", "attention_scaling if mscale is None else mscale", "attention_scaling"),
     ),
-    Departure("exact GELU", "mlx-lm", ("gpt_bigcode",), _mlx("gpt_bigcode", "nn.gelu(", "nn.gelu_approx(")),
-    Departure("YaRN truncated", "mlx-lm", ("gpt_oss",), _reference({"rope_parameters.truncate": True})),
-    Departure("YaRN truncated", "mlx-lm", ("gpt-oss-120b",), _reference({"rope_scaling.truncate": True})),
+    Departure("no epsilon", ("qwen2_5_vl", "qwen2_vl"), _reference({"rms_norm_eps": 0.0})),
+    Departure("pairs left unrotated", ("qwen3_vl",), _transformers("qwen3_vl", _ANGLES, _LAST_PAIR_STILL)),
     Departure(
-        "the latent norms' epsilon",
-        "mlx-lm",
-        ("kimi_linear",),
-        _mlx("kimi_linear", "kv_lora_rank, eps=args.rms_norm_eps", "kv_lora_rank, eps=1e-6"),
-    ),
-    Departure(
-        "the latent norms' epsilon",
-        "mlx-lm",
-        ("minicpm3",),
-        _mlx("minicpm3", "_lora_rank)\n", "_lora_rank, eps=1e-6)\n"),
-    ),
-    Departure(
-        "the blocks' epsilon",
-        "mlx-lm",
-        ("recurrent_gemma",),
-        _mlx("recurrent_gemma", "RMSNorm(width)", "RMSNorm(width, 1e-6)"),
-    ),
-    Departure("no epsilon", "llama.cpp", ("qwen2_vl", "qwen2_5_vl"), _reference({"rms_norm_eps": 0.0})),
-    Departure("pairs left unrotated", "llama.cpp", ("qwen3_vl",), _transformers("qwen3_vl", _ANGLES, _LAST_PAIR_STILL)),
-    Departure(
-        "RoPE's rounding", "llama.cpp", ("muse_glimmer",), _transformers("muse_glimmer", _ANGLES, _ANGLES_BY_STEPS)
-    ),
-    Departure(
-        "rotary_dim", "llama.cpp", ("minimax_m3_vl",), _reference({"rope_parameters.partial_rotary_factor": 0.5})
-    ),
-    Departure(
-        "a fixed pattern of windows",
-        "llama.cpp",
-        ("laguna",),
-        _reference({"layer_types": ["full_attention", "sliding_attention", "sliding_attention"]}),
+        "the bias centred in bf16",
+        ("sarvam_moe",),
+        Remedy(edits=(Edit("conversion.bailingmoe", "t = inner()", "t = inner().float()"),)),
     ),
 ]
+DEPARTURES = {"mlx-lm": _OF_MLX_LM, "llama.cpp": _OF_LLAMA_CPP}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,13 +17,14 @@ def release() -> str:
 def run(checkpoint: Path, folder: Path) -> dict[str, Path]:
     import mlx.core as mx
     from mlx_lm.models.cache import make_prompt_cache
-    from mlx_lm.utils import load_model
+    from mlx_lm.utils import load_config, load_model
 
     mx.set_default_device(mx.cpu)
-    settings = json.loads((checkpoint / "config.json").read_text())
+    settings = load_config(checkpoint)
     rewrite_for_mlx(checkpoint / "model.safetensors", settings["model_type"])
     # Some families insist on this key, even where it is null.
-    model, _ = load_model(checkpoint, model_config={"rope_scaling": settings.get("rope_scaling")})
+    settings.get("text_config", settings).setdefault("rope_scaling", None)
+    model, _ = load_model(checkpoint, model_config=settings)
 
     def logits_of(chunks: Chunks) -> np.ndarray:
         cache = make_prompt_cache(model)

@@ -62,6 +62,7 @@ FEATURES: dict[str, dict[str, Any]] = {
     "granitemoehybrid": _GRANITE | {"position_embedding_type": "nope"},
     "granitemoeshared": _GRANITE | {"shared_intermediate_size": 1024},
     "hunyuan_v1_moe": {"moe_topk": [8] * 32},
+    "kimi_k25": {"tie_word_embeddings": False},
     "llama": _SHARED_KEYS | {"rope_parameters": _LLAMA3_ROPE, "max_position_embeddings": 131072},
     "mellum": {"layer_types": (["sliding_attention"] * 3 + ["full_attention"]) * 7},
     "minicpm3": _long_rope(16),

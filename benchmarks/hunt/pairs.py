@@ -29,6 +29,8 @@ class Pair:
     # A family, or a folder with a config.json.
     original: str
     results: Path
+    # Whether the engine gets config.json as transformers has saved it, without the older spellings.
+    is_as_saved: bool = False
 
     @property
     def family(self) -> str:
@@ -40,7 +42,7 @@ class Pair:
 
     @property
     def folder(self) -> Path:
-        return self.results / self.family / self.engine
+        return self.results / self.family / (f"{self.engine}-as-saved" if self.is_as_saved else self.engine)
 
 
 def hunt(pair: Pair, release: str, budget: float) -> Outcome:
@@ -55,7 +57,7 @@ def hunt(pair: Pair, release: str, budget: float) -> Outcome:
     if not is_alarm(outcome):
         return outcome
 
-    known = [each for each in DEPARTURES if each.engine == pair.engine and pair.family in each.families]
+    known = [each for each in DEPARTURES[pair.engine] if pair.family in each.families]
     remedy = combined(each.remedy for each in known)
     if known and outcome.get("remedy") != repr(remedy):
         outcome |= {"departures": [each.name for each in known], "remedy": repr(remedy)}
@@ -105,12 +107,14 @@ def _run_remedied(pair: Pair, remedy: Remedy) -> Outcome:
 
 def _run_and_judge(pair: Pair, folder: Path, remedy: Remedy) -> Outcome:
     with tempfile.TemporaryDirectory() as scratch:
-        checkpoint = _copy(pair.twin, Path(scratch, "checkpoint"), as_published(pair.twin))
+        settings = json.loads((pair.twin / "config.json").read_text())
+        checkpoint = _copy(
+            pair.twin, Path(scratch, "checkpoint"), settings if pair.is_as_saved else as_published(pair.twin)
+        )
         if pair.engine == "mlx-lm":
             files = mlx_runs.run(checkpoint, folder)
         else:
             files = llama_runs.run(checkpoint, folder, pair.results, has_fp32_gelu=remedy.has_fp32_gelu)
-        settings = json.loads((pair.twin / "config.json").read_text())
         change_settings(settings, remedy.settings)
         reference = _copy(pair.twin, Path(scratch, "reference"), settings)
         runs = []
