@@ -88,6 +88,8 @@ def _mimo(text: Settings) -> Settings:
         "sliding_window_size": text["sliding_window"] - 1,
         "sliding_window": text["sliding_window"] - 1,
         "n_shared_experts": None,
+        # With this, the converter takes RoPE's settings from the top, where it looks for them.
+        "rope_scaling": None,
         "layernorm_epsilon": text["rms_norm_eps"],
         "swa_rope_theta": text["rope_parameters"]["sliding_attention"]["rope_theta"],
         "swa_num_attention_heads": text["num_attention_heads"],
