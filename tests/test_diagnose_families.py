@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
 
 import logitdiff
 from families import load, save_tiny, tiny_config, tokens
+from logitdiff._diagnose import catalogue
+from logitdiff._diagnose.attention import editable_attention
+from logitdiff._diagnose.mistakes import Scope
+from logitdiff._diagnose.model_parts import ModelParts
 from support import ROOT
 
 IDS = tokens()[:2]
@@ -116,3 +121,12 @@ def test_real_bugs_of_released_ports(run, words):
     model, file = PORTS / "models" / run.partition(".")[0], PORTS / "runs" / f"{run}.fp32.safetensors"
     report = logitdiff.diagnose(f"hf:{model}", file, precision="fp32")
     assert report.diagnosis["proven"] and words in report.summary, report
+
+
+@pytest.mark.parametrize(("kind", "settings"), [("gemma4_text", {"global_head_dim": 32}), ("falcon_mamba", {})])
+def test_a_head_size_for_each_layer_and_a_norm_without_a_parameter_have_their_mistakes(kind, settings, tmp_path):
+    model = load(saved(tmp_path, kind, **settings), "fp32")
+    with editable_attention(model):
+        scope = Scope(ModelParts(model), IDS.tolist())
+        entries = [*catalogue.in_whole_model(scope), *catalogue.entries(catalogue.OF_A_LAYER, replace(scope, layer=0))]
+    assert {None, 0} <= {entry.layer for entry in entries if getattr(entry, "kind", None) == "norm"}

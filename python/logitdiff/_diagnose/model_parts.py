@@ -68,6 +68,7 @@ class ModelParts:
         self.blocks = [Block.of(layer, module) for layer, module in enumerate(find_blocks(model))]
         self._names: dict[int, str] = {id(module): name for name, module in model.named_modules()}
         self._names |= {id(parameter): name for name, parameter in model.named_parameters()}
+        self._names |= {id(buffer): name for name, buffer in model.named_buffers()}
         in_blocks = {id(module) for block in self.blocks for module in block.module.modules()}
         of_text = [
             module for name, module in model.named_modules() if not TOWERS.search(name) and "projector" not in name
@@ -86,7 +87,9 @@ class ModelParts:
         """A value of the model's configuration, or None."""
         config = getattr(self.model, "config", None)
         config = getattr(config, "text_config", None) or config
-        return getattr(config, name, None)
+        # A setting that differs by layer, as Gemma 4's head size does, raises if it is read as an attribute.
+        stated = getattr(config, "__dict__", {})
+        return stated[name] if name in stated else getattr(config, name, None)
 
     def type_of(self, block: Block) -> str | None:
         types = self.setting("layer_types") or ()

@@ -157,7 +157,11 @@ impl Dumps<'_> {
         // Those errors may be a later fault's, but the next layer's first tensors come straight from this one.
         let next_layer = self.layer_of(place).map(|layer| layer + 1);
         let is_in_it = |own: usize| own > place && next_layer.is_some() && layer_in_name(self.name(own)) == next_layer;
-        let first: Vec<_> = self.errors().filter(|(own, ..)| is_in_it(*own)).take(FIRST_OF_A_LAYER).collect();
+        let first: Vec<_> = self
+            .errors()
+            .filter(|(own, ..)| is_in_it(*own))
+            .take(FIRST_OF_A_LAYER)
+            .collect();
         let is_handed_on = first.is_empty() || first.iter().any(|(.., own)| own.error > least_error);
         is_handed_on && wrong as f32 >= LASTING_SHARE * later.len() as f32
     }
