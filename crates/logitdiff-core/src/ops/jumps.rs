@@ -83,7 +83,7 @@ struct Jump<'a> {
     /// The largest error before it, and the least that counts as noise.
     level: f32,
     noise: f32,
-    /// A smaller jump within a layer before it.
+    /// A smaller or a fading jump shortly before it.
     suspect: Option<usize>,
 }
 
@@ -122,19 +122,23 @@ impl Dumps<'_> {
             false => (1.0, DILUTION),
         };
         let (mut level, mut suspect, reach) = (0.0_f32, None, self.tensors_in_a_layer());
+        let mut faded = None;
         for (place, partner, difference) in self.errors() {
             let error = difference.error;
             if error > (JUMP * level).max(room * ROUNDINGS_OF_A_KERNEL * rounding) {
                 if !self.has_lasted(place, (2.0 * level).max(error / dilution)) {
+                    faded = Some(place);
                     continue;
                 }
+                // One that seemed to fade may have been diluted on its way here.
+                let faded = faded.filter(|&own| self.layer_of(own) == self.layer_of(place));
                 return Some(Jump {
                     place,
                     partner,
                     difference,
                     level,
                     noise: level.max(rounding),
-                    suspect: suspect.filter(|own| own + reach > place),
+                    suspect: suspect.filter(|own| own + reach > place).or(faded),
                 });
             }
             if error > (SUSPICIOUS_JUMP * level).max(SUSPICIOUS_ROUNDINGS * rounding) {
@@ -188,7 +192,7 @@ impl Dumps<'_> {
         if let Some(suspect) = jump.suspect {
             let suspect = self.name(suspect);
             return Some(format!(
-                "{name} is wrong, but it may only magnify a smaller error in {suspect}"
+                "{name} is wrong, but it may only hand on an error in {suspect}"
             ));
         }
         let before = (0..place)
