@@ -85,8 +85,13 @@ def test_mlx_in_bf16(folder):
     assert_named(Mlx(folder / "model", "bf16"), folder, "model.layers.1.self_attn.k_proj/output", "bf16")
 
 
-def test_onnx_runtime_in_fp16(folder):
+@pytest.mark.parametrize(
+    ("op", "fault"),
+    [("MatMul_1", Fault("scale", "head")), ("Mul_8", Fault("scale", "last positions")), ("Mul_8", Fault("skipped"))],
+)
+def test_onnx_runtime_in_fp16(folder, op, fault):
+    """Mul_8 scales the scores just before fp16's mask is added."""
     from engine_dumps.onnx_runtime import OnnxRuntime, export
 
     engine = OnnxRuntime(export(folder / "model", folder / "model.onnx", "fp16"))
-    assert_named(engine, folder, "/model/layers.1/self_attn/MatMul_1", "fp16")
+    assert_named(engine, folder, f"/model/layers.1/self_attn/{op}", "fp16", fault)

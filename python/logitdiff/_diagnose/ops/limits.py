@@ -51,6 +51,8 @@ SAME_ORDER = 0.97
 LEAST_BLAMED_EXCESS = 2
 # The sum of the logarithms by which later tensors' errors must fall: one tensor's by a quarter, or several by less.
 LEAST_GAIN = 0.3
+# Two correct runs of a whole model differ by up to this many roundings.
+NOISE_OF_A_RUN = 30
 # A tensor whose error is within this share of that of a harmless one in an earlier layer is harmless too.
 SAME_ERROR = 0.3
 # A tensor that is further than this from an op is its output only if that makes another tensor right.

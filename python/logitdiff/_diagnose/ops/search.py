@@ -85,8 +85,10 @@ class OpSearch:
                 wrong.append((gain, outcome, walk))
         wrong.sort(key=lambda own: -own[0])
         for gain, outcome, walk in wrong:
-            # Nothing follows the logits, so the comparison speaks for them. They may be of another run than the dump.
+            # Nothing follows the logits, so the comparison speaks for them.
             is_last = self._logits_fail and self._dump.scores in walk.copies_of_assumed()
+            # Beside a right copy they may only be of another run, and differ by the whole model's noise.
+            is_last &= not walk.right_at.get(outcome.op) or outcome.fit.error > limits.NOISE_OF_A_RUN * self.unit
             # A NaN spreads until no later tensor resembles anything.
             if is_last or outcome.is_only_broken or (gain > limits.LEAST_GAIN and self._is_credible(walk)):
                 yield [outcome.pair], [outcome]
@@ -145,8 +147,10 @@ class OpSearch:
                 yield [pair]
 
     def _earliest_cause(self, group: Group) -> Group:
-        while cause := self._cause_of(group):
+        blamed = {group[0].tensor}
+        while (cause := self._cause_of(group)) and cause[0].tensor not in blamed:
             group = cause
+            blamed.add(cause[0].tensor)
         return group
 
     def _cause_of(self, group: Group) -> Group | None:
@@ -177,7 +181,8 @@ class OpSearch:
     def _possible_causes(self, blamed: Pair, after: Walk) -> list[Group]:
         """`after` is a walk that assumes the blamed pair."""
         between, sources = self.base.upstream_of(blamed.op)
-        between = [op for op in between if op.stage >= blamed.op.stage - 1]
+        # Its own op counts too, since it may belong to the next one, as masked scores fit where the scaled ones do.
+        between = [op for op in between if op.stage >= blamed.op.stage - 1] + [blamed.op]
         # An op with a right partner may have a wrong one too, if a copy of its output was spoiled.
         ops = between + [op for op in sources if op.stage >= blamed.op.stage - 1]
         copies = after.copies_of_assumed()

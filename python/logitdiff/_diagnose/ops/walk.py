@@ -157,7 +157,11 @@ class Walk:
         _go_on_from(tracer, pair.reading, output, theirs)
 
     def _read(self, view: View, ours: Tensor) -> Tensor:
-        return in_the_order_of(ours, self._index.read(view), view.size)
+        theirs = in_the_order_of(ours, self._index.read(view), view.size)
+        if not ours.min() <= limits.OUR_MASK:
+            return theirs
+        # The port's own value for a masked score, such as fp16's lowest, would count as a number in the next op.
+        return ours.where((ours <= limits.OUR_MASK) & (theirs <= limits.THEIR_MASK), theirs)
 
     def _expect(self, tracer: Tracer, reading: Reading, output: Tensor) -> Expectation:
         ours, trace = reading.read(output, tracer), tracer.trace_of(output)
