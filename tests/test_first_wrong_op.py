@@ -148,6 +148,12 @@ def test_an_op_that_does_nothing_is_named_and_not_the_next(model):
     assert op_of(model, dump_of(port, IDS))["tensor"] == own_name(path)
 
 
+def test_the_next_op_is_not_blamed_for_a_skipped_norm_whose_input_is_not_in_the_dump(model):
+    port, path = copy.deepcopy(model), "model.layers.0.post_attention_layernorm"
+    port.get_submodule(path).forward = torch.clone
+    assert op_of(model, dump_of(port, IDS))["tensor"] == own_name(path)
+
+
 def test_no_op_is_named_where_the_fault_may_lie_in_a_tensor_without_a_partner(model):
     dump = {}
     for name, values in dump_of(model, IDS, {UP: scaled(1.5)}).items():

@@ -70,6 +70,11 @@ class Dump:
         computed = [tensor for tensor in computed if not _LAYER.fullmatch(self.names[tensor])] or computed
         return [outer for outer in computed if not any(self.lies_in(inner, outer) for inner in computed)]
 
+    def steps_among(self, copies: Sequence[int]) -> list[int]:
+        """Of tensors with the same values, those that seem computed. The first was, even if it is called an input."""
+        first = [min(copies)] if self.is_in_order and copies else []
+        return sorted({*first, *self.named_as_ops(copies)})
+
     def lies_in(self, inner: int, outer: int) -> bool:
         """Whether the names are those of a module and of one of its parts."""
         module = self.names[outer].removesuffix("/output")

@@ -58,7 +58,7 @@ def _name_of(outcome: Outcome, walk: Walk, passes: Passes) -> int | None:
     }
     if expected := [tensor for tensor in copies if dump.pattern_of(tensor) in patterns]:
         return dump.first_of(expected, op.layer)
-    computed = dump.named_as_ops(copies)
+    computed = dump.steps_among(copies)
     return computed[1] if len(computed) == 2 and dump.is_in_order else None
 
 

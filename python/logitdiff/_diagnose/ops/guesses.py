@@ -122,7 +122,7 @@ def as_skipped(walk: Walk, index: Index, ops: Iterable[Op]) -> Iterator[list[Pai
     for op in ops:
         for source in walk.upstream_of(op)[1] if op.key.follows_tokens and not op.is_copy else ():
             pairs = [pair for pair in walk.right_at[source] if pair.view.columns.is_whole]
-            if len(index.dump.named_as_ops(list({pair.tensor for pair in pairs}))) > 1:
+            if len(index.dump.steps_among(list({pair.tensor for pair in pairs}))) > 1:
                 readings = [own for own in walk.readings.get(op, ()) if own.size == pairs[0].view.size]
                 guesses += [Pair(op, reading, pairs[0].view) for reading in readings]
     yield from ([guess] for guess in guesses)
@@ -130,3 +130,12 @@ def as_skipped(walk: Walk, index: Index, ops: Iterable[Op]) -> Iterator[list[Pai
     for one, other in combinations(guesses, 2):
         if one.op.name == other.op.name and one.op is not other.op and one.tensor != other.tensor:
             yield [one, other]
+
+
+def as_skipped_without_a_copy(walk: Walk, ops: Iterable[Op]) -> Iterator[Pair]:
+    """A right tensor may itself be the output of a later op that has done nothing, whose input is not in the dump."""
+    for op in ops:
+        for source in walk.upstream_of(op)[1] if op.key.follows_tokens and not op.is_copy else ():
+            for pair in walk.right_at[source][:1]:
+                readings = [own for own in walk.readings.get(op, ()) if own.size == pair.view.size]
+                yield from (Pair(op, reading, pair.view) for reading in readings)

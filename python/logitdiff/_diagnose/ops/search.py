@@ -176,7 +176,18 @@ class OpSearch:
             error = walk.errors(()).get((blamed.tensor, blamed.view.size), 1)
             if error < least_error and self._is_credible(walk) and reaches_the_logits([outcome], self._passes):
                 best, least_error = guess, error
-        return best
+        return best or self._skipped_op_before(blamed)
+
+    def _skipped_op_before(self, blamed: Pair) -> Group | None:
+        """With no copy to show it, the skip must make `blamed` right, and other layers must tie the name to that op."""
+        between = [op for op in self.base.upstream_of(blamed.op)[0] if op.stage == blamed.op.stage]
+        for guess in islice(guesses.as_skipped_without_a_copy(self.base, between), limits.MOST_GUESSES):
+            if self._passes.walk_stages(self.unit, [guess], blamed.op.stage, blamed.op.stage).is_right(blamed.view):
+                right_at, pattern = self._passes.walk(self.unit, [guess]).right_at, self._dump.pattern_of(guess.tensor)
+                of_its_role = [pair for op, pairs in right_at.items() if op.role == guess.op.role for pair in pairs]
+                if any(self._dump.pattern_of(pair.tensor) == pattern for pair in of_its_role):
+                    return [guess]
+        return None
 
     def _possible_causes(self, blamed: Pair, after: Walk) -> list[Group]:
         """`after` is a walk that assumes the blamed pair."""
