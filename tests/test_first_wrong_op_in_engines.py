@@ -65,7 +65,7 @@ def test_llama_cpps_cache_in_16_bits_does_not_hide_a_later_fault_in_fp32(llama_c
 
 
 def test_a_decoding_step_of_llama_cpp(llama_cpp_with, folder):
-    assert_named(llama_cpp_with("--last-step"), folder, "Vcur-1/mul_mat", "fp16")
+    assert_named(llama_cpp_with("--last-step"), folder, "kqv-1/mul_mat", "fp16")
 
 
 def test_llama_cpp_with_flash_attention_on_and_off(llama_cpp_with, folder):
