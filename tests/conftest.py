@@ -1,11 +1,12 @@
 from __future__ import annotations
 
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
-from support import tiny_model
+from support import save_first_blocks, tiny_model
 
 pytest_plugins = ["pytester", "skips"]
 
@@ -34,6 +35,8 @@ LONGEST_FIRST = [
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    # torch, transformers and JAX make millions of objects, and each full collection walks them all.
+    gc.set_threshold(50_000)
     if config.getoption("numprocesses", None):
         # The workers inherit these. Each has one core, for which more threads would only fight.
         os.environ |= {"OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
@@ -58,6 +61,12 @@ def tiny_llama(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("tiny-llama")
     tiny_model("llama").save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def shallow_model(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The folder of the real model's first blocks, for tests that need real weights and a tokenizer but no sense."""
+    return save_first_blocks(tmp_path_factory.mktemp("shallow-model"), 4)
 
 
 @pytest.fixture

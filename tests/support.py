@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,24 @@ def tiny_model(kind: str, **overrides: Any) -> Any:
     torch.manual_seed(0)
     config = AutoConfig.for_model(kind, **settings | overrides)
     return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def save_first_blocks(folder: Path, blocks: int) -> Path:
+    """The real model as it is published, without its later blocks."""
+    from huggingface_hub import snapshot_download
+    from safetensors.torch import load_file, save_file
+
+    original = Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
+    for file in original.glob("*.json"):
+        shutil.copyfile(file, folder / file.name)
+    config = json.loads((folder / "config.json").read_text()) | {"num_hidden_layers": blocks}
+    (folder / "config.json").write_text(json.dumps(config))
+    kept = {}
+    for name, weight in load_file(original / "model.safetensors").items():
+        if not name.startswith("model.layers.") or int(name.split(".")[2]) < blocks:
+            kept[name] = weight
+    save_file(kept, folder / "model.safetensors", {"format": "pt"})
+    return folder
 
 
 def random_tokens(*lengths: int) -> list[list[int]]:

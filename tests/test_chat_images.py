@@ -69,7 +69,8 @@ def test_compare_sees_a_crop_that_keeps_the_number_of_tokens(model, pads):
     def answer(request, reply):
         return json.dumps(answer_of(model, json.loads(request), pads)).encode() if b"image_url" in request else reply
 
-    with serving(model) as url, gateway(url, routes=None, change=answer) as server:
+    # Each position of the built-in prompts takes a request, and a short context leaves out the long ones.
+    with serving(model, "-c", 256) as url, gateway(url, routes=None, change=answer) as server:
         report = logitdiff.compare(f"hf:{model}", f"{server},generate=4", precision="fp16")
     assert report.verdict == ("noise" if pads else "diverged"), report
     assert ("pictures pass too" if pads else "Text alone passes") in " ".join(fields_of(report)["notes"]), report

@@ -91,7 +91,7 @@ def test_counts_of_tokens_serve_where_nothing_else_is_shown(model, fault):
 
 def test_compare_notes_what_its_verdict_does_not_cover_and_check_judges_it(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with serving(model, fault="doubled BOS") as url:
+    with serving(model, "-c", 256, fault="doubled BOS") as url:
         report = logitdiff.compare(f"hf:{model}", url, precision="fp16", input_ids=[list(range(100, 200))])
         (note,) = [note for note in fields_of(report)["notes"] if "logitdiff chat" in note]
         assert report.passed and "doubles the BOS" in note, report

@@ -25,18 +25,19 @@ pytestmark = pytest.mark.skipif(
 LONG_ENOUGH = 400
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    from to_gguf import convert, write_random_adapter
+def quantised(original, folder):
+    from to_gguf import convert
 
-    folder = tmp_path_factory.mktemp("check")
-    original = Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
     convert(original, folder / "f32.gguf")
-    write_random_adapter(original, folder / "adapter.gguf")
     quantise = Path(LLAMA_SERVER).with_name("llama-quantize")
     subprocess.run([quantise, folder / "f32.gguf", folder / "q8.gguf", "Q8_0"], check=True, capture_output=True)
-    yield folder / "q8.gguf"
-    shutil.rmtree(folder)
+    (folder / "f32.gguf").unlink()
+    return folder / "q8.gguf"
+
+
+@pytest.fixture(scope="module")
+def model(shallow_model, tmp_path_factory):
+    return quantised(shallow_model, tmp_path_factory.mktemp("check"))
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +51,10 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_a_sound_server_passes_and_says_what_it_covers(sound):
-    report = logitdiff.check(sound, budget=45)
+def test_a_sound_server_passes_and_says_what_it_covers(tmp_path_factory):
+    whole_model = Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
+    with llama_server(quantised(whole_model, tmp_path_factory.mktemp("whole"))) as url:
+        report = logitdiff.check(url, budget=45)
     assert report.passed and "No self-check sees" in str(report), report
     fields = fields_of(report)
     jsonschema.validate(fields, json.loads((ROOT / "docs/check.schema.json").read_text()))
@@ -73,7 +76,10 @@ def test_cache_reuse_is_named_and_its_replay_passes_without_it(model, sound):
     assert logitdiff.check(sound, replay=finding["replay"]).passed
 
 
-def test_a_stale_cache_after_a_change_of_adapter_needs_the_flag_and_leaves_no_change(model):
+def test_a_stale_cache_after_a_change_of_adapter_needs_the_flag_and_leaves_no_change(model, shallow_model):
+    from to_gguf import write_random_adapter
+
+    write_random_adapter(shallow_model, model.with_name("adapter.gguf"))
     with llama_server(model, "--lora", model.with_name("adapter.gguf")) as url:
         report = logitdiff.check(url, budget=LONG_ENOUGH, allow_changes=True)
         assert [finding["relation"] for finding in report.findings] == ["adapter", "cache"], report

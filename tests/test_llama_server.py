@@ -81,17 +81,18 @@ def test_the_default_f16_cache_is_explained(folder: Path, against_transformers: 
 
 
 @pytest.mark.skipif(not shutil.which("llama-quantize"), reason="there is no llama-quantize")
-def test_a_quantised_server_is_judged_on_its_own_weights(folder: Path) -> None:
-    quantised = folder / "q4.gguf"
-    subprocess.run(["llama-quantize", folder / "f32.gguf", quantised, "Q4_0"], check=True, capture_output=True)
+def test_a_quantised_server_is_judged_on_its_own_weights(folder: Path, shallow_model: Path) -> None:
+    from to_gguf import convert
+
+    exact, quantised, reference = folder / "shallow.gguf", folder / "q4.gguf", f"hf:{shallow_model}"
+    convert(shallow_model, exact)
+    subprocess.run(["llama-quantize", exact, quantised, "Q4_0"], check=True, capture_output=True)
     prompts = folder / "prompts.json"
     with llama_server(quantised) as url:
-        result = report(
-            "compare", f"hf:{REAL_MODEL}", url, "--checkpoint", quantised, "--precision=int8", "--prompts", prompts
-        )
+        result = report("compare", reference, url, "--checkpoint", quantised, "--precision=int8", "--prompts", prompts)
     assert result["checkpoint"]["cost"]["kl"] > 10 * result["metrics"]["kl"]["mean"]
     with llama_server(quantised, "--rope-freq-base", "10000") as url:
-        wrong = logitdiff.compare(f"hf:{REAL_MODEL}", url, checkpoint=quantised, precision="int8", prompts=prompts)
+        wrong = logitdiff.compare(reference, url, checkpoint=quantised, precision="int8", prompts=prompts)
     assert (wrong.verdict, wrong.checkpoint["verdict"]) == ("diverged", "noise")
 
 

@@ -30,22 +30,31 @@ def tokens() -> list[list[int]]:
     return [ids[:length] for ids, length in zip(recording.built_in_tokens(REAL_MODEL), LENGTHS, strict=False)]
 
 
-def record(path: Path, precision: str, mode: str, device: str = "cpu") -> Path:
-    return recording.record(REAL_MODEL, path, tokens(), precision, mode, device=device)
+def record(path: Path, precision: str, mode: str, device: str = "cpu", model: object = REAL_MODEL) -> Path:
+    return recording.record(model, path, tokens(), precision, mode, device=device)
+
+
+def judge_of(model: object, folder: Path):
+    reference, baseline = (
+        record(folder / precision, precision, "eager", model=model) for precision in ("fp32", "bf16")
+    )
+    return lambda candidate: logitdiff.compare(reference, candidate, baseline=baseline, precision="bf16")
 
 
 @pytest.fixture(scope="module")
 def judge(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("eager")
-    reference, baseline = (record(folder / precision, precision, "eager") for precision in ("fp32", "bf16"))
-    return lambda candidate: logitdiff.compare(reference, candidate, baseline=baseline, precision="bf16")
+    return judge_of(REAL_MODEL, tmp_path_factory.mktemp("eager"))
 
 
-@pytest.mark.parametrize(
-    "mode", ["sdpa", "batched", "padded", f"chunked:{CHUNK}", "decode", pytest.param("compiled", marks=needs_compiler)]
-)
+@pytest.mark.parametrize("mode", ["sdpa", "batched", "padded", f"chunked:{CHUNK}", "decode"])
 def test_each_mode_is_noise(mode, judge, tmp_path):
     report = judge(record(tmp_path / "run", "bf16", mode))
+    assert (report.verdict, report.metrics["positions"]) == ("noise", sum(LENGTHS)), report
+
+
+@needs_compiler
+def test_a_compiled_model_is_noise(shallow_model, tmp_path):
+    report = judge_of(shallow_model, tmp_path)(record(tmp_path / "run", "bf16", "compiled", model=shallow_model))
     assert (report.verdict, report.metrics["positions"]) == ("noise", sum(LENGTHS)), report
 
 

@@ -38,8 +38,8 @@ def folder(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
 
 
 @pytest.fixture(scope="module")
-def ollama(folder: Path) -> Iterator[str]:
-    """A server with the models `sound` and `unpermuted`."""
+def ollama(folder: Path, shallow_model: Path) -> Iterator[str]:
+    """A server with the models `sound` and `unpermuted`, and with `shallow`, which is unpermuted too."""
     from to_gguf import convert
 
     model = Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
@@ -47,8 +47,8 @@ def ollama(folder: Path) -> Iterator[str]:
     parameters = "PARAMETER num_thread 1\nPARAMETER repeat_penalty 1\n"
     (folder / "Modelfile").write_text(f"FROM ./model.gguf\nSYSTEM {SYSTEM}\n{parameters}")
     with ollama_server(folder, context=512) as (url, create):
-        for name in ("sound", "unpermuted"):
-            convert(model, folder / "model.gguf", permute=name == "sound")
+        for name, original in {"sound": model, "unpermuted": model, "shallow": shallow_model}.items():
+            convert(original, folder / "model.gguf", permute=name == "sound")
             create(name)
         yield url
 
@@ -77,12 +77,14 @@ def test_a_conversion_bug_diverges(ollama: str, folder: Path) -> None:
     assert against_transformers(logitdiff.compare, ollama, "unpermuted", folder)["verdict"] == "diverged"
 
 
-def test_diagnose_gives_the_verdict_of_compare_and_names_the_bug(ollama: str, folder: Path) -> None:
+def test_diagnose_gives_the_verdict_of_compare_and_names_the_bug(
+    ollama: str, folder: Path, shallow_model: Path
+) -> None:
     assert against_transformers(logitdiff.diagnose, ollama, "sound", folder)["verdict"] == "noise"
     # The command's worker is another process, which must be given the server's run as a file.
-    server = f"{ollama},model=unpermuted,generate={GENERATED}"
+    server = f"{ollama},model=shallow,generate={GENERATED}"
     flags = ["--precision", "fp16", "--prompts", folder / "prompts.json"]
-    diagnosis = report("diagnose", f"hf:{REAL_MODEL}", server, *flags, expect=1)["diagnosis"]
+    diagnosis = report("diagnose", f"hf:{shallow_model}", server, *flags, expect=1)["diagnosis"]
     assert (diagnosis["proven"], diagnosis["causes"][0]["kind"]) == (True, "rope"), diagnosis
 
 
