@@ -7,6 +7,7 @@ use super::{draws, rows};
 use crate::relations::{Coverage, RELATIONS, Relation, Seen};
 use crate::scenario::Kind;
 use crate::search::{Doubt, Examiner, Fault};
+use crate::trials::Stop;
 
 /// Of all relations, or of those that a replay has sent.
 pub fn results(examiner: &Examiner, is_replay: bool) -> Vec<RelationResult> {
@@ -55,7 +56,7 @@ fn result(relation: &Relation, examiner: &Examiner) -> (Option<Verdict>, String)
     match ((relation.coverage)(seen, &examiner.bench.facts), &seen.refusal) {
         (_, Some(refusal)) if !has_results => (None, format!("the server {}", refusal.describe())),
         (Coverage::NotExercised(reason), _) if !was_cut_short || !has_scenarios(relation, examiner) => (None, reason),
-        _ if was_cut_short => (None, "no time was left for it".to_owned()),
+        _ if was_cut_short => (None, why_it_was_not_reached(examiner).to_owned()),
         (Coverage::Exercised(limit), _) if has_results && kind == Kind::Sampler => {
             let sensitivity = draws::sensitivity(examiner.draws, &examiner.tallies);
             let coverage = if limit.is_empty() {
@@ -74,6 +75,14 @@ fn result(relation: &Relation, examiner: &Examiner) -> (Option<Verdict>, String)
             how,
         ),
         _ => (None, "it gave no rows to compare".to_owned()),
+    }
+}
+
+fn why_it_was_not_reached(examiner: &Examiner) -> &'static str {
+    match examiner.bench.guest.stop {
+        Some(Stop::Lost { .. }) => "the server stopped answering before its turn",
+        Some(Stop::Interrupted) => "the check was interrupted before its turn",
+        Some(Stop::OutOfTime) | None => "no time was left for it",
     }
 }
 

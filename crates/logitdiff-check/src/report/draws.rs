@@ -14,6 +14,9 @@ pub fn finding(fault: &DrawFault) -> Finding {
         Symptom::Forbidden(Setting::TopP | Setting::MinP) => {
             "how the sampler makes that cut, and the temperature, which moves it"
         }
+        Symptom::Forbidden(Setting::Greedy) => {
+            "whether the reply's logprobs name the tokens that its text has, and how the sampler treats a temperature of 0"
+        }
         _ => "how the sampler reads and applies that setting, and any default that the server adds to a request",
     };
     Finding {

@@ -42,6 +42,7 @@ fn a_server_that_dies_is_in_doubt_with_the_requests_that_it_had() {
         report["verdict"] == "inconclusive" && report["in_flight"][0].is_string(),
         "{report:#}"
     );
+    assert!(!report.to_string().contains("no time was left"), "{report:#}");
 }
 
 #[test]
