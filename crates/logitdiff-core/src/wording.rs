@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 /// A longer list is cut short.
 pub const LISTED_ITEMS: usize = 6;
+/// The first word of each note on tensors that a comparison has left out, by which a diagnosis finds those notes.
+pub const IGNORED: &str = "Ignored";
 
 /// About three significant digits, with an exponent for very small and very large values.
 pub fn number(value: impl Into<f64>) -> String {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use logitdiff_core::internal::{self, Dump, layer_in_name};
+use logitdiff_core::internal::{self, Dump, OwnState, is_named_as_a_copy, layer_in_name, name_in_any_layer};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
@@ -12,18 +12,33 @@ use crate::error::input_error;
 #[pyclass(frozen, name = "Dump")]
 pub struct PyDump(pub Arc<Dump>, pub usize);
 
+/// One tensor of a dump, with what its name says.
+#[pyclass(frozen, get_all)]
+pub struct DumpedTensor {
+    name: String,
+    shape: Vec<usize>,
+    dtype: String,
+    layer: Option<usize>,
+    name_in_any_layer: String,
+    is_named_as_a_copy: bool,
+    /// Whether it is `layers.N`, under which `capture` stores a block's output once more.
+    is_a_whole_block: bool,
+}
+
 #[pymethods]
 impl PyDump {
-    /// Each tensor's name, the layer in that name, its shape and its dtype.
-    fn tensors(&self) -> Vec<(&str, Option<usize>, &[usize], String)> {
+    fn tensors(&self) -> Vec<DumpedTensor> {
         let mut tensors = Vec::new();
         for (name, tensor) in &self.0.tensors {
-            tensors.push((
-                &**name,
-                layer_in_name(name),
-                tensor.shape(),
-                tensor.element().to_string(),
-            ));
+            tensors.push(DumpedTensor {
+                name: name.clone(),
+                shape: tensor.shape().to_vec(),
+                dtype: tensor.element().to_string(),
+                layer: layer_in_name(name),
+                name_in_any_layer: name_in_any_layer(name),
+                is_named_as_a_copy: is_named_as_a_copy(name),
+                is_a_whole_block: OwnState::of(name) == Some(OwnState::Block),
+            });
         }
         tensors
     }

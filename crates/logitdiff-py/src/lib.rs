@@ -47,7 +47,7 @@ mod _native {
     #[pymodule_export]
     use crate::detokenizer::{Detokenizer, TokenEntry, Vocabulary};
     #[pymodule_export]
-    use crate::dump::{PyDump, wrong_places};
+    use crate::dump::{DumpedTensor, PyDump, wrong_places};
     #[pymodule_export]
     use crate::flows::{chat, check, compare, diagnose, record, trusted_runs, twin, weights};
     #[pymodule_export]

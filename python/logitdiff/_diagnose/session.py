@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -24,7 +22,7 @@ from .conclusion import conclude
 from .configuration import Configuration
 from .edits import DoesNotApplyError
 from .loss import Loss
-from .mistakes import NO_MISTAKES, Hypothesis, KnownMistake
+from .mistakes import NO_MISTAKES, KnownMistake
 from .model_parts import ModelParts
 from .ops import accounts_for, find_first_wrong_op
 from .probes import design_probes
@@ -34,7 +32,8 @@ from .sample import sample_candidate
 from .search import Clues, Search, SearchResult
 from .trials import Evaluator
 
-_NOT_OPS = ("input", "logits")
+# What a model's own code raises where it cannot run under the tracer.
+_TRACING_ERRORS = (RuntimeError, LookupError, TypeError, ValueError)
 _PASSES = ("identical", "noise")
 # Errors of these shapes arise after the model has computed its logits, so no layer is searched for them.
 _OUTSIDE_THE_MODEL = ("non-finite", "sequences-swapped", "vocabulary-range", "isolated", "truncated", "offset")
@@ -94,7 +93,7 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
     running: Search | None = None
     bad_blocks: list[int] = []
     of_ops: dict[str, Any] = {}
-    stopped = None
+    stopped, fits_the_dump = None, True
     try:
         of_ops = _search_the_dump(replayer, report, clock)
         wrong_op = of_ops.get("first_wrong_op")
@@ -105,6 +104,7 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
             clues = _clues(report, bad_blocks, wrong_op, _configuration(replayer, request))
             running = Search(evaluator, replayer, clues, own_mistakes)
             running.run()
+            fits_the_dump = _fits_the_dump(running.result(), wrong_op, replayer, clock)
     except OutOfTimeError:
         stopped = "budget"
     except KeyboardInterrupt:
@@ -113,8 +113,11 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
     result = running.result() if running else SearchResult()
     diagnosis = conclude(result, bad_blocks, replayer.runner.parts)
     diagnosis |= of_ops | {"not_tried": of_ops.get("not_tried", []) + diagnosis["not_tried"]}
-    if diagnosis["reproduced"] and result.best and not _fits_the_dump(result.best.hypothesis, of_ops, replayer):
+    if not fits_the_dump:
         diagnosis |= {"proven": False, "reproduced": False, "equally": [], "tell_apart": None}
+    elif stopped:
+        # It may have been stopped before its mistakes were held against the dump.
+        diagnosis["proven"] = False
     probes = []
     if request.comparison.can_be_asked and diagnosis["reproduced"] and not (diagnosis["proven"] or stopped):
         probes = _probes_for(result, replayer, clock)
@@ -122,12 +125,14 @@ def _search_until_stopped(replayer: Replayer, request: SearchRequest, own_mistak
     return Result(diagnosis, result.best.comparison.measurements if result.best else None, probes)
 
 
-def _fits_the_dump(mistakes: Hypothesis, of_ops: dict[str, Any], replayer: Replayer) -> bool:
-    op = of_ops.get("first_wrong_op")
-    # These act outside the model, where no op is traced. A whole block's output is judged with the logits.
-    if op is None or re.fullmatch(r"layers\.\d+", op["tensor"]) or any(own.kind in _NOT_OPS for own in mistakes):
+def _fits_the_dump(result: SearchResult, wrong_op: dict[str, Any] | None, replayer: Replayer, clock: Clock) -> bool:
+    """False if mistakes reproduce the logits, and are shown to leave the first wrong op wrong."""
+    if wrong_op is None or result.best is None or not result.best.reproduces:
         return True
-    return accounts_for(mistakes, op, replayer, Clock(math.inf))
+    try:
+        return accounts_for(result.best.hypothesis, wrong_op, replayer, clock)
+    except _TRACING_ERRORS:
+        return True
 
 
 def _probes_for(result: SearchResult, replayer: Replayer, clock: Clock) -> list[list[int]]:
@@ -152,7 +157,7 @@ def _search_the_dump(replayer: Replayer, report: dict[str, Any], clock: Clock) -
     except OutOfTimeError:
         doubt = "the time ran out before all were checked; give a larger budget, or dump fewer tokens"
         return {"pairing": {"tensors": len(dump.tensors()), "right": 0, "unpaired": [], "doubt": doubt}}
-    except (RuntimeError, LookupError, TypeError, ValueError) as error:
+    except _TRACING_ERRORS as error:
         # Not every model's code can be traced, and the search for mistakes does not need that.
         reason = f"the model cannot be traced ({str(error)[:100]})"
     return {"not_tried": [{"mistake": "the search for the first wrong op", "reason": reason}]}

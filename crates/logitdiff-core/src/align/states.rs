@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::execution_order;
 use crate::options::Options;
 use crate::run::{OwnState, Run};
-use crate::wording::listed;
+use crate::wording::{IGNORED, listed};
 use logitdiff_files::{Error, Flag, Result, message};
 
 const LAYER_MAP: Flag = Flag::named("layer-map");
@@ -180,7 +180,7 @@ fn note_on_left_over(candidate: &Run, pairs: &[StatePair], layer_map: &str) -> O
     }
     let names = listed("tensor", &left_over);
     Some(format!(
-        "Ignored the candidate's {names}, since the reference has none of that name and shape; see {layer_map}."
+        "{IGNORED} the candidate's {names}, since the reference has none of that name and shape; see {layer_map}."
     ))
 }
 

@@ -46,8 +46,7 @@ pub fn first_wrong_op(
             .into_iter()
             .filter(|own| *own >= precision),
     );
-    let room = if logits_pass { ROOM_BESIDE_A_PASS } else { 1.0 };
-    let mut pairing = dumps.pairing(room * ROUNDINGS_OF_A_KERNEL * op_rounding(precision));
+    let mut pairing = dumps.pairing(largest_right_error(op_rounding(precision), logits_pass));
     for rounding in precisions.into_iter().map(op_rounding) {
         let Some(jump) = dumps.first_jump(rounding, logits_pass) else {
             continue;
@@ -67,6 +66,11 @@ pub fn first_wrong_op(
         }
     }
     Ok((None, pairing))
+}
+
+fn largest_right_error(rounding: f32, logits_pass: bool) -> f32 {
+    let room = if logits_pass { ROOM_BESIDE_A_PASS } else { 1.0 };
+    room * ROUNDINGS_OF_A_KERNEL * rounding
 }
 
 struct Dumps<'a> {
@@ -117,15 +121,12 @@ impl Dumps<'_> {
     }
 
     fn first_jump(&self, rounding: f32, logits_pass: bool) -> Option<Jump<'_>> {
-        let (room, dilution) = match logits_pass {
-            true => (ROOM_BESIDE_A_PASS, DILUTION_BESIDE_A_PASS),
-            false => (1.0, DILUTION),
-        };
+        let dilution = if logits_pass { DILUTION_BESIDE_A_PASS } else { DILUTION };
         let (mut level, mut suspect, reach) = (0.0_f32, None, self.tensors_in_a_layer());
         let mut faded = None;
         for (place, partner, difference) in self.errors() {
             let error = difference.error;
-            if error > (JUMP * level).max(room * ROUNDINGS_OF_A_KERNEL * rounding) {
+            if error > (JUMP * level).max(largest_right_error(rounding, logits_pass)) {
                 if !self.has_lasted(place, (2.0 * level).max(error / dilution)) {
                     faded = Some(place);
                     continue;

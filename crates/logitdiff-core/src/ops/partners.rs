@@ -7,20 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::difference::{Difference, is_masked};
 use crate::limits::{CLOSE_NAMESAKE, SAME_MOMENTS, UNRELATED_ERROR};
-use crate::run::{Dump, layer_in_name};
+use crate::run::{Dump, is_named_as_a_copy, layer_in_name};
 use logitdiff_files::Result;
-
-/// Words in the names of ops that only move values.
-const COPIES: [&str; 8] = [
-    "cast",
-    "view",
-    "reshape",
-    "permute",
-    "transpose",
-    "cont",
-    "cache",
-    "set_rows",
-];
 
 pub enum Partner {
     /// The place of the good tensor, and how the two differ.
@@ -100,15 +88,16 @@ impl<'a> Partners<'a> {
         if let Some((own, difference)) = closest.filter(|(_, own)| own.mean_error < UNRELATED_ERROR) {
             return Ok(Partner::Found(own, difference));
         }
-        // An op that mixes up its output keeps the moments too, so they excuse only a copy.
-        let is_named_as_a_copy = COPIES.iter().any(|word| name.to_lowercase().contains(word));
         let moments = Moments::of(&values);
         if moments.0[0] == 0.0 && values.iter().any(|&value| is_masked(value)) {
             return Ok(Partner::Harmless);
         }
-        for own in neighbours.into_iter().filter(|_| is_named_as_a_copy) {
-            if moments.is_within(SAME_MOMENTS, self.moments_of(own)?) {
-                return Ok(Partner::Harmless);
+        // An op that mixes up its output keeps the moments too, so they excuse only a copy.
+        if is_named_as_a_copy(name) {
+            for own in neighbours {
+                if moments.is_within(SAME_MOMENTS, self.moments_of(own)?) {
+                    return Ok(Partner::Harmless);
+                }
             }
         }
         Ok(namesake.map_or(Partner::None, |(own, difference)| Partner::Found(own, difference)))

@@ -9,6 +9,7 @@ use crate::explain::Explanation;
 use crate::measure::{Measurements, RunInfo};
 use crate::selection::Selection;
 use crate::verdict::{Decision, Doubt, LayerMap, Verdict};
+use crate::wording::IGNORED;
 use logitdiff_files::Spelling;
 
 /// All that a renderer may show.
@@ -135,7 +136,7 @@ impl Contents {
         let body = &mut self.body;
         if diagnosis.pairing.is_some() {
             // Pairing by values has overtaken what the comparison says of the tensors that it could not pair by name.
-            body.notes.retain(|note| !note.starts_with("Ignored "));
+            body.notes.retain(|note| !note.starts_with(IGNORED));
         }
         // A mistake that reproduces the run, or an op that is shown to be wrong, settles any doubt about its error.
         if let Some(summary) = diagnosis.summary() {

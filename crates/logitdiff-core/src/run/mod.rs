@@ -5,14 +5,16 @@ mod batch;
 mod dump;
 pub mod golden;
 mod masks;
+mod op_names;
 mod own_state;
 mod partial;
 mod sequence;
 
 pub use basis::Basis;
 pub use batch::Batch;
-pub use dump::{Dump, Span, layer_in_name};
+pub use dump::{Dump, Span};
 pub use masks::{MASK_CEILING, is_masked, is_number};
+pub use op_names::{is_named_as_a_copy, layer_in_name, name_in_any_layer};
 pub use own_state::OwnState;
 pub use partial::{ActualRows, FLOOR, Logprob, PartialRow, PartialRows, is_floor};
 pub use sequence::{

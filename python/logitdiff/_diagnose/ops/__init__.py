@@ -50,6 +50,9 @@ from .finding import describe
 from .passes import Passes
 from .search import OpSearch
 
+# Mistakes of these kinds act where no op is traced.
+_KINDS_OUTSIDE_THE_MODEL = ("input", "logits")
+
 
 def find_first_wrong_op(
     replayer: Replayer, dump: _native.Dump, sequence: int, logits_fail: bool, clock: Clock
@@ -73,8 +76,13 @@ def accounts_for(mistakes: Hypothesis, op: dict[str, Any], replayer: Replayer, c
     """
     native = replayer.candidate.dump(op["sequence"])
     assert native is not None
-    passes = Passes(replayer, Dump(native), op["sequence"], clock, mistakes)
+    dump = Dump(native)
+    tensor = dump.names.index(op["tensor"])
+    # A whole block's output is judged with the logits.
+    if dump.is_a_whole_block(tensor) or any(mistake.kind in _KINDS_OUTSIDE_THE_MODEL for mistake in mistakes):
+        return True
+    passes = Passes(replayer, dump, op["sequence"], clock, mistakes)
     unit = limits.rounding_of(replayer.precision, passes.length)
     # A fitted value is only as exact as the logits allow, so a small share of the error may be left.
     unit = max(unit, limits.LEFT_BY_A_CAUSE * min(op["error"] or 0, limits.LARGEST_RIGHT_ERROR))
-    return passes.walk(unit).has_a_right_part(passes.index.dump.names.index(op["tensor"]))
+    return passes.walk(unit).has_a_right_part(tensor)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,27 +10,23 @@ from torch import Tensor
 
 from ... import _native
 
-# Some people count their tensors, as in "0017_Qcur-3", to keep them in order.
-_COUNTER = re.compile(r"^\d+[_:\- ]")
-_COPY = re.compile(r"view|reshape|permute|transpose|cont\b|cache|copy|cast|set_rows|[/._]in(put)?s?$", re.IGNORECASE)
-# `capture` stores a block's output once more under this name.
-_LAYER = re.compile(r"layers\.\d+")
-
 
 class Dump:
     """Tensors are known by their place in `names`, and are read when they are needed."""
 
     def __init__(self, native: _native.Dump) -> None:
         self._native = native
-        self.names, layers, self.shapes, self.dtypes = zip(*native.tensors(), strict=True)
+        self._tensors = native.tensors()
+        self.names = [tensor.name for tensor in self._tensors]
+        self.shapes = [tensor.shape for tensor in self._tensors]
+        self.dtypes = [tensor.dtype for tensor in self._tensors]
         self.scores = len(self.names) - 1
         # Whether `names` is in the order of execution.
         self.is_in_order = native.is_in_order()
         # The call that gave the tensors had `batch` rows of `length` columns. The sequence is some columns of one row.
         self.batch, self.length, self.row, columns = native.grid()
         self.columns = torch.tensor(columns)
-        patterns = map(_pattern, self.names, layers)
-        self._layers: list[tuple[int | None, str]] = list(zip(layers, patterns, strict=True))
+        self._layers = [(tensor.layer, tensor.name_in_any_layer) for tensor in self._tensors]
         self._by_layer_and_pattern = {own: tensor for tensor, own in enumerate(self._layers)}
 
     def __len__(self) -> int:
@@ -47,6 +42,9 @@ class Dump:
     def pattern_of(self, tensor: int) -> str:
         """Its name without its layer, as "Qcur-*"."""
         return self._layers[tensor][1]
+
+    def is_a_whole_block(self, tensor: int) -> bool:
+        return self._tensors[tensor].is_a_whole_block
 
     def sibling(self, tensor: int, layers_later: int) -> int | None:
         """The tensor of the same name in another layer."""
@@ -66,8 +64,8 @@ class Dump:
 
     def named_as_ops(self, copies: Sequence[int]) -> list[int]:
         """Those that by their names are neither a copy, nor a module that hands on the output of its last part."""
-        computed = [tensor for tensor in copies if not _COPY.search(self.names[tensor])]
-        computed = [tensor for tensor in computed if not _LAYER.fullmatch(self.names[tensor])] or computed
+        computed = [tensor for tensor in copies if not self._tensors[tensor].is_named_as_a_copy]
+        computed = [tensor for tensor in computed if not self.is_a_whole_block(tensor)] or computed
         return [outer for outer in computed if not any(self.lies_in(inner, outer) for inner in computed)]
 
     def steps_among(self, copies: Sequence[int]) -> list[int]:
@@ -79,7 +77,3 @@ class Dump:
         """Whether the names are those of a module and of one of its parts."""
         module = self.names[outer].removesuffix("/output")
         return inner != outer and self.names[inner].startswith((module + ".", module + "/"))
-
-
-def _pattern(name: str, layer: int | None) -> str:
-    return re.sub(rf"(?:(?<![A-Za-z\d])|(?<=_l)|(?<=layer)){layer}(?![A-Za-z\d])", "*", _COUNTER.sub("", name), count=1)

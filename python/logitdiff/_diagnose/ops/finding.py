@@ -45,7 +45,7 @@ def _has_the_same_fault(other: Outcome, blamed: Outcome, relaxation: float) -> b
 def _name_of(outcome: Outcome, walk: Walk, passes: Passes) -> int | None:
     """Of the tensors that hold the wrong values, the one that computed them."""
     dump, op = passes.index.dump, outcome.op
-    earlier = {pair.view for own, pairs in walk.right_at.items() if own.time <= op.time for pair in pairs}
+    earlier = {pair.view for pair in walk.right_pairs() if pair.op.time <= op.time}
     if outcome.fit.is_right:
         return outcome.pair.tensor
     if outcome.pair.view not in earlier:
@@ -53,9 +53,7 @@ def _name_of(outcome: Outcome, walk: Walk, passes: Passes) -> int | None:
 
     # The op has done nothing, so its output is also the right output of an earlier one.
     copies = sorted({view.tensor for view in outcome.copies})
-    patterns = {
-        dump.pattern_of(pair.tensor) for own, pairs in walk.right_at.items() if own.role == op.role for pair in pairs
-    }
+    patterns = walk.patterns_right_as(op)
     if expected := [tensor for tensor in copies if dump.pattern_of(tensor) in patterns]:
         return dump.first_of(expected, op.layer)
     computed = dump.steps_among(copies)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 from .index import Index
-from .layouts import Reading, Size
+from .layouts import Reading, Size, View
 from .tracing import Op
 from .walk import Pair, Walk
 
@@ -18,8 +18,7 @@ _OPS_FOR_A_TENSOR = 4
 
 def layer_offset(walk: Walk, index: Index) -> int | None:
     """What most right tensors' names add to their layers' numbers. None if the names do not tell the layers."""
-    right = [pair for pairs in walk.right_at.values() for pair in pairs]
-    offsets = Counter(_offset_of(pair, index) for pair in right if pair.op.layer is not None)
+    offsets = Counter(_offset_of(pair, index) for pair in walk.right_pairs() if pair.op.layer is not None)
     return next((offset for offset, count in offsets.most_common(1) if 3 * count > offsets.total()), None)
 
 
@@ -48,14 +47,13 @@ def by_resemblance(walk: Walk) -> list[Pair]:
     return closest
 
 
-def by_other_layers(walk: Walk, index: Index) -> list[Pair]:
+def by_other_layers(walk: Walk, index: Index, offset: int | None) -> list[Pair]:
     """If "Qcur-2" is right at an op of layer 2, then "Qcur-3" belongs to that op of layer 3, whatever it holds."""
     examples: dict[tuple[str, int, str], dict[str, Pair]] = defaultdict(dict)
     # A tensor may be right at several ops, as the variances of two neighbouring layers are. Its own is the closest.
     closest: dict[int, float] = defaultdict(lambda: math.inf)
     last_right: dict[int, int] = {}
-    right = [pair for pairs in walk.right_at.values() for pair in pairs]
-    offset = layer_offset(walk, index)
+    right = walk.right_pairs()
     for pair in right:
         closest[pair.tensor] = min(closest[pair.tensor], walk.fits[pair].error)
         last_right[pair.tensor] = pair.op.time
@@ -90,8 +88,8 @@ def in_every_layer(pair: Pair, base: Walk, index: Index) -> list[Pair]:
     others = (op for op in base.readings if op.role == pair.op.role and op is not pair.op)
     siblings = filter(None, (in_the_layer_of(op, pair, base, index) for op in others))
     # One that is right at another op shows that the pair's own op is only near the true one.
-    right_elsewhere = {own.tensor for op, pairs in base.right_at.items() if op.role != pair.op.role for own in pairs}
-    right_here = {own.tensor for op, pairs in base.right_at.items() if op.role == pair.op.role for own in pairs}
+    right_elsewhere = {own.tensor for own in base.right_pairs() if own.op.role != pair.op.role}
+    right_here = {own.tensor for own in base.right_pairs() if own.op.role == pair.op.role}
 
     def is_sound(sibling: Pair) -> bool:
         if sibling.tensor not in right_elsewhere - right_here:
@@ -119,12 +117,10 @@ def by_size(walk: Walk, index: Index, ops: Iterable[Op], tensors: Iterable[int])
 def as_skipped(walk: Walk, index: Index, ops: Iterable[Op]) -> Iterator[list[Pair]]:
     """Where the port holds the same right values under two ops' names, the second op may have done nothing."""
     guesses = []
-    for op in ops:
-        for source in walk.upstream_of(op)[1] if op.key.follows_tokens and not op.is_copy else ():
-            pairs = [pair for pair in walk.right_at[source] if pair.view.columns.is_whole]
-            if len(index.dump.steps_among(list({pair.tensor for pair in pairs}))) > 1:
-                readings = [own for own in walk.readings.get(op, ()) if own.size == pairs[0].view.size]
-                guesses += [Pair(op, reading, pairs[0].view) for reading in readings]
+    for op, inputs in _with_right_inputs(walk, ops):
+        whole = [pair for pair in inputs if pair.view.columns.is_whole]
+        if len(index.dump.steps_among(list({pair.tensor for pair in whole}))) > 1:
+            guesses += _as_output_of(op, whole[0].view, walk)
     yield from ([guess] for guess in guesses)
     # RoPE is skipped for Q and K alike, and neither alone explains the scores.
     for one, other in combinations(guesses, 2):
@@ -134,8 +130,19 @@ def as_skipped(walk: Walk, index: Index, ops: Iterable[Op]) -> Iterator[list[Pai
 
 def as_skipped_without_a_copy(walk: Walk, ops: Iterable[Op]) -> Iterator[Pair]:
     """A right tensor may itself be the output of a later op that has done nothing, whose input is not in the dump."""
+    for op, inputs in _with_right_inputs(walk, ops):
+        if inputs:
+            yield from _as_output_of(op, inputs[0].view, walk)
+
+
+def _with_right_inputs(walk: Walk, ops: Iterable[Op]) -> Iterator[tuple[Op, list[Pair]]]:
+    """Each op that computes something, once for each nearest op before it that has partners, with those partners."""
     for op in ops:
-        for source in walk.upstream_of(op)[1] if op.key.follows_tokens and not op.is_copy else ():
-            for pair in walk.right_at[source][:1]:
-                readings = [own for own in walk.readings.get(op, ()) if own.size == pair.view.size]
-                yield from (Pair(op, reading, pair.view) for reading in readings)
+        if op.key.follows_tokens and not op.is_copy:
+            _, sources = walk.upstream_of(op)
+            for source in sources:
+                yield op, walk.right_at[source]
+
+
+def _as_output_of(op: Op, view: View, walk: Walk) -> list[Pair]:
+    return [Pair(op, reading, view) for reading in walk.readings.get(op, ()) if reading.size == view.size]

@@ -33,8 +33,8 @@ class OpSearch:
         self._passes, self.unit, self._logits_fail = passes, unit, logits_fail
         self._index, self._dump = passes.index, passes.index.dump
         self.base = passes.walk(unit)
-        likely = guesses.by_resemblance(self.base) + guesses.by_other_layers(self.base, self._index)
         self._layer_offset = guesses.layer_offset(self.base, self._index)
+        likely = guesses.by_resemblance(self.base) + guesses.by_other_layers(self.base, self._index, self._layer_offset)
         likely = [pair for pair in likely if guesses.is_near(pair, self._layer_offset, self._index)]
         self._likely = sorted(likely, key=self._order)
         right = [op for op, pairs in self.base.right_at.items() if pairs and op.key.follows_tokens]
@@ -183,9 +183,8 @@ class OpSearch:
         between = [op for op in self.base.upstream_of(blamed.op)[0] if op.stage == blamed.op.stage]
         for guess in islice(guesses.as_skipped_without_a_copy(self.base, between), limits.MOST_GUESSES):
             if self._passes.walk_stages(self.unit, [guess], blamed.op.stage, blamed.op.stage).is_right(blamed.view):
-                right_at, pattern = self._passes.walk(self.unit, [guess]).right_at, self._dump.pattern_of(guess.tensor)
-                of_its_role = [pair for op, pairs in right_at.items() if op.role == guess.op.role for pair in pairs]
-                if any(self._dump.pattern_of(pair.tensor) == pattern for pair in of_its_role):
+                walk = self._passes.walk(self.unit, [guess])
+                if self._dump.pattern_of(guess.tensor) in walk.patterns_right_as(guess.op):
                     return [guess]
         return None
 
@@ -224,7 +223,7 @@ class OpSearch:
 
     def _has_made_another_right(self, walk: Walk) -> bool:
         ignored = walk.copies_of_assumed() | self._index.trivial
-        right = {pair.tensor for pairs in walk.right_at.values() for pair in pairs}
+        right = {pair.tensor for pair in walk.right_pairs()}
         return any(not self.base.has_a_right_part(tensor) for tensor in right - ignored)
 
     def _tensors_of(self, layers: set[int | None]) -> list[int]:

@@ -81,6 +81,13 @@ class Walk:
         if op.key in self._assumed and self._assumed[op.key].reading in readings:
             self._assume(tracer, op, output)
 
+    def right_pairs(self) -> list[Pair]:
+        return [pair for pairs in self.right_at.values() for pair in pairs]
+
+    def patterns_right_as(self, op: Op) -> set[str]:
+        """The names, without their layer, of the tensors that are right as the output of this op in any layer."""
+        return {self._index.dump.pattern_of(pair.tensor) for pair in self.right_pairs() if pair.op.role == op.role}
+
     def has_a_right_part(self, tensor: int) -> bool:
         return tensor in self._right_views
 

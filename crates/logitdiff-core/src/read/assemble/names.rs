@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::run::OwnState;
+use crate::wording::IGNORED;
 use logitdiff_files::tensor::{Element, Tensor};
 use logitdiff_files::{Error, Result};
 
@@ -48,25 +49,30 @@ pub fn is_argument(name: &str) -> bool {
 
 /// Whether a tensor is neither scores, an input nor a weight, and so something that the model computed on its way.
 pub fn is_activation(name: &str, view: &Tensor) -> bool {
-    let last = name.rsplit(['.', '/']).next().unwrap_or(name);
-    let is_scores = name.to_lowercase().contains("logit") || is_logprobs(name) || is_top_k(last);
-    let is_unnamed = name.trim_start_matches("arr_").parse::<usize>().is_ok();
-    view.shape().len() > 1
-        && view.count() > 0
-        && view.float_type().is_ok()
-        && !(is_scores || is_unnamed || is_input(last) || is_argument(last) || is_weight(name) || is_own_state(name))
+    let has_rows = view.shape().len() > 1 && view.count() > 0;
+    has_rows && holds_computed_floats(name, view) && !is_named_as_scores(name) && !is_own_state(name)
 }
 
 /// Whether a tensor could be the output of any op. Unlike in `is_activation`, a router's logits count.
 pub fn is_computed(name: &str, view: &Tensor) -> bool {
-    let last = name.rsplit(['.', '/']).next().unwrap_or(name);
-    let is_of_a_place = name.contains(|letter: char| letter.is_ascii_digit() || letter == '/') && last != "logits";
+    let has_a_place = name.contains(|letter: char| letter.is_ascii_digit() || letter == '/');
     // Other logits beside the chosen ones are another run's, as in a file with both sides.
-    let is_scores = !is_of_a_place && (name.to_lowercase().contains("logit") || is_logprobs(name) || is_top_k(last));
+    let is_of_another_run = is_named_as_scores(name) && (!has_a_place || last_part(name) == "logits");
+    view.count() > 1 && holds_computed_floats(name, view) && !is_of_another_run
+}
+
+fn holds_computed_floats(name: &str, view: &Tensor) -> bool {
     let is_unnamed = name.trim_start_matches("arr_").parse::<usize>().is_ok();
-    view.count() > 1
-        && view.float_type().is_ok()
-        && !(is_scores || is_unnamed || is_input(last) || is_argument(last) || is_weight(name))
+    let is_given = is_input(last_part(name)) || is_argument(last_part(name)) || is_weight(name);
+    view.float_type().is_ok() && !is_unnamed && !is_given
+}
+
+fn is_named_as_scores(name: &str) -> bool {
+    name.to_lowercase().contains("logit") || is_logprobs(name) || is_top_k(last_part(name))
+}
+
+fn last_part(name: &str) -> &str {
+    name.rsplit(['.', '/']).next().unwrap_or(name)
 }
 
 /// Whether `name` is one of the states that have a row for each position by definition.
@@ -105,7 +111,7 @@ pub fn note_on_ignored(views: &Views, used: &[&str]) -> Option<String> {
         let stem = name
             .trim_end_matches(|letter: char| letter.is_ascii_digit())
             .trim_end_matches('.');
-        let last = stem.rsplit(['.', '/']).next().unwrap_or(stem);
+        let last = last_part(stem);
         // Other logits are a choice that `FILE#NAME` makes, and items of a list may have no name.
         let is_scores =
             used.contains(&name) || used.contains(&stem) || ["", "arr_"].contains(&stem) || last == "logits";
@@ -123,7 +129,7 @@ pub fn note_on_ignored(views: &Views, used: &[&str]) -> Option<String> {
     };
     let names = ignored[..ignored.len().min(SHOWN)].join(", ");
     (!ignored.is_empty()).then(|| {
-        format!("Ignored {names}{more}. The names that are read are logits, input_ids, attention_mask, layers.N and routers.N.")
+        format!("{IGNORED} {names}{more}. The names that are read are logits, input_ids, attention_mask, layers.N and routers.N.")
     })
 }
 
@@ -206,7 +212,7 @@ pub fn find_logits<'a>(views: &'a Views, file: &str, chosen: Option<&str>, notes
 }
 
 fn could_be_logits(name: &str, view: &Tensor) -> bool {
-    let last = name.rsplit(['.', '/']).next().unwrap_or(name);
+    let last = last_part(name);
     matches!(view.element(), Element::Float(_))
         && view.count() > 1
         && !is_state(name)
