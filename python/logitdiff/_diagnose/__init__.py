@@ -71,6 +71,7 @@ runner.py        calls the model with mistakes in it
 configuration.py makes a model behave as if a setting had another value
 edits.py         temporary changes to a model
 attention.py     lets those changes reach inside attention
+exchange.py      lets them reach a step that is no module
 model_parts.py   finds a model's blocks, norms, routers and so on
 clock.py         the budget of time, and progress lines
 """

@@ -14,6 +14,7 @@ from .._hooks import SUBLAYERS, TOWERS, child, find_blocks, find_mixture
 _ATTENTION_OUTPUTS = ("o_proj", "out_proj", "c_proj", "dense", "wo", "proj")
 _MLP_OUTPUTS = ("down_proj", "c_proj", "dense_4h_to_h", "fc2", "fc_out", "w2", "wo")
 _ACTIVATIONS = ("act_fn", "act", "activation_fn", "activation", "gelu_impl")
+EPSILON_ATTRIBUTES = ("variance_epsilon", "eps", "epsilon")
 
 
 @dataclass(frozen=True)
@@ -102,3 +103,7 @@ class ModelParts:
 
 def is_norm(module: nn.Module) -> bool:
     return "Norm" in type(module).__name__
+
+
+def epsilon_of(norm: nn.Module) -> float:
+    return next((getattr(norm, name) for name in EPSILON_ATTRIBUTES if hasattr(norm, name)), 0.0)

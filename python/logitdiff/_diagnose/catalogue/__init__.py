@@ -17,7 +17,20 @@ from dataclasses import replace
 
 from ..attention import is_editable
 from ..mistakes import Entries, KnownMistake, Scope
-from . import attention, decoding, ends, functions, norms, positions, rope, routing, settings, weights
+from . import (
+    additions,
+    attention,
+    decoding,
+    ends,
+    gated_norms,
+    norms,
+    positions,
+    recurrent,
+    rope,
+    routing,
+    settings,
+    weights,
+)
 from .weights import IN_EVERY_LAYER as IN_EVERY_LAYER
 
 Group = Callable[[Scope], Entries]
@@ -43,6 +56,14 @@ OF_THE_WHOLE_MODEL: list[Group] = [
     norms.of_one_kind,
     weights.lost_vectors,
     weights.residual_scale,
+    weights.activation_table,
+    gated_norms.forms,
+    recurrent.convolution,
+    recurrent.l2_norms,
+    additions.attention_gate,
+    additions.shared_experts,
+    additions.late_norms,
+    additions.own_glu,
 ]
 
 # These are tried in all layers at once, and then in each.
@@ -59,8 +80,8 @@ OF_A_LAYER: list[Group] = [
     weights.fused_order,
     weights.lost_biases,
     weights.lost_or_scaled_parts,
-    functions.router_scores,
-    functions.recurrences,
+    recurrent.steps,
+    routing.router_scores,
     routing.gates,
     routing.expert_count,
     routing.misplaced_experts,

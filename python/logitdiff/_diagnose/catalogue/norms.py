@@ -14,10 +14,9 @@ from torch import Tensor, nn
 from ..._settings.keys import Role
 from ..edits import ModelEdits
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope, format_number
-from ..model_parts import is_norm
+from ..model_parts import EPSILON_ATTRIBUTES, is_norm
 from .settings import key_of
 
-_EPSILON_ATTRIBUTES = ("variance_epsilon", "eps", "epsilon")
 _USUAL_EPSILONS = (1e-12, 1e-8, 1e-6, 1e-5, 1e-3)
 _LOOK_AT_OFFSET = "whether the checkpoint stores the norms' weights as they are, or minus one"
 
@@ -50,7 +49,7 @@ def epsilon(scope: Scope) -> Entries:
 
 
 def _epsilons_of(norms: list[nn.Module]) -> list[tuple[nn.Module, str]]:
-    return [(norm, name) for norm in norms for name in _EPSILON_ATTRIBUTES if hasattr(norm, name)]
+    return [(norm, name) for norm in norms for name in EPSILON_ATTRIBUTES if hasattr(norm, name)]
 
 
 def _wrong_epsilon(attributes: list[tuple[nn.Module, str]], where: str, scope: Scope) -> KnownMistake:

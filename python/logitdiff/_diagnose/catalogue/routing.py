@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..._hooks import router_logits
 from ..._settings.keys import Role
 from ..edits import DoesNotApplyError, ModelEdits
+from ..exchange import exchange_functions
 from ..mistakes import Entries, KnownMistake, NotTried, Scope
 from ..model_parts import Block
 from .settings import only_key
@@ -99,6 +100,43 @@ def _softmax_of_gates(logits: Tensor, chosen: Tensor, gates: Tensor) -> tuple[Te
     if not (_are_close(gates, scores) or _are_close(gates, _normalised(scores))):
         raise DoesNotApplyError
     return chosen, gates.softmax(-1)
+
+
+def router_scores(scope: Scope) -> Entries:
+    blocks = _blocks_with_experts(scope)
+    experts = {len(weight) for block in blocks if block.router for weight in block.router.parameters() if weight.ndim}
+    # Some families score the experts in the router, and some in the module that holds it.
+    holders = [own for block in blocks for own in block.module.modules() if block.router in own.children()]
+
+    def of_router(function: Callable[[Tensor], Tensor], scores: Tensor, *_: Any, **named: Any) -> Tensor | None:
+        return function(scores.to(named.get("dtype") or scores.dtype)) if scores.shape[-1] in experts else None
+
+    functions = {"softmax": partial(Tensor.softmax, dim=-1), "sigmoid": Tensor.sigmoid}
+    for right, wrong in (("sigmoid", "softmax"), ("softmax", "sigmoid")) if holders else ():
+        yield KnownMistake(
+            "routing",
+            f"scores the experts with a {wrong}, and the model with a {right}",
+            "the function on the router's logits",
+            partial(exchange_functions, holders, {right: partial(of_router, functions[wrong])}),
+            layer=scope.layer,
+        )
+    if any("bias" in name for holder in holders for name in holder.state_dict() if "experts." not in name):
+        does = "keeps the router's bias in its gates, and the model uses it only to choose the experts"
+        look_at = "which scores the gates are taken from after top-k"
+        yield KnownMistake("routing", does, look_at, partial(_gates_from_biased_scores, holders), layer=scope.layer)
+
+
+def _gates_from_biased_scores(holders: list[nn.Module], edits: ModelEdits) -> None:
+    chosen_by: list[Tensor] = []
+
+    def remember(scores: Tensor, *_: Any, **_named: Any) -> None:
+        chosen_by[:] = [scores]
+
+    def gather(scores: Tensor, dim: int, index: Tensor) -> Tensor | None:
+        is_of_the_router = bool(chosen_by) and chosen_by[0].shape == scores.shape and chosen_by[0] is not scores
+        return chosen_by.pop().gather(dim, index).to(scores.dtype) if is_of_the_router else None
+
+    exchange_functions(holders, {"topk": remember, "gather": gather}, edits)
 
 
 def expert_count(scope: Scope) -> Entries:

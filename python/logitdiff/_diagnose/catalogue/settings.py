@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -86,10 +87,23 @@ def _mistakes_in(configuration: Configuration, place: Place, right: Any, scope: 
         defaults = [own for own in defaults if own not in usual]
 
     tried = [right]
+    for other_place, wrong in _lists_beside(configuration, place):
+        tried.append(wrong)
+        yield replace(fixed(wrong), does=f"takes {other_place[-1]} where the model takes {name}")
     for wrong in [*others, *(list(own) if isinstance(own, tuple) else own for own in defaults)]:
         if wrong not in tried:
             tried.append(wrong)
             yield fixed(wrong)
+
+
+def _lists_beside(configuration: Configuration, place: Place) -> Iterator[tuple[Place, list[Any]]]:
+    """Lists that a port could take for this one, as LongRoPE's long factors for its short ones."""
+    right = configuration.values[place]
+    if isinstance(right, list) and right and all(map(_is_number, right)):
+        for other_place, other in configuration.values.items():
+            is_alike = isinstance(other, list) and len(other) == len(right) and all(map(_is_number, other))
+            if is_alike and other_place[:-1] == place[:-1] and other != right:
+                yield other_place, other
 
 
 def _set_size(configuration: Configuration, place: Place, edits: Any, value: float) -> None:

@@ -29,6 +29,8 @@ _ACTIVATIONS: dict[str, Change] = {
     "a sigmoid": torch.sigmoid,
 }
 _ACTIVATIONS_TRIED_IN_ONE_LAYER = ("SiLU", "the exact GELU", "ReLU")
+# From here on, ggml takes GELU to be ReLU.
+_END_OF_THE_TABLE = 10
 _FUSED_QKV = ("query_key_value.weight", "c_attn.weight", "qkv_proj.weight", "Wqkv.weight")
 
 
@@ -190,6 +192,26 @@ def _name_of_activation(module: nn.Module) -> str | None:
 def _replace_activations(modules: list[nn.Module], function: Change, edits: ModelEdits) -> None:
     for module in modules:
         edits.replace_forward(module, function)
+
+
+def activation_table(scope: Scope) -> Entries:
+    modules = [module for block in scope.blocks for module in block.activations]
+    if modules and "GELU" in (_name_of_activation(modules[0]) or ""):
+        yield KnownMistake(
+            "activation",
+            "looks GELU up in a table of fp16 values",
+            "the activation's kernel. On a CPU, ggml has such a table even for a model in fp32",
+            partial(_look_up_in_fp16, modules),
+        )
+
+
+def _look_up_in_fp16(modules: list[nn.Module], edits: ModelEdits) -> None:
+    def forward(function: Change, inputs: Tensor) -> Tensor:
+        from_table = function(inputs.half().to(inputs.dtype)).half().to(inputs.dtype)
+        return from_table.where(inputs.abs() < _END_OF_THE_TABLE, inputs.relu())
+
+    for module in modules:
+        edits.replace_forward(module, partial(forward, module.forward))
 
 
 def residual_scale(scope: Scope) -> Entries:
