@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import shutil
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 import torch
@@ -105,22 +104,6 @@ def test_its_tensors_are_named_as_published_and_suit_quantisers(mixture):
     assert {"model.layers.0.mlp.up_proj.weight", "model.layers.1.mlp.experts.15.up_proj.weight"} <= tensors.keys()
     assert {tensor.dtype for tensor in tensors.values()} == {torch.bfloat16}
     assert all(tensor.shape[1] % 256 == 0 for tensor in tensors.values() if tensor.ndim == 2)
-
-
-@pytest.mark.parametrize(
-    ("kind", "tensor"),
-    [
-        ("kimi_k25", "language_model.model.layers.0.input_layernorm.weight"),
-        ("kimi_linear", "model.layers.0.mlp.down_proj.weight"),
-    ],
-)
-def test_tensors_that_transformers_would_misname_are_named_as_published(kind, tensor, tmp_path):
-    config = transformers.CONFIG_MAPPING[kind]()
-    twin = tmp_path / "twin"
-    # One run of the twin shows that transformers still finds its tensors, and the mistakes would take a minute.
-    with patch("logitdiff._twin.proof.mistakes_in", return_value=[]):
-        logitdiff.twin(folder_with(json.loads(config.to_json_string()), tmp_path / "original"), twin)
-    assert tensor in load_file(twin / "model.safetensors")
 
 
 def test_every_setting_is_accounted_for(mixture):

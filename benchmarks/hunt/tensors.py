@@ -36,9 +36,6 @@ _LAYOUTS: dict[str, Layout] = {
     "gpt2": _renaming((r"^transformer\.", "")),
     "gpt_oss": _gpt_oss,
     "muse_glimmer": _renaming((r"^model\.vision", "vision")),
-    "olmo_hybrid": _renaming(
-        ("attention_layer_norm", "input_layernorm"), ("feedforward_layer_norm", "post_attention_layernorm")
-    ),
 }
 
 

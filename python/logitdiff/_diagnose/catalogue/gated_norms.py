@@ -11,7 +11,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -59,9 +58,9 @@ def forms(scope: Scope) -> Entries:
 
 
 def _choose(norms: dict[nn.Module, int], choice: str, wrong: bool, edits: ModelEdits) -> None:
-    def forward(norm: nn.Module, correct_forward: Callable[..., Tensor], *arguments: Any, **named: Any) -> Tensor:
-        correct = correct_forward(*arguments, **named)
-        compute = partial(_gated_norm, norm, norms[norm], *arguments, *named.values())
+    def forward(norm: nn.Module, correct_forward: Callable[..., Tensor], states: Tensor, gate: Tensor) -> Tensor:
+        correct = correct_forward(states, gate)
+        compute = partial(_gated_norm, norm, norms[norm], states, gate)
         form = _form_of(correct, compute)
         if getattr(form, choice) == wrong:
             raise DoesNotApplyError
