@@ -143,3 +143,11 @@ def test_the_model_is_left_as_it_was_after_an_exception():
 def test_something_else_than_a_model_is_refused():
     with pytest.raises(logitdiff.InputError, match="a function cannot be captured"), logitdiff.capture(lambda ids: ids):
         pass
+
+
+def test_a_call_that_goes_past_the_hooks_is_explained(tmp_path):
+    model = tiny_model("llama")
+    with logitdiff.capture(model) as run:
+        model.forward(IDS)
+    with pytest.raises(logitdiff.InputError, match=r"as model\(ids\)"):
+        logitdiff.save(tmp_path / "run.safetensors", run)

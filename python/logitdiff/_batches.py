@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import HostArray, axes, to_host
+from ._capture.spilled_run import SpilledRun
 from ._errors import InputError
 from ._native import VECTORS, field_aliases
 
@@ -28,6 +29,11 @@ class Batches:
         self.name = name
         self._fields = _fields(source, name)
         self._scores = next((name for name in _SCORES if name in self._fields), "logits")
+        if self._scores not in self._fields and isinstance(source, SpilledRun):
+            raise InputError(
+                f"{name}: capture saw no call of the model that gave logits.\n"
+                "Call the model itself inside the with block, as model(ids). model.forward(ids) goes past its hooks."
+            )
         if self._scores not in self._fields:
             raise InputError(f'{name}: there are no logits in it.\nPut them under the key "logits", or "embeddings".')
         if "sequence_lengths" not in self._fields:
