@@ -22,7 +22,7 @@ from torch import Tensor
 
 from . import limits
 from .ladder import fit_by_ladder, with_value
-from .mistakes import FreeParameter, Hypothesis
+from .mistakes import FreeParameter, Hypothesis, KnownMistake
 from .prefix import Prefix
 from .trials import Evaluator, Trial
 
@@ -163,9 +163,20 @@ def _drop_needless_mistakes(evaluator: Evaluator, start: Trial, most_loss: float
             continue
         # A needless mistake may have done some of the work of another's parameter, so that is fitted again.
         without = fit(evaluator, evaluator.run_trial(others, start.prefix))
-        if without.loss <= most_loss:
+        if without.loss <= most_loss and not _is_needed_elsewhere(evaluator, dropped, without):
             best = without
     return best
+
+
+def _is_needed_elsewhere(evaluator: Evaluator, dropped: KnownMistake, without: Trial) -> bool:
+    """A mistake may show only in other sequences than the trial's, such as the short ones."""
+    for sequence, tokens in enumerate(evaluator.runner.sequences):
+        if sequence != without.prefix.sequence:
+            hypotheses = [without.hypothesis, (*without.hypothesis, dropped)]
+            lacking_it, having_it = evaluator.run_trials(hypotheses, Prefix(sequence, len(tokens)))
+            if lacking_it.loss - having_it.loss > limits.PARTIAL_GAIN:
+                return True
+    return False
 
 
 def _round_values(evaluator: Evaluator, start: Trial, most_loss: float) -> Trial:

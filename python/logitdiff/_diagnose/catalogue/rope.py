@@ -47,7 +47,7 @@ def frequencies(scope: Scope) -> Entries:
         "scales RoPE linearly by {value}, dividing every position by that",
         "rope_scaling and its factor",
         _divide_frequencies,
-        FreeParameter(1.0, (2, 4, 8), step_factor=1.02),
+        FreeParameter(1.0, (2, 4, 8, 0.5), step_factor=1.02),
     )
 
     correct_share = min(settings.get("partial_rotary_factor", 1.0) for settings in all_settings)

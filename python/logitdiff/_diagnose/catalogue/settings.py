@@ -119,7 +119,8 @@ def _usual_sizes(name: str, right: float) -> list[float]:
     if role in (Role.EPSILON, Role.ROPE_BASE):
         return [right * 10, right / 10, *(_USUAL_EPSILONS if role is Role.EPSILON else _USUAL_BASES)]
     is_a_length = role in (Role.ORIGINAL_CONTEXT, Role.CONTEXT, Role.SPAN)
-    return [right * 2, right / 2, *([] if is_a_length or role is Role.SOFT_CAP else [1.0])]
+    # A factor may be left out, or multiply where it should divide.
+    return [right * 2, right / 2, *([] if is_a_length or role is Role.SOFT_CAP else [1.0, 1 / right])]
 
 
 def _other_values(name: str, right: Any, is_a_size: bool, scope: Scope) -> list[Any]:

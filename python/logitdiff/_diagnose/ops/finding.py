@@ -22,6 +22,9 @@ def describe(search: OpSearch, group: Group | None, passes: Passes, finest_unit:
     outcomes = [own for own in walk.outcomes.values() if own.pair.op.role == group[0].op.role]
     blamed = walk.outcomes[group[0].op.key]
     wrong = [own for own in outcomes if own is blamed or _has_the_same_fault(own, blamed, search.unit / finest_unit)]
+    if any(own.op.time < blamed.op.time and _is_the_ports_own_way(own, search.base) for own in wrong):
+        walk = passes.walk(search.unit, group)
+        wrong = [walk.outcomes[group[0].op.key]]
 
     tensor = _name_of(wrong[0], walk, passes)
     doubt: str | None
@@ -42,6 +45,15 @@ def _has_the_same_fault(other: Outcome, blamed: Outcome, relaxation: float) -> b
     return is_wrong and 1 / limits.SAME_FAULT < other.fit.error / blamed.fit.error < limits.SAME_FAULT
 
 
+def _is_the_ports_own_way(outcome: Outcome, base: Walk) -> bool:
+    """As when it scales Q early: the tensor is far from the reference's, and yet the next one is right without it."""
+    if outcome.fit.error < limits.CLOSE_ERROR:
+        return False
+    op = outcome.pair.op
+    later = [pair.op for pair in base.right_pairs() if pair.op.stage == op.stage and pair.op.time > op.time]
+    return any(op in ops for own in later if not own.is_copy for ops in base.upstream_of(own))
+
+
 def _name_of(outcome: Outcome, walk: Walk, passes: Passes) -> int | None:
     """Of the tensors that hold the wrong values, the one that computed them."""
     dump, op = passes.index.dump, outcome.op
@@ -49,6 +61,11 @@ def _name_of(outcome: Outcome, walk: Walk, passes: Passes) -> int | None:
     if outcome.fit.is_right:
         return outcome.pair.tensor
     if outcome.pair.view not in earlier:
+        right_before = {view.tensor for view in earlier}
+        if any(view.tensor in right_before and view not in earlier and walk.is_right(view) for view in outcome.copies):
+            # The op has handed on a part of its input, as a skipped sum does its first term. Views of that are right.
+            computed = dump.named_as_ops([view.tensor for view in outcome.copies if view.tensor not in right_before])
+            return dump.first_of(computed, op.layer) if computed else None
         return dump.first_of([view.tensor for view in outcome.copies if view not in earlier], op.layer)
 
     # The op has done nothing, so its output is also the right output of an earlier one.
@@ -64,7 +81,7 @@ def _doubt_about(tensor: int, op: Op, walk: Walk, passes: Passes) -> str | None:
     """A tensor without a partner between the op's inputs and its output may be the wrong one."""
     dump, unchecked = passes.index.dump, _unpaired(walk, passes)
     unchecked = [own for own in unchecked if passes.index.views_of[own] and own not in walk.in_same_order]
-    between, sources = walk.upstream_of(op)
+    between, sources = walk.upstream_of(op, tensor)
     if dump.is_in_order:
         inputs = [pair.tensor for source in sources for pair in walk.right_at[source]]
         last_input = max((own for own in inputs if own < tensor), default=-1)

@@ -180,7 +180,7 @@ class OpSearch:
 
     def _skipped_op_before(self, blamed: Pair) -> Group | None:
         """With no copy to show it, the skip must make `blamed` right, and other layers must tie the name to that op."""
-        between = [op for op in self.base.upstream_of(blamed.op)[0] if op.stage == blamed.op.stage]
+        between = [op for op in self.base.upstream_of(blamed.op, blamed.tensor)[0] if op.stage == blamed.op.stage]
         for guess in islice(guesses.as_skipped_without_a_copy(self.base, between), limits.MOST_GUESSES):
             if self._passes.walk_stages(self.unit, [guess], blamed.op.stage, blamed.op.stage).is_right(blamed.view):
                 walk = self._passes.walk(self.unit, [guess])
@@ -190,7 +190,7 @@ class OpSearch:
 
     def _possible_causes(self, blamed: Pair, after: Walk) -> list[Group]:
         """`after` is a walk that assumes the blamed pair."""
-        between, sources = self.base.upstream_of(blamed.op)
+        between, sources = self.base.upstream_of(blamed.op, blamed.tensor)
         # Its own op counts too, since it may belong to the next one, as masked scores fit where the scaled ones do.
         between = [op for op in between if op.stage >= blamed.op.stage - 1] + [blamed.op]
         # An op with a right partner may have a wrong one too, if a copy of its output was spoiled.

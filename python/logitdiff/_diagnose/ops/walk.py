@@ -101,12 +101,17 @@ class Walk:
                 return True
         return not missing
 
-    def upstream_of(self, op: Op) -> tuple[list[Op], list[Op]]:
-        """The ops without a right partner that lead to `op`, and the ops with one at which those start."""
+    def upstream_of(self, op: Op, output: int | None = None) -> tuple[list[Op], list[Op]]:
+        """The ops without a right partner that lead to `op`, and the ops with one at which those start.
+
+        `output` is the port's tensor for `op`. One that the port has computed later is no partner of an input, although
+        it may hold the same values by chance.
+        """
+        end = output if output is not None and self._index.dump.is_in_order else len(self._index.dump)
         between, sources, waiting = set(), set(), list(op.parents)
         while waiting:
             parent = waiting.pop()
-            if self.right_at.get(parent) or parent.key in self.outcomes:
+            if any(pair.tensor < end for pair in self.right_at.get(parent, ())) or parent.key in self.outcomes:
                 sources.add(parent)
             elif parent not in between:
                 between.add(parent)
