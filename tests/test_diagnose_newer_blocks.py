@@ -158,3 +158,32 @@ def test_it_is_proven(kind, spoil, words, folders):
     report = logitdiff.diagnose(f"hf:{folders / kind}", logits, input_ids=IDS, precision="fp32")
     assert report.diagnosis["proven"] and words in report.summary, report
     assert not [entry for entry in report.diagnosis["not_tried"] if "cannot run" in entry["reason"]], report
+
+
+def causes_for(folder, port, sequences):
+    with torch.no_grad():
+        run = [{"input_ids": ids, "logits": port(ids[None]).logits[0]} for ids in sequences]
+    report = logitdiff.diagnose(f"hf:{folder}", run, precision="fp32")
+    assert report.diagnosis["proven"], report
+    return sorted(cause["kind"] for cause in report.diagnosis["causes"])
+
+
+def test_a_second_mistake_that_shows_only_in_the_short_sequences(folders):
+    port = load(folders / "phi3", "fp32")
+    long_factors_for_short_prompts(port, None)
+    for block in port.model.layers:
+        block.mlp.activation_fn = torch.nn.ReLU()
+    assert causes_for(folders / "phi3", port, [IDS.flatten(), IDS[1]]) == ["activation", "rope"]
+
+
+def test_a_faint_mistake_beside_a_lost_causal_mask(folders):
+    port = load(folders / "gpt2", "fp32")
+    for block in port.transformer.h:
+        block.attn.is_causal, block.mlp.act = False, torch.nn.GELU()
+    assert causes_for(folders / "gpt2", port, IDS) == ["activation", "mask"]
+
+
+def test_a_mistake_in_the_only_layer_of_attention_does_not_tie_with_itself(folders):
+    port = load(folders / "qwen3_next", "fp32")
+    port.model.layers[1].self_attn.scaling *= 1.3
+    assert causes_for(folders / "qwen3_next", port, IDS) == ["attention-scale"]

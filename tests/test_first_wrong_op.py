@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import random
+import sys
 from unittest.mock import patch
 
 import jsonschema
@@ -152,6 +153,36 @@ def test_the_next_op_is_not_blamed_for_a_skipped_norm_whose_input_is_not_in_the_
     port, path = copy.deepcopy(model), "model.layers.0.post_attention_layernorm"
     port.get_submodule(path).forward = torch.clone
     assert op_of(model, dump_of(port, IDS))["tensor"] == own_name(path)
+
+
+def ops_of(port):
+    with torch.no_grad(), logitdiff.capture(port, ops=True) as run:
+        port(IDS)
+    return dict(run)
+
+
+def test_a_tensor_that_is_computed_later_is_not_taken_for_a_right_input(model):
+    port, path = copy.deepcopy(model), "model.layers.1.post_attention_layernorm"
+    norm = port.get_submodule(path)
+    norm.forward = lambda states: (states / 1) * norm.weight
+    # As the final norm gives where a skipped one has silenced the last MLP.
+    dump = ops_of(port) | {"final/normalised": ops_of(model)[f"{path}/mul"]}
+    assert op_of(model, dump)["tensor"] == f"{path}/div"
+
+
+def test_a_step_that_only_the_port_has_is_blamed_only_in_the_layer_where_it_is_wrong(model, monkeypatch):
+    code, port = sys.modules[type(model).__module__], copy.deepcopy(model)
+    attend = code.eager_attention_forward
+
+    def scale_the_queries_early(module, query, *others, scaling, **options):
+        divisors = torch.full(query.shape[-1:], 1 / scaling)
+        divisors[: 3 * (module.layer_idx == 1)] = torch.inf
+        return attend(module, query / divisors, *others, scaling=1, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(code, "eager_attention_forward", scale_the_queries_early)
+        dump = ops_of(port)
+    assert op_of(model, dump)["tensor"] == "model.layers.1.self_attn/div"
 
 
 def test_no_op_is_named_where_the_fault_may_lie_in_a_tensor_without_a_partner(model):

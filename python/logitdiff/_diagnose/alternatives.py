@@ -98,6 +98,8 @@ class Alternatives:
         self.ties = [tie for tie in self.ties if not _is_symptom_of(tie, prover.best.hypothesis)]
 
     def _settle_tie(self, other: Hypothesis, best: Hypothesis, is_same_function: bool) -> None:
+        if is_same_function and _differ_only_in_scope(other, best):
+            return
         more_keys = len(_keys(other)) - len(_keys(best))
         if more_keys > 0 and (is_same_function or _is_symptom_of(best, other)):
             self._prover.replay_and_compare(other, is_preferred=True)
@@ -129,6 +131,17 @@ def _is_symptom_of(hypothesis: Hypothesis, cause: Hypothesis) -> bool:
     ours, theirs = ([mistake for mistake in own if mistake.does not in shared] for own in (hypothesis, cause))
     are_numbers = all(mistake.parameter and not mistake.setting for mistake in ours)
     return bool(theirs) and are_numbers and all(mistake.setting for mistake in theirs)
+
+
+def _differ_only_in_scope(one: Hypothesis, other: Hypothesis) -> bool:
+    """As a mistake in all routers and the same in layer 3 do, where that is the only layer with experts."""
+    if len(one) != len(other):
+        return False
+    for ours, theirs in zip(one, other, strict=True):
+        narrow, wide = (ours, theirs) if theirs.layer is None else (theirs, ours)
+        if wide.layer not in (None, narrow.layer) or not _is_same_mistake_in_one_layer(narrow, wide):
+            return False
+    return True
 
 
 def _is_same_mistake_in_one_layer(in_one_layer: KnownMistake, other: KnownMistake) -> bool:

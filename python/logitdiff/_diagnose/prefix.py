@@ -45,6 +45,16 @@ def choose_prefix(samples: Sequence[CandidateSample], losses: Sequence[Tensor]) 
     return Prefix(sequence, length)
 
 
+def shortest_wrong_sequence(samples: Sequence[CandidateSample], losses: Sequence[Tensor]) -> Prefix:
+    """For a port whose rows depend on later tokens, which no shorter prefix can reproduce."""
+    choices = []
+    for sequence, (sample, row_losses) in enumerate(zip(samples, losses, strict=True)):
+        has_little_error = int((row_losses > limits.AFFECTED_LOSS).sum()) < limits.PREFIX_SIGNAL
+        choices.append((has_little_error, len(sample.tokens), sequence))
+    _, length, sequence = min(choices)
+    return Prefix(sequence, length)
+
+
 def row_where_error_starts(losses: Tensor) -> int | None:
     """The first row of a sequence that is clearly wrong, and is followed by mostly affected ones."""
     for row in (losses > limits.ONSET_LOSS).nonzero().flatten().tolist():

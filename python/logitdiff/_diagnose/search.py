@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from . import catalogue, limits
 from .alternatives import Alternatives
 from .configuration import Configuration
 from .fitting import fit
 from .mistakes import NO_MISTAKES, Entries, Hypothesis, KnownMistake, Scope
-from .prefix import choose_prefix, possible_onsets
+from .prefix import choose_prefix, possible_onsets, shortest_wrong_sequence
 from .proof import Explanation, Prover
 from .replay import Replayer
 from .suspects import Suspect, rank_suspects
@@ -66,6 +67,8 @@ class Search:
         # The trials that all stages so far have returned, and those of their hypotheses that were replayed.
         self._trials: list[Trial] = []
         self._replayed: set[Hypothesis] = set()
+        # The hypotheses to which a further mistake has been sought.
+        self._extended: set[tuple[str, ...]] = set()
         # The loss on the prefix without any mistake. `run` measures it.
         self._initial_loss = 0.0
         self._has_swept_the_whole_model = False
@@ -74,20 +77,20 @@ class Search:
         """Raises `OutOfTimeError` when the budget is spent. `result` then has what was found until then."""
         sweep = self._new_sweep(NO_MISTAKES)
         self._initial_loss = sweep.start.loss
-        for trials in self._stages(sweep):
+        for trials in chain(self._stages(sweep), self._last_stage()):
             self._trials += trials
             self._replay_near_matches(trials)
             if self._prover.best is not None and self._prover.best.reproduces:
                 self._check_alternatives(self._prover.best.hypothesis)
                 return
-        # Nothing reproduces the candidate, but the best trial may still explain a good part of the error.
-        if self._trials:
-            self._replay_once(best_first(self._trials)[0].hypothesis)
 
     def result(self) -> SearchResult:
         best = self._prover.best
-        if best is not None and not (best.reproduces or best.gain > limits.GAIN_WORTH_REPORTING):
-            best = None
+        if best is not None and not best.reproduces:
+            # The gain is of the affected positions alone, and the mistakes may have spoiled the others.
+            has_added_error = best.comparison.ratio > limits.RATIO_OF_CORRECT_RUNS * self._clues.ratio
+            if has_added_error or best.gain <= limits.GAIN_WORTH_REPORTING:
+                best = None
         alternatives = self._alternatives
         # Scaling a part changes every position, so it says nothing of an error that starts at one.
         suspects = [] if self._clues.onset else self._suspects
@@ -131,6 +134,19 @@ class Search:
                 yield from self._add_mistakes(first.hypothesis, first.loss)
             yield from self._sweep_layers(self._new_sweep(first.hypothesis))
 
+    def _last_stage(self) -> Iterator[list[Trial]]:
+        """The best trial may explain more of the whole run than of the prefix, and then lack only one more mistake."""
+        if not self._trials:
+            return
+        self._replay_once(best_first(self._trials)[0].hypothesis)
+        # That replay may have reproduced the candidate.
+        yield []
+        best = self._prover.best
+        if best is None or best.gain < limits.DECISIVE_GAIN or len(best.hypothesis) >= limits.MOST_MISTAKES:
+            return
+        if _in_words(best.hypothesis) not in self._extended and not self._clues.is_outside_the_model:
+            yield from self._add_mistakes(best.hypothesis, float(best.losses.mean()))
+
     def _new_sweep(self, assumed: Hypothesis) -> Sweep:
         return Sweep(self._evaluator, self._prefix, assumed, self._coverage)
 
@@ -151,14 +167,18 @@ class Search:
 
     def _add_mistakes(self, assumed: Hypothesis, loss: float) -> Iterator[list[Trial]]:
         """Yields the trials with one more mistake, and then with a further one if the best of those explains a part."""
+        self._extended.add(_in_words(assumed))
         given = " and ".join(mistake.description for mistake in assumed)
         self._clock.begin(f"Looking for another mistake, given that {given}")
         # The error that is left may start at another position, or lie mostly outside the prefix.
-        losses_left = self._evaluator.loss.of_run(self._replayer.replay(assumed).logits)
+        logits = self._replayer.replay(assumed).logits
+        losses_left = self._evaluator.loss.of_run(logits)
         scope = replace(self._scope, onsets=possible_onsets(self._samples, losses_left, self._clues.onset))
         prefix = choose_prefix(self._samples, losses_left) if loss < limits.NEAR_MATCH_LOSS else self._prefix
 
         sweep = Sweep(self._evaluator, prefix, assumed, self._coverage)
+        if self._evaluator.depends_on_later_tokens(sweep.start, logits):
+            sweep = Sweep(self._evaluator, shortest_wrong_sequence(self._samples, losses_left), assumed, self._coverage)
         trials = sweep.run(self._whole_model_entries(scope, with_onsets=True))
         # The earlier values were fitted without the new mistake, so all are fitted together.
         trials = best_first(fit(self._evaluator, trial) for trial in best_first(trials)[: limits.MOST_FITS])
@@ -246,6 +266,11 @@ class Search:
                 trials = self._new_sweep(before + after).run(with_keys)
                 in_its_place = [replace(own, hypothesis=(*before, own.hypothesis[-1], *after)) for own in trials]
                 self._alternatives.rule_out(in_its_place)
+
+
+def _in_words(hypothesis: Hypothesis) -> tuple[str, ...]:
+    """Without its values, which differ a little from one fit to the next."""
+    return tuple(mistake.does for mistake in hypothesis)
 
 
 def _likeliest(suspects: list[Suspect], layer: int, part: str) -> list[int]:

@@ -85,6 +85,12 @@ class Evaluator:
         trial = self.trial_of(hypothesis, prefix, residual)
         return replace(trial, loss=math.inf) if logits is None else trial
 
+    def depends_on_later_tokens(self, trial: Trial, replayed: Sequence[Tensor]) -> bool:
+        """Whether the trial's rows fit worse than the same rows of its replay, as they do without a causal mask."""
+        sequence = trial.prefix.sequence
+        residual = self.loss.samples[sequence].residual(replayed[sequence])[: len(trial.residual)]
+        return trial.loss - self.trial_of(trial.hypothesis, trial.prefix, residual).loss > limits.PARTIAL_GAIN
+
     def _logits(self, hypothesis: Hypothesis, prefix: Prefix) -> Tensor | None:
         """None if the mistakes do not apply to the model, or give a setting a value that it cannot run with."""
         try:
