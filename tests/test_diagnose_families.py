@@ -123,8 +123,11 @@ def test_real_bugs_of_released_ports(run, words):
     assert report.diagnosis["proven"] and words in report.summary, report
 
 
-@pytest.mark.parametrize(("kind", "settings"), [("gemma4_text", {"global_head_dim": 32}), ("falcon_mamba", {})])
-def test_a_head_size_for_each_layer_and_a_norm_without_a_parameter_have_their_mistakes(kind, settings, tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("gemma4_text", {"global_head_dim": 32}), ("falcon_mamba", {}), ("inkling2_text", {"unpadded_vocab_size": 320})],
+)
+def test_families_with_unusual_heads_norms_or_activations_have_their_mistakes(kind, settings, tmp_path):
     model = load(saved(tmp_path, kind, **settings), "fp32")
     with editable_attention(model):
         scope = Scope(ModelParts(model), IDS.tolist())

@@ -36,8 +36,8 @@ class Block:
     def of(cls, layer: int, module: nn.Module) -> Block:
         attention, mlp = child(module, SUBLAYERS["attention"]), child(module, SUBLAYERS["mlp"])
         router, experts = find_mixture(module) or (None, None)
-        attention_output = None if attention is None else child(attention, _ATTENTION_OUTPUTS)
-        mlp_output = child(module if mlp is None else mlp, _MLP_OUTPUTS)
+        attention_output = None if attention is None else _projection(attention, _ATTENTION_OUTPUTS)
+        mlp_output = _projection(module if mlp is None else mlp, _MLP_OUTPUTS)
         return cls(layer, module, attention, attention_output, mlp, mlp_output, router, experts)
 
     @property
@@ -60,7 +60,14 @@ class Block:
     @property
     def activations(self) -> list[nn.Module]:
         found = (child(module, _ACTIVATIONS) for module in self.module.modules())
-        return [module for module in found if module is not None]
+        # Some families have a whole GLU under such a name, which takes two inputs.
+        return [own for own in found if own is not None and len(inspect.signature(own.forward).parameters) == 1]
+
+
+def _projection(module: nn.Module, names: tuple[str, ...]) -> nn.Module | None:
+    """None where that name holds several modules, and not one matrix."""
+    found = child(module, names)
+    return found if hasattr(found, "weight") else None
 
 
 class ModelParts:

@@ -28,7 +28,9 @@ Glu = Callable[[Tensor, Tensor], Tensor]
 
 
 def attention_gate(scope: Scope) -> Entries:
-    if attentions := [block.attention for block in scope.blocks if is_editable(block.attention)]:
+    attentions = [block.attention for block in scope.blocks if is_editable(block.attention)]
+    # Sinks may be computed as such a gate, and losing them is a mistake of its own.
+    if attentions and all(getattr(own, "sinks", None) is None for own in attentions):
         yield KnownMistake(
             "activation",
             "leaves out the sigmoid gate on attention's output",

@@ -21,11 +21,11 @@ def mixers_of(scope: Scope) -> list[nn.Module]:
     return [block.mixer for block in scope.blocks if block.mixer is not None]
 
 
-def _exchange_in_mixers(scope: Scope, name: str, replacement: Replacement, edits: ModelEdits) -> None:
+def _exchange_in_mixers(scope: Scope, replacements: dict[str, Replacement], edits: ModelEdits) -> None:
     """A mixer's norms call the same functions as its own steps do, and are left alone."""
     mixers = mixers_of(scope)
     norms = [module for mixer in mixers for module in mixer.children() if is_norm(module)]
-    exchange_functions(mixers, {name: replacement}, edits, spared=norms)
+    exchange_functions(mixers, replacements, edits, spared=norms)
 
 
 def steps(scope: Scope) -> Entries:
@@ -35,14 +35,14 @@ def steps(scope: Scope) -> Entries:
         "kv-heads",
         "gives the value heads of its recurrent layers their keys in rotation",
         "how heads or groups are repeated: each in turn (repeat_interleave), not tiled",
-        partial(_exchange_in_mixers, scope, "repeat_interleave", _tiled),
+        partial(_exchange_in_mixers, scope, {"repeat_interleave": _tiled}),
         layer=scope.layer,
     )
     yield KnownMistake(
         "state",
         "leaves out the softplus on its time step",
         "how the decay is made",
-        partial(_exchange_in_mixers, scope, "softplus", _unchanged),
+        partial(_exchange_in_mixers, scope, {"softplus": _unchanged}),
         layer=scope.layer,
     )
 
@@ -101,7 +101,7 @@ def l2_norms(scope: Scope) -> Entries:
         "norm",
         "leaves out the L2 norm of Q and K in its recurrent layers",
         look_at,
-        partial(_exchange_in_mixers, scope, "rsqrt", torch.ones_like),
+        partial(_exchange_in_mixers, scope, {"rsqrt": torch.ones_like, "sqrt": torch.ones_like}),
     )
     head_size = scope.parts.setting("linear_key_head_dim") or getattr(mixers_of(scope)[0], "head_dim", 1)
     yield KnownMistake(
@@ -117,4 +117,4 @@ def _set_l2_epsilon(scope: Scope, edits: ModelEdits, epsilon: float) -> None:
     def add(sums: Tensor, other: Any, **_: Any) -> Tensor | None:
         return sums + epsilon if isinstance(other, float) and other == _L2_EPSILON else None
 
-    _exchange_in_mixers(scope, "add", add, edits)
+    _exchange_in_mixers(scope, {"add": add}, edits)
