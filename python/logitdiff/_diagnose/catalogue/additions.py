@@ -102,8 +102,7 @@ def _normalise_after_rope(blocks: list[Block], edits: ModelEdits) -> None:
 
 def own_glu(scope: Scope) -> Entries:
     """For experts whose family has its own way to join gate and up, as gpt-oss has."""
-    experts = [block.experts for block in scope.blocks if block.experts is not None]
-    experts = [own for own in experts if getattr(getattr(own, "_apply_gate", None), "__module__", 0) == own.__module__]
+    experts = [block.experts for block in scope.blocks if block.experts is not None and _has_own_glu(block.experts)]
     if not experts:
         return
     look_at = "how the experts join their gate and up projections"
@@ -118,6 +117,11 @@ def own_glu(scope: Scope) -> Entries:
     yield KnownMistake("weights", does, look_at, partial(_split_in_halves, experts))
 
 
+def _has_own_glu(experts: nn.Module) -> bool:
+    """transformers gives all other experts a plain `_apply_gate`, which is defined outside the family's file."""
+    return hasattr(experts, "_apply_gate") and experts._apply_gate.__module__ == experts.__module__
+
+
 def _plain_swiglu(_glu: Glu, gate: Tensor, up: Tensor) -> Tensor:
     return nn.functional.silu(gate) * up
 
@@ -129,9 +133,9 @@ def _without_the_one(glu: Glu, gate: Tensor, up: Tensor) -> Tensor:
 
 def _has_them_in_turns(experts: nn.Module) -> bool:
     """Whether the second input is the `up` of the first output, and not the gate of the second."""
-    return bool(
-        experts._apply_gate(torch.tensor([1.0, 1, 1, 1]))[0] != experts._apply_gate(torch.tensor([1.0, 2, 1, 1]))[0]
-    )
+    before = experts._apply_gate(torch.tensor([1.0, 1, 1, 1]))
+    after = experts._apply_gate(torch.tensor([1.0, 2, 1, 1]))
+    return bool(before[0] != after[0])
 
 
 def _in_turns(gate: Tensor, up: Tensor) -> Tensor:
