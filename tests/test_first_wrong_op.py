@@ -266,6 +266,17 @@ def test_between_two_dumps_it_needs_no_model(model, tmp_path, fault):
     assert (op["tensor"], op["layer"]) == (own_name(V), 1)
 
 
+def test_between_two_dumps_an_input_that_is_out_of_order_is_not_taken_for_a_copy(model):
+    """It stands for the ops before it, which a dump of modules does not hold."""
+
+    def with_v_as_an_input(dump):
+        return {name + "/input" if name == own_name(V) else name: values for name, values in dump.items()}
+
+    good = with_v_as_an_input(dump_of(model, IDS)) | {"only_with_the_flag": torch.ones(1, 37, 3)}
+    bad = with_v_as_an_input(dump_of(model, IDS, {V: FAULTS["channels out of order"]}))
+    assert op_of(good, bad)["tensor"] == own_name(V) + "/input"
+
+
 def test_between_two_dumps_noise_is_passed_over(model):
     good, port = dump_of(model, IDS), copy.deepcopy(model).bfloat16()
     assert logitdiff.diagnose(good, dump_of(port, IDS), precision="bf16").passed

@@ -35,7 +35,7 @@ class DumpedTensor:
     dtype: str
     layer: int | None
     name_in_any_layer: str
-    is_named_as_a_copy: bool
+    is_named_as_a_copy_or_input: bool
     is_a_whole_block: bool
 
 class Dump:

@@ -91,7 +91,7 @@ pub mod internal {
     pub use crate::report::sampled::skew_in_words;
     pub use crate::run::{
         Basis, Batch, Dump, GREEDY_TOKENS, Logprob, OwnState, PartialRow, SPELLED_TOKEN_BIT, Scores, Sequence, Start,
-        UNKNOWN_TOKEN, is_named_as_a_copy, layer_in_name, name_in_any_layer,
+        UNKNOWN_TOKEN, is_named_as_a_copy, is_named_as_an_input, layer_in_name, name_in_any_layer,
     };
     pub use crate::waivers::Waivers;
 

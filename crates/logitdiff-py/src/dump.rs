@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use logitdiff_core::internal::{self, Dump, OwnState, is_named_as_a_copy, layer_in_name, name_in_any_layer};
+use logitdiff_core::internal::{
+    self, Dump, OwnState, is_named_as_a_copy, is_named_as_an_input, layer_in_name, name_in_any_layer,
+};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
@@ -20,7 +22,7 @@ pub struct DumpedTensor {
     dtype: String,
     layer: Option<usize>,
     name_in_any_layer: String,
-    is_named_as_a_copy: bool,
+    is_named_as_a_copy_or_input: bool,
     /// Whether it is `layers.N`, under which `capture` stores a block's output once more.
     is_a_whole_block: bool,
 }
@@ -36,7 +38,7 @@ impl PyDump {
                 dtype: tensor.element().to_string(),
                 layer: layer_in_name(name),
                 name_in_any_layer: name_in_any_layer(name),
-                is_named_as_a_copy: is_named_as_a_copy(name),
+                is_named_as_a_copy_or_input: is_named_as_a_copy(name) || is_named_as_an_input(name),
                 is_a_whole_block: OwnState::of(name) == Some(OwnState::Block),
             });
         }

@@ -14,7 +14,7 @@ pub use basis::Basis;
 pub use batch::Batch;
 pub use dump::{Dump, Span};
 pub use masks::{MASK_CEILING, is_masked, is_number};
-pub use op_names::{is_named_as_a_copy, layer_in_name, name_in_any_layer};
+pub use op_names::{is_named_as_a_copy, is_named_as_an_input, layer_in_name, name_in_any_layer};
 pub use own_state::OwnState;
 pub use partial::{ActualRows, FLOOR, Logprob, PartialRow, PartialRows, is_floor};
 pub use sequence::{

@@ -36,13 +36,23 @@ pub fn name_in_any_layer(name: &str) -> String {
     name
 }
 
-/// Whether the name is that of an op that only moves values, or of a module's input.
+/// Whether the name is that of an op that only moves values.
 pub fn is_named_as_a_copy(name: &str) -> bool {
     let name = name.to_lowercase();
-    let words: Vec<&str> = name.split(|letter: char| !letter.is_ascii_alphanumeric()).collect();
-    let is_an_input = matches!(words[..], [_, .., "in" | "ins" | "input" | "inputs"]);
     // ggml's `cont` must be a whole word, since attention's `context` is computed.
-    is_an_input || words.contains(&"cont") || COPIES.iter().any(|part| name.contains(part))
+    words_of(&name).contains(&"cont") || COPIES.iter().any(|part| name.contains(part))
+}
+
+/// Whether the name is that of a module's input. The op that computed it may be in the dump too, or not.
+pub fn is_named_as_an_input(name: &str) -> bool {
+    matches!(
+        words_of(&name.to_lowercase())[..],
+        [_, .., "in" | "ins" | "input" | "inputs"]
+    )
+}
+
+fn words_of(name: &str) -> Vec<&str> {
+    name.split(|letter: char| !letter.is_ascii_alphanumeric()).collect()
 }
 
 fn place_of_the_layer(name: &str) -> Option<Range<usize>> {
@@ -85,9 +95,14 @@ mod tests {
 
     #[test]
     fn only_ops_that_move_values_are_named_as_copies() {
-        let copies = ["kqv_out-1/cont", "/attn/Transpose_2", "mlp/input", "blocks.0.hook_in"];
-        assert!(copies.into_iter().all(is_named_as_a_copy));
-        let computed = ["attn.context", "input_layernorm/mul", "rotary_emb/sin", "input"];
-        assert!(!computed.into_iter().any(is_named_as_a_copy));
+        let (copies, inputs) = (
+            ["kqv_out-1/cont", "/attn/Transpose_2"],
+            ["mlp/input", "blocks.0.hook_in"],
+        );
+        assert!(copies.into_iter().all(is_named_as_a_copy) && !inputs.into_iter().any(is_named_as_a_copy));
+        assert!(inputs.into_iter().all(is_named_as_an_input));
+        for computed in ["attn.context", "input_layernorm/mul", "rotary_emb/sin", "input"] {
+            assert!(!is_named_as_a_copy(computed) && !is_named_as_an_input(computed));
+        }
     }
 }

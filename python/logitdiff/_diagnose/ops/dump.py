@@ -64,7 +64,7 @@ class Dump:
 
     def named_as_ops(self, copies: Sequence[int]) -> list[int]:
         """Those that by their names are neither a copy, nor a module that hands on the output of its last part."""
-        computed = [tensor for tensor in copies if not self._tensors[tensor].is_named_as_a_copy]
+        computed = [tensor for tensor in copies if not self._tensors[tensor].is_named_as_a_copy_or_input]
         computed = [tensor for tensor in computed if not self.is_a_whole_block(tensor)] or computed
         return [outer for outer in computed if not any(self.lies_in(inner, outer) for inner in computed)]
 
