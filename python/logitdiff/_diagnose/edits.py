@@ -101,3 +101,21 @@ class ModelEdits(ExitStack):
 
     def change_logits(self, change: Change) -> None:
         self.logit_changes.append(change)
+
+
+# Many mistakes are one of these. Each takes the edits after what it changes, to suit `functools.partial`.
+
+
+def change_weights(parameters: Iterable[Tensor], change: Change, edits: ModelEdits) -> None:
+    for parameter in parameters:
+        edits.change_weight(parameter, change)
+
+
+def scale_outputs(modules: Iterable[nn.Module], edits: ModelEdits, factor: float) -> None:
+    for module in modules:
+        edits.change_output(module, lambda output: output * factor)
+
+
+def skip_modules(modules: Iterable[nn.Module], edits: ModelEdits) -> None:
+    for module in modules:
+        edits.replace_forward(module, lambda states: states)

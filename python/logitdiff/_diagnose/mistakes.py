@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from torch import nn
+
 from .configuration import Configuration
 from .edits import ModelEdits
 from .model_parts import Block, ModelParts
@@ -121,6 +123,11 @@ class Scope:
         if self.layer is not None:
             return [self.parts.blocks[self.layer]]
         return [block for block in self.parts.blocks if self.layer_type in (None, self.parts.type_of(block))]
+
+    @property
+    def mixers(self) -> list[nn.Module]:
+        """The recurrent layers of `blocks`."""
+        return [block.mixer for block in self.blocks if block.mixer is not None]
 
     @property
     def is_whole_model(self) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ..._hooks import child
 from ..attention import AttentionCall, is_editable
-from ..edits import DoesNotApplyError, ModelEdits
+from ..edits import DoesNotApplyError, ModelEdits, scale_outputs, skip_modules
 from ..exchange import exchange_functions
 from ..mistakes import Entries, KnownMistake, Scope
 from ..model_parts import Block
@@ -49,7 +49,8 @@ def shared_experts(scope: Scope) -> Entries:
     if not shared:
         return
     look_at = "how the shared expert's output joins that of the routed ones"
-    yield KnownMistake("routing", "gets nothing from the shared experts", look_at, partial(_lose, shared))
+    lose = partial(scale_outputs, shared, factor=0.0)
+    yield KnownMistake("routing", "gets nothing from the shared experts", look_at, lose)
 
     def open_gate(gate: Tensor) -> Tensor | None:
         # A router's sigmoid has a value for each expert.
@@ -57,11 +58,6 @@ def shared_experts(scope: Scope) -> Entries:
 
     without_gate = partial(exchange_functions, holders, {"sigmoid": open_gate})
     yield KnownMistake("routing", "leaves out the sigmoid gate on the shared expert", look_at, without_gate)
-
-
-def _lose(modules: list[nn.Module], edits: ModelEdits) -> None:
-    for module in modules:
-        edits.change_output(module, torch.zeros_like)
 
 
 def late_norms(scope: Scope) -> Entries:
@@ -96,8 +92,7 @@ def _normalise_after_rope(blocks: list[Block], edits: ModelEdits) -> None:
         edits.edit_attention(
             [block], partial(normalise, query_norm.weight.numel(), query_norm.forward, key_norm.forward)
         )
-        for norm in (query_norm, key_norm):
-            edits.replace_forward(norm, lambda states: states)
+        skip_modules([query_norm, key_norm], edits)
 
 
 def own_glu(scope: Scope) -> Entries:

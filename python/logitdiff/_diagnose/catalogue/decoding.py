@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from ..edits import DoesNotApplyError, ModelEdits
 from ..mistakes import Entries, KnownMistake, Scope
-from .recurrent import mixers_of
 
 
 def lost_position_embeddings(scope: Scope) -> Entries:
@@ -37,7 +36,7 @@ def _drop_rows_from(embedding: nn.Module, start: int, edits: ModelEdits) -> None
 
 
 def lost_state(scope: Scope) -> Entries:
-    mixers = mixers_of(scope)
+    mixers = scope.mixers
     look_at = "how the recurrent state and the convolution's last tokens are passed from one call to the next"
     steps = {"at position {value}": None, "at every token from position {value} on": 1}
     for start in scope.onsets if mixers else ():

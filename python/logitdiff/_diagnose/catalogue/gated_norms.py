@@ -18,7 +18,6 @@ from torch import Tensor, nn
 from ..edits import DoesNotApplyError, ModelEdits
 from ..mistakes import Entries, KnownMistake, Scope
 from ..model_parts import epsilon_of, is_norm
-from .recurrent import mixers_of
 
 # A form is the model's if it gives the norm's output to within this share, which allows for the rounding of bf16.
 _SAME_OUTPUT = 0.02
@@ -45,7 +44,7 @@ _MISTAKES = [
 def forms(scope: Scope) -> Entries:
     # Each norm, with the number of groups of its layer.
     norms: dict[nn.Module, int] = {}
-    for mixer in mixers_of(scope):
+    for mixer in scope.mixers:
         for module in mixer.children():
             if is_norm(module) and len(inspect.signature(module.forward).parameters) == 2:
                 norms[module] = getattr(mixer, "n_groups", 1)
@@ -58,10 +57,14 @@ def forms(scope: Scope) -> Entries:
 
 
 def _choose(norms: dict[nn.Module, int], choice: str, wrong: bool, edits: ModelEdits) -> None:
+    own_forms: dict[nn.Module, _Form] = {}
+
     def forward(norm: nn.Module, correct_forward: Callable[..., Tensor], states: Tensor, gate: Tensor) -> Tensor:
         correct = correct_forward(states, gate)
         compute = partial(_gated_norm, norm, norms[norm], states, gate)
-        form = _form_of(correct, compute)
+        if norm not in own_forms:
+            own_forms[norm] = _form_of(correct, compute)
+        form = own_forms[norm]
         if getattr(form, choice) == wrong:
             raise DoesNotApplyError
         return compute(replace(form, **{choice: wrong})).to(correct.dtype)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ..._settings.keys import Role
-from ..edits import ModelEdits
+from ..edits import ModelEdits, skip_modules
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope, format_number
 from ..model_parts import EPSILON_ATTRIBUTES, is_norm
 from .settings import key_of
@@ -84,7 +84,7 @@ def of_one_kind(scope: Scope) -> Entries:
             yield from _offsets(list(filter(_has_weight, norms)), f"the weights of {where}")
             if all(len(inspect.signature(norm.forward).parameters) == 1 for norm in norms):
                 yield KnownMistake(
-                    "norm", f"leaves out {where}", "whether those norms are built", partial(_skip, norms)
+                    "norm", f"leaves out {where}", "whether those norms are built", partial(skip_modules, norms)
                 )
 
 
@@ -150,7 +150,7 @@ def final_norm(scope: Scope) -> Entries:
     look_at = "the norms outside the blocks"
     for norm in scope.parts.outer_norms:
         name = scope.parts.name(norm)
-        yield KnownMistake("norm", f"leaves out {name}", look_at, partial(_skip, [norm]), tensor=name)
+        yield KnownMistake("norm", f"leaves out {name}", look_at, partial(skip_modules, [norm]), tensor=name)
         if _has_weight(norm):
             yield _weight_not_loaded(scope, norm)
 
@@ -175,11 +175,6 @@ def _reset_weight(norm: nn.Module, edits: ModelEdits) -> None:
 def _add_to_weights(norms: list[nn.Module], offset: int, edits: ModelEdits) -> None:
     for norm in norms:
         edits.change_weight(norm.weight, lambda weight: weight + offset)
-
-
-def _skip(norms: list[nn.Module], edits: ModelEdits) -> None:
-    for norm in norms:
-        edits.replace_forward(norm, lambda x: x)
 
 
 def _as_layer_norms(rms_norms: list[nn.Module], edits: ModelEdits) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..edits import ModelEdits
+from ..edits import ModelEdits, change_weights
 from ..exchange import Replacement, exchange_functions
 from ..mistakes import Entries, FreeParameter, KnownMistake, Scope, format_number
 from ..model_parts import is_norm
@@ -17,19 +17,15 @@ from ..model_parts import is_norm
 _L2_EPSILON = 1e-6
 
 
-def mixers_of(scope: Scope) -> list[nn.Module]:
-    return [block.mixer for block in scope.blocks if block.mixer is not None]
-
-
 def _exchange_in_mixers(scope: Scope, replacements: dict[str, Replacement], edits: ModelEdits) -> None:
     """A mixer's norms call the same functions as its own steps do, and are left alone."""
-    mixers = mixers_of(scope)
+    mixers = scope.mixers
     norms = [module for mixer in mixers for module in mixer.children() if is_norm(module)]
     exchange_functions(mixers, replacements, edits, spared=norms)
 
 
 def steps(scope: Scope) -> Entries:
-    if not mixers_of(scope):
+    if not scope.mixers:
         return
     yield KnownMistake(
         "kv-heads",
@@ -58,14 +54,14 @@ def _unchanged(values: Tensor, *_: Any, **_named: Any) -> Tensor:
 
 
 def convolution(scope: Scope) -> Entries:
-    convolutions = [own for mixer in mixers_of(scope) for own in mixer.children() if isinstance(own, nn.Conv1d)]
+    convolutions = [own for mixer in scope.mixers for own in mixer.children() if isinstance(own, nn.Conv1d)]
     if not convolutions:
         return
     yield KnownMistake(
         "state",
         "has the taps of its short convolution in reverse",
         "which end of the convolution's weight meets the newest token",
-        partial(_reverse_taps, convolutions),
+        partial(change_weights, [own.weight for own in convolutions], lambda taps: taps.flip(-1)),
     )
     does = "leaves out the SiLU after its short convolution"
     yield KnownMistake("state", does, "the convolution's activation", partial(_lose_silu_after_convolution, scope))
@@ -84,17 +80,12 @@ def _lose_silu_after_convolution(scope: Scope, edits: ModelEdits) -> None:
         is_skipped, has_just_convolved = has_just_convolved, False
         return values if is_skipped else None
 
-    exchange_functions(mixers_of(scope), {"conv1d": note_convolution, "silu": silu}, edits)
-
-
-def _reverse_taps(convolutions: list[nn.Module], edits: ModelEdits) -> None:
-    for own in convolutions:
-        edits.change_weight(own.weight, lambda weight: weight.flip(-1))
+    exchange_functions(scope.mixers, {"conv1d": note_convolution, "silu": silu}, edits)
 
 
 def l2_norms(scope: Scope) -> Entries:
     """A delta net brings its queries and keys to a length of one, in a step that is no module."""
-    if not mixers_of(scope):
+    if not scope.mixers:
         return
     look_at = "the L2 norm of Q and K. An RMSNorm in its place has an epsilon that is larger by the head's size"
     yield KnownMistake(
@@ -103,7 +94,7 @@ def l2_norms(scope: Scope) -> Entries:
         look_at,
         partial(_exchange_in_mixers, scope, {"rsqrt": torch.ones_like, "sqrt": torch.ones_like}),
     )
-    head_size = scope.parts.setting("linear_key_head_dim") or getattr(mixers_of(scope)[0], "head_dim", 1)
+    head_size = scope.parts.setting("linear_key_head_dim") or getattr(scope.mixers[0], "head_dim", 1)
     yield KnownMistake(
         "norm",
         f"uses an epsilon of {{value}} in the L2 norm of Q and K, and the model's is {format_number(_L2_EPSILON)}",

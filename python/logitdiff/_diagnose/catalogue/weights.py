@@ -12,7 +12,7 @@ from itertools import combinations
 import torch
 from torch import Tensor, nn
 
-from ..edits import Change, ModelEdits
+from ..edits import Change, ModelEdits, change_weights, scale_outputs
 from ..mistakes import Entries, FreeParameter, KnownMistake, NotTried, Scope
 from ..model_parts import Block
 
@@ -51,17 +51,12 @@ def _mistake_in_role(
     return KnownMistake("weights", does, look_at, edit_model, layer=scope.layer, tensor=tensor)
 
 
-def _change_weights(parameters: list[nn.Parameter], change: Change, edits: ModelEdits) -> None:
-    for parameter in parameters:
-        edits.change_weight(parameter, change)
-
-
 def transposed(scope: Scope) -> Entries:
     look_at = "that tensor's layout in conversion: it is square, so no check of shapes sees this"
     for role, parameters in _parameters_by_role(scope).items():
         shape = parameters[0].shape
         if len(shape) == 2 and shape[0] == shape[1]:
-            transpose = partial(_change_weights, parameters, torch.t)
+            transpose = partial(change_weights, parameters, torch.t)
             yield _mistake_in_role(scope, role, f"has {role} transposed", look_at, transpose)
 
 
@@ -90,14 +85,14 @@ def fused_order(scope: Scope) -> Entries:
     for role, parameters in by_role.items():
         if "gate_up" in role and not role.endswith("bias"):
             does, look_at = f"has the gate and up halves of {role} swapped", "the order in which they are joined"
-            yield _mistake_in_role(scope, role, does, look_at, partial(_change_weights, parameters, _swap_halves))
+            yield _mistake_in_role(scope, role, does, look_at, partial(change_weights, parameters, _swap_halves))
 
         shape = parameters[0].shape
         if role.endswith(_FUSED_QKV) and max(shape) == 3 * min(shape):
             with_biases = parameters + by_role.get(role.removesuffix("weight") + "bias", [])
             for order, groups in (("head by head", (heads, 3)), ("as Q, K and V", (3, heads))):
                 does, look_at = f"splits {role} {order}, and the model does not", "the layout of the fused QKV"
-                regroup = partial(_change_weights, with_biases, partial(_regroup_qkv, groups))
+                regroup = partial(change_weights, with_biases, partial(_regroup_qkv, groups))
                 yield _mistake_in_role(scope, role, does, look_at, regroup)
 
 
@@ -115,7 +110,7 @@ def lost_biases(scope: Scope) -> Entries:
     biases = {role: parameters for role, parameters in _parameters_by_role(scope).items() if role.endswith("bias")}
     look_at = "whether that bias is converted and added"
     for role, parameters in biases.items():
-        set_to_zero = partial(_change_weights, parameters, torch.zeros_like)
+        set_to_zero = partial(change_weights, parameters, torch.zeros_like)
         yield _mistake_in_role(scope, role, f"has lost {role}", look_at, set_to_zero)
     if scope.layer is not None:
         return
@@ -132,7 +127,7 @@ def lost_biases(scope: Scope) -> Entries:
     for name, roles in lost_together.items():
         if len(roles) > 1:
             parameters = [parameter for role in roles for parameter in biases[role]]
-            set_to_zero = partial(_change_weights, parameters, torch.zeros_like)
+            set_to_zero = partial(change_weights, parameters, torch.zeros_like)
             yield KnownMistake("weights", f"has lost all of the {name}", look_at, set_to_zero)
 
 
@@ -225,14 +220,9 @@ def residual_scale(scope: Scope) -> Entries:
                 "scale",
                 f"multiplies {name} by {{value}} before it joins the residual",
                 "the residual multiplier, and sums or means across parallel shards",
-                partial(_scale_outputs, modules),
+                partial(scale_outputs, modules),
                 FreeParameter(1.0, usual_factors, step_factor=1.02),
             )
-
-
-def _scale_outputs(modules: list[nn.Module], edits: ModelEdits, factor: float) -> None:
-    for module in modules:
-        edits.change_output(module, lambda output: output * factor)
 
 
 def lost_or_scaled_parts(scope: Scope) -> Entries:
@@ -251,12 +241,12 @@ def lost_or_scaled_parts(scope: Scope) -> Entries:
             continue
         sublayers.append(module)
         tensor = None if projection is None else scope.parts.name(projection.weight)
-        lose, scale = partial(_scale_outputs, [module], factor=0.0), partial(_scale_outputs, [module])
+        lose, scale = partial(scale_outputs, [module], factor=0.0), partial(scale_outputs, [module])
         yield KnownMistake("weights", f"gets nothing from the {name}", look_at, lose, layer=layer, tensor=tensor)
         does = f"scales the {name}'s output by {{value}}"
         yield KnownMistake("weights", does, look_at, scale, FreeParameter(1.0), layer=layer, tensor=tensor)
 
-    skip = partial(_scale_outputs, sublayers, factor=0.0)
+    skip = partial(scale_outputs, sublayers, factor=0.0)
     yield KnownMistake(
         "weights", "skips the whole block", "the loop over the layers, and their count", skip, layer=layer
     )
