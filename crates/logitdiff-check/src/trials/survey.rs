@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use logitdiff_core::internal::gap_between;
-use logitdiff_sources::live::{Ask, Generation, Refusal, Sampling};
+use logitdiff_sources::live::{Ask, Generation, Refusal};
 
 use super::bench::Bench;
 use super::facts::{Facts, Speed};
@@ -21,6 +21,9 @@ const CACHED_LENGTHS: [usize; 5] = [72, 136, 264, 600, 1200];
 const UNSTATED_BLOCK_EDGE: usize = 128;
 /// Of the time that is left, what one look for a larger block may take.
 const SHARE_FOR_A_LOOK: f64 = 0.03;
+/// A vote that is wrong once in 50 times gets this far ahead once in 100,000 times.
+const DECIDING_LEAD: i32 = 3;
+const MOST_VOTES: usize = 9;
 
 pub enum Unusable {
     /// What the server answers in its best dialect, or else that some dialect gives no logprobs.
@@ -102,25 +105,35 @@ impl Bench<'_> {
         self.facts.speed.observe(PAGE, greedy.tokens.len(), seconds);
         self.facts.features.speculates |= greedy.accepted_drafts.is_some();
 
-        ask.generate = 1;
-        ask.sampling = Sampling {
-            temperature: 0.5,
-            ..Sampling::default()
-        };
-        let (cold, _) = self.generate(&ask)?;
-        let gap = greedy
-            .rows
-            .first()
-            .zip(cold.rows.first())
-            .and_then(|(one, other)| gap_between(one, other));
-        // Half the temperature would double the logits, which is a slope of 1.
-        self.facts.scores_after_sampling = gap.is_some_and(|gap| gap.slope > 0.5);
+        self.facts.scores_after_sampling = self.are_rows_after_the_temperature()?;
 
         if self.facts.dialect.scores_prompts() {
-            ask.scores_prompt = true;
+            (ask.generate, ask.scores_prompt) = (1, true);
             self.facts.scores_prompts = self.generate(&ask)?.0.prompt_rows.len() + 1 >= PAGE;
         }
         Some(())
+    }
+
+    /// Noise can make one row look either way, and a wrong answer would blame the sampler. So fresh prompts vote.
+    fn are_rows_after_the_temperature(&mut self) -> Option<bool> {
+        let mut lead: i32 = 0;
+        for _ in 0..MOST_VOTES {
+            let mut ask = self.fresh_ask(PAGE, 1);
+            let (greedy, _) = self.generate(&ask)?;
+            ask.sampling.temperature = 0.5;
+            let (cold, _) = self.generate(&ask)?;
+            let rows = greedy.rows.first().zip(cold.rows.first());
+            // Half the temperature would double the logits, which is a slope of 1.
+            match rows.and_then(|(one, other)| gap_between(one, other)) {
+                Some(gap) if gap.slope > 0.5 => lead += 1,
+                Some(_) => lead -= 1,
+                None => {}
+            }
+            if lead.abs() >= DECIDING_LEAD {
+                break;
+            }
+        }
+        Some(lead > 0)
     }
 
     fn learn_cache(&mut self) -> Option<()> {

@@ -56,7 +56,10 @@ pub struct Engine {
     pub step: Duration,
     /// Each block's tokens and adapter, by the hash of the prefix that it ends.
     cache: Mutex<HashMap<u64, (Vec<u32>, bool)>>,
-    running: AtomicUsize,
+    /// A test may raise it, for the requests of other clients.
+    pub running: AtomicUsize,
+    /// So many requests with a temperature get their rows after it, as all of SGLang's do.
+    pub scores_after_sampling: AtomicUsize,
     has_leftovers: AtomicBool,
 }
 
@@ -122,6 +125,7 @@ impl Engine {
             .as_u64()
             .filter(|_| self.fault() != Fault::SeedIgnored);
         let mut dice = seed.map_or_else(Rng::new, Rng::with_seed);
+        let temperature_in_rows = self.temperature_in_rows(request);
         for position in answer.cached..request.prompt.len() + request.generate - 1 {
             let is_prefill = position < request.prompt.len();
             sequence.damage = sequence.damage.max(match is_prefill {
@@ -139,6 +143,10 @@ impl Engine {
             let row = self.row(&mut sequence, position, request);
             let token = self.draw(&row, request, &answer, &mut dice);
             sequence.tokens.push(token);
+            let row = match temperature_in_rows {
+                Some(temperature) => normalised(row.iter().map(|&(own, score)| (own, score / temperature)).collect()),
+                None => row,
+            };
             if request.streams {
                 std::thread::sleep(self.step);
             }
@@ -152,6 +160,15 @@ impl Engine {
         self.fill_cache(request, &answer);
         self.running.fetch_sub(1, Relaxed);
         answer
+    }
+
+    fn temperature_in_rows(&self, request: &Request) -> Option<f32> {
+        let temperature = request.settings["temperature"].as_f64().filter(|&value| value > 0.0)?;
+        let one_less = |left: usize| left.checked_sub(1);
+        self.scores_after_sampling
+            .fetch_update(Relaxed, Relaxed, one_less)
+            .ok()?;
+        Some(temperature as f32)
     }
 
     fn damage_in_prefill(&self, computed: usize, neighbours: usize) -> f32 {

@@ -61,7 +61,7 @@ fn a_server_that_hangs_until_the_budget_ends_does_not_pass() {
 #[test]
 fn a_fault_that_was_confirmed_outlives_the_server() {
     in_two_of_three(|| {
-        let server = server_that(|number| if number < 45 { Mood::Answers } else { Mood::Dead });
+        let server = server_that(|number| if number < 50 { Mood::Answers } else { Mood::Dead });
         server.plant(Fault::NanFrom(60));
         let report = checked(&server.url);
         assert!(

@@ -3,6 +3,7 @@
 //!     RUNS=1000 cargo test --release -p logitdiff-check noise -- --nocapture
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -10,7 +11,7 @@ use logitdiff_core::internal::parallel::map_jobs;
 use logitdiff_core::internal::stats;
 use serde_json::json;
 
-use crate::checking::{check_of, report_of};
+use crate::checking::{check_of, checked, relation, report_of};
 use crate::engine::{Engine, Fault, Request};
 use crate::http::{Mood, StandIn};
 use crate::model::{FIELD, Noise, SHARES, VOCABULARY, difference_of, logits};
@@ -64,6 +65,19 @@ fn sound_servers_pass() {
         share(&verdicts, "diverged") <= 0.001 && share(&verdicts, "noise") > 0.6,
         "{verdicts:?}"
     );
+}
+
+/// A flip of experts can make one row look as if the temperature were in it.
+#[test]
+fn one_row_does_not_decide_whether_rows_come_after_the_temperature() {
+    for (requests, are_after_it) in [(1, false), (usize::MAX, true)] {
+        let server = StandIn::start(Engine::new(None, Duration::ZERO), Api::Vllm, |_| Mood::Answers);
+        server.shared.engine.scores_after_sampling.store(requests, Relaxed);
+        let report = checked(&server.url);
+        let coverage = relation(&report, "sampler")["coverage"].as_str().unwrap();
+        assert!(report["verdict"] != "diverged", "{report:#}");
+        assert_eq!(coverage.contains("after the temperature"), are_after_it, "{report:#}");
+    }
 }
 
 #[test]
