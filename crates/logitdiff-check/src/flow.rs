@@ -64,6 +64,7 @@ impl Check {
             (None, Some(replay)) => is_whole = self.send_again(replay, &mut examiner)?,
             (None, None) => drop(explore(&mut examiner, self.budget_seconds > USUAL_BUDGET_SECONDS)),
         }
+        examiner.doubt_what_is_unexplained();
 
         let mut failed_audit_checks = BTreeSet::new();
         if replay.is_none() && matches!(examiner.bench.guest.stop, None | Some(Stop::OutOfTime)) {

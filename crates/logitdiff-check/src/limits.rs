@@ -28,6 +28,11 @@ pub const UNSEEN_NOISE: f32 = 1.25;
 pub const FINEST_NOISE: f32 = 1e-4;
 /// So many of a trial's rows must differ for it to show the level of the noise.
 pub const FEWEST_NOISY_ROWS: usize = 3;
+/// So many of a request's first rows must be identical to show that its path has no noise. The very first comes from a
+/// prefill in both ways, and is often identical on a noisy server too.
+pub const FEWEST_EXACT_ROWS: usize = 3;
+/// A server is exact where this share of its controls' rows is identical. It is under 1 since a fault may start small.
+pub const EXACT_SHARE: f32 = 0.9;
 
 // Confirming a suspicion about rows.
 

@@ -120,7 +120,8 @@ impl Test {
             least_batch: None,
         };
         let mut evidence = 0.0;
-        while fault.trials < MOST_REPEATS && fault.tallies.of(self.symptom).count < most_draws {
+        let mut most_trials = MOST_REPEATS;
+        while fault.trials < most_trials && fault.tallies.of(self.symptom).count < most_draws {
             let Some(trial) = bench.run(&fault.scenario) else { break };
             let observations = observe(&fault.scenario, &trial, &bench.facts);
             fault.tallies.add(&observations);
@@ -130,6 +131,8 @@ impl Test {
                 if tally.sum >= FORBIDDEN_DRAWS_TO_CONFIRM as f64 {
                     return Followed::Confirmed(fault);
                 }
+                // A rule that is seldom broken takes long to confirm, so each break earns as many trials again.
+                most_trials = MOST_REPEATS * (1 + tally.sum as usize);
                 continue;
             }
             evidence += observations.iter().map(|own| self.evidence_of(own)).sum::<f64>();

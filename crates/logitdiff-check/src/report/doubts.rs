@@ -4,6 +4,7 @@ use logitdiff_core::internal::wording::number;
 
 use super::occasion::Occasion;
 use super::{draws, rows};
+use crate::limits::BROKEN_ROW;
 use crate::search::{Doubt, Examiner};
 use crate::trials::Stop;
 
@@ -36,6 +37,17 @@ pub fn reasons_for_doubt(examiner: &Examiner, occasion: &Occasion) -> Vec<Reason
             Doubt::Rows(inquiry) => (
                 format!("a difference in {kind} was neither confirmed nor cleared"),
                 format!("{} {more_time}", rows::evidence(inquiry, inquiry, noise)),
+            ),
+            Doubt::Unexplained(size) if *size >= BROKEN_ROW => (
+                format!("a row in {kind} was not finite, which did not repeat"),
+                more_time,
+            ),
+            Doubt::Unexplained(size) => (
+                format!(
+                    "a row in {kind} was off by {} nats, which did not repeat",
+                    number(*size)
+                ),
+                format!("The rows before it were identical, so it is no noise, and may be a rare fault. {more_time}"),
             ),
             Doubt::Draws(fault) => (
                 format!("it was neither confirmed nor cleared that {}", draws::summary(fault)),

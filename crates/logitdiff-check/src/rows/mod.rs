@@ -1,8 +1,10 @@
 //! Tells a fault in the rows from the server's noise.
 //!
-//! `noise` keeps what the controls have shown. `evidence` weighs the repeats of a suspicious trial, `inquiry` sends them
-//! until it is sure, and `shrink` then looks for the least scenario that shows the fault.
+//! `controls` keeps the rows that had no trigger, and `noise` takes its limits from them. `evidence` weighs the repeats of
+//! a suspicious trial, `inquiry` sends them until it is sure, and `shrink` then looks for the least scenario that shows
+//! the fault.
 
+mod controls;
 mod evidence;
 mod inquiry;
 mod noise;

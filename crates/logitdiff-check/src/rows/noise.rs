@@ -11,46 +11,39 @@ use logitdiff_core::Precision;
 use logitdiff_core::internal::limits::{USUAL_SPREAD, typical_error};
 use logitdiff_core::internal::stats;
 
+use super::controls::{Controls, Shown, before_a_gross_row, level_of};
 use crate::limits::{
-    BROKEN_ROW, CHANCE_ROOM, FEWEST_NOISY_ROWS, FINEST_NOISE, LEAST_CHANCE, LEAST_NOISE, MOST_CHANCE, MOST_NOISE,
+    BROKEN_ROW, CHANCE_ROOM, FEWEST_EXACT_ROWS, FINEST_NOISE, LEAST_CHANCE, LEAST_NOISE, MOST_CHANCE, MOST_NOISE,
     MOST_SHARED_NOISE, ROOM, SHARED_NOISE_ROOM, SPIKE_ROOM, SPIKE_ROOM_WITHOUT_A_TAIL, UNSEEN_NOISE,
 };
 use crate::scenario::{Plain, Scenario};
 use crate::trials::Trial;
 
-/// A soak test keeps only the latest.
-const MOST_CONTROL_ROWS: usize = 20_000;
-
 pub struct Noise {
     precision: Option<Precision>,
-    /// That of each quiet trial that was not identical.
-    levels: Vec<f32>,
     /// The highest level of a trial with a trigger, against the same request again.
     level_with_triggers: f32,
-    /// Every row of a request that ran alone, against its prefill, that no fault is known to have touched.
-    control_rows: Vec<f32>,
-    upper_quartile: f32,
+    /// Every request that ran alone, against its prefill, that no fault is known to have touched.
+    controls: Controls,
+    shown: Shown,
 }
 
 impl Noise {
     pub fn new(precision: Option<Precision>) -> Self {
         Self {
             precision,
-            levels: Vec::new(),
             level_with_triggers: 0.0,
-            control_rows: Vec::new(),
-            upper_quartile: 0.0,
+            controls: Controls::default(),
+            shown: Shown::default(),
         }
     }
 
     /// For every trial, before it is judged.
     pub fn observe(&mut self, scenario: &Scenario, trial: &Trial) {
-        let differences = trial.differences();
-        let level = stats::median(differences.iter().copied()).filter(|_| differences.len() >= FEWEST_NOISY_ROWS);
         if scenario.is_quiet() {
-            self.levels.extend(level);
-            self.add_rows(trial);
+            self.add_rows(trial, true);
         } else if scenario.plain == Plain::Again {
+            let level = level_of(&trial.differences());
             self.level_with_triggers = self.level_with_triggers.max(level.unwrap_or(0.0));
         }
     }
@@ -58,21 +51,18 @@ impl Noise {
     /// For a trial that has been observed, and that no fault is known to have touched.
     pub fn add_control(&mut self, scenario: &Scenario, trial: &Trial) {
         if scenario.plain == Plain::Prefill && !scenario.is_quiet() {
-            self.add_rows(trial);
+            self.add_rows(trial, false);
         }
     }
 
-    fn add_rows(&mut self, trial: &Trial) {
-        let sizes = trial.errors.iter().map(|row| row.size);
-        self.control_rows.extend(sizes.filter(|&size| size < BROKEN_ROW));
-        self.control_rows
-            .drain(..self.control_rows.len().saturating_sub(MOST_CONTROL_ROWS));
-        self.upper_quartile = stats::quantile(self.control_rows.iter().copied(), 0.75).unwrap_or(0.0);
+    fn add_rows(&mut self, trial: &Trial, is_quiet: bool) {
+        self.controls.add(trial, is_quiet);
+        self.shown = self.controls.shown(self.gross());
     }
 
     /// None where the quiet trials were identical.
     pub fn level(&self) -> Option<f32> {
-        stats::median(self.levels.iter().copied())
+        self.shown.level
     }
 
     pub fn precision(&self) -> Precision {
@@ -96,9 +86,23 @@ impl Noise {
         shared.max(MOST_NOISE * self.usual())
     }
 
+    /// The highest limit that the precision allows. Nothing that the server does can raise it.
+    fn gross(&self) -> f32 {
+        ROOM * MOST_NOISE * self.usual()
+    }
+
+    /// Whether the trial has a row that no noise gives, however rarely: NaN, or a gross one after only identical ones.
+    pub fn cannot_explain(&self, trial: &Trial) -> bool {
+        let jumps = |errors: Vec<f32>| {
+            let before = before_a_gross_row(&errors, self.gross());
+            (FEWEST_EXACT_ROWS..errors.len()).contains(&before.len()) && before.iter().all(|&size| size == 0.0)
+        };
+        trial.largest_error() >= BROKEN_ROW || trial.errors_by_request().any(jumps)
+    }
+
     /// Whether decoding differs from a prefill by more than the precision explains, as a rule or in a quarter of the rows.
     pub fn is_too_high(&self) -> bool {
-        self.level().is_some_and(|level| level > self.most()) || self.upper_quartile > ROOM * self.most()
+        self.level().is_some_and(|level| level > self.most()) || self.shown.upper_quartile > ROOM * self.most()
     }
 
     /// A row with a larger error is loud. Where the tail is heavy, it still leaves three control rows in four quiet.
@@ -107,21 +111,21 @@ impl Noise {
             Some(level) => level.max(LEAST_NOISE * self.usual()),
             None => UNSEEN_NOISE * self.usual(),
         };
-        (ROOM * usual).max(self.upper_quartile).min(ROOM * self.most())
+        (ROOM * usual).max(self.shown.upper_quartile).min(ROOM * self.most())
     }
 
     /// The error that a quarter of the control rows exceed.
     pub fn upper_quartile(&self) -> f32 {
-        self.upper_quartile
+        self.shown.upper_quartile
     }
 
     pub fn control_rows(&self) -> usize {
-        self.control_rows.len()
+        self.shown.rows.len()
     }
 
     pub fn loud_control_rows(&self) -> usize {
         let limit = self.limit();
-        self.control_rows.iter().filter(|&&size| size > limit).count()
+        self.shown.rows.iter().filter(|&&size| size > limit).count()
     }
 
     pub fn loud_share(&self) -> f32 {
@@ -140,7 +144,7 @@ impl Noise {
     }
 
     pub fn loudest_control_row(&self) -> f32 {
-        stats::max(self.control_rows.iter().copied()).unwrap_or(0.0)
+        stats::max(self.shown.rows.iter().copied()).unwrap_or(0.0)
     }
 
     /// A row of a trial like this one is a spike if its error is larger.

@@ -25,6 +25,8 @@ pub struct Examiner<'a> {
     pub temperature_history: Vec<(usize, f64)>,
     /// The largest error of a trial that was cleared although no control was half as loud.
     pub lone_spike: Option<(Kind, f32)>,
+    /// The largest error in each relation that did not repeat, but that cannot be noise either.
+    unexplained: BTreeMap<Kind, f32>,
     /// A replay's scenario has been shrunk already.
     pub shrinks: bool,
     observer: Arc<dyn Observer>,
@@ -47,6 +49,8 @@ pub enum Doubt {
     /// Neither confirmed nor cleared.
     Rows(Box<Inquiry>),
     Draws(DrawFault),
+    /// A row was off by so much, in a way that noise never is, and that did not repeat.
+    Unexplained(f32),
     /// It differs too, and was not followed up, since one fault often shows in several relations.
     AfterAFault,
     /// The server failed two trials in a row, with these words.
@@ -80,6 +84,7 @@ impl<'a> Examiner<'a> {
             draws: 0,
             temperature_history: Vec::new(),
             lone_spike: None,
+            unexplained: BTreeMap::new(),
             shrinks: true,
             observer,
         }
@@ -161,13 +166,29 @@ impl<'a> Examiner<'a> {
         match inquiry.settle(&mut self.bench, &mut self.noise) {
             Outcome::Open => self.doubts.push((kind, Doubt::Rows(Box::new(inquiry)))),
             Outcome::Confirmed => self.shrink_and_keep(kind, inquiry),
-            Outcome::Cleared => {
-                let largest = inquiry.trials().map(Trial::largest_error).fold(0.0, f32::max);
-                if largest > self.noise.spike_limit(&inquiry.first) && self.lone_spike.is_none_or(|own| largest > own.1)
-                {
-                    self.lone_spike = Some((kind, largest));
-                }
-                inquiry.add_to(&mut self.noise);
+            Outcome::Cleared => self.clear(kind, &inquiry),
+        }
+    }
+
+    fn clear(&mut self, kind: Kind, inquiry: &Inquiry) {
+        let spike_limit = self.noise.spike_limit(&inquiry.first);
+        for trial in inquiry.trials().filter(|trial| trial.largest_error() > spike_limit) {
+            let size = trial.largest_error();
+            if self.noise.cannot_explain(trial) {
+                let largest = self.unexplained.entry(kind).or_default();
+                *largest = largest.max(size);
+            } else if self.lone_spike.is_none_or(|(_, earlier)| size > earlier) {
+                self.lone_spike = Some((kind, size));
+            }
+        }
+        inquiry.add_to(&mut self.noise);
+    }
+
+    /// A doubt ends a relation's trials, and a later trial may yet confirm a rare fault. So these doubts wait for the end.
+    pub fn doubt_what_is_unexplained(&mut self) {
+        for (kind, size) in std::mem::take(&mut self.unexplained) {
+            if self.faults.is_empty() && self.is_undecided(kind) {
+                self.doubts.push((kind, Doubt::Unexplained(size)));
             }
         }
     }

@@ -84,6 +84,12 @@ impl Trial {
         sizes.filter(|&size| size > 0.0).collect()
     }
 
+    /// The errors of each request that was compared, in the order of its rows.
+    pub fn errors_by_request(&self) -> impl Iterator<Item = Vec<f32>> {
+        let requests = self.errors.chunk_by(|one, next| one.call == next.call);
+        requests.map(|rows| rows.iter().map(|row| row.size).collect())
+    }
+
     /// The most requests that were between their first token and their last at one time.
     pub fn largest_batch(&self) -> usize {
         let spans: Vec<(&Instant, &Instant)> = self

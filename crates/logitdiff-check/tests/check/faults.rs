@@ -1,5 +1,7 @@
 //! Each fault is found, named and shrunk, and its replay fails only while the fault is there.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use logitdiff_core::Precision;
 use logitdiff_core::internal::render::Forms;
 
@@ -81,6 +83,20 @@ fn a_rare_fault_comes_with_its_rate() {
                 "{report:#}"
             );
         });
+    }
+}
+
+/// Another client's request puts every control into a batch too, so the fault shows in those.
+#[test]
+fn a_rare_fault_does_not_pass_for_the_noise_of_a_busy_server() {
+    for steps in [20, 200] {
+        let server = server_with(Fault::Race(steps));
+        server.shared.engine.running.fetch_add(1, Relaxed);
+        let report = checked(&server.url);
+        assert!(
+            report["verdict"] == "inconclusive" || report["verdict"] == "diverged",
+            "{steps}: {report:#}"
+        );
     }
 }
 
