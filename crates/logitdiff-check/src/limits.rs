@@ -31,7 +31,7 @@ pub const FEWEST_NOISY_ROWS: usize = 3;
 /// So many of a request's first rows must be identical to show that its path has no noise. The very first comes from a
 /// prefill in both ways, and is often identical on a noisy server too.
 pub const FEWEST_EXACT_ROWS: usize = 3;
-/// A server is exact where this share of its controls' rows is identical. It is under 1 since a fault may start small.
+/// A path is exact where this share of its rows is identical. It is under 1 since a fault may start small.
 pub const EXACT_SHARE: f32 = 0.9;
 
 // Confirming a suspicion about rows.

@@ -47,7 +47,7 @@ pub fn reasons_for_doubt(examiner: &Examiner, occasion: &Occasion) -> Vec<Reason
                     "a row in {kind} was off by {} nats, which did not repeat",
                     number(*size)
                 ),
-                format!("The rows before it were identical, so it is no noise, and may be a rare fault. {more_time}"),
+                format!("Nearly all rows before it were identical, so it may be a rare fault. {more_time}"),
             ),
             Doubt::Draws(fault) => (
                 format!("it was neither confirmed nor cleared that {}", draws::summary(fault)),

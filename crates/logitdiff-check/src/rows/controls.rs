@@ -48,7 +48,8 @@ impl Controls {
 
     /// `gross` is the error above which a row is gross.
     pub fn shown(&self, gross: f32) -> Shown {
-        let (is_exact, mut rows, mut levels) = (self.are_exact(gross), Vec::new(), Vec::new());
+        let is_exact = are_exact(self.0.iter().flat_map(|own| before_a_gross_row(&own.errors, gross)));
+        let (mut rows, mut levels) = (Vec::new(), Vec::new());
         for Request { errors, is_quiet } in &self.0 {
             let kept = if is_exact {
                 before_a_gross_row(errors, gross)
@@ -64,11 +65,12 @@ impl Controls {
             rows,
         }
     }
+}
 
-    fn are_exact(&self, gross: f32) -> bool {
-        let errors = self.0.iter().flat_map(|own| before_a_gross_row(&own.errors, gross));
-        stats::mean(errors.map(|&size| f32::from(size == 0.0))).is_some_and(|share| share >= EXACT_SHARE)
-    }
+/// Whether nearly all of these rows are identical.
+pub fn are_exact<'a>(errors: impl IntoIterator<Item = &'a f32>) -> bool {
+    let are_identical = errors.into_iter().map(|&size| f32::from(size == 0.0));
+    stats::mean(are_identical).is_some_and(|share| share >= EXACT_SHARE)
 }
 
 /// The median of the errors that are not 0, if there are enough of them.

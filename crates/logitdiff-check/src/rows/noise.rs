@@ -11,7 +11,7 @@ use logitdiff_core::Precision;
 use logitdiff_core::internal::limits::{USUAL_SPREAD, typical_error};
 use logitdiff_core::internal::stats;
 
-use super::controls::{Controls, Shown, before_a_gross_row, level_of};
+use super::controls::{Controls, Shown, are_exact, before_a_gross_row, level_of};
 use crate::limits::{
     BROKEN_ROW, CHANCE_ROOM, FEWEST_EXACT_ROWS, FINEST_NOISE, LEAST_CHANCE, LEAST_NOISE, MOST_CHANCE, MOST_NOISE,
     MOST_SHARED_NOISE, ROOM, SHARED_NOISE_ROOM, SPIKE_ROOM, SPIKE_ROOM_WITHOUT_A_TAIL, UNSEEN_NOISE,
@@ -91,11 +91,11 @@ impl Noise {
         ROOM * MOST_NOISE * self.usual()
     }
 
-    /// Whether the trial has a row that no noise gives, however rarely: NaN, or a gross one after only identical ones.
+    /// Whether the trial has a row that no noise gives, however rarely: NaN, or a gross one on an exact path.
     pub fn cannot_explain(&self, trial: &Trial) -> bool {
         let jumps = |errors: Vec<f32>| {
             let before = before_a_gross_row(&errors, self.gross());
-            (FEWEST_EXACT_ROWS..errors.len()).contains(&before.len()) && before.iter().all(|&size| size == 0.0)
+            (FEWEST_EXACT_ROWS..errors.len()).contains(&before.len()) && are_exact(before)
         };
         trial.largest_error() >= BROKEN_ROW || trial.errors_by_request().any(jumps)
     }

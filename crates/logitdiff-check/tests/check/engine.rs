@@ -13,6 +13,7 @@ use crate::model::{Noise, Row, disturb, hashed, logits, normalised};
 pub const CONTEXT: usize = 600;
 const BLOCK: usize = 16;
 const CHUNK: usize = 64;
+const LONG_GENERATION: usize = 100;
 /// Damage that has faded to this is gone.
 const FAINT: f32 = 0.01;
 
@@ -32,6 +33,8 @@ pub enum Fault {
     Batch(usize),
     /// In a batch, one step in so many.
     Race(u32),
+    /// One step of the first long generation is off by so much, and then the fault is gone.
+    Once(f32),
     ChunkEdge,
     HashLacksLastToken,
     StaleBlock,
@@ -132,6 +135,12 @@ impl Engine {
                 true => self.damage_in_prefill(position - answer.cached, neighbours),
                 false => self.damage_in_decode(position, neighbours, &mut sequence.random),
             });
+            if let Fault::Once(size) = self.fault()
+                && !request.streams
+                && answer.steps.len() == LONG_GENERATION
+            {
+                (sequence.damage, *self.fault.lock().unwrap()) = (size, Fault::None);
+            }
             if position + 1 < request.prompt.len() {
                 answer.prompt_rows.extend(
                     request

@@ -100,6 +100,17 @@ fn a_rare_fault_does_not_pass_for_the_noise_of_a_busy_server() {
     }
 }
 
+#[test]
+fn a_single_row_that_cannot_be_noise_forbids_a_pass() {
+    for (size, words) in [(10.0, "nats, which did not repeat"), (f32::INFINITY, "was not finite")] {
+        let report = checked(&server_with(Fault::Once(size)).url);
+        assert!(
+            report["verdict"] == "inconclusive" && report["summary"].as_str().unwrap().contains(words),
+            "{size}: {report:#}"
+        );
+    }
+}
+
 /// Such a fault is the only noise that the server shows, and must not become its own limit.
 #[test]
 fn a_fault_in_every_step_passes_at_no_size_beyond_the_noise_of_bf16() {
