@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Make a mistake in each setting of some families' twins, and see whether `diagnose` proves it and names its key.
 
-    twin_causes.py fp32|bf16 FAMILY...
+    twin_causes.py fp32|bf16 [FAMILY...]
 
 Exits 1 on a wrong proof. One that names another key is not wrong if the two mistakes give the very same logits, and
 the report lists the right key as fitting equally.
@@ -29,6 +29,12 @@ from logitdiff._settings.family import Family
 from logitdiff._settings.mistakes import mistakes_in
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+# Those of the figures in the docs.
+FAMILIES = """
+    apertus arcee bitnet cohere cohere2 cwm ernie4_5 ernie4_5_moe exaone4 flex_olmo gemma2 glm4 glm4_moe granite
+    granitemoeshared helium jais2 lfm2 minimax_m2 nanochat olmo3 olmoe persimmon phi3 phimoe seed_oss smollm3 stablelm
+    starcoder2 vaultgemma
+"""
 
 
 def ports_of(twin: Path, precision: str) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
@@ -62,7 +68,7 @@ def main() -> int:
     transformers.logging.set_verbosity_error()
     transformers.utils.logging.disable_progress_bar()
     precision, counts, seconds = sys.argv[1], Counter[str](), []
-    for kind in sys.argv[2:]:
+    for kind in sys.argv[2:] or FAMILIES.split():
         with tempfile.TemporaryDirectory() as folder, redirect_stderr(StringIO()):
             original, twin = Path(folder, "original"), Path(folder, "twin")
             transformers.CONFIG_MAPPING[kind]().save_pretrained(original)
