@@ -6,7 +6,7 @@
 use super::evidence::is_suspicious;
 use super::inquiry::{Inquiry, Outcome};
 use super::noise::Noise;
-use crate::limits::{CONFIRMING_EVIDENCE, NOISY_SHRINKING_EVIDENCE, SHRINKING_EVIDENCE};
+use crate::limits::{CONFIRMING_EVIDENCE, MOST_REPEATS, NOISY_SHRINKING_EVIDENCE, SHRINKING_EVIDENCE};
 use crate::relations::beside_a_neighbour;
 use crate::scenario::{Kind, PAGE, Plain, Scenario, Start};
 use crate::trials::{Bench, Trial};
@@ -14,6 +14,9 @@ use crate::trials::{Bench, Trial};
 /// A scenario is given so many times the trials that the fault usually takes to show.
 const TRIES_OVER_THE_USUAL: f32 = 2.0;
 const MOST_TRIES: usize = 12;
+/// A step that would rename the fault gets so many tries that it misses the fault once in this many times, since that
+/// miss would blame a trigger that has no part in it.
+const STEPS_FOR_A_MISS: f32 = 1000.0;
 
 /// Where the fault starts, if that was bisected.
 #[derive(Clone, Copy)]
@@ -29,7 +32,8 @@ struct Shrinker<'a, 'b> {
     /// None while no smaller scenario has shown the fault.
     best: Option<Inquiry>,
     rejected: Vec<Scenario>,
-    tries: usize,
+    /// The share of trials in which the fault showed.
+    rate: f32,
     edge: Option<Edge>,
 }
 
@@ -39,7 +43,7 @@ pub fn shrink(confirmed: &Inquiry, bench: &mut Bench, noise: &mut Noise) -> (Opt
         scenario: confirmed.scenario.clone(),
         best: None,
         rejected: Vec::new(),
-        tries: ((TRIES_OVER_THE_USUAL / confirmed.rate(noise)).round() as usize).min(MOST_TRIES),
+        rate: confirmed.rate(noise),
         edge: None,
         bench,
         noise,
@@ -148,6 +152,15 @@ impl Shrinker<'_, '_> {
         self.bench.guest.stop.is_none()
     }
 
+    fn tries_for(&self, scenario: &Scenario) -> usize {
+        let usual = ((TRIES_OVER_THE_USUAL / self.rate).round() as usize).min(MOST_TRIES);
+        if scenario.kind(false) == self.scenario.kind(false) {
+            return usual;
+        }
+        let to_be_sure = STEPS_FOR_A_MISS.ln() / -(1.0 - self.rate).ln();
+        usual.max(to_be_sure.ceil() as usize).min(MOST_REPEATS)
+    }
+
     /// Keeps the scenario if it shows the fault.
     fn try_out(&mut self, scenario: Scenario) -> bool {
         if self.rejected.contains(&scenario) || !self.bench.facts.allows(&scenario) {
@@ -159,7 +172,7 @@ impl Shrinker<'_, '_> {
         } else {
             NOISY_SHRINKING_EVIDENCE
         };
-        for _ in 0..self.tries {
+        for _ in 0..self.tries_for(&scenario) {
             let Some(trial) = self.bench.run(&scenario).filter(|own| is_suspicious(own, self.noise)) else {
                 continue;
             };
