@@ -72,9 +72,15 @@ pub const GROSS_SPIKE: f32 = 4.0;
 pub const SPIKES_IN_DOUBT: usize = 3;
 pub const FEWEST_CONTROLS: usize = 2;
 pub const MOST_REPEATS: usize = 80;
+/// A replay, and a step of shrinking that would rename a fault, get so many trials that they miss it once in this many runs.
+pub const RUNS_FOR_A_MISS: f32 = 1000.0;
 
 // The sampler.
 
+/// Prompts vote on whether the rows come after the temperature. A vote that is wrong once in 50 times gets this far ahead
+/// once in 100,000 times.
+pub const DECIDING_LEAD: i32 = 3;
+pub const MOST_VOTES: usize = 9;
 /// Tokens this close in logprob, or a sum of probabilities this close to top-p, may fall on either side of a cut.
 pub const TIED_LOGPROBS: f64 = 0.05;
 pub const TIED_MASS: f64 = 0.01;

@@ -11,13 +11,11 @@ use super::reference::against_reference;
 use super::remarks::remarks;
 use super::{coverage, curl, draws, rows};
 use crate::replay::Replay;
-use crate::rows::Inquiry;
+use crate::rows::{Inquiry, trials_not_to_miss};
 use crate::scenario::Kind;
 use crate::search::{Examiner, Fault};
 use crate::trials::Stop;
 
-/// A replay has so many trials that it misses the fault once in this many runs, and no fewer than the second number.
-const RUNS_FOR_A_MISS: f32 = 1000.0;
 const FEWEST_REPLAYED_TRIALS: usize = 4;
 
 pub fn report(examiner: &Examiner, occasion: &Occasion) -> CheckReport {
@@ -134,7 +132,7 @@ fn findings_of(fault: &Fault, examiner: &Examiner, occasion: &Occasion, notes: &
 fn trials_to_show(inquiry: &Inquiry, examiner: &Examiner) -> usize {
     // One more trial of each outcome keeps a few repeats from claiming that it always shows.
     let rate = (inquiry.showing_repeats(&examiner.noise) + 1) as f32 / (inquiry.repeats.len() + 2) as f32;
-    (RUNS_FOR_A_MISS.ln() / -(1.0 - rate).ln()).ceil() as usize
+    trials_not_to_miss(rate)
 }
 
 /// All but the file's name.

@@ -25,7 +25,7 @@ use logitdiff_core::internal::stats;
 use super::noise::Noise;
 use crate::limits::{
     CHANCE_OF_AN_OVERCOUNT, CLEARING_EVIDENCE, EDGES_OVER_THE_REST, EDGES_SHARE_OF_THE_LIMIT, FEWEST_EDGES,
-    GROSS_SPIKE, LONG_PATIENCE, PATIENCE, SHOWING_RATE, SPIKE_ROOM,
+    GROSS_SPIKE, LONG_PATIENCE, PATIENCE, RUNS_FOR_A_MISS, SHOWING_RATE, SPIKE_ROOM,
 };
 use crate::scenario::PAGE;
 use crate::trials::Trial;
@@ -65,6 +65,11 @@ pub struct Spikes {
 
 pub fn is_suspicious(trial: &Trial, noise: &Noise) -> bool {
     !loud_places(trial, noise.limit()).is_empty()
+}
+
+/// For a fault that shows in this share of the trials.
+pub fn trials_not_to_miss(rate: f32) -> usize {
+    (RUNS_FOR_A_MISS.ln() / -(1.0 - rate).ln()).ceil() as usize
 }
 
 fn loud_places(trial: &Trial, limit: f32) -> Vec<Place> {

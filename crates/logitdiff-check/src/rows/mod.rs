@@ -10,7 +10,7 @@ mod inquiry;
 mod noise;
 mod shrink;
 
-pub use evidence::is_suspicious;
+pub use evidence::{is_suspicious, trials_not_to_miss};
 pub use inquiry::{Inquiry, Outcome};
 pub use noise::Noise;
 pub use shrink::{Edge, shrink};

@@ -3,7 +3,7 @@
 //! The best so far always has been seen to show it, so the budget may end the search at any step. The steps that decide
 //! the fault's name come first. A step needs little evidence, and the result is confirmed in full at the end.
 
-use super::evidence::is_suspicious;
+use super::evidence::{is_suspicious, trials_not_to_miss};
 use super::inquiry::{Inquiry, Outcome};
 use super::noise::Noise;
 use crate::limits::{CONFIRMING_EVIDENCE, MOST_REPEATS, NOISY_SHRINKING_EVIDENCE, SHRINKING_EVIDENCE};
@@ -14,9 +14,6 @@ use crate::trials::{Bench, Trial};
 /// A scenario is given so many times the trials that the fault usually takes to show.
 const TRIES_OVER_THE_USUAL: f32 = 2.0;
 const MOST_TRIES: usize = 12;
-/// A step that would rename the fault gets so many tries that it misses the fault once in this many times, since that
-/// miss would blame a trigger that has no part in it.
-const STEPS_FOR_A_MISS: f32 = 1000.0;
 
 /// Where the fault starts, if that was bisected.
 #[derive(Clone, Copy)]
@@ -157,8 +154,8 @@ impl Shrinker<'_, '_> {
         if scenario.kind(false) == self.scenario.kind(false) {
             return usual;
         }
-        let to_be_sure = STEPS_FOR_A_MISS.ln() / -(1.0 - self.rate).ln();
-        usual.max(to_be_sure.ceil() as usize).min(MOST_REPEATS)
+        // This step would rename the fault, so a miss would blame a trigger that has no part in it.
+        usual.max(trials_not_to_miss(self.rate)).min(MOST_REPEATS)
     }
 
     /// Keeps the scenario if it shows the fault.

@@ -10,6 +10,7 @@ use super::guest::Guest;
 use super::plain::fresh_salt;
 use super::trial::Trial;
 use super::words::{Texts, Words};
+use crate::limits::{DECIDING_LEAD, MOST_VOTES};
 use crate::scenario::{Call, PAGE};
 
 /// Enough for a batch just over 16, which engines pad and capture graphs for.
@@ -21,9 +22,6 @@ const CACHED_LENGTHS: [usize; 5] = [72, 136, 264, 600, 1200];
 const UNSTATED_BLOCK_EDGE: usize = 128;
 /// Of the time that is left, what one look for a larger block may take.
 const SHARE_FOR_A_LOOK: f64 = 0.03;
-/// A vote that is wrong once in 50 times gets this far ahead once in 100,000 times.
-const DECIDING_LEAD: i32 = 3;
-const MOST_VOTES: usize = 9;
 
 pub enum Unusable {
     /// What the server answers in its best dialect, or else that some dialect gives no logprobs.
